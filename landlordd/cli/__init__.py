@@ -1,0 +1,1 @@
+"""The programs `landlordctl` and `landlordd`."""

@@ -1,0 +1,1 @@
+"""Drives a daemon over its socket."""

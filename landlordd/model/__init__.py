@@ -1,0 +1,1 @@
+"""The Messages API: one call, its errors, the shared back-off and prices."""

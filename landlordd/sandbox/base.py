@@ -1,0 +1,171 @@
+"""What the engine knows of containers. A failed command is a result; a failed sandbox is an exception."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from landlordd.spec.job import Limits
+
+WORKSPACE = "/workspace"
+HOME = "/home/tenant"
+
+
+class SandboxError(Exception):
+    """The sandbox is closed, and every further call on it raises the same."""
+
+
+class SandboxLost(SandboxError):
+    """The container or its stream is gone, or it could not be started. Nobody need be at fault."""
+
+
+class ProtocolBroken(SandboxError):
+    """The shim sent what no honest shim sends, or missed a deadline."""
+
+
+class DiskLimitBroken(SandboxError):
+    """The work dir passed `limits.disk`, in bytes or in files."""
+
+
+class HostDiskLow(SandboxError):
+    """The host's free space fell below `min_free_disk`."""
+
+
+class Refused(Exception):
+    """The shim could not do what was asked, as with a missing file. The sandbox is still good.
+
+    The message comes from inside the container: it is capped, and only ever text.
+    """
+
+
+class Stream(Protocol):
+    """One of the flow-controlled byte streams that share a container's channel. Raises SandboxError."""
+
+    async def read(self) -> bytes:
+        """The next bytes, or b"" at the end. Raises Refused if the other side gave up."""
+
+    async def write(self, data: bytes) -> None:
+        """Waits while the other side's window is full."""
+
+    async def end(self) -> None:
+        """No more will be written. Reading goes on."""
+
+    def close(self) -> None:
+        """Drop both directions."""
+
+
+class Egress(Protocol):
+    async def serve(self, stream: Stream) -> None:
+        """Answer one connection that was made to the container's proxy port."""
+
+
+@dataclass(frozen=True)
+class SandboxSpec:
+    job: str
+    name: str
+    """Names the work dir within the job: letters, digits and dashes. The same name finds the same files."""
+    image: str
+    """As `Backend.prepare_image` returned it."""
+    egress: Egress
+    limits: Limits = field(default_factory=Limits)
+    env: Mapping[str, str] = field(default_factory=dict)
+    trim: bool = False
+    """The work dir broke its disk limit: drop the bulk, and keep the small files."""
+
+
+@dataclass(frozen=True)
+class Completed:
+    output: str
+    """Stdout and stderr in order. Past the cap: head, a line with the size dropped, and tail."""
+    exit_status: int
+    timed_out: bool = False
+    limit_hit: str | None = None
+    """A sentence that names the limit, if the command ran out of memory or processes."""
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_status == 0 and not self.timed_out
+
+    def report(self) -> str:
+        """The output and how it ended, for a model or a person. Never blank."""
+        ending = [f"[{self.limit_hit}]"] if self.limit_hit else []
+        if self.timed_out:
+            ending.append("[timed out, and was killed with all its children]")
+        elif self.exit_status:
+            ending.append(f"[exit status {self.exit_status}]")
+        if not ending:
+            return self.output if self.output.strip() else "[no output]"
+        return "\n".join(filter(None, [self.output.removesuffix("\n"), *ending]))
+
+
+class Sandbox(Protocol):
+    """A running container. Every call keeps its own deadline, and may raise SandboxError.
+
+    Paths are relative to /workspace or absolute, and stay inside it with links resolved.
+    """
+
+    @property
+    def failure(self) -> SandboxError | None:
+        """Why it closed, if it has."""
+
+    async def run(self, command: str, *, timeout: float, max_output: int = 30_000) -> Completed:
+        """Run a fresh bash in /workspace. Cancelling the call kills the command."""
+
+    async def read_text(self, path: str, *, offset: int = 1, limit: int = 2000) -> str:
+        """Up to `limit` lines from line `offset`, capped, or a folder's listing. Raises Refused."""
+
+    async def read_bytes(self, path: str, *, max_bytes: int) -> bytes:
+        """Raises Refused."""
+
+    async def write_bytes(self, path: str, data: bytes) -> None:
+        """Makes parent folders. Raises Refused."""
+
+    async def edit(self, path: str, old: str, new: str) -> None:
+        """Replace the one exact match of `old`. Raises Refused."""
+
+    async def search(self, pattern: str, path: str = ".") -> str:
+        """Lines that match a regular expression, as path:number:text, capped. Raises Refused."""
+
+    def paused(self) -> AbstractAsyncContextManager[None]:
+        """Stop every process but the shim meanwhile."""
+
+    def open_stream(self, service: str, arguments: Mapping[str, Any]) -> AbstractAsyncContextManager[Stream]:
+        """Start one of the shim's services. The caller keeps the deadline and caps what it reads."""
+
+
+class Backend(Protocol):
+    """Makes sandboxes. A work dir holds /workspace and $HOME."""
+
+    @property
+    def keeps_files(self) -> bool:
+        """Whether a work dir outlives its container."""
+
+    async def check(self) -> str:
+        """Describe the engine in a line. Raises Unavailable, naming the endpoint and the cure."""
+
+    async def capacity(self) -> int:
+        """How many tenants should run at once where the operator has not said."""
+
+    async def prepare_image(self, name: str, progress: Callable[[str], None]) -> str:
+        """Build or pull what is missing, prove that a sandbox works on it, and return a fixed reference.
+
+        Raises BadInput if the image cannot be had or used, and Unavailable if the engine is at fault.
+        """
+
+    def open(self, spec: SandboxSpec) -> AbstractAsyncContextManager[Sandbox]:
+        """Start a container on the named work dir, which is made if need be. Leaving ends the container.
+
+        Raises SandboxError, or Unavailable where trying again cannot help.
+        """
+
+    def has_files(self, job: str, name: str) -> bool:
+        """Whether that work dir exists."""
+
+    async def discard(self, job: str, name: str | None = None) -> None:
+        """Delete a work dir, or all of a job's, once their containers are gone."""
+
+    async def sweep(self) -> None:
+        """Remove containers that an earlier daemon on this state folder left behind."""
+
+    async def aclose(self) -> None:
+        """Wait for containers that are being removed, and let go of the engine."""

@@ -1,0 +1,142 @@
+"""What all the models that people write have in common, and how their faults are put into words."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic.alias_generators import to_snake
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from landlordd.spec.errors import BadInput
+from landlordd.spec.text import one_line, unknown
+
+Place = tuple[str | int, ...]
+M = TypeVar("M", bound=BaseModel)
+
+_MOST_PROBLEMS = 10
+
+
+class Invalid(BadInput):
+    """Faults in a document, each with its place, so that a reader of files can add line numbers."""
+
+    def __init__(self, problems: Sequence[tuple[Place, str]]) -> None:
+        self.problems = list(problems[:_MOST_PROBLEMS])
+        super().__init__(
+            "\n".join(f"{spell(place)}: {cause}" if place else cause for place, cause in self.problems)
+        )
+
+
+def spell(place: Place) -> str:
+    """A place as people write it: contracts[2].role."""
+    return "".join(
+        f"[{part}]" if isinstance(part, int) else f".{one_line(part, 80)}" for part in place
+    ).lstrip(".")
+
+
+def problem_at(place: Place, cause: str) -> PydanticCustomError:
+    """For validators: a fault that lies further down than the value being checked."""
+    return PydanticCustomError("placed", "{cause}", {"cause": cause, "place": place})
+
+
+def problems_of(error: ValidationError) -> list[tuple[Place, str]]:
+    return [_problem(detail) for detail in error.errors()[:_MOST_PROBLEMS]]
+
+
+def _problem(detail: ErrorDetails) -> tuple[Place, str]:
+    context = detail.get("ctx", {})
+    place = (*detail["loc"], *context.get("place", ()))
+    if detail["type"] == "placed":
+        return place, context["cause"]
+    if detail["type"] == "value_error":
+        return place, str(context["error"])
+    if detail["type"] == "missing":
+        return place, "is required"
+    cause = "should be a mapping" if detail["type"] == "model_type" else detail["msg"].removeprefix("Input ")
+    # Only numbers and the like are quoted back: text may be a secret.
+    given = detail["input"]
+    return place, f"{cause}, not {given}" if isinstance(given, int | float) else cause
+
+
+def parse(model: type[M], data: object) -> M:
+    """Raises Invalid."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise Invalid(problems_of(error)) from None
+
+
+class Spec(BaseModel):
+    """Takes camelCase keys too, and refuses unknown ones by name."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        serialize_by_alias=True,
+        use_attribute_docstrings=True,
+    )
+    synonyms: ClassVar[dict[str, str]] = {}
+
+    @classmethod
+    def key_for(cls, written: str) -> str | None:
+        """The key that `written` stands for, if any."""
+        keys = cls.known_keys()
+        if written in keys:
+            return written
+        key = cls.synonyms.get(to_snake(written), to_snake(written))
+        return key if key in keys else None
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _respell_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        respelled = {}
+        for written, value in data.items():
+            key = cls.key_for(str(written))
+            if key is None:
+                raise problem_at((str(written),), unknown("key", str(written), cls.known_keys()))
+            if key in respelled:
+                raise problem_at((written,), f'"{key}" is given twice')
+            respelled[key] = value
+        return respelled
+
+    def given(self) -> dict[str, Any]:
+        """The fields that were set, as JSON data."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("should not be blank")
+    return text
+
+
+def _no_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("should not hold a NUL character")
+    return text
+
+
+def _no_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a number, not {str(value).lower()}")
+    return value
+
+
+def _listed(value: object) -> object:
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+SystemText = Annotated[str, AfterValidator(_no_nul)]
+Command = Annotated[Text, AfterValidator(_no_nul)]
+Whole = Annotated[int, BeforeValidator(_no_boolean)]
+Number = Annotated[float, BeforeValidator(_no_boolean)]
+# People write `depends_on: schema` for a list of one, and `depends_on:` for none.
+AsList = BeforeValidator(_listed)

@@ -1,0 +1,140 @@
+"""What one tenant owes, and the order in which contracts can run."""
+
+import graphlib
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Self
+
+from pathspec import GitIgnoreSpec
+from pydantic import AfterValidator, Field, PlainValidator, StringConstraints, model_validator
+
+from landlordd.spec.base import AsList, Command, Invalid, Number, Place, Spec, Text, Whole, problem_at
+from landlordd.spec.text import defuse, some_of, unknown
+
+MAX_CONTRACTS = 5000
+MAX_CHECKPOINTS = 50
+
+Schema = dict[str, Any] | bool
+
+
+def _schema(value: object) -> Schema:
+    if not isinstance(value, dict | bool):
+        raise ValueError("should be a JSON Schema, such as {type: object}")
+    return value
+
+
+def _printable(name: str) -> str:
+    if defuse(name) != name or "\n" in name:
+        raise ValueError("should be one line with no control characters")
+    return name
+
+
+def _pattern(pattern: str) -> str:
+    GitIgnoreSpec.from_lines([pattern])
+    return pattern
+
+
+JsonSchema = Annotated[Schema, PlainValidator(_schema, json_schema_input_type=Schema)]
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(_printable)
+]
+Names = Annotated[list[Name], AsList]
+Patterns = Annotated[list[Annotated[Text, AfterValidator(_pattern)]], AsList]
+
+
+class Checkpoint(Spec):
+    """A milestone that a tenant claims with data."""
+
+    name: Name
+    description: str = ""
+    """What is true once it passes."""
+    json_schema: JsonSchema = Field(default={"type": "object"}, alias="schema")
+    """The JSON Schema that the data must fit."""
+    verify: Command | None = None
+    """A command that must exit 0 in a fresh container that holds the tenant's files."""
+    judge: bool = False
+    """Whether a model also weighs the description, the data and the diff."""
+
+
+class Contract(Spec):
+    """What one tenant owes."""
+
+    synonyms: ClassVar[dict[str, str]] = {"sub_prompt": "prompt"}
+
+    role: Name
+    """A short name, unique in the job."""
+    objective: str = ""
+    """What the tenant is for, in a sentence."""
+    prompt: Text | None = None
+    """What the tenant is told; the objective by default."""
+    depends_on: Names = []
+    """Roles whose merged files it starts from, and whose artifacts it is shown."""
+    checkpoints: Annotated[list[Checkpoint], Field(max_length=MAX_CHECKPOINTS), AsList] = []
+    """Passed in this order."""
+    output_schema: JsonSchema | None = None
+    """The JSON Schema of an output that it owes after the last checkpoint."""
+    tools_allowed: Names | None = None
+    """Narrows the tools of its agent type."""
+    tools_denied: Names = []
+    """Wins over tools_allowed."""
+    agent_type: Name = "default"
+    model: Name | None = None
+    """A model id or a tier."""
+    max_retries: Whole = Field(default=3, ge=0, le=100)
+    """Attempts after the first."""
+    max_steps: Whole = Field(default=100, ge=1)
+    """Model calls in each attempt."""
+    max_dollars: Number | None = Field(default=None, gt=0)
+    """Spend in each attempt."""
+    protect: Patterns = []
+    """Gitignore patterns of files that it must leave alone, beside the job's."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not self.instructions.strip():
+            raise problem_at(("objective",), "is required")
+        names = [checkpoint.name for checkpoint in self.checkpoints]
+        for index, name in enumerate(names):
+            if name in names[:index]:
+                raise problem_at(("checkpoints", index, "name"), f'two checkpoints are named "{name}"')
+        return self
+
+    @property
+    def instructions(self) -> str:
+        return self.prompt or self.objective
+
+    @property
+    def verify_commands(self) -> list[str]:
+        return list(dict.fromkeys(point.verify for point in self.checkpoints if point.verify))
+
+
+class AgentType(Spec):
+    """A system prompt, tools and a model. What is left out comes from the type that it goes over."""
+
+    description: str | None = None
+    """What the planner is told that it is for."""
+    system_prompt: Text | None = None
+    tools: Names | None = None
+    model: Name | None = None
+    delivers_files: bool | None = None
+    """Whether its changes to files are kept."""
+
+
+def resolve_order(contracts: Sequence[Contract]) -> list[Contract]:
+    """The contracts, each after all that it depends on. Raises Invalid if there is no such order."""
+    index_of: dict[str, int] = {}
+    for index, contract in enumerate(contracts):
+        if index_of.setdefault(contract.role, index) != index:
+            raise Invalid([(("contracts", index, "role"), f'duplicate role "{contract.role}"')])
+    for index, contract in enumerate(contracts):
+        for position, role in enumerate(contract.depends_on):
+            if role not in index_of:
+                place: Place = ("contracts", index, "depends_on", position)
+                raise Invalid([(place, unknown("role", role, index_of.keys() - {contract.role}))])
+    graph = graphlib.TopologicalSorter({contract.role: contract.depends_on for contract in contracts})
+    try:
+        return [contracts[index_of[role]] for role in graph.static_order()]
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        path = " -> ".join(cycle) if len(cycle) <= 20 else some_of(cycle)
+        place = ("contracts", index_of[cycle[0]], "depends_on")
+        raise Invalid([(place, f"the dependencies form a cycle: {path}")]) from None

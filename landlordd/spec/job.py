@@ -1,0 +1,147 @@
+"""A job as its file gives it, and the requests that start and steer one."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, ByteSize, Field, JsonValue, StringConstraints, model_validator
+
+from landlordd.spec.base import AsList, Command, Invalid, Number, Spec, SystemText, Text, Whole, problem_at
+from landlordd.spec.contract import MAX_CONTRACTS, AgentType, Contract, Name, Patterns, resolve_order
+from landlordd.spec.network import Network
+
+MiB = 1024**2
+GiB = 1024**3
+DEFAULT_MODELS = {"planner": "claude-opus-5-5", "default": "claude-opus-5-5", "fast": "claude-haiku-5-5"}
+
+
+def _at_least(least: int) -> AfterValidator:
+    def check(size: ByteSize) -> ByteSize:
+        if not least <= size < 2**60:
+            raise ValueError(f"should be a size of {least // MiB}MiB or more, with its unit, such as 2GiB")
+        return size
+
+    return AfterValidator(check)
+
+
+Environment = dict[
+    Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")],
+    Annotated[SystemText, StringConstraints(max_length=100_000)],
+]
+Seconds = Annotated[Number, Field(gt=0, le=7 * 86400)]
+
+
+class Limits(Spec):
+    """What each container may use."""
+
+    memory: Annotated[ByteSize, _at_least(32 * MiB)] = ByteSize(2 * GiB)
+    cpus: Number = Field(default=2, ge=0.01)
+    pids: Whole = Field(default=512, ge=8, le=4_000_000)
+    disk: Annotated[ByteSize, _at_least(MiB)] = ByteSize(10 * GiB)
+    command_timeout: Seconds = 300
+    """Seconds for one command of a tenant."""
+    verify_timeout: Seconds = 1800
+    """Seconds for `setup` or one `verify`."""
+
+
+class Budget(Spec):
+    """What the whole job may spend. Null is no cap."""
+
+    max_dollars: Number | None = Field(default=10, gt=0)
+    max_steps: Whole | None = Field(default=None, ge=1)
+    """Model calls."""
+    max_tokens: Whole | None = Field(default=None, ge=1)
+    """Input, cached input and output together."""
+    max_minutes: Number | None = Field(default=None, gt=0)
+    """Time spent running."""
+
+
+class Job(Spec):
+    """A job file."""
+
+    goal: Text | None = None
+    """Planned into contracts, unless contracts are given."""
+    contracts: Annotated[list[Contract], Field(max_length=MAX_CONTRACTS), AsList] = []
+    verify: Command | None = None
+    """A command that must exit 0 on the merged result."""
+    protect: Patterns = []
+    """Gitignore patterns: a claim is rejected while a match is added, changed or deleted."""
+    only: Patterns = []
+    """The same for everything that does not match."""
+    setup: Command | None = None
+    """Runs once, before any tenant. Tenants and checks start from what it installed."""
+    setup_network: Network = "public"
+    setup_env: Environment = {}
+    """For setup alone. Its values are kept out of logs."""
+    start: Command | None = None
+    """Runs first in the container of every tenant and check."""
+    image: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:/@\[\]-]{0,400}$")] = "default"
+    """A flavour, or any image that the engine has or can pull."""
+    network: Network = "none"
+    env: Environment = {}
+    limits: Limits = Limits()
+    budget: Budget = Budget()
+    models: dict[Name, Name] = {}
+    """Model ids by tier: planner, default, fast and any of your own."""
+    agent_types: dict[Name, AgentType] = {}
+
+    @model_validator(mode="after")
+    def _has_an_order(self) -> Self:
+        try:
+            resolve_order(self.contracts)
+        except Invalid as error:
+            raise problem_at(*error.problems[0]) from None
+        return self
+
+    def model_id(self, name: str) -> str:
+        """The id that a tier stands for. An id stands for itself."""
+        tiers = DEFAULT_MODELS | self.models
+        for _ in tiers:
+            name = tiers.get(name, name)
+        return name
+
+
+def overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Job fields over others. Tables such as `budget` are merged key by key; all else is replaced."""
+    tables = {
+        key: under[key] | value
+        for key, value in over.items()
+        if isinstance(value, dict) and isinstance(under.get(key), dict)
+    }
+    return under | over | tables
+
+
+class Workflow(Spec):
+    """A script that drives agents: its text, or the name of one that the daemon has."""
+
+    script: Text | None = None
+    name: Name | None = None
+    """With a script, the file name that tracebacks show."""
+    args: JsonValue = None
+
+
+class Submission(Spec):
+    """Everything that starts a job. Send it as `given()`, so that the operator's defaults fill the rest."""
+
+    job: Job = Job()
+    mode: Literal["run", "single", "plan", "check"] = "run"
+    """`single`: one tenant and no planner. `plan`: stop once planned. `check`: only setup and verify."""
+    approve: bool = False
+    """Wait for the plan to be approved."""
+    allow_hosts: list[str] = []
+    """Added to whatever network the job ends up with."""
+    source: Name | None = None
+    """The id of an upload that holds the starting files."""
+    follows: Name | None = None
+    """A job whose files, settings and summary this one starts from."""
+    workflow: Workflow | None = None
+    resume_from: Name | None = None
+    """A workflow job whose recorded calls may be reused."""
+
+
+class Resumption(Spec):
+    """How to go on with a job that ended."""
+
+    budget: Budget = Budget()
+    """Each cap that is set here is the new total."""
+    role: Name | None = None
+    """Give fresh retries, and the hint, to this tenant alone."""
+    hint: Text | None = None

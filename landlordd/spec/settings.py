@@ -1,0 +1,98 @@
+"""The operator's settings: a TOML file, with `LANDLORD_<KEY>` variables over it."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, ByteSize, Field
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from landlordd.spec import places
+from landlordd.spec.base import Invalid, Number, Spec, Whole, parse
+from landlordd.spec.contract import AgentType, Name, Names
+from landlordd.spec.errors import BadInput
+from landlordd.spec.job import Budget, GiB, Job, Limits, overlay
+from landlordd.spec.network import HostRule, Network
+
+FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Host = Annotated[str, AfterValidator(lambda text: str(HostRule.parse(text)))]
+
+
+class Price(Spec):
+    """Dollars for a million tokens."""
+
+    input: Number = Field(ge=0)
+    output: Number = Field(ge=0)
+    cache_read: Number | None = Field(default=None, ge=0)
+    """The input price by default."""
+    cache_write: Number | None = Field(default=None, ge=0)
+    """1.25 times the input price by default."""
+
+
+class Ceilings(Spec):
+    """The most that a job may ask for. Only the limits and caps that are set here bind."""
+
+    limits: Limits = Limits()
+    budget: Budget = Budget()
+    network: Network = "public"
+    images: Names | None = None
+    """Shell patterns of the flavours and images that a job may name."""
+
+
+class Settings(Spec):
+    state_dir: FullPath = Field(default_factory=places.default_state_dir)
+    socket: FullPath | None = None
+    max_tenants: Whole | None = Field(default=None, ge=1)
+    """16 by default, or fewer on an engine with little memory."""
+    defaults: Job = Job()
+    """Job fields for a job that leaves them out."""
+    ceilings: Ceilings = Ceilings()
+    min_free_disk: ByteSize = ByteSize(GiB)
+    """Jobs stop, ready to resume, when the disk of the state folder has less free."""
+    private_hosts: list[Host] = []
+    """Hosts that may resolve to a loopback or private address. A job must still allow them."""
+    ca_bundle: FullPath | None = None
+    """Certificates that containers and `web_fetch` should trust too."""
+    prices: dict[Name, Price] = {}
+    provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
+    backend: Literal["docker"] = "docker"
+    runtime: Name | None = None
+    agent_types: dict[Name, AgentType] = {}
+    stop_grace: Number = Field(default=60, ge=0)
+    """Seconds that model calls in flight get to finish when the daemon is told to stop."""
+
+    @property
+    def socket_path(self) -> Path:
+        return self.socket or places.default_socket(self.state_dir)
+
+
+class _Variables(Settings, BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="LANDLORD_", env_ignore_empty=True)
+
+
+def load_settings() -> Settings:
+    """Raises BadInput, naming the file or the variable at fault."""
+    path = places.config_file()
+    written = _read(path) if path else {}
+    try:
+        variables = EnvSettingsSource(_Variables)()
+    except SettingsError as error:
+        raise BadInput(f"LANDLORD_ variables hold lists and tables as JSON: {error}") from None
+    try:
+        return parse(Settings, overlay(written, variables))
+    except Invalid as error:
+        place = error.problems[0][0]
+        origin = f"LANDLORD_{str(place[0]).upper()}" if place and place[0] in variables else path
+        raise BadInput(f"{origin}: {error}") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise BadInput(f"cannot read the settings in {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}") from None
+    return written

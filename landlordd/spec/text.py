@@ -1,0 +1,54 @@
+"""Makes text from users, models and tenants safe to store, send and show."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Control characters but tab and newline, the marks that reorder a line, and surrogates.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def scrub(value: Any) -> Any:
+    """Replace lone surrogates, which UTF-8 cannot hold, throughout a JSON value."""
+    if isinstance(value, str):
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+    if isinstance(value, list):
+        return [scrub(item) for item in value]
+    if isinstance(value, dict):
+        return {scrub(key): scrub(item) for key, item in value.items()}
+    return value
+
+
+def defuse(text: str) -> str:
+    """Spell out every character that a terminal would act on."""
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """The start of `text`, with each run of white space as one space."""
+    line = " ".join(text[: limit * 8].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def head_and_tail(text: str, limit: int) -> str:
+    """At most about `limit` characters: the middle gives way to a line that says how much is gone."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters dropped …]\n{text[len(text) - half :]}"
+
+
+def some_of(names: Iterable[str], limit: int = 10) -> str:
+    """A list for a sentence: "a, b and 3 more"."""
+    listed = list(names)
+    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
+    return ", ".join(listed[:limit]) + more
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that `name` is not known, and which known name is nearest."""
+    name = one_line(name, 80)
+    nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0)
+    return f'unknown {kind} "{name}"' + (f' (did you mean "{nearest[0]}"?)' if nearest else "")

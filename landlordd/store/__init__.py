@@ -1,0 +1,1 @@
+"""What outlives the daemon: the SQLite journal, and snapshots as git objects."""

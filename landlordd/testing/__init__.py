@@ -1,0 +1,1 @@
+"""A scripted Messages API, for tests and demonstrations."""
