@@ -1,0 +1,7 @@
+# The last step of every flavour. BASE already holds the flavour's packages.
+ARG BASE
+FROM ${BASE}
+
+COPY pip.conf /etc/pip.conf
+RUN ln -s /usr/bin/python3 /usr/local/bin/python && rm -f /usr/lib/python3*/EXTERNALLY-MANAGED
+CMD ["bash"]
