@@ -1,12 +1,20 @@
 """Where the settings, the state and the socket are. Every command loads this, so it stays light."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
+from landlordd.spec.errors import BadInput
+
 SYSTEM_CONFIG = Path("/etc/landlord/config.toml")
 SYSTEM_SOCKET = Path("/run/landlord/landlordd.sock")
+
+# macOS has the shorter sockaddr_un.
+_LONGEST_ADDRESS = 103
 
 
 def user_config() -> Path:
@@ -19,6 +27,20 @@ def config_file() -> Path | None:
     return next((path for path in (user_config(), SYSTEM_CONFIG) if os.access(path, os.R_OK)), None)
 
 
+def read_config(path: Path) -> dict[str, Any]:
+    """Raises BadInput."""
+    import tomllib
+
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise BadInput(f"cannot read the settings in {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}") from None
+
+
 def default_state_dir() -> Path:
     return platformdirs.user_state_path("landlord")
 
@@ -26,6 +48,21 @@ def default_state_dir() -> Path:
 def default_socket(state_dir: Path) -> Path:
     """Each state folder has its own daemon, and so its own socket."""
     return state_dir / "landlordd.sock"
+
+
+@contextmanager
+def socket_address(path: Path) -> Iterator[str]:
+    """What to bind or connect to. A path that is too long for a socket is reached through a link."""
+    if len(os.fsencode(path)) <= _LONGEST_ADDRESS:
+        yield str(path)
+        return
+    import tempfile
+
+    # Not $TMPDIR, which can be long itself.
+    with tempfile.TemporaryDirectory(prefix="landlord-", dir="/tmp") as folder:
+        link = Path(folder, "to")
+        link.symlink_to(path.absolute().parent)
+        yield str(link / path.name)
 
 
 def shipped(name: str) -> Path:

@@ -1,0 +1,191 @@
+"""HTTP over the daemon's socket. Every command loads this, so it uses the standard library alone."""
+
+import http.client
+import json
+import re
+import selectors
+import socket
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from landlordd.spec.errors import ERRORS_BY_CODE, BadInput, LandlordError, NotFound, Unavailable
+from landlordd.spec.places import socket_address
+from landlordd.spec.text import one_line
+
+Query = Mapping[str, str | int | bool | None]
+
+_CHUNK = 256 * 1024
+
+
+class Disconnected(Unavailable):
+    """Nothing listens on the socket, or the daemon went away before it had answered in full."""
+
+
+def job_path(job: str, below: str = "") -> str:
+    """The route of a job, or one beneath it. Raises NotFound for what could name no job."""
+    if not re.fullmatch(r"[\w-]{1,200}", job, re.ASCII):
+        raise NotFound(f'no job "{one_line(job, 80)}" (see: landlordctl ls)')
+    return f"/v1/jobs/{job}/{below}".removesuffix("/")
+
+
+@contextmanager
+def _talking() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, http.client.HTTPException):
+        raise Disconnected(
+            "the daemon went away before it had answered: try again once it runs (see: landlordctl doctor)"
+        ) from None
+
+
+class Response:
+    """The body of an answer. One that is cut short raises Disconnected, and never just ends."""
+
+    def __init__(self, raw: http.client.HTTPResponse) -> None:
+        self._raw = raw
+        self.headers = raw.headers
+
+    def read(self, size: int | None = None) -> bytes:
+        """`size` bytes, or fewer at the end; with no size, all of them."""
+        with _talking():
+            return self._raw.read(size)
+
+    def chunks(self) -> Iterator[bytes]:
+        """The bytes as they arrive."""
+        while True:
+            with _talking():
+                chunk = self._raw.read1(_CHUNK)
+            if not chunk:
+                return
+            yield chunk
+
+    def lines(self) -> Iterator[bytes]:
+        """Whole lines as they arrive, without their line feeds."""
+        begun: list[bytes] = []
+        for chunk in self.chunks():
+            *whole, rest = chunk.split(b"\n")
+            for line in whole:
+                yield b"".join([*begun, line])
+                begun.clear()
+            begun.append(rest)
+
+    def json(self) -> Any:
+        return json.loads(self.read())
+
+
+class Connection:
+    """Each request has a socket of its own, so threads can share this and a restart leaves nothing stale.
+
+    What the daemon refuses is raised as the same class of `spec.errors`.
+    """
+
+    def __init__(self, socket_path: Path) -> None:
+        self.socket_path = socket_path
+
+    def is_listening(self) -> bool:
+        """Raises Unavailable if the socket is there and may not be used."""
+        try:
+            self._connect().close()
+        except Disconnected:
+            return False
+        return True
+
+    def json(self, method: str, path: str, body: object = None, *, query: Query | None = None) -> Any:
+        """Send JSON data, if any, and return the answer's."""
+        with self.stream(method, path, data=body, query=query) as response:
+            return json.loads(response.read() or "null")
+
+    @contextmanager
+    def stream(
+        self,
+        method: str,
+        path: str,
+        body: Iterable[bytes] | None = None,
+        *,
+        data: object = None,
+        query: Query | None = None,
+    ) -> Iterator[Response]:
+        """Send the bytes of `body` as they are made, or `data` as JSON. Query values of None are left out."""
+        target = _target(path, query or {})
+        content_type = "application/octet-stream"
+        if data is not None:
+            body, content_type = [_encoded(data)], "application/json"
+        with closing(http.client.HTTPConnection("landlordd")) as link:
+            link.sock = self._connect()
+            link.putrequest(method, target)
+            if body is not None:
+                link.putheader("Content-Type", content_type)
+                link.putheader("Transfer-Encoding", "chunked")
+            with _talking():
+                link.endheaders()
+            if body is not None:
+                _send(link.sock, body)
+            with _talking():
+                raw = link.getresponse()
+            with raw:
+                if raw.status >= 300:
+                    raise _refusal(raw.status, Response(raw).read())
+                yield Response(raw)
+
+    def _connect(self) -> socket.socket:
+        link = socket.socket(socket.AF_UNIX)
+        try:
+            with socket_address(self.socket_path) as address:
+                link.connect(address)
+        except PermissionError:
+            link.close()
+            raise Unavailable(
+                f"you may not use the daemon's socket {self.socket_path}: ask to be added to its group"
+            ) from None
+        except OSError:
+            link.close()
+            raise Disconnected(f"no daemon listens on {self.socket_path}: start one with landlordd") from None
+        return link
+
+
+def _target(path: str, query: Query) -> str:
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given, errors='replace')}" if given else path
+
+
+def _encoded(data: object) -> bytes:
+    try:
+        return json.dumps(data, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise BadInput("an argument or variable holds bytes that are not UTF-8 text") from None
+
+
+def _send(link: socket.socket, body: Iterable[bytes]) -> None:
+    """Stops as soon as the daemon answers or hangs up, so that a refusal need not wait for the rest."""
+    with selectors.DefaultSelector() as answer:
+        answer.register(link, selectors.EVENT_READ)
+        for chunk in filter(None, body):
+            if answer.select(0) or not _sent(link, b"%x\r\n%b\r\n" % (len(chunk), chunk)):
+                return
+    _sent(link, b"0\r\n\r\n")
+
+
+def _sent(link: socket.socket, data: bytes) -> bool:
+    try:
+        link.sendall(data)
+    except OSError:
+        return False
+    return True
+
+
+def _refusal(status: int, body: bytes) -> LandlordError:
+    try:
+        error = json.loads(body)["error"]
+        code, message = error["code"], error["message"]
+    except (ValueError, KeyError, TypeError):
+        return Unavailable(
+            f"what listens on the socket gave an answer (HTTP {status}) that no landlordd gives"
+        )
+    if problems := error.get("problems"):
+        from landlordd.spec.base import Invalid
+
+        return Invalid([(tuple(problem["place"]), problem["cause"]) for problem in problems])
+    return ERRORS_BY_CODE.get(code, LandlordError)(message)
