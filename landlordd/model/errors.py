@@ -1,0 +1,43 @@
+"""The ways in which a model call fails, told apart by what the caller should do next."""
+
+from landlordd.model.messages import Usage
+
+
+class ModelError(Exception):
+    def __init__(self, message: str, *, maybe_billed: bool = False, usage: Usage | None = None) -> None:
+        super().__init__(message)
+        self.maybe_billed = maybe_billed or usage is not None
+        """False only where the API surely charged nothing."""
+        self.usage = usage
+        """What was charged, where a whole reply came and was of no use."""
+
+
+class Transient(ModelError):
+    """The same request may work later."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        maybe_billed: bool = False,
+        usage: Usage | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message, maybe_billed=maybe_billed, usage=usage)
+        self.retry_after = retry_after
+
+
+class Denied(ModelError):
+    """No request will work until a person acts. The message gives the cure."""
+
+
+class TooLong(ModelError):
+    """The conversation no longer fits in a request."""
+
+
+class Rejected(ModelError):
+    """This request is at fault, and must not be sent again."""
+
+
+class Outage(ModelError):
+    """Transient failures have gone on for too long."""

@@ -1,0 +1,78 @@
+"""Decides what an error from the API means. The same table serves Anthropic, Bedrock and Vertex."""
+
+import re
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+
+from landlordd.model.errors import Denied, ModelError, Rejected, TooLong, Transient
+from landlordd.spec.text import defuse, one_line
+
+STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "api_error": 500,
+    "timeout_error": 504,
+    "overloaded_error": 529,
+    "validationException": 400,
+    "throttlingException": 429,
+}
+# 424 is Bedrock's word for a fault in the model's own service.
+_PASSING = {408, 409, 424, 429, 499}
+# These causes have no error code of their own, so their wording is all there is to go by.
+_NO_MONEY = re.compile(r"spend(ing)?[ _]limit|usage limits|credit balance", re.IGNORECASE)
+_NO_MODEL = re.compile(r"model identifier is invalid|on-demand throughput", re.IGNORECASE)
+_NO_ROOM = re.compile(
+    r"(prompt|input) is too long|exceeds? .{0,20}context (limit|size|window)", re.IGNORECASE
+)
+
+
+def failure_of(status: int, body: object, headers: Mapping[str, str], model: str) -> ModelError:
+    """`status` is 200 for an error event, which comes after the model has begun and so may be billed."""
+    kind, code, words = _fields(body)
+    billed = status == 200
+    if billed:
+        status = STATUS_OF_TYPE.get(kind, 500)
+    said = defuse(one_line(f"{kind or status}: {words}" if words else f"status {status}", 500))
+    retry_after = _retry_after(headers)
+
+    if status == 402 or (status < 500 and retry_after is None and _NO_MONEY.search(f"{code} {words}")):
+        cure = "add credit or raise the spend limit with the model's provider"
+        return Denied(f"the model API will spend no more ({said}): {cure}", maybe_billed=billed)
+    if status in (401, 403):
+        cure = "restart the daemon with credentials that may use this model"
+        return Denied(f"the model API refused the key or credentials ({said}): {cure}", maybe_billed=billed)
+    if status == 404 or _NO_MODEL.search(words):
+        cure = "check the id under `models`, and the base URL if one is set"
+        return Denied(f'the model API has no model "{model}" ({said}): {cure}', maybe_billed=billed)
+    if status == 413 or (status != 429 and _NO_ROOM.search(words)):
+        return TooLong(f"the conversation is too long for the model ({said})", maybe_billed=billed)
+    if status >= 500 or status in _PASSING:
+        return Transient(f"the model API failed ({said})", maybe_billed=billed, retry_after=retry_after)
+    return Rejected(f"the model API rejected the request ({said})", maybe_billed=billed)
+
+
+def _fields(body: object) -> tuple[str, str, str]:
+    """The type, code and message. Vertex may wrap the body in a list, and Bedrock has no `error` level."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict):
+        body = body.get("error", body)
+    if not isinstance(body, dict):
+        return "", "", str(body or "")
+    details = body.get("details")
+    code = details.get("error_code") if isinstance(details, dict) else None
+    return str(body.get("type") or ""), str(code or ""), str(body.get("message") or body.get("Message") or "")
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    given = headers.get("retry-after", "")
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", given):
+        return float(given)
+    date = parsedate_tz(given)
+    return max(0.0, mktime_tz(date) - time.time()) if date and date[0] <= 9999 else None
