@@ -1,0 +1,180 @@
+"""Git's blobs, trees and commits, under git's own ids, in one SQLite file.
+
+Loose objects would cost an fsync each, and packs are mapped into the reader's memory. Here a snapshot is
+one transaction and one fsync, a refused one leaves nothing behind, and no git configuration is ever read.
+"""
+
+import hashlib
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from landlordd.spec.paths import encode_path
+
+FOLDER = 0o40000
+# No clock and no user: the same files on the same parents always get the same id.
+SIGNATURE = "Landlord <landlord@localhost> 946684800 +0000"
+_PIECE = 2**20
+
+_SCHEMA = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA journal_size_limit = 4194304;
+BEGIN;
+CREATE TABLE IF NOT EXISTS blobs (id TEXT NOT NULL UNIQUE, content BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS records (key TEXT NOT NULL UNIQUE, json TEXT NOT NULL);
+COMMIT;
+"""
+
+
+class Node(NamedTuple):
+    """One name in a tree. A folder's `size` and `files` count all that lies beneath it."""
+
+    mode: int
+    oid: str
+    size: int
+    files: int = 1
+
+
+class Commit(NamedTuple):
+    root: Node
+    parents: Sequence[str]
+    generation: int
+    """Greater than that of every ancestor."""
+
+
+def object_id(kind: str, content: bytes) -> str:
+    digest = hashlib.sha1(f"{kind} {len(content)}\0".encode(), usedforsecurity=False)
+    digest.update(content)
+    return digest.hexdigest()
+
+
+def encode_tree(nodes: Mapping[str, Node]) -> bytes:
+    named = [(encode_path(name), node) for name, node in nodes.items()]
+    named.sort(key=lambda pair: pair[0] + b"/" if pair[1].mode == FOLDER else pair[0])
+    return b"".join(b"%o %b\0%b" % (node.mode, name, bytes.fromhex(node.oid)) for name, node in named)
+
+
+def encode_commit(tree: str, parents: Sequence[str], message: str) -> bytes:
+    head = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
+    lines = [*head, f"author {SIGNATURE}", f"committer {SIGNATURE}", "", message, ""]
+    return "\n".join(lines).encode(errors="replace")
+
+
+EMPTY = Node(FOLDER, object_id("tree", b""), 0, 0)
+
+
+class Objects:
+    """Safe to share between threads. An id that is not there raises KeyError."""
+
+    def __init__(self, file: Path) -> None:
+        self._db = sqlite3.connect(file, isolation_level=None, check_same_thread=False, timeout=600)
+        self._db.executescript(_SCHEMA)
+        self._lock = threading.RLock()
+        self._commits: dict[str, Commit] = {}
+        self.written = 0
+        """Bytes added since it was opened. Read it twice within a transaction to learn what that added."""
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, and on disk afterwards. An inner one is part of the outer."""
+        with self._lock:
+            if self._db.in_transaction:
+                yield
+                return
+            self._db.execute("BEGIN IMMEDIATE")
+            try:
+                with self._db:
+                    yield
+            except BaseException:
+                self._commits.clear()
+                raise
+
+    def _row(self, query: str, key: str) -> Any:
+        with self._lock:
+            return self._db.execute(query, (key,)).fetchone()
+
+    def _add(self, table: str, key: str, value: bytes | str) -> None:
+        with self._lock:
+            if self._db.execute(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", (key, value)).rowcount:
+                self.written += len(value)
+
+    def record(self, key: str) -> Any:
+        row = self._row("SELECT json FROM records WHERE key = ?", key)
+        if row is None:
+            raise KeyError(key)
+        return json.loads(row[0])
+
+    def set_record(self, key: str, value: Any) -> None:
+        with self._lock:
+            self._db.execute("REPLACE INTO records VALUES (?, ?)", (key, json.dumps(value)))
+
+    def blob_size(self, oid: str) -> int | None:
+        row = self._row("SELECT length(content) FROM blobs WHERE id = ?", oid)
+        return None if row is None else int(row[0])
+
+    def blob(self, oid: str) -> bytes:
+        row = self._row("SELECT content FROM blobs WHERE id = ?", oid)
+        if row is None:
+            raise KeyError(oid)
+        return bytes(row[0])
+
+    def pieces(self, oid: str, size: int) -> Iterator[bytes]:
+        """A blob, without ever holding much of it."""
+        if size <= _PIECE:
+            yield self.blob(oid)
+            return
+        (rowid,) = self._row("SELECT rowid FROM blobs WHERE id = ?", oid)
+        # Finding an offset means following a chain of pages from the start, so take long strides.
+        for offset in range(0, size, 8 * _PIECE):
+            with self._lock, self._db.blobopen("blobs", "content", rowid, readonly=True) as blob:
+                piece = blob[offset : offset + 8 * _PIECE]
+            yield piece
+
+    def add_blob(self, content: bytes) -> str:
+        oid = object_id("blob", content)
+        if len(content) <= _PIECE:
+            self._add("blobs", oid, content)
+            return oid
+        # SQLite would make two copies of a value that is bound to a statement.
+        with self.transaction():
+            added = self._db.execute(
+                "INSERT OR IGNORE INTO blobs VALUES (?, zeroblob(?))", (oid, len(content))
+            )
+            if added.rowcount and added.lastrowid:
+                with self._db.blobopen("blobs", "content", added.lastrowid) as blob:
+                    blob.write(content)
+                self.written += len(content)
+        return oid
+
+    def tree(self, oid: str) -> dict[str, Node]:
+        if oid == EMPTY.oid:
+            return {}
+        return {name: Node._make(node) for name, node in self.record(f"tree {oid}").items()}
+
+    def add_tree(self, nodes: Mapping[str, Node]) -> Node:
+        oid = object_id("tree", encode_tree(nodes))
+        self._add("records", f"tree {oid}", json.dumps(nodes, sort_keys=True, separators=(",", ":")))
+        size = sum(node.size for node in nodes.values())
+        return Node(FOLDER, oid, size, sum(node.files for node in nodes.values()))
+
+    def commit(self, oid: str) -> Commit:
+        with self._lock:
+            if oid not in self._commits:
+                root, parents, generation = self.record(f"commit {oid}")
+                self._commits[oid] = Commit(Node._make(root), parents, generation)
+            return self._commits[oid]
+
+    def add_commit(self, root: Node, parents: Sequence[str], message: str) -> str:
+        oid = object_id("commit", encode_commit(root.oid, parents, message))
+        generation = 1 + max((self.commit(parent).generation for parent in parents), default=0)
+        self._add("records", f"commit {oid}", json.dumps(Commit(root, parents, generation)))
+        return oid

@@ -1,0 +1,94 @@
+"""One job's files. A snapshot is named by its commit id."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from landlordd.spec.paths import Listing, check_content
+from landlordd.store.objects import Objects
+from landlordd.store.trees import Change, Draft, Item, compare, walk
+
+__all__ = ["Change", "Entry", "Item", "Snapshots"]
+
+
+class Entry(NamedTuple):
+    path: str
+    mode: int
+    """One of `spec.paths.MODES`."""
+    content: bytes
+    """For a link, its target."""
+
+
+class Snapshots:
+    """Every method blocks, and is safe in any thread. What one has returned survives a power cut."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.is_dir():
+            path.mkdir(parents=True, exist_ok=True)
+            sync_folder(path.parent)
+        self.objects = Objects(path / "objects.sqlite")
+
+    def close(self) -> None:
+        self.objects.close()
+
+    def empty(self) -> str:
+        return self.write([], "No files")
+
+    def write(self, entries: Iterable[Entry], message: str) -> str:
+        """A commit with no parent. Raises BadInput or TooLarge, and then has stored nothing."""
+        listing, draft = Listing(), Draft(self.objects)
+        with self.objects.transaction():
+            for path, mode, content in entries:
+                listing.add(path, len(content))
+                check_content(path, mode, content)
+                draft.put(Item(path, mode, self.objects.add_blob(content), len(content)))
+            return self.objects.add_commit(draft.save(), [], message)
+
+    def copy_from(self, other: "Snapshots", commit: str) -> str:
+        """The same files as a commit with no parent in this store."""
+        entries = (Entry(item.path, item.mode, other.read(item.oid)) for item in other.entries(commit))
+        return self.write(entries, "Starting files")
+
+    def tree_id(self, commit: str) -> str:
+        """Equal for two snapshots exactly if their files are."""
+        return self.objects.commit(commit).root.oid
+
+    def entries(self, commit: str) -> Iterator[Item]:
+        return walk(self.objects, self.tree_id(commit))
+
+    def read(self, oid: str) -> bytes:
+        return self.objects.blob(oid)
+
+    def changed(self, old: str, new: str) -> list[Change]:
+        return list(compare(self.objects, self.tree_id(old), self.tree_id(new)))
+
+    def ref(self, name: str) -> str | None:
+        try:
+            return str(self.objects.record(f"ref {name}"))
+        except KeyError:
+            return None
+
+    def set_ref(self, name: str, commit: str) -> None:
+        self.objects.set_record(f"ref {name}", commit)
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        """What the upload said of the source, such as its nearest `tag`."""
+        try:
+            return dict(self.objects.record("meta"))
+        except KeyError:
+            return {}
+
+    def set_meta(self, meta: Mapping[str, Any]) -> None:
+        self.objects.set_record("meta", dict(meta))
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the names in a folder survive a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
