@@ -3,5 +3,7 @@ ARG BASE
 FROM ${BASE}
 
 COPY pip.conf /etc/pip.conf
-RUN ln -s /usr/bin/python3 /usr/local/bin/python && rm -f /usr/lib/python3*/EXTERNALLY-MANAGED
+RUN chmod 644 /etc/pip.conf \
+    && ln -s /usr/bin/python3 /usr/local/bin/python \
+    && rm -f /usr/lib/python3*/EXTERNALLY-MANAGED
 CMD ["bash"]

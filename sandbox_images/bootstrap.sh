@@ -6,6 +6,7 @@
 # FOLDER holds sources.list, whose first line is the main archive, and apt.conf, which says how this host
 # reaches it. Neither apt.conf nor anything else that describes this host may stay in the result.
 set -eu
+umask 022
 tool=$1 folder=$2
 shift 2
 read -r _ mirror suite components <"$folder/sources.list"

@@ -1,0 +1,116 @@
+"""A base image from the host's own apt sources, for a network on which no image registry answers."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from landlordd.sandbox.images.builder import Builder, Log, StepFailed, content_tag
+from landlordd.spec.places import shipped
+
+_OTHER_CURE = "or set `image` to one that the engine already has"
+_REACHING_THE_MIRROR = re.compile(r"Acquire::(https?::|Check-Valid-Until |Check-Date |ForceIPv[46] )", re.I)
+# mmdebstrap runs apt outside the new root, so apt reads the host's credentials where they lie.
+_CREDENTIALS = ['Dir::Etc::netrc "/etc/apt/auth.conf";', 'Dir::Etc::netrcparts "/etc/apt/auth.conf.d";']
+
+
+def base_tag(packages: list[str]) -> str:
+    return content_tag("landlord-base", _script().read_bytes(), *packages)
+
+
+def bootstrap(builder: Builder, packages: list[str], label: str) -> str:
+    """Return the id of a new image that holds `packages`. Raises StepFailed."""
+    tool = _find_tool()
+    sources = distribution_sources(_host_indexes(), _host_codename())
+    options = filter(_REACHING_THE_MIRROR.match, _ask("apt-config", "dump"))
+    builder.progress(f"Bootstrapping a base from this host's apt sources, with {tool}")
+    with tempfile.TemporaryDirectory(prefix="landlord-base-") as folder:
+        Path(folder, "sources.list").write_text("\n".join([*sources, ""]))
+        Path(folder, "apt.conf").write_text("\n".join([*options, *_CREDENTIALS, ""]))
+        archive = Path(folder, "root.tar")
+        _run(["sh", str(_script()), tool, folder, *packages], archive, Log(builder.progress))
+        builder.progress("Handing the base to the engine")
+        return builder.load(archive, base_tag(packages), label)
+
+
+def distribution_sources(indexes: Iterable[tuple[str, str, str]], codename: str) -> list[str]:
+    """Lines of a sources.list for the distribution's own archives, the main one first.
+
+    `indexes` holds an address, a suite and a component each. Third parties may name their suite after the
+    release too, but only the distribution has an `-updates` suite beside it.
+    """
+    found: dict[tuple[str, str], set[str]] = {}
+    for address, suite, component in indexes:
+        if component in ("main", "universe"):
+            found.setdefault((address, suite), set()).add(component)
+    archives = [address for address, suite in found if suite == codename]
+    if not archives:
+        raise StepFailed(f"no registry answers, and apt has no source for {codename}: add one, {_OTHER_CURE}")
+    main = next((address for address in archives if (address, f"{codename}-updates") in found), archives[0])
+    fixes = [key for key in found if key[1] in (f"{codename}-updates", f"{codename}-security")]
+    return [f"deb {' '.join([*key, *sorted(found[key])])}" for key in [(main, codename), *fixes]]
+
+
+def _script() -> Path:
+    return shipped("sandbox_images") / "bootstrap.sh"
+
+
+def _search_path() -> str:
+    return os.pathsep.join([*os.get_exec_path(), "/usr/sbin", "/sbin"])
+
+
+def _find_tool() -> str:
+    if not shutil.which("apt-get"):
+        raise StepFailed(
+            "no registry answers, and this host has no apt to bootstrap from: "
+            f"give the engine a registry mirror, {_OTHER_CURE}"
+        )
+    if shutil.which("mmdebstrap", path=_search_path()):
+        return "mmdebstrap"
+    if os.geteuid() == 0 and shutil.which("debootstrap", path=_search_path()):
+        return "debootstrap"
+    raise StepFailed(f"no registry answers: run `sudo apt-get install mmdebstrap`, {_OTHER_CURE}")
+
+
+def _host_codename() -> str:
+    release = platform.freedesktop_os_release()
+    # A derived distribution has a codename of its own, and names its parent's beside it.
+    keys = ("UBUNTU_CODENAME", "DEBIAN_CODENAME", "VERSION_CODENAME")
+    return next((release[key] for key in keys if key in release), "sid")
+
+
+def _host_indexes() -> list[tuple[str, str, str]]:
+    shape = "$(REPO_URI) $(RELEASE) $(COMPONENT)"
+    lines = _ask("apt-get", "indextargets", "--no-release-info", "--format", shape, "Identifier: Packages")
+    return [(words[0], words[1], words[2]) for words in map(str.split, lines) if len(words) == 3]
+
+
+def _ask(*command: str) -> list[str]:
+    answer = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if answer.returncode:
+        raise StepFailed(f"{command[0]} failed: {answer.stderr.strip()}")
+    return answer.stdout.splitlines()
+
+
+def _run(command: list[str], output: Path, log: Log) -> None:
+    # Packages' install scripts run with this environment, and have no business with the daemon's keys.
+    kept = {name: value for name, value in os.environ.items() if name.lower().endswith(("_proxy", "tmpdir"))}
+    with (
+        output.open("wb") as archive,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=archive,
+            stderr=subprocess.PIPE,
+            env={**kept, "PATH": _search_path()},
+            text=True,
+            errors="replace",
+        ) as process,
+    ):
+        log.add(process.stderr or ())
+    if process.returncode:
+        raise log.failure(f"exit status {process.returncode}")

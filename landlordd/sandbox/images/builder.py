@@ -1,0 +1,146 @@
+"""Pulls, imports and builds through the engine. A tag of ours is a hash of all that went into the image."""
+
+import hashlib
+import io
+import os
+import tarfile
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import docker
+import docker.errors
+import filelock
+
+from landlordd.spec.text import defuse, one_line
+
+Progress = Callable[[str], None]
+
+LABEL = "landlord.image"
+"""On every image that we make. Of those with one value, all but the newest are out of date."""
+
+
+class StepFailed(Exception):
+    """A pull, bootstrap or build failed. The message is the end of its output."""
+
+
+def content_tag(repository: str, *inputs: bytes | str) -> str:
+    digest = hashlib.sha256()
+    for part in inputs:
+        digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
+    return f"{repository}:{digest.hexdigest()[:16]}"
+
+
+class Log:
+    """Passes lines of output on as progress, and keeps the last few for an error."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._last: deque[str] = deque(maxlen=4)
+
+    def add(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            if text := defuse(one_line(line)):
+                self._last.append(text)
+                self._progress(text)
+
+    def failure(self, otherwise: str) -> StepFailed:
+        return StepFailed("; ".join(self._last) or one_line(otherwise, 400))
+
+
+@dataclass(frozen=True)
+class Builder:
+    client: docker.DockerClient
+    progress: Progress
+
+    def find(self, name: str) -> str | None:
+        """The image's id, if the engine has it."""
+        try:
+            return str(self.client.api.inspect_image(name)["Id"])
+        except docker.errors.NotFound:
+            return None
+
+    def once(self, tag: str, make: Callable[[], str]) -> str:
+        """Call `make` unless the engine has `tag`, or gets it from a builder that was there first."""
+        if found := self.find(tag):
+            return found
+        with self._turn(tag):
+            return self.find(tag) or make()
+
+    @contextmanager
+    def _turn(self, tag: str) -> Iterator[None]:
+        # Not in the state folder: daemons with different ones share an engine.
+        path = Path(tempfile.gettempdir(), f"{tag.replace(':', '-')}.{os.getuid()}.lock")
+        lock = filelock.FileLock(path, mode=0o600)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            self.progress(f"Waiting for another build of {tag}")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def pull(self, name: str) -> str:
+        """Raises StepFailed."""
+        self.progress(f"Pulling {name}")
+        try:
+            for report in self.client.api.pull(name, stream=True, decode=True):
+                if "error" in report:
+                    raise StepFailed(one_line(report["error"], 400))
+                if report.get("status") == "Pull complete":
+                    self.progress(f"Pulled layer {report.get('id')}")
+        except docker.errors.APIError as error:
+            raise StepFailed(one_line(str(error.explanation), 400)) from None
+        return self._made(name)
+
+    def load(self, archive: Path, tag: str, label: str) -> str:
+        """Make an image of a root file system. Raises StepFailed."""
+        repository, _, version = tag.partition(":")
+        changes = [f"LABEL {LABEL}={label}"]
+        self.client.api.import_image(str(archive), repository, version, changes=changes)
+        return self._made(tag)
+
+    def build(
+        self, files: Mapping[str, bytes], arguments: dict[str, str], label: str, tag: str | None
+    ) -> str:
+        """Build `files["Dockerfile"]`, with the other files as its context. Raises StepFailed."""
+        log = Log(self.progress)
+        built = None
+        for report in self.client.api.build(
+            fileobj=_archive(files),
+            custom_context=True,
+            tag=tag,
+            buildargs=arguments,
+            labels={LABEL: label},
+            forcerm=True,
+            decode=True,
+        ):
+            if "error" in report:
+                raise log.failure(report["error"])
+            built = report.get("aux", {}).get("ID", built)
+            log.add(line for line in report.get("stream", "").splitlines() if not line.startswith(_CHATTER))
+        return self._made(tag or str(built))
+
+    def _made(self, name: str) -> str:
+        if found := self.find(name):
+            return found
+        raise StepFailed(f"the engine did not keep {name}: is its disk full?")
+
+
+_CHATTER = ("Step ", " --->", "Removing intermediate", "Successfully ", "\x1b[0m")
+
+
+def _archive(files: Mapping[str, bytes]) -> io.BytesIO:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    packed.seek(0)
+    return packed

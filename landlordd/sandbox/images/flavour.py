@@ -1,0 +1,47 @@
+"""Our own images. A flavour is a folder in sandbox_images/ that lists Debian packages."""
+
+from landlordd.sandbox.images.bootstrap import base_tag, bootstrap
+from landlordd.sandbox.images.builder import Builder, StepFailed, content_tag
+from landlordd.spec.errors import Unavailable
+from landlordd.spec.places import shipped
+
+REGISTRY_BASE = "debian:bookworm-slim"
+
+
+def flavours() -> list[str]:
+    return sorted(path.parent.name for path in shipped("sandbox_images").glob("*/packages"))
+
+
+def ensure_flavour(builder: Builder, name: str) -> str:
+    folder = shipped("sandbox_images")
+    listing = (folder / name / "packages").read_text(encoding="utf-8-sig")
+    packages = sorted({word for line in listing.splitlines() for word in line.partition("#")[0].split()})
+    first_step = {"Dockerfile": shipped("Dockerfile.tenant").read_bytes()}
+    last_step = {file: (folder / file).read_bytes() for file in ("Dockerfile", "pip.conf")}
+    inputs = [REGISTRY_BASE, base_tag(packages), *first_step.values(), *last_step.values()]
+    tag = content_tag(f"landlord-{name}", *inputs)
+
+    def make() -> str:
+        builder.progress(f'Building the image "{name}". This happens once, and takes a few minutes at most.')
+        arguments = _base(builder, name, packages)
+        filled = builder.build(first_step, arguments, name, tag=None)
+        return builder.build(last_step, {"BASE": filled}, name, tag)
+
+    try:
+        return builder.once(tag, make)
+    except StepFailed as error:
+        raise Unavailable(f'cannot build the image "{name}": {error}') from None
+
+
+def _base(builder: Builder, name: str, packages: list[str]) -> dict[str, str]:
+    """The arguments of Dockerfile.tenant. A bootstrapped base comes with the packages in it."""
+    if bootstrapped := builder.find(base_tag(packages)):
+        return {"BASE": bootstrapped}
+    try:
+        return {
+            "BASE": builder.find(REGISTRY_BASE) or builder.pull(REGISTRY_BASE),
+            "PACKAGES": " ".join(packages),
+        }
+    except StepFailed as error:
+        builder.progress(f"No registry gave {REGISTRY_BASE}: {error}")
+    return {"BASE": bootstrap(builder, packages, label=f"{name}.base")}
