@@ -1,7 +1,7 @@
 """The process that applies schemas. It answers one line of JSON with another, and ends with its input.
 
-`[schema]` asks whether the schema is usable; `[schema, data, name]` whether the data fits it. The answer holds
-a `fault` if not, and the data as `decoded` if that had to be changed.
+`[schema]` asks whether the schema is usable; `[schema, data, name]` whether the data fits it. The answer
+holds a `fault` if not, and the data as `decoded` if that had to be changed.
 """
 
 import contextlib
