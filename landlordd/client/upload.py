@@ -1,0 +1,137 @@
+"""Sends a job's starting files to the daemon. The source is only ever read."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from landlordd.client.connection import Connection
+from landlordd.client.git import Git
+from landlordd.client.source import Source
+from landlordd.spec.errors import BadInput, TooLarge
+from landlordd.spec.filestream import heading, in_chunks
+from landlordd.spec.origin import TAG_PATTERN, Origin, UploadHeading
+from landlordd.spec.paths import show_path, show_size
+from landlordd.spec.text import one_line, some_of
+
+_WORTH_ANNOUNCING = 50 * 2**20
+
+
+@dataclass(frozen=True)
+class Uploaded:
+    id: str
+    files: int
+    bytes: int
+    description: str
+    """Such as: 12 files (3.4 KiB) from /home/ada/shop at 1a2b3c4, with uncommitted changes"""
+    warnings: list[str]
+
+
+def upload_source(
+    connection: Connection,
+    folder: Path | str,
+    ref: str | None = None,
+    base: str | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> Uploaded:
+    """The files on disk or, with `ref`, those of a commit. Raises BadInput, before sending if it can."""
+    upload = Upload(Path(folder), ref, base)
+    tally = upload.source.tally
+    if progress and tally.size > _WORTH_ANNOUNCING:
+        progress(f"Uploading {show_size(tally.size)}")
+    with connection.stream("POST", "/v1/uploads", upload.chunks()) as response:
+        return Uploaded(response.json()["id"], tally.files, tally.size, upload.description, upload.warnings)
+
+
+class Upload:
+    """A source that was listed and found within the limits. Raises BadInput."""
+
+    def __init__(self, folder: Path, ref: str | None = None, base: str | None = None) -> None:
+        if not os.path.isdir(folder):
+            raise BadInput(f"the source {show_path(str(folder))} is not a folder")
+        self._folder = folder.resolve()
+        self._heading = UploadHeading(has_base=base is not None)
+        self._state = ""
+        self.source = Source(self._folder)
+        self._trees = [self.source]
+        try:
+            self._list(ref, base)
+            for tree in self._trees:
+                tree.check()
+        except TooLarge as error:
+            raise TooLarge(f"the source is too large: {error} (leave files out with .gitignore)") from None
+
+    @property
+    def description(self) -> str:
+        tally = self.source.tally
+        files = f"{tally.files:,} file{'' if tally.files == 1 else 's'} ({show_size(tally.size)})"
+        return f"{files} from {show_path(str(self._folder))}{self._state}"
+
+    @property
+    def warnings(self) -> list[str]:
+        missing = some_of(map(show_path, self.source.missing_submodules))
+        cure = "git submodule update --init --recursive"
+        return (
+            [f"submodules that are not checked out arrive empty: {missing} (see: {cure})"] if missing else []
+        )
+
+    def chunks(self) -> Iterator[bytes]:
+        """The stream that the daemon takes."""
+        yield heading(self._heading.model_dump())
+        for tree in self._trees:
+            yield from in_chunks(tree.pieces())
+
+    def _list(self, ref: str | None, base: str | None) -> None:
+        git = Git.around(self._folder)
+        if git is None or _is_left_out(git):
+            if ref is not None or base is not None:
+                raise BadInput(f"--ref and --base need a git repository, and none holds {self._shown}")
+            self.source.add_plain_folder()
+            return
+        if base is not None:
+            self._trees.append(Source(self._folder))
+            self._trees[-1].add_commit(git, self._commit(git, base))
+        commit = git.commit_of("HEAD") if ref is None else self._commit(git, ref)
+        changed: list[str] = []
+        if commit and ref is not None:
+            self.source.add_commit(git, commit)
+            if git.subfolder and not self.source.tally.files:
+                raise BadInput(f'{self._shown} holds no files in "{one_line(ref, 80)}"')
+        elif git.line("rev-parse", "--is-inside-work-tree") == "true":
+            self.source.add_work_tree(git)
+            changed = self._note_changes(git) if commit else []
+        else:
+            raise BadInput(f"{self._shown} has no work tree: name a commit with --ref")
+        self._state = f" at {commit[:7]}{self._state}" if commit else ""
+        self._heading.tag = commit and _nearest_tag(git, commit)
+        self._heading.origin = Origin.model_construct(
+            commit=commit, subfolder=git.subfolder, uncommitted=changed, submodules=self.source.submodules
+        )
+
+    def _note_changes(self, git: Git) -> list[str]:
+        """The tracked paths that differ from HEAD. git knows this even of files that a filter rewrote."""
+        options = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "--untracked-files=normal")
+        records = git.records("status", *options, ".")
+        self._state = ", with uncommitted changes" if records else ""
+        skipped = len("XY ") + (len(git.subfolder) + 1 if git.subfolder else 0)
+        return [record[skipped:] for record in records if record[0] not in "?A" and record[skipped:]]
+
+    def _commit(self, git: Git, revision: str) -> str:
+        if commit := git.commit_of(revision):
+            return commit
+        raise BadInput(f'"{one_line(revision, 80)}" is no commit in {self._shown}')
+
+    @property
+    def _shown(self) -> str:
+        return show_path(str(self._folder))
+
+
+def _is_left_out(git: Git) -> bool:
+    """A folder that the repository around it ignores, such as a scratch folder, is a plain one."""
+    return bool(git.subfolder and git.maybe("check-ignore", "--no-index", ".") and not git.run("ls-files"))
+
+
+def _nearest_tag(git: Git, commit: str) -> str | None:
+    tag = git.maybe("describe", "--tags", "--abbrev=0", commit)
+    return tag if tag and len(tag) <= 200 and re.fullmatch(TAG_PATTERN, tag, re.ASCII) else None

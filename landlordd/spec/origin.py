@@ -1,0 +1,49 @@
+"""What an upload says about where its files came from. The daemon keeps it, and never acts on a path in it."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, PlainValidator, StringConstraints
+
+from landlordd.spec.errors import BadInput
+from landlordd.spec.paths import check_path
+
+# Narrower than git's rule, since a tag also becomes a file name in each tenant's repository.
+TAG_PATTERN = r"\w[\w+@=,-]*(?:[./][\w+@=,-]+)*"
+
+
+def _path(value: object) -> str:
+    """pydantic's own `str` refuses the escapes that stand for bytes which are not UTF-8."""
+    if not isinstance(value, str):
+        raise ValueError("should be a path")
+    try:
+        check_path(value)
+    except BadInput as error:
+        raise ValueError(str(error)) from None
+    return value
+
+
+RelativePath = Annotated[str, PlainValidator(_path)]
+
+
+class Origin(BaseModel):
+    """What `apply` needs in order to put a result on top of what was submitted."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    commit: Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")] | None = None
+    """None in a repository that has no commit yet."""
+    subfolder: RelativePath | None = None
+    """Where the source lies in its repository. The paths below count from there."""
+    uncommitted: list[RelativePath] = []
+    """Files of the commit that were changed or deleted on disk. Others may differ too, through filters."""
+    submodules: list[RelativePath] = []
+
+
+class UploadHeading(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    tag: Annotated[str, StringConstraints(pattern=f"^{TAG_PATTERN}$", max_length=200)] | None = None
+    origin: Origin | None = None
+    """None for a plain folder."""
+    has_base: bool = False
+    """Whether a second tree follows the source."""
