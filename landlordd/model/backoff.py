@@ -28,7 +28,7 @@ class Backoff:
 
     async def wait(self) -> None:
         """Callers leave one by one, so that a failure of the first holds back the rest."""
-        while left := self.remaining:
+        while left := self.remaining:  # noqa: ASYNC110 (each sleep is to a known time)
             await asyncio.sleep(left + random.uniform(0, self._step / 4))
 
     def failed(self, error: Transient, since: float) -> float:

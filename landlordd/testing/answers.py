@@ -1,0 +1,153 @@
+"""What the scripted model can answer with: replies, and the faults of a real API."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from landlordd.model.failures import STATUS_OF_TYPE
+from landlordd.model.messages import Usage
+from landlordd.testing.holds import Hold
+
+
+@dataclass(frozen=True)
+class Part:
+    """One content block."""
+
+    type: Literal["text", "thinking", "tool_use"]
+    text: str
+    """For a tool call, its input as JSON."""
+    name: str = ""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Join replies with `+`. Each method returns a changed copy."""
+
+    parts: tuple[Part, ...] = ()
+    stop_reason: str | None = None
+    """By default `tool_use` if there is a call, else `end_turn`."""
+    stop_details: Mapping[str, Any] | None = None
+    counts: Mapping[str, int] = field(default_factory=dict)
+    delta_size: int = 4096
+    delay: float = 0
+    hold: Hold | None = None
+    is_once: bool = False
+    status: int = 200
+    headers: Mapping[str, str] = field(default_factory=dict)
+    error: Mapping[str, Any] | None = None
+    ending: Literal["whole", "error", "cut", "ended", "silent"] = "whole"
+
+    def __add__(self, other: "Answer") -> "Answer":
+        unset = vars(Answer())
+        changed = {name: value for name, value in vars(other).items() if value != unset[name]}
+        return replace(self, **changed | {"parts": self.parts + other.parts})
+
+    def stop(self, reason: str) -> "Answer":
+        return replace(self, stop_reason=reason)
+
+    def usage(self, **counts: int) -> "Answer":
+        """Report these fields of `Usage`. With `output_tokens`, `max_tokens` caps the count, not the text."""
+        Usage(**counts)
+        return replace(self, counts=counts)
+
+    def in_deltas(self, characters: int) -> "Answer":
+        return replace(self, delta_size=characters)
+
+    def after(self, seconds: float) -> "Answer":
+        return replace(self, delay=seconds)
+
+    def held(self, hold: Hold) -> "Answer":
+        return replace(self, hold=hold)
+
+    def once(self) -> "Answer":
+        """In a list, be given one time, ahead of the next reply and in its turn. Faults are so already."""
+        return replace(self, is_once=True)
+
+
+def say(text: str) -> Answer:
+    return Answer((Part("text", text),))
+
+
+def think(text: str = "") -> Answer:
+    """A thinking block, signed over the conversation before it."""
+    return Answer((Part("thinking", text),))
+
+
+def call(tool: str, given: Mapping[str, Any] | None = None, /, **fields: Any) -> Answer:
+    return Answer((Part("tool_use", json.dumps({**(given or {}), **fields}), tool),))
+
+
+def bash(command: str, **fields: Any) -> Answer:
+    return call("bash", command=command, **fields)
+
+
+def write(path: str, content: str) -> Answer:
+    return call("file_write", path=path, content=content)
+
+
+def claim(checkpoint: str, data: Any = ...) -> Answer:
+    """Claim a checkpoint, by default with an empty object."""
+    return call("emit_checkpoint__" + re.sub("[^a-zA-Z0-9_-]", "_", checkpoint), _as_input(data))
+
+
+def output(data: Any) -> Answer:
+    return call("structured_output", _as_input(data))
+
+
+def _as_input(data: Any) -> Mapping[str, Any]:
+    return {} if data is ... else data if isinstance(data, Mapping) else {"result": data}
+
+
+def plan(*contracts: Mapping[str, Any] | BaseModel) -> Answer:
+    written = [
+        contract.model_dump(mode="json", exclude_unset=True) if isinstance(contract, BaseModel) else contract
+        for contract in contracts
+    ]
+    return call("emit_plan", contracts=written)
+
+
+def verdict(passed: bool, reason: str = "As described.") -> Answer:
+    return call("emit_verdict", passed=passed, reason=reason)
+
+
+def refuse(category: str | None = "cyber") -> Answer:
+    return Answer(stop_reason="refusal", stop_details={"type": "refusal", "category": category})
+
+
+def http_error(
+    status: int, message: str = "Scripted error", *, retry_after: float | None = None, code: str | None = None
+) -> Answer:
+    """`code` is the API's `error_code`, such as `enforced_spend_limit_reached`."""
+    kind = next((kind for kind, known in STATUS_OF_TYPE.items() if known == status), "api_error")
+    error = {"type": kind, "message": message} | ({"details": {"error_code": code}} if code else {})
+    headers = {} if retry_after is None else {"retry-after": f"{retry_after:g}"}
+    return Answer(status=status, error=error, headers=headers, is_once=True)
+
+
+def stream_error(kind: str = "overloaded_error", message: str = "Scripted error") -> Answer:
+    """An error event in a stream that began with 200. To send content first: `say(...) + stream_error()`."""
+    return Answer(ending="error", error={"type": kind, "message": message}, is_once=True)
+
+
+def cut_stream() -> Answer:
+    """The connection drops in the middle of the reply."""
+    return Answer(ending="cut", is_once=True)
+
+
+def ended_stream() -> Answer:
+    """The response ends in good order, but before the stop reason."""
+    return Answer(ending="ended", is_once=True)
+
+
+def silent_stream() -> Answer:
+    """The stream begins, and nothing more comes until the client gives up."""
+    return Answer(ending="silent", is_once=True)
+
+
+def bad_json(tool: str = "bash", written: str = '{"command": oops}') -> Answer:
+    """A call whose input is `written`, exactly."""
+    return Answer((Part("tool_use", written, tool),), is_once=True)

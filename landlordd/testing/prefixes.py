@@ -1,0 +1,81 @@
+"""Every prompt seen, as one tree of blocks.
+
+The requests of a conversation repeat each other, so each block is checked, counted, hashed and kept
+only once. A node stands for the prefix that ends in it: what a signature covers and the cache holds.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from landlordd.model.messages import Block, Usage
+
+CHARACTERS_PER_TOKEN = 4
+_LOOK_BACK = 20
+_LEAST_CACHED = {"haiku-4-5": 4096, "opus-4-7": 2048}
+
+
+def tokens_in(text: str) -> int:
+    return -(-len(text) // CHARACTERS_PER_TOKEN)
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Prefix:
+    place: str = ""
+    """Where the last block stands: `tools`, `system`, `user` or `assistant`."""
+    block: Block = field(default_factory=dict)
+    parent: "Prefix | None" = None
+    tokens: int = 0
+    digest: str = ""
+    cached_for: set[str] = field(default_factory=set)
+    _longer: dict[object, list["Prefix"]] = field(default_factory=dict)
+
+    def then(self, place: str, block: Block, check: Callable[["Prefix", str, Block], None]) -> "Prefix":
+        """This prefix with one more block. `check` sees the block only if it is new here."""
+        hint = block.get("id") or block.get("tool_use_id") or block.get("text") or block.get("signature")
+        similar = self._longer.setdefault((place, hint), [])
+        for known in similar:
+            if known.block == block:
+                return known
+        check(self, place, block)
+        written = json.dumps(block, sort_keys=True, ensure_ascii=False)
+        digest = _hash(self.digest, place, written)
+        similar.append(Prefix(place, block, self, self.tokens + tokens_in(written), digest))
+        return similar[-1]
+
+    def path(self) -> list["Prefix"]:
+        """All the prefixes that lead to this one, shortest first, without the empty one."""
+        steps, step = [], self
+        while step.parent:
+            steps.append(step)
+            step = step.parent
+        return steps[::-1]
+
+    def sign(self, thinking: str) -> str:
+        """The signature of a thinking block in the reply to this prompt."""
+        return _hash(self.digest, "signature", thinking)
+
+
+def _hash(*texts: str) -> str:
+    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()
+
+
+def use_cache(model: str, prompt: Prefix, marks: Sequence[Prefix]) -> Usage:
+    """Split the prompt's tokens as the prompt cache would, and cache what is marked. Nothing expires."""
+    read = max((_cached_near(model, mark) for mark in marks), default=0)
+    least = next((tokens for name, tokens in _LEAST_CACHED.items() if name in model), 512)
+    cached = read
+    for mark in marks:
+        if mark.tokens >= least:
+            mark.cached_for.add(model)
+            cached = max(cached, mark.tokens)
+    return Usage(prompt.tokens - cached, cache_read_tokens=read, cache_write_tokens=cached - read)
+
+
+def _cached_near(model: str, prefix: Prefix) -> int:
+    for _ in range(_LOOK_BACK):
+        if model in prefix.cached_for:
+            return prefix.tokens
+        prefix = prefix.parent or prefix
+    return 0

@@ -1,0 +1,137 @@
+"""A request as the scripted model took it, for scripts to answer and tests to look at."""
+
+import itertools
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_core import from_json
+
+from landlordd.model.messages import Block, Message, Usage, blocks_of
+from landlordd.testing.prefixes import Prefix
+from landlordd.testing.rules import (
+    MOST_MARKS,
+    InvalidRequest,
+    check_block,
+    check_fields,
+    check_turns,
+    require,
+)
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    tool: str
+    text: str
+    is_error: bool
+
+
+@dataclass(eq=False)
+class Received:
+    model: str
+    max_tokens: int
+    key: str = field(repr=False)
+    first_message: str
+    """The text of the first user message."""
+    turn: int
+    """How many replies the conversation holds."""
+    opening: Prefix = field(repr=False)
+    """The prompt of the conversation's first request."""
+    prompt: Prefix = field(repr=False)
+    marks: list[Prefix] = field(repr=False)
+    arrived: float = field(default_factory=time.monotonic)
+    attempt: int = 1
+    """Which of its script's conversations this belongs to."""
+    status: int = 200
+    usage: Usage = field(default_factory=Usage)
+    """What it was billed."""
+
+    @property
+    def tools(self) -> dict[str, Block]:
+        """The tools on offer, by name."""
+        return {step.block["name"]: step.block for step in self.opening.path() if step.place == "tools"}
+
+    @property
+    def system(self) -> str:
+        return _text_of([step.block for step in self.opening.path() if step.place == "system"])
+
+    @property
+    def messages(self) -> list[Message]:
+        """With all content as blocks, and without cache marks."""
+        return [
+            {"role": place, "content": [step.block for step in steps]}
+            for place, steps in itertools.groupby(self.prompt.path(), lambda step: step.place)
+            if place in ("user", "assistant")
+        ]
+
+    @property
+    def last_message(self) -> str:
+        """The text of the last user message, apart from its tool results."""
+        return _text_of(self.messages[-1]["content"])
+
+    @property
+    def results(self) -> list[ToolResult]:
+        """The tool results in the last user message."""
+        blocks = [block for message in self.messages[-2:] for block in message["content"]]
+        names = {block["id"]: block["name"] for block in blocks if block["type"] == "tool_use"}
+        return [
+            ToolResult(names[one["tool_use_id"]], _text_of(one.get("content", "")), bool(one.get("is_error")))
+            for one in blocks
+            if one["type"] == "tool_result"
+        ]
+
+
+def _text_of(content: str | list[Block]) -> str:
+    return "\n".join(block["text"] for block in blocks_of(content) if block["type"] == "text")
+
+
+def receive(data: bytes, key: str, root: Prefix, signatures: Mapping[str, list[str]]) -> Received:
+    """Raises InvalidRequest."""
+    try:
+        return _receive(from_json(data, allow_inf_nan=False), key, root, signatures)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InvalidRequest(f"the request is malformed: {error!r}") from None
+
+
+def _receive(body: dict[str, Any], key: str, root: Prefix, signatures: Mapping[str, list[str]]) -> Received:
+    check_fields(body)
+    turns = _turns(body["messages"])
+    check_turns(turns, signatures)
+    marks: list[Prefix] = []
+    prompt = _extend(root, "tools", body.get("tools", []), marks)
+    prompt = _extend(prompt, "system", blocks_of(body.get("system") or []), marks)
+    opening = prompt = _extend(prompt, "user", turns[0]["content"], marks)
+    for turn in turns[1:]:
+        prompt = _extend(prompt, turn["role"], turn["content"], marks)
+    if body.get("cache_control"):
+        marks.append(prompt)
+    require(len(marks) <= MOST_MARKS, f"at most {MOST_MARKS} blocks may have cache_control")
+    first = turns[0]["content"]
+    text = _text_of(first)
+    return Received(body["model"], body["max_tokens"], key, text, len(turns) // 2, opening, prompt, marks)
+
+
+def _turns(messages: list[Message]) -> list[Message]:
+    """The API joins neighbouring messages of one role."""
+    turns: list[Message] = []
+    for message in messages:
+        require(message.keys() == {"role", "content"}, "a message has a role, content and nothing else")
+        require(message["role"] in ("user", "assistant"), "a message's role must be user or assistant")
+        require(message["content"], "all messages must have non-empty content")
+        message["content"] = blocks_of(message["content"])
+        if turns and turns[-1]["role"] == message["role"]:
+            turns[-1]["content"] += message["content"]
+        else:
+            turns.append(message)
+    return turns
+
+
+def _extend(prompt: Prefix, place: str, blocks: list[Block], marks: list[Prefix]) -> Prefix:
+    for block in blocks:
+        is_marked = block.pop("cache_control", None)
+        prompt = prompt.then(place, block, check_block)
+        if is_marked:
+            require(block.get("type") != "thinking", "a thinking block cannot have cache_control")
+            marks.append(prompt)
+    return prompt

@@ -1,0 +1,188 @@
+"""The scripted model: an HTTP server on loopback, in a thread of its own."""
+
+import asyncio
+import itertools
+import os
+import socket
+import threading
+import traceback
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import Self
+
+from aiohttp import web
+
+from landlordd.model.messages import Usage
+from landlordd.model.prices import Prices
+from landlordd.model.windows import window_of
+from landlordd.spec.settings import Price
+from landlordd.spec.text import head_and_tail, one_line
+from landlordd.testing.answers import Answer, http_error, think
+from landlordd.testing.prefixes import Prefix
+from landlordd.testing.received import Received, receive
+from landlordd.testing.rules import InvalidRequest
+from landlordd.testing.scripts import Replies, Script, Unscripted, When, choose
+from landlordd.testing.streams import Stream
+
+MAX_REQUEST_BYTES = 32 * 1000**2
+
+
+class ScriptedModel:
+    """Serves inside `with`. Leaving raises AssertionError if a request was invalid or had no script."""
+
+    def __init__(self, *, thinking: bool = True, context: int | None = None) -> None:
+        self.thinking = thinking
+        """Whether replies open with a signed thinking block, as those of current models do."""
+        self.context = context
+        """The most tokens in a prompt. By default, the window of the model that is asked for."""
+        self.url = ""
+        self.requests: list[Received] = []
+        """All valid requests, in order of arrival."""
+        self.rejected: list[str] = []
+        """Why each invalid request was refused."""
+        self.unscripted: list[str] = []
+        """Each request for which there was no answer, or whose script raised."""
+        self.in_flight = 0
+        self.peak_concurrency = 0
+        self._scripts: list[Script] = []
+        self._root = Prefix()
+        self._signatures: dict[str, list[str]] = {}
+
+    def script(self, when: When, replies: Replies, *later_attempts: Replies) -> None:
+        """Answer the conversations whose first message holds `when`. The last replies serve from then on."""
+        self._scripts.append(Script(when, [replies, *later_attempts]))
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that point the SDK, and so a daemon, at this server."""
+        direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+        return {
+            "ANTHROPIC_API_KEY": "scripted",
+            "ANTHROPIC_BASE_URL": self.url,
+            "no_proxy": "*" if direct == "*" else ",".join(filter(None, [direct, "127.0.0.1"])),
+        }
+
+    def requests_for(self, when: When) -> list[Received]:
+        script = Script(when, [])
+        return [request for request in self.requests if script.fits(request)]
+
+    @property
+    def bill(self) -> dict[str, Usage]:
+        """Tokens by model. A reply is billed in full as it begins, whether or not anyone reads it."""
+        totals: dict[str, Usage] = {}
+        for request in self.requests:
+            totals[request.model] = totals.get(request.model, Usage()) + request.usage
+        return totals
+
+    def dollars(self, prices: Mapping[str, Price] | None = None) -> float:
+        tariffs = Prices(prices or {})
+        return sum(tariffs.of(request.model).cost(request.usage) for request in self.requests)
+
+    def check(self) -> None:
+        faults = [f"invalid request: {reason}" for reason in self.rejected] + self.unscripted
+        if faults:
+            raise AssertionError("\n".join(list(dict.fromkeys(faults))[:5]))
+
+    def __enter__(self) -> Self:
+        window_of("")  # Loads the table of models now, so that the first request is as quick as any.
+        listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self._stop: Future[None] = Future()
+        self._thread = threading.Thread(target=asyncio.run, args=[self._serve(listener)], daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
+        self._stop.set_result(None)
+        self._thread.join()
+        try:
+            self.check()
+        except AssertionError as fault:
+            if error is None:
+                raise
+            error.add_note(f"The scripted model: {fault}")
+
+    async def _serve(self, listener: socket.socket) -> None:
+        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        app.router.add_post("/v1/messages", self._handle)
+        runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
+        await runner.setup()
+        await web.SockSite(runner, listener, backlog=4096).start()
+        await asyncio.wrap_future(self._stop)
+        await runner.cleanup()
+
+    async def _handle(self, http: web.Request) -> web.StreamResponse:
+        key = http.headers.get("x-api-key") or http.headers.get("authorization", "").removeprefix("Bearer ")
+        if not key:
+            return _error(http_error(401, "no API key"))
+        try:
+            request = receive(await http.read(), key, self._root, self._signatures)
+        except InvalidRequest as error:
+            self.rejected.append(str(error))
+            return _error(http_error(400, str(error)))
+        answer = self._answer(request)
+        request.status = answer.status
+        self.requests.append(request)
+        self.in_flight += 1
+        self.peak_concurrency = max(self.peak_concurrency, self.in_flight)
+        try:
+            if answer.status == 200:
+                return await self._stream(http, request, answer)
+            await _pause(answer)
+            return _error(answer)
+        finally:
+            self.in_flight -= 1
+
+    def _answer(self, request: Received) -> Answer:
+        most = self.context or window_of(request.model).context
+        if request.prompt.tokens > most:
+            return http_error(400, f"prompt is too long: {request.prompt.tokens} tokens > {most} maximum")
+        try:
+            answer = choose(self._scripts, request).answer(request)
+        except Exception as error:
+            why = str(error) if isinstance(error, Unscripted) else traceback.format_exc()
+            self.unscripted.append(_describe(request, why))
+            return http_error(400, self.unscripted[-1])
+        kinds = {part.type for part in answer.parts if part.text.strip() or part.type != "text"}
+        return think() + answer if self.thinking and kinds and "thinking" not in kinds else answer
+
+    async def _stream(self, http: web.Request, request: Received, answer: Answer) -> web.StreamResponse:
+        stream = Stream(request, answer)
+        request.usage = stream.usage
+        self._signatures |= dict.fromkeys(stream.call_ids, stream.signatures)
+        response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+        try:
+            await response.prepare(http)
+            await response.write(stream.opening())
+            await _pause(answer)
+            events = stream.rest()
+            while batch := b"".join(itertools.islice(events, 256)):
+                await response.write(batch)
+        except ConnectionError:
+            return response
+        if answer.ending == "silent":
+            await asyncio.Future()
+        if answer.ending == "cut" and http.transport:
+            http.transport.close()
+        return response
+
+
+async def _pause(answer: Answer) -> None:
+    if answer.hold:
+        await answer.hold.stay()
+    if answer.delay:
+        await asyncio.sleep(answer.delay)
+
+
+def _error(answer: Answer) -> web.Response:
+    body = {"type": "error", "error": answer.error}
+    return web.json_response(body, status=answer.status, headers=answer.headers)
+
+
+def _describe(request: Received, why: str) -> str:
+    last = "\n".join([*(result.text for result in request.results), request.last_message]).strip()
+    return (
+        f"unscripted request, for reply {request.turn + 1} of attempt {request.attempt}: {why}\n"
+        f"  first message: {one_line(request.first_message, 300)}\n"
+        f"  last message: {head_and_tail(last, 1000)}"
+    )

@@ -1,0 +1,96 @@
+"""Turns an answer into the server-sent events of the Messages API."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from landlordd.model.assembly import USAGE_NAMES
+from landlordd.model.messages import Block, Usage
+from landlordd.testing.answers import Answer, Part
+from landlordd.testing.prefixes import CHARACTERS_PER_TOKEN, tokens_in, use_cache
+from landlordd.testing.received import Received
+
+_DELTAS = {
+    "text": ("text_delta", "text"),
+    "thinking": ("thinking_delta", "thinking"),
+    "tool_use": ("input_json_delta", "partial_json"),
+}
+
+
+def event(kind: str, **fields: Any) -> bytes:
+    return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
+
+
+class Stream:
+    def __init__(self, request: Received, answer: Answer) -> None:
+        self._request = request
+        self._answer = answer = _within_max_tokens(answer, request.max_tokens)
+        self._starts = [_start_of(part) for part in answer.parts]
+        self.call_ids = [start["id"] for start in self._starts if "id" in start]
+        self.signatures = [request.prompt.sign(part.text) for part in answer.parts if part.type == "thinking"]
+        self.usage = self._count()
+
+    def _count(self) -> Usage:
+        request, given = self._request, self._answer.counts
+        usage = use_cache(request.model, request.prompt, request.marks)
+        if given.keys() - {"output_tokens"}:
+            usage = Usage(**given)
+        written = max(1, tokens_in("".join(part.text for part in self._answer.parts)))
+        return replace(usage, output_tokens=min(given.get("output_tokens", written), request.max_tokens))
+
+    def opening(self) -> bytes:
+        usage = {sent: getattr(self.usage, name) for sent, name in USAGE_NAMES.items()}
+        message = {
+            "id": f"msg_{secrets.token_hex(12)}",
+            "type": "message",
+            "role": "assistant",
+            "model": self._request.model,
+            "content": [],
+            "stop_reason": None,
+            "stop_sequence": None,
+            "usage": usage | {"output_tokens": min(1, self.usage.output_tokens)},
+        }
+        return event("message_start", message=message) + event("ping")
+
+    def rest(self) -> Iterator[bytes]:
+        answer = self._answer
+        for index, (part, start) in enumerate(zip(answer.parts, self._starts, strict=True)):
+            yield event("content_block_start", index=index, content_block=start)
+            for delta in self._deltas(part):
+                yield event("content_block_delta", index=index, delta=delta)
+            yield event("content_block_stop", index=index)
+        if answer.ending == "error":
+            yield event("error", error=answer.error)
+        elif answer.ending == "whole":
+            reason = answer.stop_reason or ("tool_use" if self.call_ids else "end_turn")
+            stop = {"stop_reason": reason, "stop_sequence": None, "stop_details": answer.stop_details}
+            yield event("message_delta", delta=stop, usage={"output_tokens": self.usage.output_tokens})
+            yield event("message_stop")
+
+    def _deltas(self, part: Part) -> Iterator[dict[str, str]]:
+        kind, field = _DELTAS[part.type]
+        size = self._answer.delta_size
+        for start in range(0, len(part.text), size):
+            yield {"type": kind, field: part.text[start : start + size]}
+        if part.type == "thinking":
+            yield {"type": "signature_delta", "signature": self._request.prompt.sign(part.text)}
+
+
+def _start_of(part: Part) -> Block:
+    if part.type == "tool_use":
+        return {"type": "tool_use", "id": f"toolu_{secrets.token_hex(12)}", "name": part.name, "input": {}}
+    return {"type": part.type, part.type: ""} | ({"signature": ""} if part.type == "thinking" else {})
+
+
+def _within_max_tokens(answer: Answer, max_tokens: int) -> Answer:
+    if "output_tokens" in answer.counts:
+        return answer
+    room = max_tokens * CHARACTERS_PER_TOKEN
+    for index, part in enumerate(answer.parts):
+        if len(part.text) > room:
+            parts = (*answer.parts[:index], replace(part, text=part.text[:room]))
+            return replace(answer, parts=parts, stop_reason="max_tokens")
+        room -= len(part.text)
+    return answer
