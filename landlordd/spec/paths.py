@@ -17,6 +17,7 @@ LINK = 0o120000
 MODES = (FILE, EXECUTABLE, LINK)
 
 MAX_FILES = 200_000
+MAX_FOLDERS = 100_000
 MAX_BYTES = 2 * 2**30
 MAX_FILE_BYTES = 256 * 2**20
 MAX_DEPTH = 100
@@ -148,6 +149,8 @@ class Listing:
             if folder in self._files:
                 raise BadInput(f'"{show_path(path)}" lies beneath the file or link "{show_path(folder)}"')
             self._folders.add(folder)
+        if len(self._folders) > MAX_FOLDERS:
+            raise TooLarge(f"there are more than {MAX_FOLDERS:,} folders, such as {show_path(path)}")
         self._files.add(path)
         self.tally.add(path, size)
         self.tally.check()

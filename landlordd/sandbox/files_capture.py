@@ -1,0 +1,161 @@
+"""Takes a snapshot of a work dir. The shim lists the changes, and the host believes none of it unchecked."""
+
+import asyncio
+import tempfile
+from dataclasses import dataclass
+from typing import IO, Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from landlordd.sandbox.base import DiskLimitBroken, ProtocolBroken, Sandbox
+from landlordd.sandbox.files_setup import PATHS, SCAN_LIMITS, Setup, baseline_key, remind
+from landlordd.sandbox.files_talk import Talk, Unfit, talk_to
+from landlordd.shim import trees_wire as wire
+from landlordd.spec.errors import BadInput
+from landlordd.spec.paths import (
+    LINK,
+    MAX_FILES,
+    MAX_LINK_BYTES,
+    Listing,
+    Tally,
+    check_content,
+    show_path,
+    show_size,
+)
+from landlordd.store.snapshots import Item, Snapshots
+from landlordd.store.trees import Clash, Draft
+
+_MAX_LEFT_OUT = 50
+_DELETED = 0
+_ROWS: TypeAdapter[list[tuple[str, int, str, int]]] = TypeAdapter(
+    list[
+        tuple[
+            str,
+            Literal[0, 0o100644, 0o100755, 0o120000],
+            Annotated[str, Field(pattern="^([0-9a-f]{40})?$")],
+            Annotated[int, Field(ge=0, lt=2**63)],
+        ]
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Captured:
+    commit: str
+    left_out: list[str]
+    """Some of the new files that a .gitignore kept out, and of setup's that were edited. Safe to show."""
+    stored_bytes: int = 0
+
+
+async def capture(
+    sandbox: Sandbox, snapshots: Snapshots, start: str, *, setup: Setup | None = None, max_bytes: int
+) -> Captured:
+    """A child of `start`, or `start` itself if nothing changed. The caller holds `sandbox.paused()`.
+
+    Raises Unfit, DiskLimitBroken if the store would grow by more than `max_bytes`, and ProtocolBroken.
+    """
+    arguments = {"key": baseline_key(start, setup), "limits": SCAN_LIMITS}
+    # The contents wait in a file, so that a slow shim never holds the store's lock.
+    with tempfile.SpooledTemporaryFile(wire.PIECE, dir=str(snapshots.path)) as spool:
+        async with talk_to(sandbox, "trees.capture", arguments) as talk:
+            await remind(talk, snapshots, start, setup)
+            changes = [Item._make(row) for row in await talk.rows(_ROWS, 2 * MAX_FILES + 1)]
+            left_out = [show_path(path) for path in (await talk.message(PATHS))[:_MAX_LEFT_OUT]]
+            if not changes:
+                return Captured(start, left_out)
+            proposal = await asyncio.to_thread(_Proposal, snapshots, start, changes, max_bytes)
+            await _receive(talk, proposal.wanted, spool)
+        commit, stored = await asyncio.to_thread(proposal.store, spool)
+    return Captured(commit, left_out, stored)
+
+
+async def _receive(talk: Talk, wanted: list[Item], spool: IO[bytes]) -> None:
+    await talk.write(b"".join(wire.encode_rows(item.path for item in wanted)))
+    async for piece in talk.pieces(sum(item.size for item in wanted)):
+        spool.write(piece)
+    await talk.finish()
+    spool.seek(0)
+
+
+class _Proposal:
+    """A list of changes, judged before any content is fetched."""
+
+    def __init__(self, snapshots: Snapshots, start: str, changes: list[Item], max_bytes: int) -> None:
+        self._objects = snapshots.objects
+        self._start = start
+        self._max_bytes = max_bytes
+        self._root = self._objects.commit(start).root
+        self._draft = Draft(self._objects, self._root)
+        self._files = [item for item in changes if item.mode != _DELETED]
+        try:
+            self._tally = self._edit(changes)
+        except BadInput as error:
+            raise Unfit(str(error)) from None
+        except Clash as clash:
+            raise ProtocolBroken(
+                f'the shim listed "{show_path(clash.path)}" as both file and folder'
+            ) from None
+        self.wanted = self._unknown_contents()
+        self._check_growth(sum(item.size for item in self.wanted))
+
+    def _edit(self, changes: list[Item]) -> Tally:
+        tally = Tally(self._root.files, self._root.size)
+        for change in changes:
+            if old := self._draft.get(change.path):
+                self._draft.remove(old.path)
+                tally.files -= 1
+                tally.size -= old.size
+        for item in self._files:
+            tally.add(item.path, item.size)
+        tally.check()
+        listing = Listing()
+        for item in self._files:
+            listing.add(item.path, item.size)
+            self._draft.put(item)
+        return tally
+
+    def _unknown_contents(self) -> list[Item]:
+        sizes: dict[str, int | None] = {}
+        wanted = []
+        for item in self._files:
+            if item.oid not in sizes:
+                sizes[item.oid] = self._objects.blob_size(item.oid)
+            if sizes[item.oid] is None:
+                sizes[item.oid] = item.size
+                wanted.append(item)
+            if (
+                not item.oid
+                or sizes[item.oid] != item.size
+                or (item.mode == LINK and item.size > MAX_LINK_BYTES)
+            ):
+                raise _misdescribed(item)
+        return wanted
+
+    def _check_growth(self, size: int) -> None:
+        if size > self._max_bytes:
+            raise DiskLimitBroken(
+                f"the snapshot would add {show_size(size)}, and the disk limit leaves room for "
+                f"{show_size(max(self._max_bytes, 0))}; the largest files: {self._tally.largest() or 'none'}"
+            )
+
+    def store(self, contents: IO[bytes]) -> tuple[str, int]:
+        """The commit, and the bytes that it added."""
+        objects = self._objects
+        with objects.transaction():
+            before = objects.written
+            for item in self.wanted:
+                if objects.add_blob(contents.read(item.size)) != item.oid:
+                    raise _misdescribed(item)
+            for link in (item for item in self._files if item.mode == LINK):
+                try:
+                    check_content(link.path, link.mode, objects.blob(link.oid))
+                except BadInput:
+                    raise _misdescribed(link) from None
+            root = self._draft.save()
+            commit = self._start if root == self._root else objects.add_commit(root, [self._start], "Changes")
+            self._check_growth(objects.written - before)
+            return commit, objects.written - before
+
+
+def _misdescribed(item: Item) -> ProtocolBroken:
+    return ProtocolBroken(f'"{show_path(item.path)}" is not what the shim said it is')

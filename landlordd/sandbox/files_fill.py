@@ -1,0 +1,100 @@
+"""Sends a snapshot into a work dir."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pygit2
+
+from landlordd.sandbox.base import Sandbox, SandboxLost
+from landlordd.sandbox.files_setup import Setup, baseline_key
+from landlordd.sandbox.files_talk import Unfit, talk_to
+from landlordd.shim import trees_wire as wire
+from landlordd.store.objects import FOLDER, SIGNATURE, encode_commit, encode_tree, object_id
+from landlordd.store.snapshots import Item, Snapshots
+
+
+async def fill(
+    sandbox: Sandbox,
+    snapshots: Snapshots,
+    start: str,
+    *,
+    files: str | None = None,
+    setup: Setup | None = None,
+) -> None:
+    """Replace all of /workspace and $HOME. Git's HEAD holds `start`, and so do the files unless given."""
+    history = await asyncio.to_thread(_History.of, snapshots, start)
+    arguments = {"key": baseline_key(start, setup), "refs": history.refs, "with_setup": setup is not None}
+    try:
+        async with talk_to(sandbox, "trees.fill", arguments) as talk:
+            await talk.send(_pieces(snapshots, history, start, files or start, setup))
+            await talk.finish()
+    except Unfit as error:
+        raise SandboxLost(f"the work dir could not be filled: {error}") from None
+
+
+@dataclass
+class _History:
+    """What the throwaway .git holds besides the starting files: one commit, on top of `base` if there is one.
+
+    The source's tag names that commit whatever it holds, so that a build gets the version that setup got.
+    """
+
+    refs: dict[str, str] = field(default_factory=dict)
+    objects: dict[str, tuple[str, bytes]] = field(default_factory=dict)
+    base_files: list[Item] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, snapshots: Snapshots, start: str) -> "_History":
+        history = cls()
+        parents = []
+        if base := snapshots.ref("base"):
+            parents = [history._add_commit(snapshots, base, [], "Base")]
+            history.base_files = [change.old for change in snapshots.changed(base, start) if change.old]
+        head = history.refs["refs/heads/main"] = history._add_commit(
+            snapshots, start, parents, "Starting files"
+        )
+        if _is_tag(tag := snapshots.meta.get("tag")):
+            text = f"object {head}\ntype commit\ntag {tag}\ntagger {SIGNATURE}\n\n{tag}\n"
+            history.refs[f"refs/tags/{tag}"] = history._add("tag", text.encode())
+        if parents:
+            history.refs["refs/tags/base"] = parents[0]
+        return history
+
+    def _add(self, kind: str, content: bytes) -> str:
+        oid = object_id(kind, content)
+        self.objects[oid] = kind, content
+        return oid
+
+    def _add_commit(self, snapshots: Snapshots, commit: str, parents: list[str], message: str) -> str:
+        waiting = [snapshots.tree_id(commit)]
+        while waiting:
+            if (oid := waiting.pop()) not in self.objects:
+                nodes = snapshots.objects.tree(oid)
+                self.objects[oid] = "tree", encode_tree(nodes)
+                waiting += (node.oid for node in nodes.values() if node.mode == FOLDER)
+        return self._add("commit", encode_commit(snapshots.tree_id(commit), parents, message))
+
+
+def _is_tag(tag: object) -> bool:
+    return isinstance(tag, str) and tag.isprintable() and pygit2.reference_is_valid_name(f"refs/tags/{tag}")
+
+
+def _pieces(
+    snapshots: Snapshots, history: _History, start: str, files: str, setup: Setup | None
+) -> Iterator[bytes]:
+    changes = snapshots.changed(start, files)
+    overrides = [change.new for change in changes if change.new]
+    extras = [(kind, oid, len(content)) for oid, (kind, content) in history.objects.items()]
+    yield from wire.encode_rows(extras + [("blob", item.oid, item.size) for item in history.base_files])
+    yield from wire.encode_rows(snapshots.entries(start))
+    yield from wire.encode_rows(overrides)
+    yield from wire.encode_rows(change.path for change in changes)
+    yield from wire.encode_rows(setup.made if setup else [])
+    yield from wire.encode_rows(setup.not_ignored if setup else [])
+    yield from (content for _, content in history.objects.values())
+    for items in (history.base_files, snapshots.entries(start), overrides):
+        for item in items:
+            yield from snapshots.objects.pieces(item.oid, item.size)
+    if setup:
+        yield from setup.archive()

@@ -1,0 +1,112 @@
+"""Writes the throwaway .git of a work dir without running git: one pack, an index and a few refs."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import os
+import struct
+import zlib
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import BinaryIO, Iterable, Iterator, Mapping
+
+_KINDS = {"commit": 1, "tree": 2, "blob": 3, "tag": 4}
+_STORED_BLOCK = 0xFFFF
+_WORD = 0xFFFFFFFF
+_INDEX_ENTRY = struct.Struct(">10I20sH")
+_CONFIG = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n[gc]\n\tauto = 0\n"
+# The files are stored as they are on disk, so git must convert nothing when it compares them.
+_ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
+
+
+def create(git: str, refs: Mapping[str, str], exclude: str) -> None:
+    for folder in ("", "hooks", "info", "objects", "objects/pack", "refs"):
+        os.mkdir(f"{git}/{folder}")
+    for name, text in {
+        "HEAD": "ref: refs/heads/main\n",
+        "config": _CONFIG,
+        "packed-refs": "".join(f"{oid} {ref}\n" for ref, oid in refs.items()),
+        "info/attributes": _ATTRIBUTES,
+        "info/exclude": exclude,
+    }.items():
+        with open(f"{git}/{name}", "wb") as file:
+            file.write(os.fsencode(text))
+
+
+class Pack:
+    """Objects are left uncompressed: a work dir is short-lived, and filling it must be quick."""
+
+    def __init__(self, file: BinaryIO, count: int) -> None:
+        self._file = file
+        self._digest = hashlib.sha1()
+        self._offsets: dict[str, int] = {}
+        self._size = 0
+        self._write(b"PACK" + struct.pack(">II", 2, count))
+
+    def _write(self, data: bytes) -> None:
+        self._digest.update(data)
+        self._file.write(data)
+        self._size += len(data)
+
+    def add(self, kind: str, oid: str, size: int, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """Passes the pieces on. The object is in the pack once they have all been taken."""
+        if oid in self._offsets:
+            yield from pieces
+            return
+        self._offsets[oid] = self._size
+        parts = [_object_header(_KINDS[kind], size), b"\x78\x01"]
+        checksum = 1
+        for piece in pieces:
+            checksum = zlib.adler32(piece, checksum)
+            for start in range(0, len(piece), _STORED_BLOCK):
+                block = piece[start : start + _STORED_BLOCK]
+                parts += (struct.pack("<BHH", 0, len(block), len(block) ^ 0xFFFF), block)
+            if len(piece) < size:
+                self._write(b"".join(parts))
+                parts.clear()
+            yield piece
+        self._write(b"".join((*parts, b"\1\0\0\xff\xff", checksum.to_bytes(4, "big"))))
+
+    def finish(self) -> bytes:
+        """Returns the pack's index, in version 1 of the format, which needs no checksum per object."""
+        trailer = self._digest.digest()
+        self._file.write(trailer)
+        counts = [0] * 256
+        entries = []
+        for oid, offset in sorted(self._offsets.items()):
+            raw = bytes.fromhex(oid)
+            counts[raw[0]] += 1
+            entries.append(offset.to_bytes(4, "big") + raw)
+        return _sealed(b"".join((struct.pack(">256I", *itertools.accumulate(counts)), *entries, trailer)))
+
+
+def _object_header(kind: int, size: int) -> bytes:
+    header = bytearray([kind << 4 | size & 15])
+    size >>= 4
+    while size:
+        header[-1] |= 128
+        header.append(size & 127)
+        size >>= 7
+    return bytes(header)
+
+
+def index_entry(path: bytes, mode: int, oid: str, stat: os.stat_result | None) -> bytes:
+    """With `stat`, git takes the file for unchanged without reading it."""
+    if stat:
+        times = (*divmod(stat.st_ctime_ns, 10**9), *divmod(stat.st_mtime_ns, 10**9))
+        fields = (*times, 0, stat.st_ino & _WORD, mode, stat.st_uid, stat.st_gid, stat.st_size)
+    else:
+        fields = (0, 0, 0, 0, 0, 0, mode, 0, 0, 0)
+    entry = _INDEX_ENTRY.pack(*fields, bytes.fromhex(oid), len(path)) + path
+    return entry + bytes(8 - len(entry) % 8)
+
+
+def index(entries: list[bytes]) -> bytes:
+    entries.sort(key=lambda entry: entry[_INDEX_ENTRY.size :])
+    return _sealed(b"".join((b"DIRC", struct.pack(">II", 2, len(entries)), *entries)))
+
+
+def _sealed(data: bytes) -> bytes:
+    return data + hashlib.sha1(data).digest()
