@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import socket
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -13,11 +14,15 @@ Policy = Literal["none", "public"] | list[str]
 
 _WEB_PORTS = frozenset({80, 443})
 _RULE = re.compile(r"(?P<wild>\*\.)?(?P<host>\[[^\]]+\]|[^:]+)(?::(?P<port>[0-9]{1,5}))?")
-_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
+# No dash first: a host is pasted into a command line.
+_NAME = re.compile(r"(?!-)(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
+_NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")
 
 
 def canonical_host(host: str) -> str:
     """One spelling for a name or an address. Raises ValueError if it is neither."""
+    if len(host) > 255:
+        raise ValueError("too long for a host name")
     if ":" in host:
         address = ipaddress.IPv6Address(host.removeprefix("[").removesuffix("]"))
         if address.scope_id:
@@ -26,7 +31,18 @@ def canonical_host(host: str) -> str:
     name = host.encode("idna").decode().lower().removesuffix(".")
     if len(name) > 253 or not _NAME.fullmatch(name):
         raise ValueError("not a host name")
-    return name
+    if not _NUMBER.fullmatch(name.rpartition(".")[2]):
+        return name
+    try:
+        # Resolvers take 2130706433, 0x7f.1 and 0177.0.0.1 for addresses too.
+        return socket.inet_ntoa(socket.inet_aton(name))
+    except OSError:
+        raise ValueError("not an address") from None
+
+
+def is_address(host: str) -> bool:
+    """`host` is canonical."""
+    return ":" in host or host.rpartition(".")[2].isdigit()
 
 
 @dataclass(frozen=True)
@@ -44,7 +60,9 @@ class HostRule:
         try:
             if found and 0 < int(found["port"] or 1) < 65536:
                 port = int(found["port"]) if found["port"] else None
-                return cls(canonical_host(found["host"]), port, bool(found["wild"]))
+                rule = cls(canonical_host(found["host"]), port, bool(found["wild"]))
+                if not (rule.wildcard and is_address(rule.host)):
+                    return rule
         except ValueError:
             pass
         raise ValueError(
@@ -69,6 +87,13 @@ class HostRule:
         if other.wildcard and not self.wildcard:
             return False
         return all(self.matches(other.host, port) for port in other.ports)
+
+
+def permits(policy: Policy, host: str, port: int) -> bool:
+    """`host` is canonical."""
+    if isinstance(policy, str):
+        return policy == "public"
+    return any(HostRule.parse(rule).matches(host, port) for rule in policy)
 
 
 def is_within(policy: Policy, ceiling: Policy) -> bool:

@@ -59,7 +59,7 @@ class Builder:
     def find(self, name: str) -> str | None:
         """The image's id, if the engine has it."""
         try:
-            return str(self.client.api.inspect_image(name)["Id"])
+            return self.client.images.get(name).id
         except docker.errors.NotFound:
             return None
 

@@ -18,8 +18,8 @@ def ensure_flavour(builder: Builder, name: str) -> str:
     packages = sorted({word for line in listing.splitlines() for word in line.partition("#")[0].split()})
     first_step = {"Dockerfile": shipped("Dockerfile.tenant").read_bytes()}
     last_step = {file: (folder / file).read_bytes() for file in ("Dockerfile", "pip.conf")}
-    inputs = [REGISTRY_BASE, base_tag(packages), *first_step.values(), *last_step.values()]
-    tag = content_tag(f"landlord-{name}", *inputs)
+    files = [*first_step.values(), *last_step.values()]
+    tag = content_tag(f"landlord-{name}", REGISTRY_BASE, base_tag(packages), *files)
 
     def make() -> str:
         builder.progress(f'Building the image "{name}". This happens once, and takes a few minutes at most.')

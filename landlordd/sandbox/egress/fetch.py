@@ -1,0 +1,140 @@
+"""`web_fetch`: a GET from the host, with every redirect decided as a new request."""
+
+import asyncio
+import socket
+from dataclasses import dataclass
+
+import aiohttp
+from aiohttp.abc import AbstractResolver, ResolveResult
+from yarl import URL
+
+from landlordd.sandbox.egress.pages import page_text
+from landlordd.sandbox.egress.routes import Denied, Route, Router, family_of, tls_context
+from landlordd.sandbox.egress.upstream import Unreachable
+from landlordd.spec.network import canonical_host
+from landlordd.spec.text import one_line
+
+MAX_URL = 8000
+MAX_REDIRECTS = 10
+MAX_BYTES = 2 * 1024 * 1024
+MAX_CHARACTERS = 8000
+FETCH_SECONDS = 60.0
+
+
+class FetchFailed(Exception):
+    """The message is for the model."""
+
+
+@dataclass(frozen=True)
+class _Page:
+    status: int
+    location: str | None
+    kind: str
+    charset: str | None
+    body: bytes
+
+
+async def fetch(router: Router, address: str) -> str:
+    try:
+        async with asyncio.timeout(FETCH_SECONDS):
+            page = await _follow(router, address.strip())
+    except (Denied, Unreachable) as error:
+        raise FetchFailed(str(error)) from None
+    except TimeoutError:
+        raise FetchFailed(f"the page did not arrive within {FETCH_SECONDS:g} s") from None
+    text = await asyncio.to_thread(page_text, page.body, page.kind, page.charset)
+    if page.status >= 400:
+        raise FetchFailed(f"HTTP {page.status}: {one_line(text or 'no text', 500)}")
+    if text is None:
+        raise FetchFailed(f"this is not text but {one_line(page.kind, 80)}: download it with a command")
+    if len(text) > MAX_CHARACTERS:
+        return f"{text[:MAX_CHARACTERS]}\n[… cut after {MAX_CHARACTERS:,} characters]"
+    return text or "[the page has no text]"
+
+
+async def _follow(router: Router, address: str) -> _Page:
+    url = URL()
+    for _ in range(MAX_REDIRECTS + 1):
+        url = _next_url(url, address)
+        route = await router.route(url.scheme, url.raw_host or "", url.port or 0)
+        page = await _get(route, url)
+        if not page.location:
+            return page
+        address = page.location
+    raise FetchFailed(f"more than {MAX_REDIRECTS} redirects")
+
+
+def _next_url(base: URL, address: str) -> URL:
+    """The URL with its host in the spelling that is checked."""
+    if len(address) > MAX_URL:
+        raise FetchFailed(f"a URL may hold {MAX_URL:,} characters")
+    try:
+        url = base.join(URL(address))
+        if url.scheme in ("http", "https") and url.raw_host and url.port:
+            return url.with_host(canonical_host(url.raw_host))
+    except ValueError:
+        pass
+    raise FetchFailed(f'"{one_line(address)}" is not an http:// or https:// URL')
+
+
+async def _get(route: Route, url: URL) -> _Page:
+    try:
+        async with await _session(route) as session, await _request(session, route, url) as response:
+            location = response.headers.get("Location") if 300 <= response.status < 400 else None
+            body = b"" if location else await _read_body(response)
+            return _Page(response.status, location, response.content_type, response.charset, body)
+    except aiohttp.ClientHttpProxyError as error:
+        raise Unreachable(f"the daemon's own proxy answered {error.status} for {route}") from None
+    except aiohttp.ClientConnectorCertificateError as error:
+        cause = one_line(str(error.certificate_error))
+        raise Unreachable(
+            f"cannot trust {route} ({cause}): the operator's ca_bundle adds authorities"
+        ) from None
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        # Only the class: aiohttp's messages quote the proxy's address and the request's headers.
+        raise Unreachable(f"cannot get the page from {route} ({type(error).__name__})") from None
+
+
+async def _session(route: Route) -> aiohttp.ClientSession:
+    context = await asyncio.to_thread(tls_context, route.ca_bundle)
+    connector = aiohttp.TCPConnector(ssl=context, resolver=None if route.upstream else _Checked(route))
+    return aiohttp.ClientSession(connector=connector, headers={"User-Agent": "Landlord"})
+
+
+async def _request(session: aiohttp.ClientSession, route: Route, url: URL) -> aiohttp.ClientResponse:
+    if not (upstream := route.upstream):
+        return await session.get(url, allow_redirects=False)
+    proxy = URL.build(scheme="https" if upstream.tls else "http", host=upstream.host, port=upstream.port)
+    # With TLS only the CONNECT may carry the credentials. Without, the proxy reads the request itself.
+    headers = None if url.scheme == "https" else upstream.headers
+    return await session.get(
+        url, allow_redirects=False, proxy=proxy, proxy_headers=upstream.headers, headers=headers
+    )
+
+
+async def _read_body(response: aiohttp.ClientResponse) -> bytes:
+    """The cap counts bytes after decompression, which aiohttp does only as far as we read."""
+    try:
+        return await response.content.readexactly(MAX_BYTES)
+    except asyncio.IncompleteReadError as shorter:
+        return shorter.partial
+
+
+class _Checked(AbstractResolver):
+    """Answers with the addresses that were checked, in place of a second lookup."""
+
+    def __init__(self, route: Route) -> None:
+        self._route = route
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
+    ) -> list[ResolveResult]:
+        return [
+            ResolveResult(
+                hostname=host, host=str(address), port=port, family=family_of(address), proto=0, flags=0
+            )
+            for address in self._route.addresses
+        ]
+
+    async def close(self) -> None:
+        """There is nothing to let go of."""
