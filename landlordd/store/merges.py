@@ -81,7 +81,10 @@ def _merge(snapshots: Snapshots, commits: Sequence[str], *, keep_conflicts: bool
         return Merge(tips[0] if tips else snapshots.empty(), [], [], [])
     with snapshots.objects.transaction():
         octopus = _Octopus(snapshots, tips[0])
-        left_out = [tip for tip in tips[1:] if not octopus.add(tip, keep_conflicts)]
+        left_out = octopus.add_all_that_fit(tips[1:])
+        if keep_conflicts:
+            octopus.force(left_out)
+            left_out = []
         conflicts = octopus.conflicts()
         involved = {commit for conflict in conflicts for commit, _ in conflict.sides}
         return Merge(octopus.commit(), conflicts, [tip for tip in tips if tip in involved], left_out)
@@ -100,7 +103,21 @@ class _Octopus:
         self._disputes: dict[str, tuple[Dispute, Node]] = {}
         self._touched: defaultdict[str, dict[str, Item | None]] = defaultdict(dict)
 
-    def add(self, commit: str, keep_conflicts: bool) -> bool:
+    def add_all_that_fit(self, commits: list[str]) -> list[str]:
+        """Returns the others. One may fit at a later try, once a commit that settles its conflict is in."""
+        while True:
+            self._disputes.clear()
+            left_out = [commit for commit in commits if not self._add(commit, keep_conflicts=False)]
+            if left_out == commits:
+                return left_out
+            commits = left_out
+
+    def force(self, commits: list[str]) -> None:
+        self._disputes.clear()
+        for commit in commits:
+            self._add(commit, keep_conflicts=True)
+
+    def _add(self, commit: str, *, keep_conflicts: bool) -> bool:
         history = ancestry(self._snapshots, [commit], stop=self._held)
         base = self._base(tuple(heads(self._snapshots, sorted(history & self._held))))
         changes = list(compare(self._objects, base.oid, self._snapshots.tree_id(commit)))
