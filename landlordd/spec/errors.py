@@ -26,6 +26,13 @@ class NotFound(BadInput):
     http_status = 404
 
 
+class Forbidden(BadInput):
+    """This caller may not do that."""
+
+    code = "forbidden"
+    http_status = 403
+
+
 class WrongState(BadInput):
     """The job is not in a state that allows this."""
 
@@ -49,5 +56,5 @@ class Unavailable(LandlordError):
 
 
 ERRORS_BY_CODE: dict[str, type[LandlordError]] = {
-    error.code: error for error in (LandlordError, BadInput, NotFound, WrongState, TooLarge, Unavailable)
+    error.code: error for error in (LandlordError, BadInput, NotFound, Forbidden, WrongState, TooLarge, Unavailable)
 }

@@ -1,8 +1,7 @@
 """The operator's settings: a TOML file, with `LANDLORD_<KEY>` variables over it."""
 
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ByteSize, Field
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
@@ -55,6 +54,8 @@ class Settings(Spec):
     """Certificates that containers and `web_fetch` should trust too."""
     prices: dict[Name, Price] = {}
     provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
+    model_timeout: Number = Field(default=300, gt=0)
+    """Seconds of silence after which a model call is tried again."""
     backend: Literal["docker"] = "docker"
     runtime: Name | None = None
     agent_types: dict[Name, AgentType] = {}
@@ -73,7 +74,7 @@ class _Variables(Settings, BaseSettings):
 def load_settings() -> Settings:
     """Raises BadInput, naming the file or the variable at fault."""
     path = places.config_file()
-    written = _read(path) if path else {}
+    written = places.read_config(path) if path else {}
     try:
         variables = EnvSettingsSource(_Variables)()
     except SettingsError as error:
@@ -84,15 +85,3 @@ def load_settings() -> Settings:
         place = error.problems[0][0]
         origin = f"LANDLORD_{str(place[0]).upper()}" if place and place[0] in variables else path
         raise BadInput(f"{origin}: {error}") from None
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise BadInput(f"cannot read the settings in {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path} is not valid TOML: {error}") from None
-    return written

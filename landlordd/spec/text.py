@@ -1,6 +1,8 @@
 """Makes text from users, models and tenants safe to store, send and show."""
 
 import difflib
+import hashlib
+import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -52,3 +54,21 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     name = one_line(name, 80)
     nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0)
     return f'unknown {kind} "{name}"' + (f' (did you mean "{nearest[0]}"?)' if nearest else "")
+
+
+def identifier(text: str, limit: int) -> str:
+    """`text` in the characters that are safe in the name of a tool or a file."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", text)[:limit]
+
+
+def digest(*values: object) -> str:
+    """A short name that stands for these JSON values."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    """Hides each secret and each line of one. A value of under four characters is no secret."""
+    parts = {part for secret in secrets for part in (secret, *secret.splitlines()) if len(part.strip()) >= 4}
+    for part in sorted(parts, key=len, reverse=True):
+        text = text.replace(part, "[hidden]")
+    return text

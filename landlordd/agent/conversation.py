@@ -1,0 +1,197 @@
+"""One attempt's talk with the model, as a function of its journal entries. No I/O.
+
+Every change is an entry, stored first and then applied, so replaying the entries after a crash gives the same
+state. Within a conversation the system prompt, the tools and past messages never change: the API ties
+thinking blocks to them, and the prompt cache depends on it. To change them, open a new conversation.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from landlordd.agent.tools import Call
+from landlordd.model.messages import Reply, Request
+
+FIRST_ROOM = 16_000
+# The API's own wrapping: its instructions for tool use, and the marks around each block.
+_OPENING_TOKENS = 800
+_BLOCK_TOKENS = 16
+
+NoteKind = Literal["news", "reminder", "warning", "sum_up"]
+Block = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Opening:
+    model: str
+    system: str
+    tools: list[dict[str, Any]]
+    text: str
+
+
+@dataclass(frozen=True)
+class Setback:
+    """A call that brought no reply to keep."""
+
+    kind: str
+    """A stop reason, `too_long` or `rejected`."""
+    text: str = ""
+    max_tokens: int = 0
+    paid: bool = False
+
+
+def text_of(content: Iterable[Block]) -> str:
+    return "\n".join(block["text"] for block in content if block["type"] == "text")
+
+
+def _size(value: object) -> int:
+    return len(json.dumps(value, ensure_ascii=False).encode())
+
+
+class Conversation:
+    def __init__(
+        self, entries: Iterable[tuple[str, dict[str, Any]]], store: Callable[[str, dict[str, Any]], None]
+    ) -> None:
+        self._store = store
+        self.opening: Opening | None = None
+        self.steps = 0
+        self.calls_made = 0
+        self.reminded = False
+        self.repeats = 0
+        """Turns in a row with the same calls and results."""
+        self.warned = False
+        self.setbacks = 0
+        """Since the last reply that did work."""
+        self.room = FIRST_ROOM
+        """The `max_tokens` to ask for."""
+        self._last_turn = b""
+        self._clear()
+        for kind, data in entries:
+            self._apply(kind, data)
+
+    def _clear(self) -> None:
+        self.messages: list[dict[str, Any]] = []
+        self.carried = ""
+        """What the opening holds of earlier conversations."""
+        self.summing = False
+        """Whether the next reply is a summary."""
+        self.pending: list[Call] = []
+        self.started: str | None = None
+        """The pending call that has begun to run."""
+        self.turn_chars = 0
+        self.last_text: str | None = None
+        """Set while the model has ended its turn and nothing has been said since."""
+        self.setback: Setback | None = None
+        self.cut_at = 0
+        """The `max_tokens` that the last reply did not fit in."""
+        self._turn = hashlib.sha256()
+        self._measured_tokens = 0
+        self._unmeasured_bytes = 0
+
+    @property
+    def most_tokens(self) -> int:
+        """An upper bound on the next prompt: no token is shorter than a byte."""
+        return self._measured_tokens + self._unmeasured_bytes
+
+    @property
+    def likely_tokens(self) -> int:
+        return self._measured_tokens + self._unmeasured_bytes // 3
+
+    def request(self, max_tokens: int) -> Request:
+        assert self.opening
+        return Request(self.opening.model, self.opening.system, self.opening.tools, self.messages, max_tokens)
+
+    def open(self, opening: Opening, carried: str = "", *, summing: bool = False) -> None:
+        self._add("opening", {**vars(opening), "carried": carried, "summing": summing})
+
+    def add_reply(self, reply: Reply) -> None:
+        tokens = reply.usage.prompt_tokens + reply.usage.output_tokens
+        self._add("reply", {"content": reply.content, "tokens": tokens})
+
+    def add_setback(self, setback: Setback) -> None:
+        self._add("setback", vars(setback))
+
+    def add_call(self, call: Call) -> None:
+        self._add("call", {"id": call.id})
+
+    def add_result(self, call: Call, text: str, is_error: bool) -> None:
+        self._add("result", {"id": call.id, "tool": call.name, "text": text, "is_error": is_error})
+
+    def add_note(self, text: str, kind: NoteKind = "news") -> None:
+        self._add("note", {"text": text, "kind": kind})
+
+    def _add(self, kind: str, data: dict[str, Any]) -> None:
+        self._store(kind, data)
+        self._apply(kind, data)
+
+    def _apply(self, kind: str, data: dict[str, Any]) -> None:
+        match kind:
+            case "opening":
+                self._on_opening(**data)
+            case "reply":
+                self._on_reply(**data)
+            case "setback":
+                self._on_setback(Setback(**data))
+            case "call":
+                self.started = data["id"]
+                self.calls_made += 1
+            case "result":
+                self._on_result(data["text"], data["is_error"])
+            case "note":
+                self._on_note(**data)
+
+    def _on_opening(self, carried: str, summing: bool, **opening: Any) -> None:
+        self._clear()
+        self.opening = Opening(**opening)
+        self.carried, self.summing = carried, summing
+        self._unmeasured_bytes = _OPENING_TOKENS + _size([self.opening.system, self.opening.tools])
+        self._say({"type": "text", "text": "\n\n".join(filter(None, [self.opening.text, carried]))})
+
+    def _on_reply(self, content: list[Block], tokens: int) -> None:
+        self.steps += 1
+        self.setback, self.cut_at, self.room = None, 0, FIRST_ROOM
+        self._measured_tokens, self._unmeasured_bytes = tokens, _BLOCK_TOKENS
+        self._turn, self.turn_chars = hashlib.sha256(), 0
+        if not self.summing:
+            self.setbacks = 0
+            calls = (block for block in content if block["type"] == "tool_use")
+            self.pending = [Call(block["id"], block["name"], block["input"]) for block in calls]
+        self.last_text = None if self.pending else text_of(content)
+        if self.last_text == "":
+            # The API refuses a turn that is empty or ends in thinking, though it can give one.
+            content = [*content, {"type": "text", "text": "(no reply)"}]
+        self.messages.append({"role": "assistant", "content": content})
+
+    def _on_setback(self, setback: Setback) -> None:
+        self.steps += setback.paid
+        self.setbacks += 1
+        self.setback = setback
+        if setback.kind == "max_tokens":
+            self.cut_at, self.room = setback.max_tokens, max(self.room, 2 * setback.max_tokens)
+
+    def _on_result(self, text: str, is_error: bool) -> None:
+        call = self.pending.pop(0)
+        self.started = None
+        self.turn_chars += len(text)
+        self._say({"type": "tool_result", "tool_use_id": call.id, "content": text, "is_error": is_error})
+        self._turn.update(json.dumps([call.name, call.input, text], sort_keys=True).encode())
+        if self.pending:
+            return
+        if self._turn.digest() != self._last_turn:
+            self._last_turn, self.repeats, self.warned = self._turn.digest(), 0, False
+        self.repeats += 1
+
+    def _on_note(self, text: str, kind: NoteKind) -> None:
+        self.last_text, self.setback, self.cut_at = None, None, 0
+        self.reminded |= kind == "reminder"
+        self.warned |= kind == "warning"
+        self.summing |= kind == "sum_up"
+        self._say({"type": "text", "text": text})
+
+    def _say(self, block: Block) -> None:
+        if not self.messages or self.messages[-1]["role"] != "user":
+            self.messages.append({"role": "user", "content": []})
+        self.messages[-1]["content"].append(block)
+        self._unmeasured_bytes += _size(block) + _BLOCK_TOKENS

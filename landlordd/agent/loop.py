@@ -1,0 +1,162 @@
+"""The agent loop. Starting and resuming are the same: look at the conversation and do what is next."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from landlordd.agent import summing
+from landlordd.agent.conversation import Conversation, Opening, Setback
+from landlordd.agent.tools import Call, Tool, ToolResult
+from landlordd.model.errors import Rejected, TooLong
+from landlordd.model.messages import Reply
+from landlordd.model.windows import Window
+from landlordd.spec.text import head_and_tail, one_line, scrub
+
+TURN_CHARS = 100_000
+"""What all the tool results of one turn may add up to."""
+WARN_AT_REPEAT = 5
+EVICT_AT_REPEAT = 8
+MOST_SETBACKS = 5
+
+INTERRUPTED = (
+    "This call was interrupted and was not run again. It may have partly run. "
+    "The container was replaced: /tmp and background processes are gone."
+)
+
+
+class Evicted(Exception):
+    """The attempt has failed. If `final`, another would fail in the same way."""
+
+    def __init__(self, reason: str, *, final: bool = False) -> None:
+        super().__init__(reason)
+        self.final = final
+
+
+class Host(Protocol):
+    """What the engine does for the loop. Any of it may raise Evicted."""
+
+    def is_done(self) -> bool: ...
+
+    def opening(self) -> Opening:
+        """How a new conversation would begin now."""
+
+    def transaction(self) -> AbstractContextManager[None]: ...
+
+    def pass_news(self) -> None:
+        """Add notes on what has happened since the last step."""
+
+    async def ask(self, keep: Callable[[Reply, int], None]) -> None:
+        """Buy a reply. `keep` gets it and its `max_tokens`, in the transaction that books its cost."""
+
+    async def use(self, tool: Tool, call: Call) -> ToolResult:
+        """Record that the call starts, then run it."""
+
+    async def end_turn(self, text: str) -> None:
+        """Accept the tenant's work, or add a note on why not."""
+
+
+class Agent:
+    def __init__(
+        self, talk: Conversation, tools: Mapping[str, Tool], host: Host, window: Window, max_steps: int
+    ) -> None:
+        self._talk = talk
+        self._tools = tools
+        self._host = host
+        self._window = window
+        self._max_steps = max_steps
+
+    async def run(self) -> None:
+        """Returns when the tenant is done. Raises Evicted."""
+        talk, host = self._talk, self._host
+        while not host.is_done():
+            if talk.opening is None:
+                talk.open(host.opening())
+            elif talk.pending:
+                await self._use_tool(talk.pending[0])
+            elif talk.last_text is None:
+                await self._take_step()
+            elif talk.summing:
+                summing.go_on_from_summary(talk, host.opening())
+            else:
+                await host.end_turn(talk.last_text)
+
+    async def _use_tool(self, call: Call) -> None:
+        talk = self._talk
+        tool = self._tools.get(call.name)
+        if tool is None:
+            text = f'You have no tool "{one_line(call.name, 80)}". Yours are: {", ".join(self._tools) or "none"}.'
+            result = ToolResult(text, is_error=True)
+        elif talk.started == call.id and not tool.repeatable:
+            result = ToolResult(INTERRUPTED, is_error=True)
+        else:
+            result = await self._host.use(tool, call)
+        share = max(0, TURN_CHARS - talk.turn_chars) // len(talk.pending)
+        text = head_and_tail(scrub(result.text), max(share, 80))
+        with self._host.transaction():
+            talk.add_result(call, text if text.strip() else "[no output]", result.is_error)
+            if result.effect:
+                result.effect()
+
+    async def _take_step(self) -> None:
+        talk = self._talk
+        if talk.setback:
+            self._recover(talk.setback)
+        self._check_progress()
+        if not talk.summing:
+            self._host.pass_news()
+        if summing.is_near_limit(talk, self._window.context):
+            summing.ask_for_summary(talk)
+        try:
+            await self._host.ask(self._keep)
+        except TooLong as error:
+            talk.add_setback(Setback("too_long", str(error)))
+        except Rejected as error:
+            talk.add_setback(Setback("rejected", str(error)))
+
+    def _check_progress(self) -> None:
+        talk = self._talk
+        if talk.repeats >= EVICT_AT_REPEAT:
+            raise Evicted(f"it repeated the same calls with the same results {talk.repeats} times in a row")
+        if talk.steps >= self._max_steps:
+            raise Evicted(f"it used up its max_steps of {self._max_steps}")
+        if talk.repeats >= WARN_AT_REPEAT and not talk.warned:
+            talk.add_note(
+                f"Warning: you have repeated the same calls with the same results {talk.repeats} times in a "
+                f"row. Try another way: at {EVICT_AT_REPEAT} this attempt ends.",
+                "warning",
+            )
+
+    def _keep(self, reply: Reply, max_tokens: int) -> None:
+        talk = self._talk
+        has_calls = any(block["type"] == "tool_use" for block in reply.content)
+        # Under any other stop reason a call may be cut short and still look whole.
+        whole = ("tool_use",) if has_calls else ("tool_use", "end_turn", "stop_sequence", "pause_turn")
+        if reply.stop_reason not in whole:
+            talk.add_setback(Setback(reply.stop_reason, reply.refusal or "", max_tokens, paid=True))
+            return
+        talk.add_reply(reply)
+        if reply.stop_reason == "pause_turn":
+            talk.add_note("Go on.")
+
+    def _recover(self, setback: Setback) -> None:
+        """Change something, so that the request that failed is not sent again."""
+        talk = self._talk
+        hopeless = talk.setbacks >= MOST_SETBACKS
+        match setback.kind:
+            case "refusal":
+                raise Evicted(f"the model refused ({setback.text or 'no category given'})")
+            case "too_long" | "model_context_window_exceeded":
+                if hopeless or not summing.ask_for_summary_of_less(talk, self._host.opening()):
+                    reason = "the prompt is too long for the model's context window, however it is summed up"
+                    raise Evicted(reason, final=True)
+            case "rejected":
+                if talk.setbacks >= 3:
+                    raise Evicted(f"the model API keeps rejecting its requests: {setback.text}", final=True)
+                summing.go_on_from_digest(talk, self._host.opening(), setback.text)
+            case _ if hopeless:
+                raise Evicted(f"{talk.setbacks} replies in a row could not be used ({setback.kind})")
+            case "max_tokens":
+                if setback.max_tokens >= self._window.output:
+                    talk.add_note("Your reply was too long, and none of it was kept. Work in smaller pieces.")
+            case _:
+                talk.add_note(f"Your reply could not be used ({setback.kind}), and none of it ran. Try again.")

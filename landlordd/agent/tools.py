@@ -1,0 +1,56 @@
+"""What a tool is, and what it may ask of the tenant that calls it."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from landlordd.sandbox.base import Sandbox
+
+
+class ToolError(Exception):
+    """The call failed in a way that the model should hear of."""
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    input: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+    effect: Callable[[], None] | None = None
+    """Runs in the transaction that stores the result, so that a crash leaves both or neither."""
+
+
+class ToolContext(Protocol):
+    @property
+    def command_timeout(self) -> float:
+        """The most seconds that one command may take."""
+
+    async def sandbox(self) -> Sandbox:
+        """The tenant's container, once it is ready."""
+
+    async def fetch(self, url: str) -> str:
+        """A page as text, under the job's network policy. Raises ToolError."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    run: Callable[[dict[str, Any], ToolContext], Awaitable[ToolResult]]
+    """Raises ToolError or Refused for the model to hear, and lets SandboxError through."""
+    repeatable: bool = False
+    """Whether a call that was interrupted may simply run again."""
+    in_sandbox: bool = False
+    """Whether it always needs the container."""
+    writes: bool = True
+    """Whether it may change the tenant's files."""
+
+    def definition(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "input_schema": self.input_schema}

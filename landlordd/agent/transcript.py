@@ -1,0 +1,33 @@
+"""A conversation's journal entries as lines for people to read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from landlordd.spec.events import TranscriptLine
+from landlordd.store.journal import Entry
+
+
+def lines_of(entry: Entry, role: str) -> list[TranscriptLine]:
+    return [
+        TranscriptLine(seq=entry.seq, time=entry.time, role=role, attempt=entry.attempt, **fields)
+        for fields in _fields(entry.kind, entry.data)
+    ]
+
+
+def _fields(kind: str, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    match kind:
+        case "opening":
+            yield {"kind": "prompt", "text": "\n\n".join(filter(None, [data["text"], data["carried"]]))}
+        case "reply":
+            for block in data["content"]:
+                if block["type"] == "tool_use":
+                    yield {"kind": "call", "tool": block["name"], "input": block["input"]}
+                elif block["type"] in ("text", "thinking") and block[block["type"]]:
+                    yield {"kind": block["type"], "text": block[block["type"]]}
+        case "result":
+            yield {"kind": "result", "tool": data["tool"], "text": data["text"], "is_error": data["is_error"]}
+        case "note":
+            yield {"kind": "note", "text": data["text"]}
+        case "setback":
+            text = f"No reply was kept ({data['kind']}). {data['text']}".strip()
+            yield {"kind": "note", "text": text, "is_error": True}

@@ -1,0 +1,200 @@
+"""One try of a tenant at its contract: joins the agent loop to the journal, the ledger and a container."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+
+from landlordd.agent.conversation import Conversation, Opening
+from landlordd.agent.loop import INTERRUPTED, Agent, Evicted
+from landlordd.agent.tools import Call, Tool, ToolError, ToolResult
+from landlordd.agent.types import tools_for
+from landlordd.engine import asking, briefing
+from landlordd.engine.assignment import Assignment
+from landlordd.engine.desk import Desk
+from landlordd.engine.duty import Delegate, Duty
+from landlordd.engine.ledger import LEAST_ROOM, AllowanceSpent, Want
+from landlordd.engine.network import network_of
+from landlordd.engine.run import Run
+from landlordd.engine.slots import Slot
+from landlordd.engine.workplace import KeepsDying
+from landlordd.model.messages import Reply
+from landlordd.model.windows import window_of
+from landlordd.sandbox.base import DiskLimitBroken, HostDiskLow, ProtocolBroken, Refused, Sandbox, SandboxLost
+from landlordd.sandbox.egress.gate import FetchFailed
+from landlordd.spec.events import EventType
+from landlordd.spec.text import one_line
+from landlordd.store.records import TenantRecord
+
+_REPLACED = "Your container was replaced. Your files are as you left them; /tmp and background processes are gone."
+
+
+class Attempt:
+    """The `Host` of the agent loop, and the `ToolContext` of its tools."""
+
+    def __init__(self, run: Run, assignment: Assignment, record: TenantRecord, slot: Slot, delegate: Delegate) -> None:
+        contract = assignment.contract
+        self.run = run
+        self.record = record
+        self.slot = slot
+        self.command_timeout = run.job.limits.command_timeout
+        self._assignment = assignment
+        self._type = assignment.agent_type or run.agent_types[contract.agent_type]
+        self._delivers_files = self._type.delivers_files is not False
+        self._model = run.job.model_id(contract.model or self._type.model or "default")
+        self._window = window_of(self._model)
+        self._artifacts, files = briefing.handed_on(assignment.inputs)
+        self._desk = Desk(run, record, {**assignment.aside, **files}, delivers_files=self._delivers_files)
+        self._workplace = self._desk.workplace
+        self._duty = Duty(run, assignment, record, self._desk, delegate)
+        tools = [*tools_for(contract, self._type, run.services.tools), *self._duty.tools()]
+        self._tools = {tool.name: tool for tool in tools}
+        entries = run.journal.attempt_entries(record.number, record.attempt)
+        self.talk = Conversation(
+            ((entry.kind, entry.data) for entry in entries),
+            partial(run.journal.append, record.number, record.attempt),
+        )
+        self._workplace.replaced = record.touched and self.talk.calls_made > 0
+        self._network = network_of(run.journal)
+
+    async def work(self) -> None:
+        """Returns when the tenant is complete. Raises Evicted."""
+        agent = Agent(self.talk, self._tools, self, self._window, self._assignment.contract.max_steps)
+        async with self._workplace:
+            if self.record.listed and any(tool.in_sandbox for tool in self._tools.values()):
+                self._workplace.begin()  # so that it starts while the first model call is in flight
+            try:
+                await agent.run()
+            except Evicted:
+                await self._desk.salvage()
+                raise
+            except asyncio.CancelledError:
+                if self.run.halt:
+                    await self._desk.salvage()
+                raise
+            except DiskLimitBroken as error:
+                self.run.roster.update(self.record, trim=True)
+                raise Evicted(f"{error}. The largest files are removed before another attempt") from None
+            except ProtocolBroken as error:
+                raise Evicted(f"its container broke the protocol: {error}") from None
+            except KeepsDying as error:
+                raise Evicted(str(error)) from None
+
+    def is_done(self) -> bool:
+        return self._duty.is_done()
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return self.run.journal.transaction()
+
+    def opening(self) -> Opening:
+        self.run.roster.update(self.record, heard=len(self.record.told))
+        text = briefing.first_message(
+            self._assignment,
+            self.record,
+            self._duty.claims,
+            self.run.job,
+            artifacts=self._artifacts,
+            network=self._network,
+            delivers_files=self._delivers_files,
+        )
+        tools = [tool.definition() for tool in self._tools.values()]
+        return Opening(self._model, briefing.system_prompt(self._type), tools, text)
+
+    def pass_news(self) -> None:
+        record = self.record
+        news = [f"From your user: {text}" for text in record.told[record.heard :]]
+        if self._workplace.replaced:
+            news.append(_REPLACED)
+        if self._desk.start_failure:
+            news.append(self._desk.start_failure)
+        if (network := network_of(self.run.journal)) != self._network:
+            news.append(f"Your network has changed. {briefing.network_sentence(network)}")
+        self._workplace.replaced, self._desk.start_failure, self._network = False, None, network
+        if news:
+            with self.transaction():
+                self.talk.add_note("\n\n".join(news))
+                self.run.roster.update(record, heard=len(record.told))
+
+    async def ask(self, keep: Callable[[Reply, int], None]) -> None:
+        talk, allowance = self.talk, self._assignment.contract.max_dollars
+        model = talk.request(0).model
+        room = min(talk.room, self._window.output)
+        want = Want(
+            tenant=self.record.number,
+            attempt=self.record.attempt,
+            model=model,
+            tariff=self.run.services.prices.of(model),
+            prompt_tokens=talk.most_tokens,
+            room=room,
+            least_room=min(room, max(LEAST_ROOM, talk.cut_at + 1)),
+            allowance=allowance,
+        )
+        try:
+            await asking.ask(self.run, want, talk.request, keep)
+        except AllowanceSpent:
+            raise Evicted(f"its max_dollars of ${allowance:g} leaves no room for another model call") from None
+
+    async def end_turn(self, text: str) -> None:
+        if self.record.heard < len(self.record.told):
+            self.pass_news()
+        elif owed := self._duty.owed:
+            if self.talk.reminded:
+                raise Evicted(f"it ended its turn without claiming {owed[0].name}, even after a reminder")
+            reminder = f"You are not done until {owed[0].tool} is accepted. Finish the work, then call it."
+            self.talk.add_note(reminder, "reminder")
+        else:
+            with self.run.acting.during():
+                result = await self._duty.finish(text)
+            with self.transaction():
+                if result.is_error:
+                    self.talk.add_note(result.text)
+                assert result.effect
+                result.effect()
+
+    async def use(self, tool: Tool, call: Call) -> ToolResult:
+        with self.run.acting.during():
+            while True:
+                if tool.in_sandbox:
+                    await self.sandbox()
+                await self._record_start(tool, call)
+                try:
+                    result = await tool.run(call.input, self)
+                except (ToolError, Refused) as error:
+                    return self._with_refusals(ToolResult(str(error), is_error=True))
+                except (SandboxLost, HostDiskLow) as error:
+                    self._workplace.replaced = tool.repeatable
+                    await self._workplace.recover(error)
+                    if not tool.repeatable:
+                        return ToolResult(INTERRUPTED, is_error=True)
+                else:
+                    self._workplace.worked()
+                    return self._with_refusals(result)
+
+    def _with_refusals(self, result: ToolResult) -> ToolResult:
+        """Programs such as curl and git do not show the reason that the proxy gave them."""
+        lines = [line for line in self._desk.network.take_refusals() if line not in result.text]
+        return replace(result, text="\n".join([result.text, *lines])) if lines else result
+
+    async def _record_start(self, tool: Tool, call: Call) -> None:
+        run, record = self.run, self.record
+        await run.services.hold_if_stopping()
+        if self.talk.started != call.id:
+            subject = next(iter(call.input.values()), "")
+            text = one_line(subject if isinstance(subject, str) else json.dumps(subject, ensure_ascii=False))
+            with self.transaction():
+                self.talk.add_call(call)
+                run.roster.emit(record, EventType.TOOL_CALLED, tool=tool.name, text=text)
+                if tool.writes and not record.touched:
+                    run.roster.update(record, touched=True)
+        await run.services.database.flush()
+
+    async def sandbox(self) -> Sandbox:
+        return await self._workplace.sandbox()
+
+    async def fetch(self, url: str) -> str:
+        try:
+            return await self._desk.network.gate.fetch(url)
+        except FetchFailed as error:
+            raise ToolError(str(error)) from None

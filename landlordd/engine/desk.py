@@ -1,0 +1,85 @@
+"""One tenant's files: filling its work dir, and taking snapshots of it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+
+from landlordd.engine.assignment import ASIDE
+from landlordd.engine.checks import run_start, spec_for
+from landlordd.engine.network import Outlet
+from landlordd.engine.run import Run
+from landlordd.engine.workplace import Workplace
+from landlordd.sandbox.base import Refused, Sandbox, SandboxError
+from landlordd.sandbox.files import Captured, Unfit, capture, fill
+from landlordd.store.records import TenantRecord
+
+_SALVAGE_SECONDS = 20
+
+
+class Desk:
+    def __init__(
+        self,
+        run: Run,
+        record: TenantRecord,
+        aside: Mapping[str, Callable[[], bytes]],
+        *,
+        delivers_files: bool,
+    ) -> None:
+        assert record.start
+        self._run = run
+        self._record = record
+        self._start = record.start
+        self._aside = aside
+        self._delivers_files = delivers_files
+        role = record.role if record.listed else None
+        if record.filled and not run.services.backend.has_files(run.id, record.work_dir):
+            run.roster.update(record, filled=False)
+        self.network = Outlet(run.services.settings, run.journal, role)
+        spec = replace(spec_for(run, record.work_dir), egress=self.network.gate, trim=record.trim)
+        self.workplace = Workplace(run, spec, self._furnish)
+        self.start_failure: str | None = None
+
+    async def _furnish(self, sandbox: Sandbox) -> None:
+        run, record = self._run, self._record
+        if not record.filled:
+            await fill(sandbox, run.snapshots, self._start, files=record.snapshot, setup=run.setup)
+            for name, read in self._aside.items():
+                with suppress(Refused):  # the starting files may have taken the folder's name
+                    await sandbox.write_bytes(f"{ASIDE}/{name}", await asyncio.to_thread(read))
+        run.roster.update(record, filled=run.services.backend.keeps_files, trim=False)
+        self.start_failure = await run_start(run, sandbox)
+
+    @asynccontextmanager
+    async def frozen(self) -> AsyncIterator[Captured]:
+        """A snapshot, with the tenant's processes stopped until the block is left. Raises Unfit."""
+        if not (self._record.touched and self._delivers_files):
+            yield Captured(self._start, [], 0)
+            return
+        pause = AsyncExitStack()
+
+        async def take(sandbox: Sandbox) -> Captured:
+            await pause.enter_async_context(sandbox.paused())
+            return await self._capture(sandbox)
+
+        try:
+            yield await self.workplace.repeat(take)
+        finally:
+            # The snapshot stands even if the container has gone since.
+            with suppress(SandboxError):
+                await pause.aclose()
+
+    async def _capture(self, sandbox: Sandbox) -> Captured:
+        run, record = self._run, self._record
+        room = run.job.limits.disk - record.stored_bytes
+        captured = await capture(sandbox, run.snapshots, self._start, setup=run.setup, max_bytes=room)
+        run.roster.update(record, snapshot=captured.commit, stored_bytes=record.stored_bytes + captured.stored_bytes)
+        return captured
+
+    async def salvage(self) -> None:
+        """Save unfinished work, so that it can be looked at, if its container is still there to ask."""
+        sandbox = self.workplace.live
+        if sandbox and self._record.touched and self._delivers_files:
+            with suppress(SandboxError, Unfit, TimeoutError):
+                async with asyncio.timeout(_SALVAGE_SECONDS), sandbox.paused():
+                    await self._capture(sandbox)

@@ -1,0 +1,241 @@
+"""The engine: runs many jobs on one state folder. The daemon and the library are both thin shells around it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import filelock
+import structlog
+
+from landlordd.agent.standard import standard_tools
+from landlordd.agent.tools import Tool
+from landlordd.engine import network, reports, steering
+from landlordd.engine.intake import take_in
+from landlordd.engine.roster import Roster
+from landlordd.engine.run import Halt, Run, submission_of
+from landlordd.engine.services import Services
+from landlordd.engine.slots import Slots
+from landlordd.engine.supervisor import halt_for, record_end, supervise
+from landlordd.model.client import ModelClient
+from landlordd.model.prices import Prices
+from landlordd.sandbox.docker.backend import DockerBackend
+from landlordd.spec.errors import Unavailable, WrongState
+from landlordd.spec.events import EventType, TranscriptLine
+from landlordd.spec.job import Job, Resumption, Submission
+from landlordd.spec.result import JobResult, JobSummary, Spend
+from landlordd.spec.settings import Settings
+from landlordd.spec.states import JobStatus, ReasonCode
+from landlordd.store import calls
+from landlordd.store.database import Database
+from landlordd.store.jobs import Jobs
+from landlordd.store.journal import Journal
+from landlordd.store.records import Ending
+from landlordd.store.snapshots import Snapshots
+from landlordd.store.sources import Uploads
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Delivery:
+    snapshots: Snapshots
+    start: str
+    end: str
+    source: str
+    """What was uploaded: for a follow-up, by the first job of its chain."""
+
+
+@contextmanager
+def _own(state_dir: Path) -> Iterator[None]:
+    lock = filelock.FileLock(state_dir / "lock", thread_local=False)
+    try:
+        state_dir.mkdir(parents=True, exist_ok=True)
+        state_dir.chmod(0o700)
+        (state_dir / "jobs").mkdir(exist_ok=True)
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise Unavailable(f"another daemon is already using the state folder {state_dir}") from None
+    except OSError as error:
+        raise Unavailable(f"cannot use the state folder {state_dir}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class Engine:
+    """Methods that take a job want its whole id: see `find`."""
+
+    def __init__(self, services: Services, instance: str) -> None:
+        self.services = services
+        self.settings = services.settings
+        self.backend = services.backend
+        self.model = services.model
+        self.instance = instance
+        self.uploads = Uploads(self.settings.state_dir)
+        self._jobs = Jobs(services.database)
+        self._runs: dict[str, Run] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @classmethod
+    @asynccontextmanager
+    async def open(
+        cls, settings: Settings, api_key: str | None = None, tools: Sequence[Tool] = ()
+    ) -> AsyncIterator[Self]:
+        """Resumes the jobs that were running. Leaving lets model calls finish and keeps jobs for the next time."""
+        async with AsyncExitStack() as stack:
+            stack.enter_context(_own(settings.state_dir))
+            database = stack.enter_context(closing(Database(settings.state_dir / "journal.sqlite")))
+            instance = database.read("SELECT id FROM instance")[0][0]
+            services = Services(
+                settings,
+                database,
+                backend=DockerBackend(settings, instance),
+                model=ModelClient(settings, api_key),
+                prices=Prices(settings.prices),
+                slots=Slots(settings.max_tenants or 0),
+                tools={tool.name: tool for tool in [*standard_tools(), *tools]},
+            )
+            for part in (services.backend, services.model, services.schemas):
+                stack.push_async_callback(part.aclose)
+            engine = cls(services, instance)
+            stack.push_async_callback(engine._stop)
+            await engine._recover()
+            yield engine
+
+    async def _recover(self) -> None:
+        with suppress(Unavailable):
+            await self.backend.sweep()
+        self.uploads.sweep()
+        for job in self._jobs.unfinished():
+            journal = self.journal(job)
+            journal.emit(EventType.JOB_RESUMED, reason="the daemon was restarted")
+            self._launch(journal)
+
+    async def _stop(self) -> None:
+        self.services.stopping = True
+        await self.services.calls.let_finish(self.settings.stop_grace)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _launch(self, journal: Journal) -> None:
+        self.services.database.keep_ballast()
+        try:
+            run = self._runs[journal.job] = Run(self.services, journal)
+        except Exception as error:  # one damaged job must not keep the others from running
+            log.exception("job cannot be opened", job=journal.job)
+            task = asyncio.create_task(record_end(journal, halt_for(error), Ending()))
+        else:
+            task = asyncio.create_task(self._supervise(run), name=journal.job)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _supervise(self, run: Run) -> None:
+        try:
+            await supervise(run)
+        finally:
+            del self._runs[run.id]
+
+    def _running(self, job: str) -> Run:
+        if job not in self._runs:
+            raise WrongState(f"job {job} has ended: it is {self.journal(job).status}")
+        return self._runs[job]
+
+    def journal(self, job: str) -> Journal:
+        return self._jobs.journal(job)
+
+    async def submit(self, submission: Submission, owner: int) -> str:
+        """Returns once the job is on disk. Raises BadInput or Unavailable, and then nothing has started."""
+        journal = await take_in(self.services, self._jobs, self.uploads, submission, owner)
+        self._launch(journal)
+        log.info("job submitted", job=journal.job, owner=owner)
+        await self.services.database.flush()
+        return journal.job
+
+    def find(self, reference: str, owner: int, *, sees_all: bool = False) -> str:
+        return self._jobs.find(reference, owner, sees_all=sees_all)
+
+    def jobs(self, owner: int | None, limit: int) -> list[JobSummary]:
+        return self._jobs.newest(owner, limit, self._in_flight())
+
+    def active_jobs(self) -> list[str]:
+        return list(self._runs)
+
+    def _in_flight(self) -> list[int]:
+        return [number for run in self._runs.values() for number in run.ledger.in_flight]
+
+    def result(self, job: str) -> JobResult:
+        return reports.result_of(self.journal(job), self._in_flight())
+
+    def job_file(self, job: str) -> Job:
+        """With the planner's contracts once there are some, and without the variables, which may be secret."""
+        fields = submission_of(self.journal(job)).job.given()
+        return Job.model_validate({name: value for name, value in fields.items() if name not in ("env", "setup_env")})
+
+    def usage(self, owner: int | None, by: calls.Grouping, since: str | None) -> list[Spend]:
+        return calls.spend(self.services.database, owner, by, since)
+
+    def events(self, job: str, after: int = 0, follow: bool = False) -> AsyncIterator[list[str]]:
+        """Batches of JSON texts. A follow ends when the job has, and gives an empty batch now and then."""
+        return reports.events_of(self.journal(job), after, follow)
+
+    def transcript(
+        self, job: str, role: str | None = None, after: int = 0, follow: bool = False
+    ) -> AsyncIterator[list[TranscriptLine]]:
+        return reports.transcript_of(self.journal(job), role, after, follow)
+
+    @contextmanager
+    def files(self, job: str, role: str | None = None) -> Iterator[Delivery]:
+        """The job's result, or one tenant's latest snapshot."""
+        journal = self.journal(job)
+        record = Roster(journal).find(role) if role else None
+        end = (record.snapshot or record.start) if record else reports.ending_of(journal).snapshot
+        if end is None:
+            whose = f'the tenant "{role}"' if role else f"job {job}"
+            raise WrongState(f"{whose} has no files yet (see: landlordctl status {job})")
+        with closing(Snapshots(self.services.job_dir(job))) as snapshots:
+            source = snapshots.ref("source") or snapshots.empty()
+            yield Delivery(snapshots, (record and record.start) or source, end, snapshots.ref("origin") or source)
+
+    async def wait(self, job: str) -> JobResult:
+        journal = self.journal(job)
+        with journal.watch() as changed:
+            while not journal.status.has_ended:
+                await changed.wait()
+                changed.clear()
+        return self.result(job)
+
+    async def cancel(self, job: str) -> None:
+        """Returns once it has ended. A job that has ended already stays as it is."""
+        if run := self._runs.get(job):
+            run.end(Halt(JobStatus.CANCELLED, ReasonCode.CANCELLED, "cancelled by its user"))
+            await self.wait(job)
+            await self.services.database.flush()
+
+    async def resume(self, job: str, resumption: Resumption) -> int:
+        """Returns the seq after which the events of the new run begin."""
+        journal = self.journal(job)
+        if journal.status.has_ended and journal.status is not JobStatus.COMPLETE:
+            await self.backend.check()
+            if submission_of(journal).mode != "check":
+                await asyncio.to_thread(self.model.check)
+        seq = journal.last_seq()
+        steering.reopen(self.services, journal, resumption)
+        self._launch(journal)
+        await self.services.database.flush()
+        return seq
+
+    async def approve(self, job: str, edited: Job | None = None) -> None:
+        await steering.approve(self._running(job), edited)
+        await self.services.database.flush()
+
+    def tell(self, job: str, role: str, text: str) -> None:
+        steering.tell(self._running(job), role, text)
+
+    def allow(self, job: str, host: str) -> None:
+        """For a job that has ended, it counts from when the job is resumed or followed up."""
+        network.allow(self.journal(job), network.allowable(self.settings, host))

@@ -1,0 +1,99 @@
+"""What every workflow is built from: serving contracts, merging their files, and checking the result."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from landlordd.engine import integration
+from landlordd.engine.assignment import Assignment
+from landlordd.engine.checks import verify_all
+from landlordd.engine.primitive import serve
+from landlordd.engine.run import Run
+from landlordd.spec.states import TenantStatus
+from landlordd.spec.text import digest
+from landlordd.store.merges import Merge, heads, merge
+from landlordd.store.records import TenantRecord
+
+
+@dataclass(frozen=True)
+class Joined:
+    commit: str
+    """All that was asked for or, where `failed` is set, the last clean merge."""
+    failed: TenantRecord | None = None
+    """The integrator that escalated."""
+
+
+class Flow:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.escalated: dict[str, TenantRecord] = {}
+        """The tenants that this run needed and that escalated, by key."""
+        self.delivered: str | None = None
+        self._settling = asyncio.Lock()
+
+    def protect(self, patterns: list[str]) -> None:
+        """Have every integrator inherit these."""
+        if patterns:
+            self.run.journal.remember(f"protect:{digest(patterns)}", patterns)
+
+    async def tenant(self, assignment: Assignment) -> TenantRecord:
+        self.protect(assignment.contract.protect)
+        record = await serve(self.run, assignment)
+        if record.status is TenantStatus.ESCALATED:
+            self.escalated[record.key] = record
+        return record
+
+    def kept(self) -> list[str]:
+        """The snapshots that belong in the result so far."""
+        done = (each for each in self.run.roster if each.kept and each.status is TenantStatus.COMPLETE)
+        return [self.run.source, *(record.snapshot for record in done if record.snapshot)]
+
+    async def clean_merge(self, commits: Sequence[str]) -> Merge:
+        """As much as merges with no model, using the conflicts that have been settled before."""
+        commits = list(dict.fromkeys(commits))
+        if len(commits) == 1:
+            return Merge(commits[0], [], [], [])
+        return await asyncio.to_thread(self._merge, commits, self.run.journal.recall_all("settled:"))
+
+    def _merge(self, commits: list[str], settlements: list[list[str]]) -> Merge:
+        snapshots = self.run.snapshots
+        for settled, *inputs in settlements:
+            tips = heads(snapshots, commits)
+            if set(heads(snapshots, [*tips, *inputs])) == set(tips):
+                commits = [settled, *tips]
+        return merge(snapshots, commits)
+
+    async def join(self, commits: Sequence[str]) -> Joined:
+        """Merge snapshots, with an integrator where they conflict."""
+        merged = await self.clean_merge(commits)
+        if not merged.conflicts:
+            return Joined(merged.commit)
+        # One at a time, so that whoever waits here can use what was settled meanwhile.
+        async with self._settling:
+            while (merged := await self.clean_merge(commits)).conflicts:
+                if failed := await self._settle(merged):
+                    return Joined(merged.commit, failed)
+            return Joined(merged.commit)
+
+    async def _settle(self, merged: Merge) -> TenantRecord | None:
+        """Only those that conflict are settled, so that any merge which holds them can reuse the result."""
+        inputs = merged.involved if len(merged.involved) > 1 else [merged.commit, *merged.left_out]
+        record = await self.tenant(await integration.settling(self.run, inputs))
+        if record.status is TenantStatus.ESCALATED:
+            return record
+        self.run.journal.remember(f"settled:{record.key}", [record.snapshot, *inputs])
+        return None
+
+    async def deliver(self, own_checks: Sequence[str]) -> None:
+        """Merge what is kept and, if nothing escalated, hold it to the job's `verify` or else to `own_checks`."""
+        run = self.run
+        self.delivered = (await self.join(self.kept())).commit
+        commands = [run.job.verify] if run.job.verify else list(own_checks)
+        if self.escalated or not commands:
+            return
+        run.progress("check", "checking the merged files")
+        checks = await verify_all(run, commands, self.delivered)
+        if not all(check.passed for check in checks):
+            record = await self.tenant(integration.mending(run, self.delivered, checks))
+            if record.status is TenantStatus.COMPLETE:
+                self.delivered = record.snapshot

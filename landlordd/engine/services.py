@@ -1,0 +1,78 @@
+"""What all the jobs of one engine share."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+from weakref import WeakValueDictionary
+
+from landlordd.agent.tools import Tool
+from landlordd.engine.schemas import Schemas
+from landlordd.engine.slots import Slots
+from landlordd.model.backoff import Backoff
+from landlordd.model.client import ModelClient
+from landlordd.model.prices import Prices
+from landlordd.sandbox.base import Backend
+from landlordd.spec.settings import Settings
+from landlordd.store.database import Database
+
+
+async def until_cancelled() -> NoReturn:
+    while True:
+        await asyncio.Event().wait()
+
+
+class Activity:
+    """Counts work of one kind that is under way, so that a stop can give it time to finish."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._idle = asyncio.Event()
+        self._idle.set()
+
+    @contextmanager
+    def during(self) -> Iterator[None]:
+        self._count += 1
+        self._idle.clear()
+        try:
+            yield
+        finally:
+            self._count -= 1
+            if not self._count:
+                self._idle.set()
+
+    async def let_finish(self, seconds: float) -> None:
+        try:
+            async with asyncio.timeout(seconds):
+                while self._count:
+                    await self._idle.wait()
+        except TimeoutError:
+            pass
+
+
+@dataclass
+class Services:
+    settings: Settings
+    database: Database
+    backend: Backend
+    model: ModelClient
+    prices: Prices
+    slots: Slots
+    tools: Mapping[str, Tool]
+    schemas: Schemas = field(default_factory=Schemas)
+    backoff: Backoff = field(default_factory=Backoff)
+    calls: Activity = field(default_factory=Activity)
+    """Model calls in flight."""
+    setups: WeakValueDictionary[Path, asyncio.Lock] = field(default_factory=WeakValueDictionary)
+    """Held while a setup is made, so that jobs with the same inputs make it once."""
+    stopping: bool = False
+
+    async def hold_if_stopping(self) -> None:
+        """Begin nothing that the stop would cut short."""
+        if self.stopping:
+            await until_cancelled()
+
+    def job_dir(self, job: str) -> Path:
+        return self.settings.state_dir / "jobs" / job

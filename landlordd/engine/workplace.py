@@ -1,0 +1,130 @@
+"""Keeps a container ready on one work dir, and replaces it when it is lost."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Self, TypeVar
+
+from landlordd.engine.run import Run
+from landlordd.engine.services import until_cancelled
+from landlordd.sandbox.base import HostDiskLow, Sandbox, SandboxLost, SandboxSpec
+from landlordd.spec.errors import Unavailable
+from landlordd.spec.states import JobStatus, ReasonCode
+
+MOST_LOSSES = 5
+"""Containers that may die in a row, on a healthy engine, before the work in them is blamed."""
+
+T = TypeVar("T")
+
+
+class KeepsDying(Exception):
+    """The engine is healthy, and yet no container on this work dir stays up."""
+
+
+class Workplace:
+    """Calls may raise KeepsDying, ProtocolBroken or DiskLimitBroken. Other trouble is waited out or stops the job."""
+
+    def __init__(
+        self,
+        run: Run,
+        spec: SandboxSpec,
+        furnish: Callable[[Sandbox], Awaitable[None]],
+        *,
+        throwaway: bool = False,
+    ) -> None:
+        """`furnish` readies each new container. A throwaway work dir is never used by two of them."""
+        self._run = run
+        self._spec = spec
+        self._furnish = furnish
+        self._throwaway = throwaway
+        self._holder: asyncio.Task[None] | None = None
+        self._ready: asyncio.Future[Sandbox | Exception] | None = None
+        self._losses = 0
+        self.replaced = False
+        """Set when a container has been lost; whoever tells the model clears it."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+        if self._throwaway:
+            await self._run.services.backend.discard(self._spec.job, self._spec.name)
+
+    def begin(self) -> asyncio.Future[Sandbox | Exception]:
+        """Start the container, if it is not started, without waiting for it."""
+        if self._ready is None:
+            self._ready = asyncio.get_running_loop().create_future()
+            self._holder = asyncio.create_task(self._hold(self._ready))
+        return self._ready
+
+    async def _hold(self, ready: asyncio.Future[Sandbox | Exception]) -> None:
+        backend = self._run.services.backend
+        try:
+            if self._throwaway and backend.has_files(self._spec.job, self._spec.name):
+                await backend.discard(self._spec.job, self._spec.name)
+            async with backend.open(self._spec) as sandbox:
+                self._spec = replace(self._spec, trim=False)
+                await self._furnish(sandbox)
+                ready.set_result(sandbox)
+                await until_cancelled()
+        except Exception as error:
+            if not ready.done():
+                ready.set_result(error)
+
+    async def close(self) -> None:
+        holder, self._holder, self._ready = self._holder, None, None
+        if holder:
+            holder.cancel()
+            await asyncio.wait([holder])
+
+    @property
+    def live(self) -> Sandbox | None:
+        """The container, if one is ready now."""
+        sandbox = self._ready.result() if self._ready and self._ready.done() else None
+        return None if sandbox is None or isinstance(sandbox, Exception) or sandbox.failure else sandbox
+
+    async def sandbox(self) -> Sandbox:
+        while True:
+            ready = self.begin()
+            sandbox = ready.result() if ready.done() else await asyncio.shield(ready)
+            if isinstance(sandbox, Exception):
+                await self.recover(sandbox)
+            elif sandbox.failure:
+                self.replaced = True
+                await self.recover(sandbox.failure)
+            else:
+                return sandbox
+
+    async def repeat(self, act: Callable[[Sandbox], Awaitable[T]]) -> T:
+        """Do something that may safely be done again, in as many containers as it takes."""
+        while True:
+            sandbox = await self.sandbox()
+            try:
+                result = await act(sandbox)
+            except (SandboxLost, HostDiskLow):
+                if not sandbox.failure:
+                    raise
+            else:
+                self.worked()
+                return result
+
+    def worked(self) -> None:
+        self._losses = 0
+
+    async def recover(self, error: Exception) -> None:
+        """Returns when another container is worth trying."""
+        await self.close()
+        if isinstance(error, HostDiskLow):
+            await self._run.stop(JobStatus.FAILED, ReasonCode.ENGINE, str(error))
+        if not isinstance(error, SandboxLost | Unavailable):
+            raise error
+        if await self._run.wait_for_engine():
+            return
+        self._losses += 1
+        if self._losses < MOST_LOSSES:
+            await asyncio.sleep(0.2 * (self._losses - 1))
+        elif isinstance(error, Unavailable):
+            await self._run.stop(JobStatus.FAILED, ReasonCode.ENGINE, str(error))
+        else:
+            raise KeepsDying(f"its container died {self._losses} times in a row: {error}")

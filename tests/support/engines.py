@@ -1,0 +1,105 @@
+"""An engine in the test's own process: real containers, a real journal, and the scripted model over HTTP."""
+
+import asyncio
+import json
+import os
+from contextlib import AsyncExitStack
+
+import pytest
+
+from landlordd.client.upload import Upload
+from landlordd.engine.engine import Engine
+from landlordd.spec.job import Resumption, Submission
+from landlordd.spec.settings import Settings
+
+
+class Rig:
+    def __init__(self, folder):
+        self.folder = folder
+        self.state_dir = folder / "state"
+        self.settings = {"state_dir": self.state_dir, "defaults": {"image": "slim"}, "stop_grace": 0}
+        self.engine = None
+        self._stack = AsyncExitStack()
+
+    async def open(self, **settings):
+        """Start the engine, or stop it and start another on the same state folder."""
+        await self.close()
+        self.settings |= settings
+        self.engine = await self._stack.enter_async_context(Engine.open(Settings(**self.settings)))
+        return self.engine
+
+    async def close(self):
+        await self._stack.aclose()
+
+    async def upload(self, files):
+        """`files` is a folder, or text by path."""
+        if isinstance(files, dict):
+            folder = self.folder / f"source-{os.urandom(4).hex()}"
+            for path, text in files.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(text.encode() if isinstance(text, str) else text)
+            files = folder
+
+        async def chunks():
+            for chunk in Upload(files, None, None).chunks():
+                yield chunk
+
+        return await self.engine.uploads.receive(chunks(), os.getuid())
+
+    async def submit(self, *contracts, source=None, how=None, **job):
+        """`how` holds the submission's other fields, such as its mode."""
+        if self.engine is None:
+            await self.open()
+        fields = {"job": job | ({"contracts": list(contracts)} if contracts else {}), **(how or {})}
+        if source is not None:
+            fields["source"] = await self.upload(source)
+        return await self.engine.submit(Submission(**fields), os.getuid())
+
+    async def run(self, *contracts, **job):
+        job_id = await self.submit(*contracts, **job)
+        return await self.engine.wait(job_id)
+
+    async def resume(self, job, **resumption):
+        await self.engine.resume(job, Resumption(**resumption))
+        return await self.engine.wait(job)
+
+    def events(self, job, *types):
+        events = [json.loads(text) for text in self.engine.journal(job).events(0, 1_000_000)]
+        return [event for event in events if not types or event["type"] in types]
+
+    async def event(self, job, kind, **fields):
+        """Wait for the first such event."""
+        async for batch in self.engine.events(job, follow=True):
+            for event in map(json.loads, batch):
+                if event["type"] == kind and fields.items() <= event.items():
+                    return event
+        raise AssertionError(f"the job ended with no {kind} {fields}: {self.engine.result(job)}")
+
+    def files(self, job, role=None):
+        with self.engine.files(job, role) as delivery:
+            snapshots = delivery.snapshots
+            items = snapshots.entries(delivery.end)
+            return {item.path: snapshots.read(item.oid).decode(errors="surrogateescape") for item in items}
+
+
+def contract(role, *checkpoints, **fields):
+    """Its prompt is `<role>`, which picks its script. It owes one checkpoint, `done`, unless told otherwise."""
+    points = [{"name": point} if isinstance(point, str) else point for point in checkpoints or ["done"]]
+    return {"role": role, "prompt": f"<{role}>", "checkpoints": points, **fields}
+
+
+def statuses(result):
+    return {role: tenant.status for role, tenant in result.tenants.items()}
+
+
+async def until(condition):
+    async with asyncio.timeout(120):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+@pytest.fixture
+async def rig(tmp_path, model):
+    rig = Rig(tmp_path)
+    yield rig
+    await rig.close()
