@@ -33,12 +33,6 @@ def export_files(connection: Connection, job: str, folder: Path | str, role: str
         return write_folder(read_tree(response.read), Path(folder))
 
 
-def patch_of(connection: Connection, job: str, role: str | None = None) -> Iterator[bytes]:
-    """The changes as `git apply` takes them, in chunks."""
-    with connection.stream("GET", job_path(job, "diff"), query={"role": role}) as response:
-        yield from response.chunks()
-
-
 def write_folder(files: Iterable[File], folder: Path) -> int:
     """All of the files, which have passed the path rule, or none. Raises LandlordError."""
     folder = Path(os.path.realpath(folder))
@@ -97,9 +91,7 @@ def _naming(file: File) -> Iterator[None]:
     except OSError as error:
         clash = isinstance(error, FileExistsError | NotADirectoryError)
         cause = "this file system takes it for another of the job's paths" if clash else error.strerror
-        raise LandlordError(
-            f'cannot write "{show_path(file.path)}", so nothing was written: {cause}'
-        ) from None
+        raise LandlordError(f'cannot write "{show_path(file.path)}", so nothing was written: {cause}') from None
 
 
 def _move_all(staging: Path, folder: Path) -> None:

@@ -7,14 +7,13 @@ and is the last word on what is ignored.
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from landlordd.spec.errors import BadInput
-from landlordd.spec.paths import decode_path, show_path
+from landlordd.spec.paths import decode_path, encode_path, show_path
 from landlordd.spec.text import one_line
 
 GITLINK = 0o160000
@@ -28,7 +27,7 @@ _LOCATIONS = {
     "GIT_OBJECT_DIRECTORY",
     "GIT_PREFIX",
 }
-_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "GIT_FLUSH": "1", "LC_ALL": "C"}
+_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
 _SETTINGS = {"core.fsmonitor": "", "core.hooksPath": os.devnull, "core.safecrlf": "false"}
 _FILTER_KEYS = ("clean", "smudge", "process", "required")
 
@@ -41,39 +40,6 @@ class Committed(NamedTuple):
     mode: int
     oid: str
     size: int
-
-
-class Dialogue:
-    """A git command that answers as it is asked."""
-
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
-        assert process.stdin
-        assert process.stdout
-        self._input: IO[bytes] = process.stdin
-        self._output: IO[bytes] = process.stdout
-
-    def send(self, *pieces: bytes) -> None:
-        self._input.writelines(pieces)
-        self._input.flush()
-
-    def read(self, size: int) -> bytes:
-        data = self._output.read(size)
-        if len(data) < size:
-            raise BrokenPipeError
-        return data
-
-    def read_until(self, end: bytes) -> bytes:
-        return b"".join(iter(lambda: self.read(1), end))
-
-    def blob(self, oid: str) -> bytes:
-        """For `cat-file --batch`."""
-        self.send(oid.encode(), b"\n")
-        size = self._output.readline().rpartition(b" ")[2]
-        if not size.strip().isdigit():
-            raise GitFailed(f"git cannot read the object {oid}: fetch it first, if this is a partial clone")
-        content = self.read(int(size))
-        self.read(1)
-        return content
 
 
 class Git:
@@ -114,15 +80,17 @@ class Git:
     def subfolder(self) -> str | None:
         return self.line("rev-parse", "--show-prefix").removesuffix("/") or None
 
-    def run(self, *arguments: str | bytes, send: bytes = b"") -> bytes:
-        with self._start(arguments, subprocess.PIPE) as process:
-            output, errors = process.communicate(send)
+    def run(self, command: str, *arguments: str | bytes, send: bytes | IO[bytes] = b"") -> bytes:
+        source, data = (subprocess.PIPE, send) if isinstance(send, bytes) else (send, None)
+        with self._start((command, *arguments), source, subprocess.PIPE) as process:
+            output, errors = process.communicate(data)
         if process.returncode:
-            raise self._failure(arguments, errors)
+            said = one_line(errors.decode(errors="replace"), 500)
+            raise GitFailed(f"git {command} failed in {self._shown}: {said}")
         return output
 
-    def line(self, *arguments: str | bytes, send: bytes = b"") -> str:
-        return decode_path(self.run(*arguments, send=send)).removesuffix("\n")
+    def line(self, command: str, *arguments: str | bytes, send: bytes | IO[bytes] = b"") -> str:
+        return decode_path(self.run(command, *arguments, send=send)).removesuffix("\n")
 
     def maybe(self, *arguments: str) -> str | None:
         """For questions to which git says no by failing."""
@@ -131,13 +99,15 @@ class Git:
         except GitFailed:
             return None
 
-    def records(self, *arguments: str) -> list[str]:
-        return decode_path(self.run(*arguments)).split("\0")[:-1]
+    def records(self, *arguments: str, send: bytes = b"") -> list[str]:
+        return decode_path(self.run(*arguments, send=send)).split("\0")[:-1]
 
     def commit_of(self, revision: str) -> str | None:
         # In two steps, since a revision such as ":/fix" takes all that follows for its own.
         found = self.maybe("rev-parse", "--quiet", "--verify", "--end-of-options", revision)
-        return found and self.maybe("rev-parse", "--quiet", "--verify", f"{found}^{{commit}}")
+        if not found or found.startswith("^"):
+            return None
+        return self.maybe("rev-parse", "--quiet", "--verify", f"{found}^{{commit}}")
 
     def tree(self, commit: str) -> dict[str, Committed]:
         files = {}
@@ -147,49 +117,53 @@ class Git:
             files[path] = Committed(int(mode, 8), oid, int(size) if size.isdigit() else 0)
         return files
 
-    @contextmanager
-    def dialogue(self, *arguments: str) -> Iterator[Dialogue]:
-        with tempfile.TemporaryFile() as errors:
-            process = self._start(arguments, errors)
-            try:
-                yield Dialogue(process)
-            except BrokenPipeError:
-                process.kill()
-            except BaseException:
-                process.terminate()
-                raise
-            finally:
-                with suppress(BrokenPipeError), process:
-                    pass  # closes the pipes and waits
-            if process.returncode:
-                errors.seek(0)
-                raise self._failure(arguments, errors.read())
+    def blobs(self, oids: Iterable[str]) -> Iterator[bytes]:
+        with tempfile.TemporaryFile() as wanted:
+            wanted.writelines(f"{oid}\n".encode() for oid in oids)
+            wanted.seek(0)
+            with self._start(("cat-file", "--batch", "--buffer"), wanted, subprocess.DEVNULL) as process:
+                assert process.stdout
+                while facts := process.stdout.readline().split():
+                    if not facts[-1].isdigit():
+                        break
+                    yield process.stdout.read(int(facts[-1]))
+                    process.stdout.read(1)
+        if facts or process.returncode:
+            raise GitFailed(f"{self._shown} lacks some of its files: if it is a partial clone, fetch them first")
+
+    def attributes(self, paths: Iterable[str], *names: str) -> dict[str, dict[str, str]]:
+        """For each path that has any of these attributes, their values."""
+        asked = b"".join(encode_path(path) + b"\0" for path in paths)
+        fields = self.records("check-attr", "--stdin", "-z", *names, send=asked) if asked else []
+        found: dict[str, dict[str, str]] = {}
+        for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+            if value not in ("unspecified", "unset"):
+                found.setdefault(path, {})[name] = value
+        return found
+
+    @property
+    def _shown(self) -> str:
+        return show_path(str(self.folder))
 
     def _start(
-        self, arguments: tuple[str | bytes, ...], errors: int | IO[bytes]
+        self, arguments: Iterable[str | bytes], source: int | IO[bytes], errors: int
     ) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
                 ["git", *self._options, *arguments],
                 cwd=self.folder,
                 env=self._environment,
-                stdin=subprocess.PIPE,
+                stdin=source,
                 stdout=subprocess.PIPE,
                 stderr=errors,
             )
         except OSError as error:
             if error.filename == "git":
                 raise BadInput("git is needed to read a source or write a branch: install it") from None
-            raise GitFailed(f"cannot enter {show_path(str(self.folder))}: {error.strerror}") from None
-
-    def _failure(self, arguments: tuple[str | bytes, ...], errors: bytes) -> GitFailed:
-        said = one_line(errors.decode(errors="replace"), 500)
-        return GitFailed(f"git {os.fsdecode(arguments[0])} failed in {show_path(str(self.folder))}: {said}")
+            raise GitFailed(f"cannot enter {self._shown}: {error.strerror}") from None
 
     def _subsections(self, section: str) -> set[str]:
-        names = (
-            key.partition(".")[2].rpartition(".")[0] for key in self.config if key.startswith(f"{section}.")
-        )
+        names = (key.partition(".")[2].rpartition(".")[0] for key in self.config if key.startswith(f"{section}."))
         return set(names) - {""}
 
     def _override(self, settings: dict[str, str]) -> None:

@@ -93,15 +93,14 @@ class Source:
 
     def pieces(self) -> Iterator[bytes]:
         """The tree in the format of `spec.filestream`."""
-        for git, files in groupby(self._files, key=lambda file: file.git):
-            if git is None:
+        for git, group in groupby(self._files, key=lambda file: file.git):
+            files = list(group)
+            if git:
+                for file, content in zip(files, git.blobs(file.oid for file in files), strict=True):
+                    yield from (file_start(file.path, file.mode, len(content)), content)
+            else:
                 for file in files:
                     yield from self._from_disk(file)
-                continue
-            with git.dialogue("cat-file", "--batch") as objects:
-                for file in files:
-                    content = objects.blob(file.oid)
-                    yield from (file_start(file.path, file.mode, len(content)), content)
         yield END_MARK
 
     def _add(self, file: _Found) -> None:
@@ -148,9 +147,7 @@ class Source:
                 target = os.readlink(place)
                 yield file_start(file.path, LINK, len(target)) + target
                 return
-            with open(
-                os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0
-            ) as opened:
+            with open(os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as opened:
                 left = os.fstat(opened.fileno()).st_size
                 yield file_start(file.path, file.mode, left)
                 while left and (piece := opened.read(min(left, _PIECE))):

@@ -72,9 +72,7 @@ class Upload:
     def warnings(self) -> list[str]:
         missing = some_of(map(show_path, self.source.missing_submodules))
         cure = "git submodule update --init --recursive"
-        return (
-            [f"submodules that are not checked out arrive empty: {missing} (see: {cure})"] if missing else []
-        )
+        return [f"submodules that are not checked out arrive empty: {missing} (see: {cure})"] if missing else []
 
     def chunks(self) -> Iterator[bytes]:
         """The stream that the daemon takes."""
@@ -115,7 +113,7 @@ class Upload:
         records = git.records("status", *options, ".")
         self._state = ", with uncommitted changes" if records else ""
         skipped = len("XY ") + (len(git.subfolder) + 1 if git.subfolder else 0)
-        return [record[skipped:] for record in records if record[0] not in "?A" and record[skipped:]]
+        return [record[skipped:] for record in records if record[:2] not in ("??", "A ") and record[skipped:]]
 
     def _commit(self, git: Git, revision: str) -> str:
         if commit := git.commit_of(revision):

@@ -63,7 +63,7 @@ class Schemas:
 
     async def check_all(self, schemas: Sequence[Schema]) -> list[str | None]:
         known: dict[str, str | None] = dict.fromkeys(_FITS_ANY_OBJECT)
-        faults = []
+        faults: list[str | None] = []
         for schema in schemas:
             try:
                 text = _as_json(schema)

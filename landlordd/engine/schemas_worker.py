@@ -30,9 +30,7 @@ _MOST_ERRORS = 5
 Path = tuple[str | int, ...]
 
 _PATTERNS = FormatChecker(formats=())
-_PATTERNS.checks("regex", raises=regex.error)(
-    lambda text: not isinstance(text, str) or bool(regex.compile(text))
-)
+_PATTERNS.checks("regex", raises=regex.error)(lambda text: not isinstance(text, str) or bool(regex.compile(text)))
 
 
 def check(schema: Any) -> dict[str, Any]:
@@ -41,9 +39,7 @@ def check(schema: Any) -> dict[str, Any]:
         return {"fault": fault}
     parts = []
     for part in parts_of(schema):
-        if part.is_stray and (
-            fault := _against_metaschema(part.contents, _dialect_of(part.contents, dialect))
-        ):
+        if part.is_stray and (fault := _against_metaschema(part.contents, _dialect_of(part.contents, dialect))):
             return {"fault": f"a $ref leads to something that is {fault}"}
         parts.append(part)
     refuse_circles(parts)
@@ -103,9 +99,7 @@ def _stringless_in_branches(errors: list[ValidationError]) -> set[Path]:
         each = [_stringless([error]) for error in branch]
         paths = set().union(*each)
         taken |= {tuple(error.absolute_path) for error in branch} - paths
-        if all(
-            found or tuple(error.absolute_path) in paths for error, found in zip(branch, each, strict=True)
-        ):
+        if all(found or tuple(error.absolute_path) in paths for error, found in zip(branch, each, strict=True)):
             mending |= paths
     return mending - taken
 

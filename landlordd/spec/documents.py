@@ -79,9 +79,7 @@ def _json_events(text: str) -> Iterator[Any]:
         token = found[0]
         mark: Any = yaml.Mark("", found.start(), 0, 0, None, 0)
         if token in ("{", "["):
-            yield (yaml.MappingStartEvent if token == "{" else yaml.SequenceStartEvent)(
-                None, None, True, mark
-            )
+            yield (yaml.MappingStartEvent if token == "{" else yaml.SequenceStartEvent)(None, None, True, mark)
         elif token in ("}", "]"):
             yield yaml.CollectionEndEvent()
         elif token[0] == '"':
@@ -96,14 +94,13 @@ def _parse_yaml(text: str) -> Node:
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
         raise Fault(control.start(), f"the control character U+{ord(control[0]):04X} is not allowed")
     framing = (yaml.StreamStartEvent, yaml.StreamEndEvent, yaml.DocumentStartEvent, yaml.DocumentEndEvent)
-    events = (event for event in yaml.parse(text, yaml.CSafeLoader) if not isinstance(event, framing))
+    parsed: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
+    events = (event for event in parsed if not isinstance(event, framing))
     try:
         root = _Builder(events).node()
         for event in events:
             if getattr(event, "value", None) != "":
-                raise Fault(
-                    event.start_mark.index, "a second document starts here, and there can be only one"
-                )
+                raise Fault(event.start_mark.index, "a second document starts here, and there can be only one")
     except yaml.MarkedYAMLError as error:
         raise _syntax_fault(text, error) from None
     return root
@@ -117,9 +114,7 @@ def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> Fault:
         cause += f" ({error.context} from line {start.line + 1})"
     if text[offset : offset + 1] in ("\t", "\xa0"):
         cause += ": indent with plain spaces"
-    elif re.search(
-        "mapping values|alias|anchor|tag|start any token|escape", f"{error.context} {error.problem}"
-    ):
+    elif re.search("mapping values|alias|anchor|tag|start any token|escape", f"{error.context} {error.problem}"):
         cause += f": {QUOTE_IT}"
     return Fault(offset, cause)
 
@@ -149,7 +144,7 @@ class _Builder:
     def _build(self, event: Any, place: Place) -> Node:
         offset = event.start_mark.index
         if isinstance(event, yaml.AliasEvent):
-            return self._repeat(event.anchor, offset, place)
+            return self._repeat(str(event.anchor), offset, place)
         # `verify: ! grep -q TODO a.py` would otherwise lose its "!" and pass for the opposite.
         if event.tag and event.tag not in _CORE_TAGS:
             raise Fault(offset, f'"{one_line(event.tag, 80)}" would be a YAML tag: {QUOTE_IT}', place)

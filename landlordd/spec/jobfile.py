@@ -95,9 +95,7 @@ def _decode(data: bytes, name: str) -> str:
         return data.decode(json.detect_encoding(data)).lstrip("\ufeff")
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(error.encoding)
-        raise BadInput(
-            _describe(Fault(len(before), "not UTF-8: save the file as UTF-8"), before, name)
-        ) from None
+        raise BadInput(_describe(Fault(len(before), "not UTF-8: save the file as UTF-8"), before, name)) from None
 
 
 def _describe(fault: Fault, text: str, name: str) -> str:
@@ -137,9 +135,7 @@ def _value(node: Node, wanted: Any, place: Place) -> Any:
     if isinstance(node.value, list):
         return [_value(item, shape.item, (*place, index)) for index, item in enumerate(node.value)]
     values = {key: _value(entry.node, shape.under(key), (*place, key)) for key, entry in node.value.items()}
-    return {
-        key: value for key, value in values.items() if value is not None or not shape.is_unset_by_null(key)
-    }
+    return {key: value for key, value in values.items() if value is not None or not shape.is_unset_by_null(key)}
 
 
 def _scalar(node: Node, text: str, shape: "_Shape", place: Place) -> Any:
@@ -177,8 +173,8 @@ class _Shape:
 
     def is_unset_by_null(self, key: str) -> bool:
         """As in `env:` with every line beneath it commented out."""
-        field = self._model and _field(self._model, key)
-        return bool(field and types.NoneType not in _shape_of(field.annotation).options)
+        is_field = bool(self._model and _field(self._model, key))
+        return is_field and types.NoneType not in _shape_of(self.under(key)).options
 
 
 _shape_of = functools.cache(_Shape)

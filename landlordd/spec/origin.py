@@ -1,4 +1,4 @@
-"""What an upload says about where its files came from. The daemon keeps it, and never acts on a path in it."""
+"""What an upload says about where its files came from. The daemon keeps it, and opens no path in it."""
 
 from typing import Annotated
 
@@ -47,3 +47,12 @@ class UploadHeading(BaseModel):
     """None for a plain folder."""
     has_base: bool = False
     """Whether a second tree follows the source."""
+
+
+class ChangesHeading(BaseModel):
+    """What comes back with a job's changes."""
+
+    job: str
+    goal: str
+    status: str
+    origin: Origin | None = None

@@ -34,12 +34,10 @@ class Uploads:
         self._folder.mkdir(parents=True, exist_ok=True)
 
     async def receive(self, chunks: AsyncIterator[bytes], owner: int, *, keep_free: int = 0) -> str:
-        """Store a stream in the format of `spec.filestream`. Raises BadInput, or Unavailable if out of room."""
+        """Store a stream in the format of `spec.filestream`. Raises BadInput, or Unavailable if full."""
         await asyncio.to_thread(self.sweep)
         if len(list(self._folder.glob(f"{owner}-*"))) >= MAX_UNCLAIMED:
-            raise TooLarge(
-                f"you have {MAX_UNCLAIMED} uploads that no job has used: they are dropped after an hour"
-            )
+            raise TooLarge(f"you have {MAX_UNCLAIMED} uploads that no job has used: they are dropped after an hour")
         upload = secrets.token_hex(16)
         # Spooled first, so that a slow client holds neither a thread nor the store's lock.
         with tempfile.TemporaryFile(dir=self._folder) as spool:
@@ -78,9 +76,7 @@ class Uploads:
         if size > MAX_UPLOAD_BYTES:
             raise TooLarge(f"the upload is larger than {show_size(MAX_UPLOAD_BYTES)}")
         if shutil.disk_usage(self._folder).free < size + keep_free:
-            raise Unavailable(
-                "the daemon's disk has no room for these files: free some (see: landlordctl gc)"
-            )
+            raise Unavailable("the daemon's disk has no room for these files: free some (see: landlordctl gc)")
 
 
 def _unpack(spool: IO[bytes], target: Path) -> None:

@@ -27,9 +27,7 @@ async def schemas():
 
 
 def workers():
-    return {
-        child.pid for child in psutil.Process().children() if "schemas_worker" in " ".join(child.cmdline())
-    }
+    return {child.pid for child in psutil.Process().children() if "schemas_worker" in " ".join(child.cmdline())}
 
 
 def with_property(schema):

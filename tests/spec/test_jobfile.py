@@ -229,9 +229,7 @@ def test_a_written_job_is_tidy():
     )
 
 
-TEXTS = (
-    st.text() | st.text(" \n\t:#-'\"a") | st.sampled_from(["1e3", "09", "0o7", "no", "null", "<<", "~", "1."])
-)
+TEXTS = st.text() | st.text(" \n\t:#-'\"a") | st.sampled_from(["1e3", "09", "0o7", "no", "null", "<<", "~", "1."])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | TEXTS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXTS, inner, max_size=3),

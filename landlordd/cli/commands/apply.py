@@ -1,0 +1,33 @@
+"""`landlordctl apply`"""
+
+import dataclasses
+import shlex
+
+import click
+
+from landlordd.cli.console import job_argument, json_option, note, print_json, say
+from landlordd.cli.launch import connect
+from landlordd.client.apply import apply_job
+
+
+@click.command("apply")
+@job_argument
+@click.option("--branch", metavar="NAME", help="The new branch.  [default: landlord/JOB]")
+@json_option
+def command(job: str, branch: str | None, as_json: bool) -> None:
+    """Put a job's result on a new branch of the current repository.
+
+    The branch starts at the commit that was submitted, and source that was not committed becomes a commit of
+    its own. Nothing is checked out, and no hook runs.
+    """
+    applied = apply_job(connect(), job, branch=branch)
+    for warning in applied.warnings:
+        note(f"Warning: {warning}")
+    if as_json:
+        print_json(dataclasses.asdict(applied))
+        return
+    start = f" on top of {applied.parent[:7]}" if applied.parent else ""
+    say(f"Made the branch {applied.branch}{start}{':' if applied.commits else ', with no changes'}")
+    for commit in applied.commits:
+        say(f"  {commit.id[:7]} {commit.subject} ({commit.files:,} file{'' if commit.files == 1 else 's'})")
+    note(f"Next: git switch {shlex.quote(applied.branch)}")

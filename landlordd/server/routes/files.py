@@ -1,0 +1,66 @@
+"""Files in and out. They cross as bytes, in the format of `spec.filestream`: no route takes a path."""
+
+from collections.abc import AsyncIterator, Iterable
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
+
+from landlordd.engine.engine import Delivery
+from landlordd.server.context import JobId, TheCaller, TheEngine
+from landlordd.spec.filestream import in_chunks
+from landlordd.spec.origin import ChangesHeading
+from landlordd.store import deliveries, diffs
+
+router = APIRouter(tags=["files"])
+
+
+class Received(BaseModel):
+    id: str
+    """Give it as the `source` of one job, within an hour."""
+
+
+async def _delivery(
+    job: JobId,
+    engine: TheEngine,
+    role: Annotated[str | None, Query(description="One tenant's work, not the job's result.")] = None,
+) -> AsyncIterator[Delivery]:
+    """Stays open until the answer has been sent."""
+    with engine.files(job, role) as delivery:
+        yield delivery
+
+
+TheDelivery = Annotated[Delivery, Depends(_delivery)]
+
+
+@router.post("/uploads", status_code=201)
+async def upload(request: Request, engine: TheEngine, caller: TheCaller) -> Received:
+    """Take the starting files of a job."""
+    keep_free = engine.settings.min_free_disk
+    return Received(id=await engine.uploads.receive(request.stream(), caller.uid, keep_free=keep_free))
+
+
+@router.get("/jobs/{job}/files", response_class=StreamingResponse)
+async def files(delivery: TheDelivery) -> StreamingResponse:
+    """All the resulting files."""
+    return _streamed(deliveries.files(delivery.snapshots, delivery.end))
+
+
+@router.get("/jobs/{job}/diff", response_class=StreamingResponse)
+async def diff(delivery: TheDelivery) -> StreamingResponse:
+    """The changes as a patch that `git apply` takes."""
+    return _streamed(diffs.patch(delivery.snapshots, delivery.start, delivery.end))
+
+
+@router.get("/jobs/{job}/changes", response_class=StreamingResponse)
+async def changes(job: JobId, engine: TheEngine, delivery: TheDelivery) -> StreamingResponse:
+    """What a branch is made from: the source, the changes of the jobs that this one follows, and its own."""
+    result = engine.result(job)
+    about = ChangesHeading(job=job, goal=result.goal, status=result.status)
+    return _streamed(deliveries.changes(delivery.snapshots, about, delivery.source, delivery.start, delivery.end))
+
+
+def _streamed(pieces: Iterable[bytes]) -> StreamingResponse:
+    """Starlette runs a plain iterator in threads, so the store's blocking reads stay off the loop."""
+    return StreamingResponse(in_chunks(pieces), media_type="application/octet-stream")

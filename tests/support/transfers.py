@@ -1,0 +1,34 @@
+"""The client's and the daemon's halves of a transfer, joined with no socket between them."""
+
+import asyncio
+import os
+
+from landlordd.spec.paths import EXECUTABLE, FILE, LINK
+from landlordd.store.snapshots import Entry, Snapshots
+from landlordd.store.sources import Uploads
+from tests.support.repositories import Link, Script, as_value
+
+
+async def stream_of(chunks):
+    for chunk in chunks:
+        yield chunk
+
+
+def received(state_dir, chunks):
+    uploads = Uploads(state_dir)
+    return Snapshots(uploads.peek(asyncio.run(uploads.receive(stream_of(chunks), 0)), 0))
+
+
+def files_in(snapshots, commit):
+    return {item.path: as_value(item.mode, snapshots.read(item.oid)) for item in snapshots.entries(commit)}
+
+
+def entry(path, value):
+    if isinstance(value, Link):
+        return Entry(path, LINK, os.fsencode(value.target))
+    return Entry(path, EXECUTABLE, value.content) if isinstance(value, Script) else Entry(path, FILE, value)
+
+
+def edited(snapshots, commit, changes):
+    files = files_in(snapshots, commit) | changes
+    return snapshots.write([entry(path, value) for path, value in files.items() if value is not None], "Work")
