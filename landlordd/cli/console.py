@@ -9,17 +9,25 @@ import click
 from landlordd.spec.text import defuse
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
-job_argument = click.argument("job")
+
+
+def refuse_together(flag: str, others: list[str]) -> None:
+    """Raises a usage error if the running command was given `flag` and one of the others."""
+    context = click.get_current_context()
+    given = {name for option in context.command.params if context.params.get(option.name or "") for name in option.opts}
+    for other in others:
+        if {flag, other} <= given:
+            raise click.UsageError(f"{flag} and {other} do not go together", context)
 
 
 def say(text: str = "") -> None:
     """What the command was asked for."""
-    _write(sys.stdout, text)
+    _write(sys.stdout, text + "\n")
 
 
-def note(text: str = "") -> None:
+def note(text: str = "", end: str = "\n") -> None:
     """Progress, advice and errors."""
-    _write(sys.stderr, text)
+    _write(sys.stderr, text + end)
 
 
 def print_json(document: object) -> None:
@@ -28,5 +36,5 @@ def print_json(document: object) -> None:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    stream.write(defuse(text) + "\n")
+    stream.write(defuse(text))
     stream.flush()

@@ -1,13 +1,23 @@
 """Gives a command its daemon, and starts the user's own where none runs."""
 
+import fcntl
 import os
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from landlordd.client.connection import Connection
+from landlordd.cli.console import note
+from landlordd.client.connection import Connection, Disconnected
 from landlordd.client.whereabouts import find_daemon
-from landlordd.spec.errors import BadInput, LandlordError, Unavailable
+from landlordd.spec.errors import BadInput, LandlordError, Unavailable, WrongState
+from landlordd.spec.fingerprints import CREDENTIALS, fingerprints
+from landlordd.spec.version import __version__
+
+# `spec.api.DaemonInfo`, without the wait for pydantic.
+Info = dict[str, Any]
 
 LOG_NAME = "landlordd.log"
 
@@ -15,30 +25,84 @@ _START_SECONDS = 120
 _LARGEST_LOG = 10 * 1024**2
 
 
-def connect() -> Connection:
-    """Raises Unavailable, or BadInput for bad settings."""
+def connect(*, renew: bool = False) -> Connection:
+    """Raises Unavailable, or BadInput for bad settings.
+
+    With `renew`, for commands that start work, a stale daemon is replaced where that disturbs nothing.
+    """
     daemon = find_daemon()
     connection = Connection(daemon.socket)
-    if daemon.state_dir and not connection.is_listening():
-        try:
-            _start_once(connection, daemon.state_dir)
-        except OSError as error:
-            raise Unavailable(
-                f"cannot start the daemon in {daemon.state_dir}: {error.strerror}; "
-                "set LANDLORD_STATE_DIR to a folder that you can write"
-            ) from None
+    if daemon.state_dir is None:
+        _mention_version(connection.json("GET", "/v1/daemon"))
+        return connection
+    info = _running(connection)
+    if info is None or (renew and _stale_parts(info)):
+        with _turn_to_start(daemon.state_dir):
+            info = _start_or_renew(connection, daemon.state_dir, renew)
+    if stale := _stale_parts(info):
+        note(f"landlordctl: {_staleness(stale)}; restart it with: landlordctl daemon stop (its jobs go on after)")
     return connection
 
 
-def _start_once(connection: Connection, state_dir: Path) -> None:
-    """Clients that come at the same time take turns, and all but the first find the daemon running."""
-    import fcntl
+def _running(connection: Connection) -> Info | None:
+    try:
+        info: Info = connection.json("GET", "/v1/daemon")
+    except Disconnected:
+        return None
+    return info
 
-    state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (state_dir / "starting.lock").open("w") as turn:
+
+def _mention_version(info: Info) -> None:
+    if info["version"] != __version__:
+        note(f"landlordctl: the daemon is version {info['version']} and this is {__version__}: restart or upgrade it")
+
+
+def _stale_parts(info: Info) -> list[str]:
+    """What the daemon would take differently if this process started it now."""
+    ours, theirs = fingerprints(info["salt"]), info["fingerprints"]
+    # A shell that could not have started this daemon, such as one for watching, need not have all it has.
+    names = ours.keys() | theirs.keys() if _could_replace(info) else ours.keys()
+    stale = sorted(name for name in names if ours.get(name) != theirs.get(name))
+    return stale if info["version"] == __version__ else [f"version ({info['version']})", *stale]
+
+
+def _could_replace(info: Info) -> bool:
+    would_lose_key = CREDENTIALS & info["fingerprints"].keys() and not any(map(os.environ.get, CREDENTIALS))
+    return info["spawned"] and not would_lose_key
+
+
+def _staleness(parts: list[str]) -> str:
+    return f"the running daemon is stale: it started with a different {', '.join(parts)}"
+
+
+@contextmanager
+def _turn_to_start(state_dir: Path) -> Iterator[None]:
+    """Clients that come at the same time take turns, and all but the first find the daemon running."""
+    try:
+        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        turn = (state_dir / "starting.lock").open("w")
+    except OSError as error:
+        raise Unavailable(
+            f"cannot use the state folder {state_dir} ({error.strerror}): "
+            "set LANDLORD_STATE_DIR to a folder of your own"
+        ) from None
+    with turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        if not connection.is_listening():
-            _start(connection, state_dir / LOG_NAME)
+        yield
+
+
+def _start_or_renew(connection: Connection, state_dir: Path, renew: bool) -> Info:
+    if info := _running(connection):
+        if not (renew and _could_replace(info) and (stale := _stale_parts(info))):
+            return info
+        try:
+            connection.stop_daemon(if_idle=True)
+        except WrongState:
+            return info
+        note(f"landlordctl: {_staleness(stale)}; it is idle, so it is being restarted")
+    _start(connection, state_dir / LOG_NAME)
+    started: Info = connection.json("GET", "/v1/daemon")
+    return started
 
 
 def _start(connection: Connection, log: Path) -> None:

@@ -5,8 +5,9 @@ import json
 import re
 import selectors
 import socket
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -72,6 +73,16 @@ class Response:
                 begun.clear()
             begun.append(rest)
 
+    def messages(self) -> Iterator[tuple[int, Any]]:
+        """The id and the JSON data of each server-sent event."""
+        seq = 0
+        for line in self.lines():
+            field, _, value = line.partition(b": ")
+            if field == b"id":
+                seq = int(value)
+            elif field == b"data":
+                yield seq, json.loads(value)
+
     def json(self) -> Any:
         return json.loads(self.read())
 
@@ -130,6 +141,18 @@ class Connection:
                     raise _refusal(raw.status, Response(raw).read())
                 yield Response(raw)
 
+    def stop_daemon(self, *, if_idle: bool = False) -> list[str]:
+        """Returns, once the daemon is gone, the jobs that it left unfinished."""
+        pid = self.json("GET", "/v1/daemon")["pid"]
+        unfinished: list[str] = self.json("POST", "/v1/daemon/stop", query={"if_idle": if_idle})
+        while self.is_listening():
+            # While it drains, its socket takes requests and answers none.
+            with suppress(Disconnected):
+                if self.json("GET", "/v1/daemon")["pid"] != pid:
+                    break
+            time.sleep(0.05)
+        return unfinished
+
     def _connect(self) -> socket.socket:
         link = socket.socket(socket.AF_UNIX)
         try:
@@ -178,14 +201,15 @@ def _sent(link: socket.socket, data: bytes) -> bool:
 
 def _refusal(status: int, body: bytes) -> LandlordError:
     try:
-        error = json.loads(body)["error"]
-        code, message = error["code"], error["message"]
+        return error_of(json.loads(body)["error"])
     except (ValueError, KeyError, TypeError):
-        return Unavailable(
-            f"what listens on the socket gave an answer (HTTP {status}) that no landlordd gives"
-        )
-    if problems := error.get("problems"):
+        return Unavailable(f"what listens on the socket is no landlordd (HTTP {status}): check LANDLORD_SOCKET")
+
+
+def error_of(fault: dict[str, Any]) -> LandlordError:
+    """The exception that the daemon raised."""
+    if fault.get("problems"):
         from landlordd.spec.base import Invalid
 
-        return Invalid([(tuple(problem["place"]), problem["cause"]) for problem in problems])
-    return ERRORS_BY_CODE.get(code, LandlordError)(message)
+        return Invalid([(tuple(problem["place"]), problem["cause"]) for problem in fault["problems"]])
+    return ERRORS_BY_CODE.get(fault["code"], LandlordError)(fault["message"])

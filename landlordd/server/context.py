@@ -1,5 +1,6 @@
 """What routes depend on. All of it is async, so that the engine is only ever used from its own loop."""
 
+import asyncio
 import os
 from dataclasses import dataclass
 from typing import Annotated
@@ -7,6 +8,17 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 
 from landlordd.engine.engine import Engine
+from landlordd.server.leashes import Leashes
+from landlordd.spec.api import DaemonInfo
+
+
+@dataclass(frozen=True)
+class Process:
+    """What the daemon has beside its engine."""
+
+    info: DaemonInfo
+    stopping: asyncio.Event
+    leashes: Leashes
 
 
 @dataclass(frozen=True)
@@ -39,11 +51,17 @@ async def _engine(request: Request) -> Engine:
     return engine
 
 
+async def _process(request: Request) -> Process:
+    process: Process = request.app.state.process
+    return process
+
+
 async def _caller(request: Request) -> Caller:
     return Caller(request.state.peer_uid)
 
 
 TheEngine = Annotated[Engine, Depends(_engine)]
+TheProcess = Annotated[Process, Depends(_process)]
 TheCaller = Annotated[Caller, Depends(_caller)]
 
 

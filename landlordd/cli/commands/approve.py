@@ -1,0 +1,23 @@
+"""`landlordctl approve`."""
+
+import click
+
+from landlordd.cli.console import json_option
+from landlordd.cli.following import open_client, report
+from landlordd.cli.jobflags import Draft
+
+
+@click.command("approve")
+@click.argument("job")
+@click.option("-f", "--file", metavar="JOB.yaml", help="An edited plan to run instead. - is stdin.")
+@json_option
+def command(job: str, file: str | None, as_json: bool) -> None:
+    """Let a job that waits for approval run its plan.
+
+    `landlordctl plan --of JOB` prints the plan, ready to edit.
+    """
+    draft = Draft.of_file(file)
+    edited = None if file is None else draft.job()
+    with draft.tracing_faults():
+        result = open_client().approve(job, edited)
+    report(result, f"Approved. To follow it: landlordctl wait {result.id}", as_json)

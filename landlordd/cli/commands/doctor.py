@@ -1,0 +1,41 @@
+"""`landlordctl doctor`."""
+
+import sys
+
+import click
+
+from landlordd.cli.console import json_option, print_json, say
+from landlordd.cli.following import open_client
+from landlordd.cli.wording import table
+from landlordd.spec import places
+from landlordd.spec.api import Finding
+from landlordd.spec.errors import BadInput, Unavailable
+
+
+@click.command("doctor")
+@json_option
+def command(as_json: bool) -> None:
+    """Check what a job needs, and say how to get what is missing.
+
+    It starts the daemon if need be, and sends nothing to the model. Exits 3 if something is missing.
+    """
+    findings = _examine()
+    is_well = all(finding.ok for finding in findings)
+    if as_json:
+        print_json({"ok": is_well, "checks": [finding.model_dump() for finding in findings]})
+    else:
+        say("\n".join(table([["ok" if one.ok else "FAILED", one.name, one.text] for one in findings])))
+    sys.exit(0 if is_well else Unavailable.exit_status)
+
+
+def _examine() -> list[Finding]:
+    try:
+        client = open_client(renew=True)
+        info, checks = client.info(), client.checks()
+    except BadInput as error:
+        return [Finding(name="settings", ok=False, text=str(error))]
+    except Unavailable as error:
+        return [Finding(name="daemon", ok=False, text=str(error))]
+    daemon = f"version {info.version}, process {info.pid}, on {client.connection.socket_path}"
+    settings = info.settings_file or f"the defaults; to change them, write {places.user_config()}"
+    return [Finding(name="daemon", ok=True, text=daemon), Finding(name="settings", ok=True, text=settings), *checks]

@@ -1,0 +1,46 @@
+"""`landlordctl plan`."""
+
+from typing import Any
+
+import click
+
+from landlordd.cli.console import json_option, note, print_json, say
+from landlordd.cli.following import follow, open_client
+from landlordd.cli.submitting import job_options, read_stdin_once, start
+from landlordd.cli.summary import summary
+from landlordd.cli.wording import dollars
+from landlordd.spec.errors import BadInput, LandlordError
+from landlordd.spec.job import Job
+from landlordd.spec.jobfile import write_job
+from landlordd.spec.states import JobStatus
+
+
+@click.command("plan")
+@job_options
+@click.option("--of", metavar="JOB", help="Print the plan of a job that exists.")
+@json_option
+def command(of: str | None, as_json: bool, **given: Any) -> None:
+    """Print the planner's job file for a goal, ready to edit and submit.
+
+    No tenant runs. Progress goes to stderr, so: landlordctl plan GOAL > job.yaml
+    """
+    if of is not None and any(given.values()):
+        raise BadInput("--of prints a plan as it stands, and takes no goal or job fields")
+    job = _plan(given) if of is None else open_client().plan(of)
+    if as_json:
+        print_json(job.given())
+    else:
+        say(write_job(job).removesuffix("\n"))
+
+
+def _plan(given: dict[str, Any]) -> Job:
+    read_stdin_once(given["goal"], given["file"])
+    # Nobody would read a plan whose client is gone.
+    started = start(given, {"mode": "plan"}, note, cancel_on_exit=True)
+    result = follow(started.client, started.result.id, note, opening=started.opening, hold=True)
+    if result.status != JobStatus.COMPLETE:
+        note("\n".join(["", *summary(result)]))
+        raise LandlordError(f"job {result.id} ended with no plan")
+    source = " --source DIR" if given["source"] else ""
+    note(f"Planned for {dollars(result.cost.dollars)}. To run it: landlordctl submit -f FILE{source}")
+    return started.client.plan(result.id)

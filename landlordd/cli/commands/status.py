@@ -1,0 +1,19 @@
+"""`landlordctl status`."""
+
+import click
+
+from landlordd.cli.console import json_option, print_json, say
+from landlordd.cli.following import open_client
+from landlordd.cli.summary import summary
+
+
+@click.command("status")
+@click.argument("job")
+@json_option
+def command(job: str, as_json: bool) -> None:
+    """Show how a job stands."""
+    result = open_client().status(job)
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    else:
+        say("\n".join(summary(result)))

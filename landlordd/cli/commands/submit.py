@@ -1,0 +1,78 @@
+"""`landlordctl submit`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from landlordd.cli.console import json_option, note, refuse_together, say
+from landlordd.cli.following import cancel_on_exit_option, detach, detach_option, out_option, see_through
+from landlordd.cli.jobflags import Document
+from landlordd.cli.submitting import job_options, read_stdin_once, start
+from landlordd.client.download import check_out_dir
+from landlordd.spec.errors import BadInput
+from landlordd.spec.jobfile import read_json
+
+
+@click.command("submit")
+@job_options
+@out_option
+@click.option("--no-plan", is_flag=True, help="Give the goal to one tenant, with no planner.")
+@click.option("--approve", is_flag=True, help="Wait for the plan to be approved.")
+@click.option("--check", is_flag=True, help="Run only setup and verify, with no model.")
+@click.option("--workflow", metavar="FILE_OR_NAME", help="A script that drives the agents.")
+@click.option("--args", metavar="JSON_OR_@FILE", help="The workflow's arguments.")
+@click.option("--resume-from", metavar="JOB", help="Reuse the unchanged calls of that workflow job.")
+@detach_option
+@cancel_on_exit_option
+@json_option
+def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: bool, **given: Any) -> None:
+    """Run a job and follow it.
+
+    GOAL says what to build or change; - reads it from stdin. Each flag goes over the job file's value.
+    Ctrl-C detaches, and the job goes on.
+    """
+    refuse_together("--detach", ["--out", "--cancel-on-exit"])
+    refuse_together("--check", ["--no-plan", "--approve", "--workflow", "--out"])
+    refuse_together("--workflow", ["--no-plan", "--approve"])
+    read_stdin_once(given["goal"], given["file"], given["workflow"], "-" if given["args"] == "@-" else None)
+    if out:
+        check_out_dir(out)
+    how = {
+        "mode": "check" if given["check"] else "single" if given["no_plan"] else "run",
+        "approve": given["approve"],
+        "workflow": _workflow(given["workflow"], given["args"], given["resume_from"]),
+        "resume_from": given["resume_from"],
+    }
+    started = start(given, how, note if as_json or detached else say, cancel_on_exit=cancel_on_exit)
+    if detached:
+        detach(started.result, started.opening, as_json)
+        return
+    sys.exit(
+        see_through(
+            started.client,
+            started.result.id,
+            opening=started.opening,
+            out=out,
+            as_json=as_json,
+            cancel_on_exit=cancel_on_exit,
+            has_source=given["source"] is not None,
+        )
+    )
+
+
+def _workflow(file_or_name: str | None, args: str | None, resume_from: str | None) -> dict[str, Any] | None:
+    if file_or_name is None:
+        if args is not None or resume_from is not None:
+            raise BadInput("--args and --resume-from are for a workflow: add --workflow FILE_OR_NAME")
+        return None
+    workflow: dict[str, Any] = {"name": file_or_name}
+    if file_or_name == "-" or file_or_name.endswith(".py") or "/" in file_or_name or os.path.isfile(file_or_name):
+        script = Document.read(file_or_name)
+        workflow = {"script": script.text(), "name": Path(script.name).name}
+    if args is not None:
+        document = Document.read(args[1:]) if args.startswith("@") else Document("--args", os.fsencode(args))
+        workflow["args"] = read_json(document.data, document.name)
+    return workflow

@@ -1,0 +1,16 @@
+"""`landlordctl tell`."""
+
+import click
+
+from landlordd.cli.console import json_option
+from landlordd.cli.following import open_client, report
+
+
+@click.command("tell")
+@click.argument("job")
+@click.argument("role")
+@click.argument("text")
+@json_option
+def command(job: str, role: str, text: str, as_json: bool) -> None:
+    """Send a message to a tenant."""
+    report(open_client().tell(job, role, text), f"{role} will read it at its next step.", as_json)

@@ -1,0 +1,29 @@
+"""`landlordctl wait`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from landlordd.cli.console import json_option
+from landlordd.cli.following import open_client, out_option, see_through
+from landlordd.cli.progress import approval_hints
+from landlordd.cli.summary import opening
+from landlordd.client.download import check_out_dir
+from landlordd.spec.states import JobStatus
+
+
+@click.command("wait")
+@click.argument("job")
+@out_option
+@json_option
+def command(job: str, out: Path | None, as_json: bool) -> None:
+    """Follow a job until it ends. Exits 0 only if it is complete."""
+    if out:
+        check_out_dir(out)
+    client = open_client()
+    result = client.status(job)
+    lines = [] if result.status.has_ended else [opening(result)]
+    if result.status == JobStatus.WAITING:
+        lines += ["Its plan waits for approval.", *approval_hints(result.id)]
+    sys.exit(see_through(client, result.id, after=result.last_seq, opening=lines, out=out, as_json=as_json))

@@ -1,0 +1,122 @@
+"""Stays with a job until it ends: its events, the questions that they raise, its files and its summary."""
+
+import shlex
+import signal
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import click
+
+from landlordd.cli.console import note, print_json, say
+from landlordd.cli.hosts import Doorkeeper
+from landlordd.cli.launch import connect
+from landlordd.cli.progress import PlainProgress
+from landlordd.cli.summary import summary
+from landlordd.client import Client
+from landlordd.spec.errors import LandlordError
+from landlordd.spec.events import EventType
+from landlordd.spec.result import JobResult
+from landlordd.spec.states import JobStatus
+
+Show = Callable[[str], None]
+
+
+def _folder(context: click.Context, option: click.Parameter, name: str | None) -> Path | None:
+    if name == "":
+        raise click.BadParameter("the folder's name is empty")
+    return None if name is None else Path(name)
+
+
+out_option = click.option("--out", metavar="DIR", callback=_folder, help="A new or empty folder for the files.")
+detach_option = click.option("-d", "--detach", "detached", is_flag=True, help="Print the id and return at once.")
+cancel_on_exit_option = click.option(
+    "--cancel-on-exit", is_flag=True, help="Cancel the job if this command ends first, however it ends."
+)
+
+
+def open_client(*, renew: bool = False) -> Client:
+    """A client of the daemon that `launch.connect` finds or starts."""
+    return Client(
+        connect(renew=renew).socket_path,
+        on_lost=lambda: note("landlordctl: the daemon went away; waiting for it to come back"),
+    )
+
+
+def see_through(
+    client: Client,
+    job: str,
+    *,
+    after: int = 0,
+    opening: Sequence[str] = (),
+    out: Path | None = None,
+    as_json: bool = False,
+    cancel_on_exit: bool = False,
+    has_source: bool = False,
+) -> int:
+    """Follow the job with this id, write its files to `out` and sum it up. Returns the exit status."""
+    show = note if as_json else say
+    try:
+        result = follow(client, job, show, after=after, opening=opening, hold=cancel_on_exit)
+    except KeyboardInterrupt:
+        result = let_go(client, job, cancel=cancel_on_exit, out=out)
+        exit_status = 128 + signal.SIGINT
+    else:
+        exit_status = _conclude(client, result, show, out, has_source)
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    return exit_status
+
+
+def follow(
+    client: Client, job: str, show: Show, *, after: int = 0, opening: Sequence[str] = (), hold: bool = False
+) -> JobResult:
+    view, doorkeeper = PlainProgress(), Doorkeeper(client, job)
+    for line in opening:
+        show(line)
+    for event in client.events(job, after=after, follow=True, hold=hold):
+        for line in view.lines(event):
+            show(line)
+        if event.type == EventType.EGRESS_DENIED and (host := getattr(event, "allow", None)):
+            doorkeeper.ask_about(host)
+    return client.wait(job)
+
+
+def let_go(client: Client, job: str, *, cancel: bool, out: Path | None = None) -> JobResult:
+    """After Ctrl-C."""
+    if cancel:
+        note(f"\nCancelling job {job}. To go on with it later: landlordctl resume {job}")
+        return client.cancel(job)
+    destination = f" --out {shlex.quote(str(out))}" if out else ""
+    note(f"\nDetached: job {job} goes on.")
+    note(f"  to follow it: landlordctl wait {job}{destination}")
+    note(f"  to cancel it: landlordctl cancel {job}")
+    return client.status(job)
+
+
+def _conclude(client: Client, result: JobResult, show: Show, out: Path | None, has_source: bool) -> int:
+    written = failure = None
+    if out and result.status in (JobStatus.COMPLETE, JobStatus.PARTIAL):
+        try:
+            written = (out, client.export(result.id, out))
+        except LandlordError as error:
+            failure = error
+    show("\n".join(["", *summary(result, written=written, has_source=has_source)]))
+    if failure:
+        note(f"landlordctl: the files were not written: {failure} (try: landlordctl export {result.id} DIR)")
+    return 0 if result.status == JobStatus.COMPLETE and not failure else 1
+
+
+def detach(result: JobResult, opening: Sequence[str], as_json: bool) -> None:
+    """Stdout gets the id alone, for `job=$(landlordctl submit --detach ...)`."""
+    note("\n".join([*opening, f"To follow it: landlordctl wait {result.id}"]))
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    else:
+        say(result.id)
+
+
+def report(result: JobResult, sentence: str, as_json: bool) -> None:
+    """The end of a command that changed a job and does not stay."""
+    (note if as_json else say)(sentence)
+    if as_json:
+        print_json(result.model_dump(mode="json"))

@@ -1,0 +1,155 @@
+"""Makes one job of a file, a goal and flags, and traces a fault back to where it was written."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import click
+
+from landlordd.spec.base import Invalid, Place, parse
+from landlordd.spec.documents import MAX_BYTES
+from landlordd.spec.errors import BadInput, TooLarge
+from landlordd.spec.job import Job, MiB, overlay
+from landlordd.spec.jobfile import locate, read_job
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Flag:
+    """An option that sets one field of a job."""
+
+    name: str
+    metavar: str
+    place: tuple[str, ...]
+    help: str
+    kind: Any = str
+    repeats: bool = False
+
+    @property
+    def parameter(self) -> str:
+        return self.name.removeprefix("--").replace("-", "_")
+
+
+BUDGET_FLAGS = [
+    Flag("--max-dollars", "N", ("budget", "max_dollars"), "The cap on spending.", float),
+    Flag("--max-steps", "N", ("budget", "max_steps"), "The cap on model calls.", int),
+    Flag("--max-tokens", "N", ("budget", "max_tokens"), "The cap on tokens.", int),
+    Flag("--max-minutes", "N", ("budget", "max_minutes"), "The cap on running time.", float),
+]
+JOB_FLAGS = [
+    Flag("--verify", "CMD", ("verify",), "Must exit 0 on the result, in a fresh container."),
+    Flag("--protect", "GLOB", ("protect",), "Files that must not change. Repeatable.", repeats=True),
+    Flag("--only", "GLOB", ("only",), "The only files that may change. Repeatable.", repeats=True),
+    Flag("--setup", "CMD", ("setup",), "Runs once before any tenant, to install things."),
+    Flag("--image", "NAME", ("image",), "A flavour, or any image."),
+    Flag("--network", "none|public", ("network",), "What tenants may reach.", click.Choice(["none", "public"])),
+    Flag("--env", "NAME[=VALUE]", ("env",), "A variable; yours if it has no value. Repeatable.", repeats=True),
+    *BUDGET_FLAGS,
+    Flag("--model", "ID", ("models", "default"), "The model of the tenants."),
+    Flag("--planner-model", "ID", ("models", "planner"), "The model of the planner."),
+]
+
+
+def flag_options(flags: list[Flag]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for flag in reversed(flags):
+            # Always `multiple`, or click would silently drop the first of two --verify commands.
+            option = click.option(flag.name, metavar=flag.metavar, help=flag.help, type=flag.kind, multiple=True)
+            function = option(function)
+        return function
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    data: bytes
+
+    @classmethod
+    def read(cls, path: str) -> "Document":
+        """A file, or stdin for "-". Raises BadInput."""
+        name = "stdin" if path == "-" else path
+        if path == "-" and sys.stdin is None:
+            raise BadInput("cannot read stdin: it is closed")
+        try:
+            with click.open_file(path, "rb") as file:
+                data = file.read(MAX_BYTES + 1)
+        except OSError as error:
+            raise BadInput(f"cannot read {name}: {error.strerror}") from None
+        if len(data) > MAX_BYTES:
+            raise TooLarge(f"{name} is larger than the limit of {MAX_BYTES // MiB} MiB")
+        return cls(name, data)
+
+    def text(self) -> str:
+        try:
+            return self.data.decode("utf-8-sig").replace("\r\n", "\n")
+        except UnicodeDecodeError:
+            raise BadInput(f"{self.name} is not UTF-8 text: save it as UTF-8") from None
+
+
+@dataclass
+class Draft:
+    """The fields of a job, and where each came from."""
+
+    file: Document | None = None
+    fields: dict[str, Any] = field(default_factory=dict)
+    origins: dict[Place, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_file(cls, path: str | None) -> "Draft":
+        if path is None:
+            return cls()
+        file = Document.read(path)
+        return cls(file, read_job(file.data, file.name).given())
+
+    def set(self, place: tuple[str, ...], value: Any, origin: str) -> None:
+        for key in reversed(place):
+            value = {key: value}
+        self.fields = overlay(self.fields, value)
+        self.origins[place] = origin
+
+    def set_flags(self, flags: list[Flag], given: dict[str, Any]) -> None:
+        for flag in flags:
+            values = list(given[flag.parameter])
+            if len(values) > 1 and not flag.repeats:
+                raise BadInput(f"{flag.name} is given {len(values)} times, and takes one value")
+            if flag.name == "--env" and values:
+                self.set(flag.place, dict(map(_variable, values)), flag.name)
+            elif values:
+                self.set(flag.place, values if flag.repeats else values[0], flag.name)
+
+    def job(self) -> Job:
+        with self.tracing_faults():
+            return parse(Job, self.fields)
+
+    @contextmanager
+    def tracing_faults(self) -> Iterator[None]:
+        """Names the flag, or the file's line, for each fault that is found here or by the daemon."""
+        try:
+            yield
+        except Invalid as error:
+            raise BadInput("\n".join(self._traced(*problem) for problem in error.problems)) from None
+
+    def _traced(self, place: Place, cause: str) -> str:
+        place = place[1:] if place[:1] == ("job",) else place
+        for origin_place, origin in self.origins.items():
+            if place[: len(origin_place)] == origin_place:
+                return f"{origin}: {cause}"
+        fault = Invalid([(place, cause)])
+        if self.file and place and place[0] in self.fields:
+            return str(locate(self.file.data, self.file.name, fault))
+        return str(fault)
+
+
+def _variable(written: str) -> tuple[str, str]:
+    name, has_value, value = written.partition("=")
+    if not (name.isascii() and name.isidentifier()):
+        raise BadInput("--env: write NAME or NAME=VALUE, with letters, digits and underscores in the name")
+    if not has_value and name not in os.environ:
+        raise BadInput(f"--env {name}: it is not set here; export it, or write --env {name}=VALUE")
+    return name, value if has_value else os.environ[name]

@@ -1,0 +1,102 @@
+"""Events as plain lines."""
+
+import shlex
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+
+from landlordd.cli.wording import count, quoted_tail
+from landlordd.spec.events import Event, EventType
+from landlordd.spec.text import one_line, some_of
+
+_MOST_CONTRACTS = 30
+
+_SENTENCES: dict[str, str] = {
+    EventType.JOB_RESUMED: "resumed: {reason}",
+    EventType.PROGRESS: "{stage}: {text}",
+    EventType.WARNING: "warning: {text}",
+    EventType.APPROVAL_NEEDED: "the plan waits for approval",
+    EventType.PLAN_APPROVED: "the plan was approved",
+    EventType.TOOL_CALLED: "{tool} {text}",
+    EventType.CHECKPOINT_PASSED: "checkpoint {checkpoint} passed",
+    EventType.CHECKPOINT_FAILED: "checkpoint {checkpoint} was rejected: {reason}",
+    EventType.TENANT_EVICTED: "evicted: {reason}",
+    EventType.TENANT_ESCALATED: "escalated: {reason}",
+    EventType.TENANT_CANCELLED: "cancelled: {reason}",
+    EventType.TENANT_COMPLETE: "complete",
+    EventType.TENANT_TOLD: "was told: {text}",
+    EventType.EGRESS_ALLOWED: "connected to {host}:{port}",
+    EventType.EGRESS_DENIED: "was refused {host}:{port}: {reason}",
+    EventType.HOST_ALLOWED: "{host} is now allowed",
+    EventType.PHASE_STARTED: "== {title} ==",
+    EventType.LOG: "{text}",
+}
+
+
+class PlainProgress:
+    """A line for each event, with details beneath. A connection is told once, however often it is made."""
+
+    def __init__(self) -> None:
+        self._connections: set[tuple[object, ...]] = set()
+
+    def lines(self, event: Event) -> list[str]:
+        fields = event.model_dump(exclude_none=True)
+        if event.type in (EventType.EGRESS_ALLOWED, EventType.EGRESS_DENIED):
+            connection = (event.type, event.role, event.host, fields.get("port"))
+            if connection in self._connections:
+                return []
+            self._connections.add(connection)
+        sentence = _sentence(event.type, fields)
+        if not sentence:
+            return []
+        clock = datetime.fromisoformat(event.time).astimezone().strftime("%T")
+        who = f"[{one_line(event.role, 40)}] " if event.role else ""
+        return [f"{clock} {who}{sentence}", *_details(event, fields)]
+
+
+def approval_hints(job: str) -> list[str]:
+    return [
+        f"    to run it:  landlordctl approve {job}",
+        f"    to edit it: landlordctl plan --of {job} > plan.yaml, then: landlordctl approve {job} -f plan.yaml",
+    ]
+
+
+def _sentence(kind: str, fields: dict[str, Any]) -> str:
+    match kind:
+        case EventType.PLAN_READY:
+            return f"plan: {count(len(fields['contracts']), 'tenant')}"
+        case EventType.TENANT_STARTED:
+            return "started" + (f" (attempt {fields['attempt']})" if fields["attempt"] > 1 else "")
+        case EventType.CHECK_FINISHED:
+            verdict = "passed" if fields["passed"] else "failed"
+            return f"check {verdict} in {fields['seconds']:.1f} s: {one_line(fields['command'])}"
+        case EventType.WAITING:
+            return f"waiting {fields['seconds']:.0f} s: {one_line(fields['reason'])}"
+    limit = 120 if kind == EventType.TOOL_CALLED else 400
+    texts = defaultdict(str, {name: one_line(str(value), limit) for name, value in fields.items()})
+    return _SENTENCES.get(kind, "").format_map(texts).rstrip(": ")
+
+
+def _details(event: Event, fields: dict[str, Any]) -> list[str]:
+    match event.type:
+        case EventType.PLAN_READY:
+            hidden = len(fields["contracts"]) - _MOST_CONTRACTS
+            more = [f"    and {hidden:,} more"] if hidden > 0 else []
+            return [_contract(contract) for contract in fields["contracts"][:_MOST_CONTRACTS]] + more
+        case EventType.APPROVAL_NEEDED:
+            return approval_hints(event.job)
+        case EventType.CHECK_FINISHED if not fields["passed"]:
+            return quoted_tail(fields.get("output", ""), 8)
+        case EventType.EGRESS_DENIED if "allow" in fields:
+            return [f"    to allow it: landlordctl allow {event.job} {positional(fields['allow'])}"]
+    return []
+
+
+def _contract(contract: dict[str, Any]) -> str:
+    after = f" (after {some_of(contract['depends_on'], 5)})" if contract["depends_on"] else ""
+    return f"    {contract['role']}{after}: {one_line(contract['objective'], 120)}".rstrip(": ")
+
+
+def positional(text: str) -> str:
+    """Text from a model as the last argument of a command to paste: neither shell code nor an option."""
+    return ("-- " if text.startswith("-") else "") + shlex.quote(text)

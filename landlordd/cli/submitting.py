@@ -1,0 +1,111 @@
+"""What `submit` and `plan` share: from the arguments to a job that runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from landlordd.cli.following import Show, open_client
+from landlordd.cli.hosts import always_allowed, always_file
+from landlordd.cli.jobflags import JOB_FLAGS, Document, Draft, F, flag_options
+from landlordd.cli.summary import opening
+from landlordd.client import Client
+from landlordd.spec.base import parse
+from landlordd.spec.errors import BadInput, LandlordError
+from landlordd.spec.job import Submission
+from landlordd.spec.network import HostRule
+from landlordd.spec.result import JobResult
+
+_OPTIONS: list[Callable[[Any], Any]] = [
+    click.argument("goal", required=False),
+    click.option("-f", "--file", metavar="JOB.yaml", help="A job file, in YAML or JSON. - is stdin."),
+    click.option("--source", metavar="DIR", help="The starting files: all that git does not ignore."),
+    click.option("--ref", metavar="REV", help="Take the source from this commit, not from the disk."),
+    click.option("--base", metavar="REV", help="Also give tenants this commit, tagged base."),
+    click.option("--from", "follows", metavar="JOB", help="Start from that job's files and settings."),
+    flag_options(JOB_FLAGS),
+    click.option("--allow-host", metavar="HOST", multiple=True, help="Add a host to the network. Repeatable."),
+]
+
+
+def job_options(function: F) -> F:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+@dataclass(frozen=True)
+class Started:
+    client: Client
+    result: JobResult
+    opening: list[str]
+
+
+def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_exit: bool = False) -> Started:
+    """`given`: the values of `job_options`. `how`: further fields of the Submission.
+
+    All that can be checked here is checked before a daemon is started or a file is sent.
+    """
+    draft = _draft(given)
+    if not (how.get("workflow") or how["mode"] == "check" or draft.fields.keys() & {"goal", "contracts"}):
+        raise BadInput('there is nothing to do: give a "GOAL", or -f with a job file that has a goal or contracts')
+    if given["source"] is None and (given["ref"] or given["base"]):
+        raise BadInput("--ref and --base name commits of the source: add --source DIR")
+    if given["source"] == "":
+        raise BadInput("--source: the folder's name is empty")
+    job = draft.job()
+    # Who writes `none` means it.
+    remembered = [] if draft.fields.get("network") == "none" else always_allowed()
+    hosts = _hosts(draft, given["allow_host"], remembered)
+    fields = how | {"job": job, "allow_hosts": hosts, "follows": given["follows"]}
+    with draft.tracing_faults():
+        parse(Submission, fields)
+        client = open_client(renew=True)
+        submission = parse(Submission, fields | {"source": _upload(client, given, show)})
+        try:
+            result = client.submit(submission, cancel_on_exit=cancel_on_exit)
+        except KeyboardInterrupt:
+            raise LandlordError("interrupted, perhaps after the job had started (see: landlordctl ls)") from None
+    is_listed = remembered and isinstance(result.network, list)
+    reminder = [f"Always allowed, by {always_file()}: {', '.join(remembered)}"] if is_listed else []
+    return Started(client, result, [opening(result), *reminder])
+
+
+def _draft(given: dict[str, Any]) -> Draft:
+    draft = Draft.of_file(given["file"])
+    if (goal := given["goal"]) == "-":
+        draft.set(("goal",), Document.read("-").text().strip(), "the goal on stdin")
+    elif goal is not None:
+        if len(goal.split()) == 1 and Path(goal).suffix in (".yaml", ".yml", ".json"):
+            raise BadInput(f'"{goal}" looks like a job file rather than a goal: write -f {goal}')
+        draft.set(("goal",), goal, "the goal")
+    draft.set_flags(JOB_FLAGS, given)
+    return draft
+
+
+def _hosts(draft: Draft, flagged: tuple[str, ...], remembered: list[str]) -> list[str]:
+    try:
+        origins = {str(HostRule.parse(host)): "--allow-host" for host in flagged}
+    except ValueError as error:
+        raise BadInput(f"--allow-host: {error}") from None
+    origins = dict.fromkeys(remembered, str(always_file())) | origins
+    draft.origins |= {("allow_hosts", index): origin for index, origin in enumerate(origins.values())}
+    return list(origins)
+
+
+def _upload(client: Client, given: dict[str, Any], show: Show) -> str | None:
+    if given["source"] is None:
+        show(f"Starting from the files of job {given['follows']}." if given["follows"] else "No source files.")
+        return None
+    uploaded = client.upload(given["source"], ref=given["ref"], base=given["base"])
+    show(f"Uploaded {uploaded.description}.")
+    for warning in uploaded.warnings:
+        show(f"Warning: {warning}")
+    return uploaded.id
+
+
+def read_stdin_once(*paths: str | None) -> None:
+    if paths.count("-") > 1:
+        raise BadInput("- is given twice, and there is only one stdin")

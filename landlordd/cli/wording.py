@@ -1,0 +1,28 @@
+"""Small pieces of text that several commands print. `ls` loads this, so it stays light."""
+
+from collections.abc import Sequence
+
+
+def dollars(amount: float) -> str:
+    """Cents, and more digits for the small sums that single calls cost."""
+    return f"${amount:,.2f}" if amount >= 0.1 or round(amount, 2) == amount else f"${amount:.4f}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
+    """Left-aligned columns. The last one is not padded, so it can be of any width."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        (indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))).rstrip()
+        for row in rows
+    ]
+
+
+def quoted_tail(text: str, most: int = 15) -> list[str]:
+    """The end of some output, behind a bar, so that none of it can pass for a line of ours."""
+    lines = text.strip().split("\n") if text.strip() else []
+    dropped = [f"… {count(len(lines) - most, 'line')} before"] if len(lines) > most else []
+    return [f"    | {line[:300].rstrip()}" for line in dropped + lines[-most:]]

@@ -1,0 +1,160 @@
+"""The daemon's API as typed, blocking calls."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from datetime import date
+from pathlib import Path
+from typing import Any, Literal
+
+from landlordd.client.connection import Connection, Disconnected, Query, error_of, job_path
+from landlordd.client.download import export_files
+from landlordd.client.upload import Uploaded, upload_source
+from landlordd.client.whereabouts import find_daemon
+from landlordd.spec.api import DaemonInfo, Finding, Resumed
+from landlordd.spec.errors import LandlordError
+from landlordd.spec.events import Event, TranscriptLine
+from landlordd.spec.job import Job, Resumption, Submission
+from landlordd.spec.result import JobResult, JobSummary, Spend
+
+AnyPath = str | os.PathLike[str]
+
+
+class Client:
+    """A `job` is an id, a unique prefix of one, or "last". Refusals are raised as `spec.errors`.
+
+    Calls that follow a job outlast a restart of the daemon, with no gap and no double. They wait `patience`
+    seconds for it to come back, and tell `on_lost` when they begin to.
+    """
+
+    def __init__(
+        self,
+        socket_path: AnyPath | None = None,
+        *,
+        patience: float = 120,
+        on_lost: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.connection = Connection(Path(socket_path) if socket_path else find_daemon().socket)
+        self._patience = patience
+        self._on_lost = on_lost
+
+    def upload(self, folder: AnyPath, *, ref: str | None = None, base: str | None = None) -> Uploaded:
+        """Send starting files. The id of what comes back is the `source` of one submission."""
+        return upload_source(self.connection, Path(folder), ref, base)
+
+    def submit(self, work: Submission | Job | str, *, cancel_on_exit: bool = False) -> JobResult:
+        """Start a job, or one with that goal. `cancel_on_exit` needs `events(follow=True, hold=True)` next."""
+        if isinstance(work, str):
+            work = Job(goal=work)
+        if isinstance(work, Job):
+            work = Submission(job=work)
+        query = {"cancel_on_exit": cancel_on_exit}
+        return JobResult.model_validate(self.connection.json("POST", "/v1/jobs", work.given(), query=query))
+
+    def jobs(self, limit: int = 100) -> list[JobSummary]:
+        """Newest first."""
+        rows = self.connection.json("GET", "/v1/jobs", query={"limit": limit})
+        return [JobSummary.model_validate(row) for row in rows]
+
+    def status(self, job: str) -> JobResult:
+        return JobResult.model_validate(self.connection.json("GET", job_path(job)))
+
+    def plan(self, job: str) -> Job:
+        """The job's file, with the planner's contracts once there are some."""
+        return Job.model_validate(self.connection.json("GET", job_path(job, "plan")))
+
+    def wait(self, job: str) -> JobResult:
+        result = self.status(job)
+        while not result.status.has_ended:
+            for _ in self.events(result.id, after=result.last_seq, follow=True):
+                pass
+            result = self.status(result.id)
+        return result
+
+    def events(self, job: str, *, after: int = 0, follow: bool = False, hold: bool = False) -> Iterator[Event]:
+        for event in self._stream(job, "events", after, follow, {"hold": hold}):
+            yield Event.model_validate(event)
+
+    def transcript(
+        self, job: str, role: str | None = None, *, after: int = 0, follow: bool = False
+    ) -> Iterator[TranscriptLine]:
+        for lines in self._stream(job, "transcript", after, follow, {"role": role}):
+            yield from map(TranscriptLine.model_validate, lines)
+
+    def export(self, job: str, folder: AnyPath, role: str | None = None) -> int:
+        """Write the result, or one tenant's work, to a new or empty folder. Returns the number of files."""
+        return export_files(self.connection, job, Path(folder), role)
+
+    def cancel(self, job: str) -> JobResult:
+        """Returns once the job has ended."""
+        return self._steer(job, "cancel", None)
+
+    def resume(self, job: str, how: Resumption | None = None, *, cancel_on_exit: bool = False) -> Resumed:
+        body, query = how.given() if how else {}, {"cancel_on_exit": cancel_on_exit}
+        return Resumed.model_validate(self.connection.json("POST", job_path(job, "resume"), body, query=query))
+
+    def approve(self, job: str, edited: Job | None = None) -> JobResult:
+        return self._steer(job, "approve", {"job": edited.given() if edited else None})
+
+    def tell(self, job: str, role: str, text: str) -> JobResult:
+        return self._steer(job, "tell", {"role": role, "text": text})
+
+    def allow(self, job: str, host: str) -> JobResult:
+        return self._steer(job, "allow", {"host": host})
+
+    def usage(self, by: Literal["user", "job", "model"] = "job", since: date | None = None) -> list[Spend]:
+        query = {"by": by, "since": since.strftime("%F") if since else None}
+        return [Spend.model_validate(row) for row in self.connection.json("GET", "/v1/usage", query=query)]
+
+    def build_image(self, flavour: str = "default", progress: Callable[[str], None] = lambda _: None) -> str:
+        """Returns the image's id. One that is current is not built again."""
+        with self.connection.stream("POST", "/v1/images", data={"flavour": flavour}) as response:
+            for _, line in response.messages():
+                if "error" in line:
+                    raise error_of(line["error"])
+                if "image" in line:
+                    return str(line["image"])
+                progress(line["text"])
+        raise LandlordError("the build ended with no image: the daemon's log says more")
+
+    def info(self) -> DaemonInfo:
+        return DaemonInfo.model_validate(self.connection.json("GET", "/v1/daemon"))
+
+    def checks(self) -> list[Finding]:
+        return [Finding.model_validate(row) for row in self.connection.json("GET", "/v1/daemon/checks")]
+
+    def stop_daemon(self) -> list[str]:
+        """Returns, once it is gone, the jobs that will go on at its next start."""
+        return self.connection.stop_daemon()
+
+    def _steer(self, job: str, action: str, body: object) -> JobResult:
+        return JobResult.model_validate(self.connection.json("POST", job_path(job, action), body))
+
+    def _stream(self, job: str, name: str, after: int, follow: bool, options: Query) -> Iterator[Any]:
+        # By the time of a second connection, "last" or a prefix could mean another job.
+        job = self.status(job).id if follow else job
+        lost_at = None
+        while True:
+            query = {"after": after, "follow": follow, **options}
+            try:
+                with self.connection.stream("GET", job_path(job, name), query=query) as response:
+                    lost_at = None
+                    for seq, data in response.messages():
+                        after = seq
+                        yield data
+                return
+            except Disconnected:
+                if not follow:
+                    raise
+                lost_at = self._pause(job, lost_at)
+
+    def _pause(self, job: str, lost_at: float | None) -> float:
+        if lost_at is None:
+            lost_at = time.monotonic()
+            self._on_lost()
+        if time.monotonic() - lost_at >= self._patience:
+            raise Disconnected(
+                f"the daemon did not come back; job {job} goes on when it starts (then: landlordctl wait {job})"
+            ) from None
+        time.sleep(0.2)
+        return lost_at

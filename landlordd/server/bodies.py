@@ -1,0 +1,89 @@
+"""Request bodies as JSON within limits, and answers as server-sent events."""
+
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any
+
+import pydantic_core
+from fastapi import Request, Response
+from fastapi.responses import StreamingResponse
+from fastapi.routing import APIRoute
+
+from landlordd.spec.errors import BadInput, TooLarge
+from landlordd.spec.job import MiB
+
+MAX_BODY = 32 * MiB
+MAX_NESTING = 128
+
+KEEP_ALIVE = ":\n\n"
+
+
+class JsonRoute(APIRoute):
+    """Refuses a body that is too large, too deep or not strictly JSON before anything else looks at it."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_checked(request: Request) -> Response:
+            return await handle(await _JsonRequest.read(request))
+
+        return handle_checked if self.body_field else handle
+
+
+class _JsonRequest(Request):
+    def __init__(self, request: Request, content: bytes) -> None:
+        super().__init__(request.scope, request.receive)
+        self._content = content
+        self._data = _parsed(content) if content else None
+
+    @classmethod
+    async def read(cls, request: Request) -> "_JsonRequest":
+        content = bytearray()
+        async for chunk in request.stream():
+            content += chunk
+            if len(content) > MAX_BODY:
+                raise TooLarge(f"a request may hold at most {MAX_BODY // MiB} MiB")
+        if content and not request.headers.get("content-type", "").lower().startswith("application/json"):
+            raise BadInput("send the body with Content-Type: application/json")
+        return cls(request, bytes(content))
+
+    async def body(self) -> bytes:
+        return self._content
+
+    async def json(self) -> Any:
+        return self._data
+
+
+def _parsed(content: bytes) -> Any:
+    too_deep = TooLarge(f"a request may nest at most {MAX_NESTING} deep")
+    try:
+        # Unlike json.loads this refuses lone surrogates, and never runs out of stack.
+        data = pydantic_core.from_json(content, allow_inf_nan=False)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            raise too_deep from None
+        raise BadInput(f"the request is not JSON: {error}") from None
+    level = [data]
+    for _ in range(MAX_NESTING):
+        level = [child for value in level for child in _children(value)]
+    if any(isinstance(value, dict | list) for value in level):
+        raise too_deep
+    return data
+
+
+def _children(value: object) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
+    return value if isinstance(value, list) else []
+
+
+class EventStream(StreamingResponse):
+    """Sends each text as it is, so that one write can hold many events."""
+
+    media_type = "text/event-stream"
+
+    def __init__(self, texts: AsyncIterator[str], status_code: int = 200) -> None:
+        super().__init__(texts, status_code, headers={"Cache-Control": "no-store"})
+
+
+def sse(json_text: str, seq: int | None = None) -> str:
+    return ("" if seq is None else f"id: {seq}\n") + f"data: {json_text}\n\n"

@@ -1,0 +1,112 @@
+"""The daemon's life: take the state folder and the socket, serve, and leave in order."""
+
+import asyncio
+import os
+import secrets
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import structlog
+import uvicorn
+
+from landlordd.engine.engine import Engine
+from landlordd.server.app import create_app
+from landlordd.server.context import Process
+from landlordd.server.leashes import Leashes
+from landlordd.server.listener import PeerProtocol, ensure_free, listening
+from landlordd.spec import places
+from landlordd.spec.api import DaemonInfo
+from landlordd.spec.errors import Unavailable
+from landlordd.spec.fingerprints import fingerprints
+from landlordd.spec.settings import Settings
+from landlordd.spec.text import scrub
+from landlordd.spec.version import __version__
+
+log = structlog.get_logger()
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn would raise the signal again on its way out, and end the process before the engine."""
+        yield
+
+
+async def serve(settings: Settings, *, spawned: bool = False) -> None:
+    """Returns after SIGTERM, SIGINT or a request to stop. Raises Unavailable if it cannot start."""
+    stopping = _stop_on_signals()
+    info = _describe(spawned)
+    if spawned:
+        # It outlives its client, whose folder may be deleted or unmounted.
+        os.chdir("/")
+    ensure_free(settings.socket_path)
+    _make_private(settings)
+    # The socket stays open until the engine has drained, so that a client waits for this daemon to be gone
+    # rather than starting one that the lock would refuse.
+    with ExitStack() as last:
+        async with Engine.open(settings) as engine:
+            listener = last.enter_context(listening(settings.socket_path))
+            log.info("listening", socket=str(settings.socket_path), version=info.version, pid=info.pid)
+            await _answer(engine, Process(info, stopping, Leashes(engine)), listener)
+    log.info("stopped")
+
+
+def _describe(spawned: bool) -> DaemonInfo:
+    salt, config = secrets.token_hex(16), places.config_file()
+    return DaemonInfo(
+        version=__version__,
+        pid=os.getpid(),
+        spawned=spawned,
+        settings_file=scrub(str(config.absolute())) if config else None,
+        salt=salt,
+        fingerprints=fingerprints(salt),
+    )
+
+
+async def _answer(engine: Engine, process: Process, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        create_app(engine, process),
+        http=PeerProtocol,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=5,
+    )
+    server = _Server(config)
+    process.leashes.restore()
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(server.serve([listener.dup()]))
+        await process.stopping.wait()
+        log.info("stopping", jobs_to_resume=len(engine.active_jobs()))
+        await process.leashes.aclose()
+        server.should_exit = True
+
+
+def _stop_on_signals() -> asyncio.Event:
+    stopping = asyncio.Event()
+    loop = asyncio.get_running_loop()
+
+    def interrupted() -> None:
+        # A second Ctrl-C ends the process at once. The journal is made for that.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        stopping.set()
+
+    loop.add_signal_handler(signal.SIGTERM, stopping.set)
+    loop.add_signal_handler(signal.SIGINT, interrupted)
+    return stopping
+
+
+def _make_private(settings: Settings) -> None:
+    try:
+        settings.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        settings.state_dir.chmod(0o700)
+    except OSError as error:
+        raise Unavailable(
+            f"cannot use the state folder {settings.state_dir} ({error.strerror}): "
+            "set LANDLORD_STATE_DIR to a folder of your own"
+        ) from None

@@ -1,0 +1,73 @@
+"""Jobs that are cancelled when their client goes.
+
+A killed client sends nothing, so its job is tied to an open connection. A file for each such job carries
+the tie over a restart of the daemon, after which the client has a short while to come back.
+"""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import structlog
+
+from landlordd.engine.engine import Engine
+from landlordd.spec.errors import WrongState
+
+_SECONDS_TO_TAKE_HOLD = 15
+
+log = structlog.get_logger()
+
+
+class Leashes:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._folder = engine.settings.state_dir / "leashes"
+        self._deadlines: dict[str, asyncio.Timeout] = {}
+        self._watchers: set[asyncio.Task[None]] = set()
+
+    def restore(self) -> None:
+        self._folder.mkdir(exist_ok=True)
+        active = set(self._engine.active_jobs())
+        for mark in list(self._folder.iterdir()):
+            if mark.name in active:
+                self.attach(mark.name)
+            else:
+                mark.unlink()
+
+    def attach(self, job: str) -> None:
+        (self._folder / job).touch()
+        watcher = asyncio.create_task(self._watch(job))
+        self._watchers.add(watcher)
+        watcher.add_done_callback(self._watchers.discard)
+
+    @contextmanager
+    def held(self, job: str) -> Iterator[None]:
+        """Does nothing to a job that has no leash."""
+        self._cancel_at(job, None)
+        try:
+            yield
+        finally:
+            self._cancel_at(job, asyncio.get_running_loop().time())
+
+    async def aclose(self) -> None:
+        """Call before dropping the connections: that the daemon leaves is no fault of the clients."""
+        for watcher in self._watchers:
+            watcher.cancel()
+        await asyncio.gather(*self._watchers, return_exceptions=True)
+
+    def _cancel_at(self, job: str, when: float | None) -> None:
+        deadline = self._deadlines.get(job)
+        if deadline and not deadline.expired():
+            deadline.reschedule(when)
+
+    async def _watch(self, job: str) -> None:
+        try:
+            async with asyncio.timeout(_SECONDS_TO_TAKE_HOLD) as self._deadlines[job]:
+                await self._engine.wait(job)
+        except TimeoutError:
+            log.info("cancelling a job whose client is gone", job=job)
+            with suppress(WrongState):
+                await self._engine.cancel(job)
+        finally:
+            self._deadlines.pop(job, None)
+        (self._folder / job).unlink(missing_ok=True)

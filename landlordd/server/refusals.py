@@ -1,0 +1,52 @@
+"""Turns every way in which a request can fail into one shape of answer, with a code from a closed set."""
+
+from typing import cast
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from landlordd.spec.api import Fault, Refusal
+from landlordd.spec.base import Invalid, problems_of
+from landlordd.spec.errors import BadInput, LandlordError, NotFound
+from landlordd.spec.text import one_line, scrub
+
+
+def fault_of(error: LandlordError) -> Fault:
+    problems = error.problems if isinstance(error, Invalid) else []
+    listed = [{"place": list(place), "cause": cause} for place, cause in problems]
+    return Fault.model_validate(scrub({"code": error.code, "message": str(error), "problems": listed}))
+
+
+def answer_failures(app: FastAPI) -> None:
+    # Starlette logs an exception only if it is the last of these that takes it.
+    for kind in (LandlordError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(request: Request, failure: Exception) -> Response:
+    error = _as_error(request, failure)
+    status, headers = error.http_status, None
+    if isinstance(failure, HTTPException):
+        status, headers = failure.status_code, failure.headers
+    body = Refusal(error=fault_of(error)).model_dump_json(exclude_defaults=True)
+    return Response(body, status, headers, media_type="application/json")
+
+
+def _as_error(request: Request, failure: Exception) -> LandlordError:
+    match failure:
+        case LandlordError():
+            return failure
+        case RequestValidationError():
+            # A place begins with the part of the request: body, query, path or header.
+            problems = problems_of(cast(ValidationError, failure))
+            return Invalid([(place[1:], cause) for place, cause in problems])
+        case HTTPException(status_code=404):
+            return NotFound(f"no route {one_line(request.scope['path'])} (see: /v1/openapi.json)")
+        case HTTPException():
+            return BadInput(failure.detail)
+        case ClientDisconnect():
+            return BadInput("the request was cut short")
+    return LandlordError(f"the daemon met a fault of its own ({type(failure).__name__}): its log says more")

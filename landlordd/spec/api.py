@@ -1,0 +1,82 @@
+"""The bodies of the HTTP API that are neither jobs nor results."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel
+
+from landlordd.spec.base import Spec, Text
+from landlordd.spec.contract import Name
+from landlordd.spec.errors import ERRORS_BY_CODE
+from landlordd.spec.job import Job
+
+ErrorCode = StrEnum("ErrorCode", list(ERRORS_BY_CODE))  # type: ignore[misc]
+
+
+class Problem(BaseModel):
+    place: list[str | int]
+    """Keys and indexes that lead to the fault."""
+    cause: str
+
+
+class Fault(BaseModel):
+    code: ErrorCode
+    message: str
+    problems: list[Problem] = []
+
+
+class Refusal(BaseModel):
+    """The body of every answer that is not a success."""
+
+    error: Fault
+
+
+class Approval(Spec):
+    job: Job | None = None
+    """An edited plan, to run in place of the planner's."""
+
+
+class Message(Spec):
+    role: Name
+    text: Text
+
+
+class Allowance(Spec):
+    host: Name
+
+
+class Resumed(BaseModel):
+    id: str
+    after: int
+    """Follow the events after this seq."""
+
+
+class ImageWanted(Spec):
+    flavour: Name = "default"
+
+
+class BuildLine(BaseModel):
+    """Lines of progress, and then one with either the image or the error."""
+
+    text: str | None = None
+    image: str | None = None
+    error: Fault | None = None
+
+
+class DaemonInfo(BaseModel):
+    version: str
+    pid: int
+    spawned: bool
+    """Whether a client started it, rather than a person or a service manager."""
+    settings_file: str | None
+    salt: str
+    fingerprints: dict[str, str]
+    """Of its key, endpoints and settings. Empty for all but its own user and root."""
+
+
+class Finding(BaseModel):
+    """One check of `doctor`."""
+
+    name: str
+    ok: bool
+    text: str
+    """What was found, with the cure if something is wrong."""
