@@ -97,6 +97,8 @@ class Draft:
     """The fields of a job, and where each came from."""
 
     file: Document | None = None
+    written: dict[str, Any] = field(default_factory=dict)
+    """The fields of the file alone."""
     fields: dict[str, Any] = field(default_factory=dict)
     origins: dict[Place, str] = field(default_factory=dict)
 
@@ -105,7 +107,8 @@ class Draft:
         if path is None:
             return cls()
         file = Document.read(path)
-        return cls(file, read_job(file.data, file.name).given())
+        written = read_job(file.data, file.name).given()
+        return cls(file, written, written)
 
     def set(self, place: tuple[str, ...], value: Any, origin: str) -> None:
         for key in reversed(place):
@@ -141,7 +144,7 @@ class Draft:
             if place[: len(origin_place)] == origin_place:
                 return f"{origin}: {cause}"
         fault = Invalid([(place, cause)])
-        if self.file and place and place[0] in self.fields:
+        if self.file and place and place[0] in self.written:
             return str(locate(self.file.data, self.file.name, fault))
         return str(fault)
 

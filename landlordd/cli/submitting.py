@@ -41,6 +41,7 @@ class Started:
     client: Client
     result: JobResult
     opening: list[str]
+    draft: Draft
 
 
 def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_exit: bool = False) -> Started:
@@ -70,7 +71,7 @@ def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_e
             raise LandlordError("interrupted, perhaps after the job had started (see: landlordctl ls)") from None
     is_listed = remembered and isinstance(result.network, list)
     reminder = [f"Always allowed, by {always_file()}: {', '.join(remembered)}"] if is_listed else []
-    return Started(client, result, [opening(result), *reminder])
+    return Started(client, result, [opening(result), *reminder], draft)
 
 
 def _draft(given: dict[str, Any]) -> Draft:
@@ -99,7 +100,7 @@ def _upload(client: Client, given: dict[str, Any], show: Show) -> str | None:
     if given["source"] is None:
         show(f"Starting from the files of job {given['follows']}." if given["follows"] else "No source files.")
         return None
-    uploaded = client.upload(given["source"], ref=given["ref"], base=given["base"])
+    uploaded = client.upload(given["source"], ref=given["ref"], base=given["base"], progress=show)
     show(f"Uploaded {uploaded.description}.")
     for warning in uploaded.warnings:
         show(f"Warning: {warning}")

@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
+from landlordd.client.apply import Applied, apply_job
 from landlordd.client.connection import Connection, Disconnected, Query, error_of, job_path
 from landlordd.client.download import export_files
 from landlordd.client.upload import Uploaded, upload_source
@@ -18,6 +19,7 @@ from landlordd.spec.job import Job, Resumption, Submission
 from landlordd.spec.result import JobResult, JobSummary, Spend
 
 AnyPath = str | os.PathLike[str]
+Progress = Callable[[str], None]
 
 
 class Client:
@@ -38,9 +40,11 @@ class Client:
         self._patience = patience
         self._on_lost = on_lost
 
-    def upload(self, folder: AnyPath, *, ref: str | None = None, base: str | None = None) -> Uploaded:
+    def upload(
+        self, folder: AnyPath, *, ref: str | None = None, base: str | None = None, progress: Progress | None = None
+    ) -> Uploaded:
         """Send starting files. The id of what comes back is the `source` of one submission."""
-        return upload_source(self.connection, Path(folder), ref, base)
+        return upload_source(self.connection, Path(folder), ref, base, progress)
 
     def submit(self, work: Submission | Job | str, *, cancel_on_exit: bool = False) -> JobResult:
         """Start a job, or one with that goal. `cancel_on_exit` needs `events(follow=True, hold=True)` next."""
@@ -85,6 +89,15 @@ class Client:
         """Write the result, or one tenant's work, to a new or empty folder. Returns the number of files."""
         return export_files(self.connection, job, Path(folder), role)
 
+    def diff(self, job: str, role: str | None = None) -> bytes:
+        """The result, or one tenant's work, as a patch that `git apply` takes."""
+        with self.connection.stream("GET", job_path(job, "diff"), query={"role": role}) as response:
+            return response.read()
+
+    def apply(self, job: str, repository: AnyPath = ".", branch: str | None = None) -> Applied:
+        """Commit the result to a new branch, with no checkout."""
+        return apply_job(self.connection, job, Path(repository), branch)
+
     def cancel(self, job: str) -> JobResult:
         """Returns once the job has ended."""
         return self._steer(job, "cancel", None)
@@ -106,7 +119,7 @@ class Client:
         query = {"by": by, "since": since.strftime("%F") if since else None}
         return [Spend.model_validate(row) for row in self.connection.json("GET", "/v1/usage", query=query)]
 
-    def build_image(self, flavour: str = "default", progress: Callable[[str], None] = lambda _: None) -> str:
+    def build_image(self, flavour: str = "default", progress: Progress = lambda _: None) -> str:
         """Returns the image's id. One that is current is not built again."""
         with self.connection.stream("POST", "/v1/images", data={"flavour": flavour}) as response:
             for _, line in response.messages():

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import resource
 import secrets
 import signal
 import socket
@@ -18,11 +19,13 @@ from landlordd.server.leashes import Leashes
 from landlordd.server.listener import PeerProtocol, ensure_free, listening
 from landlordd.spec import places
 from landlordd.spec.api import DaemonInfo
-from landlordd.spec.errors import Unavailable
 from landlordd.spec.fingerprints import fingerprints
 from landlordd.spec.settings import Settings
 from landlordd.spec.text import scrub
 from landlordd.spec.version import __version__
+
+# The most that macOS grants by default, though it reports no hard limit.
+_OPEN_FILES = 10_240
 
 log = structlog.get_logger()
 
@@ -42,7 +45,7 @@ async def serve(settings: Settings, *, spawned: bool = False) -> None:
         # It outlives its client, whose folder may be deleted or unmounted.
         os.chdir("/")
     ensure_free(settings.socket_path)
-    _make_private(settings)
+    _allow_many_files()
     # The socket stays open until the engine has drained, so that a client waits for this daemon to be gone
     # rather than starting one that the lock would refuse.
     with ExitStack() as last:
@@ -101,12 +104,9 @@ def _stop_on_signals() -> asyncio.Event:
     return stopping
 
 
-def _make_private(settings: Settings) -> None:
-    try:
-        settings.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        settings.state_dir.chmod(0o700)
-    except OSError as error:
-        raise Unavailable(
-            f"cannot use the state folder {settings.state_dir} ({error.strerror}): "
-            "set LANDLORD_STATE_DIR to a folder of your own"
-        ) from None
+def _allow_many_files() -> None:
+    """Each tenant takes descriptors for its container and its connections, and macOS starts at 256."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else hard
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -41,6 +41,9 @@ def _plan(given: dict[str, Any]) -> Job:
     if result.status != JobStatus.COMPLETE:
         note("\n".join(["", *summary(result)]))
         raise LandlordError(f"job {result.id} ended with no plan")
-    source = " --source DIR" if given["source"] else ""
-    note(f"Planned for {dollars(result.cost.dollars)}. To run it: landlordctl submit -f FILE{source}")
-    return started.client.plan(result.id)
+    again = {"--source DIR": given["source"], "--from JOB": given["follows"], "--env ...": given["env"]}
+    flags = "".join(f" {flag}" for flag, was_given in again.items() if was_given)
+    note(f"Planned for {dollars(result.cost.dollars)}. To run it: landlordctl submit -f FILE{flags}")
+    # The daemon gives back no variables. Those of a flag may be secrets that should stay out of files.
+    variables = {name: value for name, value in started.draft.written.items() if name in ("env", "setup_env")}
+    return started.client.plan(result.id).model_copy(update=variables)

@@ -35,7 +35,6 @@ def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: boo
     Ctrl-C detaches, and the job goes on.
     """
     refuse_together("--detach", ["--out", "--cancel-on-exit"])
-    refuse_together("--check", ["--no-plan", "--approve", "--workflow", "--out"])
     refuse_together("--workflow", ["--no-plan", "--approve"])
     read_stdin_once(given["goal"], given["file"], given["workflow"], "-" if given["args"] == "@-" else None)
     if out:
@@ -55,7 +54,8 @@ def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: boo
             started.client,
             started.result.id,
             opening=started.opening,
-            out=out,
+            # So that the same line can then be run without --check, into a folder that is still empty.
+            out=None if given["check"] else out,
             as_json=as_json,
             cancel_on_exit=cancel_on_exit,
             has_source=given["source"] is not None,

@@ -35,7 +35,6 @@ async def submit(
     job = await engine.submit(submission.model_copy(update=ids), caller.uid)
     if cancel_on_exit:
         process.leashes.attach(job)
-    log.info("submitted", job=job, uid=caller.uid)
     return engine.result(job)
 
 
@@ -54,7 +53,7 @@ async def status(job: JobId, engine: TheEngine) -> JobResult:
 
 @router.get("/jobs/{job}/plan", response_model=Job)
 async def plan(job: JobId, engine: TheEngine) -> JSONResponse:
-    """The job file, with the planner's contracts once there are some, and without the values of `env`."""
+    """The job file, with the planner's contracts once there are some, and without `env` and `setup_env`."""
     return JSONResponse(engine.job_file(job).given())
 
 

@@ -59,12 +59,11 @@ async def transcript(
     job: JobId, engine: TheEngine, after: After, role: str | None = None, follow: Follow = False
 ) -> EventStream:
     """Each message is a list of lines, so that a cut never falls between two that share a seq."""
-    # An unknown role must be refused before the answer begins.
-    async for _ in engine.transcript(job, role, _LAST_SEQ):
-        pass
+    # Called here, so that an unknown role is refused before the answer begins.
+    batches = engine.transcript(job, role, after, follow)
 
     async def messages() -> AsyncIterator[str]:
-        async for batch in engine.transcript(job, role, after, follow):
+        async for batch in batches:
             lines = ",".join(line.model_dump_json() for line in batch)
             yield sse(f"[{lines}]", batch[-1].seq) if batch else KEEP_ALIVE
 
