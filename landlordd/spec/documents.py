@@ -24,6 +24,8 @@ _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _JSON_COMMENT = re.compile(rf"({_STRING})|(?://|#)[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 _JSON_LAST_COMMA = re.compile(rf"({_STRING}|[\[{{]\s*+,)|,(?=\s*+[\]}}])")
 _JSON_TOKEN = re.compile(rf"{_STRING}|[\[\]{{}}]|[^\s,:\[\]{{}}]+")
+_NO_BREAK_SPACE = re.compile(r"^ *+(?:-|(?:- )?[\w-]++:)?\xa0", re.MULTILINE)
+_NEEDS_QUOTES = re.compile("mapping values|alias|anchor|tag|start any token|escape")
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 
 
@@ -112,9 +114,13 @@ def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> Fault:
     cause = f"not valid YAML: {error.problem}"
     if start and start.line != error.problem_mark.line:
         cause += f" ({error.context} from line {start.line + 1})"
-    if text[offset : offset + 1] in ("\t", "\xa0"):
-        cause += ": indent with plain spaces"
-    elif re.search("mapping values|alias|anchor|tag|start any token|escape", f"{error.context} {error.problem}"):
+    if text.startswith("```", offset):
+        cause = "remove this Markdown fence"
+    elif text.startswith("\t", offset):
+        cause += ": indent with spaces, not tabs"
+    elif odd := _NO_BREAK_SPACE.search(text, 0, offset + 1):
+        offset, cause = odd.end() - 1, "a no-break space stands here, where YAML needs a plain one"
+    elif _NEEDS_QUOTES.search(f"{error.context} {error.problem}"):
         cause += f": {QUOTE_IT}"
     return Fault(offset, cause)
 

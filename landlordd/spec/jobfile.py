@@ -7,7 +7,7 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Union
 
 import yaml
@@ -49,10 +49,14 @@ _KEYWORDS: dict[str, Any] = {
 }
 
 
-def read_job(data: bytes, name: str) -> Job:
-    """`name` is for messages, and one that ends in .json is read as JSON alone. Raises BadInput."""
+def read_job(data: bytes, name: str, environment: Mapping[str, str] | None = None) -> Job:
+    """`name` is for messages, and one that ends in .json is read as JSON alone. Raises BadInput.
+
+    A variable that the file names with no value takes it from `environment`.
+    """
     fields = _read(data, name, _parser_for(name), Job)
     try:
+        _fill_variables(fields, environment or {})
         return parse(Job, fields)
     except Invalid as error:
         raise locate(data, name, error) from None
@@ -74,6 +78,16 @@ def locate(data: bytes, name: str, error: Invalid) -> BadInput:
 def write_job(job: Job) -> str:
     """The fields that were set, as YAML that reads back the same."""
     return yaml.dump(job.given(), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+
+
+def _fill_variables(fields: Any, environment: Mapping[str, str]) -> None:
+    for key, table in fields.items() if isinstance(fields, dict) else ():
+        if Job.key_for(key) in ("env", "setup_env") and isinstance(table, dict):
+            for variable in [variable for variable, value in table.items() if value is None]:
+                if variable not in environment:
+                    cause = "has no value, and is not set here: export it, or write '' for empty text"
+                    raise Invalid([((key, variable), cause)])
+                table[variable] = environment[variable]
 
 
 def _parser_for(name: str) -> Callable[[str], Node]:

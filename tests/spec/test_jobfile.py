@@ -160,7 +160,8 @@ def test_schemas_are_json(text, schema):
             "1:12: not valid YAML: did not find expected alphabetic or numeric character: if",
         ),
         ("env:\n\tA: b", "2:1: not valid YAML: found character that cannot start any token: indent with"),
-        ("env:\n\xa0\xa0A: b", "2:1: A: unknown key"),
+        ("goal:\xa0a\nverify: b", "1:6: a no-break space"),
+        ("```yaml\ngoal: a\n```", "1:1: remove this Markdown fence"),
         (
             "goal: 'open\n\n",
             "3:1: not valid YAML: found unexpected end of stream (while scanning a quoted",
@@ -179,6 +180,13 @@ def test_schemas_are_json(text, schema):
 )
 def test_a_fault_has_its_line_column_place_and_cause(text, fault):
     assert fault_in(text).startswith(f"job.yaml:{fault}")
+
+
+def test_a_variable_with_no_value_takes_the_callers():
+    text = "env: {A: , B: '', C: $A}\nsetupEnv:\n  TOKEN:\n"
+    job = read_job(text.encode(), "j", {"A": "1", "B": "2", "TOKEN": "secret", "OTHER": "3"})
+    assert (job.env, job.setup_env) == ({"A": "1", "B": "", "C": "$A"}, {"TOKEN": "secret"})
+    assert fault_in(text).startswith("job.yaml:1:7: env.A: has no value, and is not set here")
 
 
 def test_a_file_named_json_gets_the_errors_of_json():
