@@ -1,17 +1,17 @@
-"""`landlordctl apply`"""
+"""`landlordctl apply`."""
 
 import dataclasses
 import shlex
 
 import click
 
-from landlordd.cli.console import job_argument, json_option, note, print_json, say
+from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.cli.launch import connect
 from landlordd.client.apply import apply_job
 
 
 @click.command("apply")
-@job_argument
+@click.argument("job")
 @click.option("--branch", metavar="NAME", help="The new branch.  [default: landlord/JOB]")
 @json_option
 def command(job: str, branch: str | None, as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""`landlordctl diff`"""
+"""`landlordctl diff`."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import click
 
-from landlordd.cli.console import job_argument, json_option, note, print_json
+from landlordd.cli.console import json_option, note, print_json
 from landlordd.cli.launch import connect
 from landlordd.client.connection import job_path
 from landlordd.spec.text import defuse
@@ -15,7 +15,7 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @click.command("diff")
-@job_argument
+@click.argument("job")
 @click.argument("role", required=False)
 @json_option
 def command(job: str, role: str | None, as_json: bool) -> None:
