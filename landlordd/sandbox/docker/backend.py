@@ -1,0 +1,265 @@
+"""Sandboxes as Docker containers, on work dirs of this host.
+
+A container is named after its work dir, and the engine allows one container of a name. So no two ever
+share a work dir, even if the first was left by a daemon that was killed.
+"""
+
+import asyncio
+import dataclasses
+import os
+import secrets
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from functools import cached_property
+from typing import Any
+
+import structlog
+from aiodocker.containers import DockerContainer
+
+from landlordd.sandbox import remote
+from landlordd.sandbox.base import HostDiskLow, Sandbox, SandboxError, SandboxLost, SandboxSpec, Stream
+from landlordd.sandbox.channel import Channel
+from landlordd.sandbox.disk import DiskWatch, check_floor
+from landlordd.sandbox.docker.containers import Containers
+from landlordd.sandbox.docker.endpoint import find_endpoint
+from landlordd.sandbox.docker.overlays import make_overlays
+from landlordd.sandbox.docker.request import UNPRIVILEGED, Engine, Image, container_request, dropped_limits
+from landlordd.sandbox.images import ensure_image
+from landlordd.sandbox.program import CA_FILE, command_environment, program
+from landlordd.sandbox.workdirs import WorkDir, delete_tree, job_dir, work_dir
+from landlordd.spec.errors import BadInput, Unavailable
+from landlordd.spec.job import GiB
+from landlordd.spec.settings import Settings
+from landlordd.spec.text import one_line, some_of
+
+INSTANCE_LABEL = "landlord.instance"
+_JOB_LABEL = "landlord.job"
+_NAME_LABEL = "landlord.name"
+_PROBES = "probes"
+"""Stands where a job's id would."""
+_MOST_TENANTS = 16
+_MEMORY_PER_TENANT = GiB
+log = structlog.get_logger()
+
+
+class DockerBackend:
+    keeps_files = True
+
+    def __init__(self, settings: Settings, instance: str) -> None:
+        self._settings = settings
+        self._instance = instance
+        self._base = settings.state_dir / "work"
+        self._engine: Engine | None = None
+        self._images: dict[str, Image] = {}
+        self._probing: dict[str, asyncio.Lock] = {}
+        self._in_use: dict[tuple[str, str], asyncio.Event] = {}
+        """By job and name. Set when that work dir's container is gone."""
+        self._chores: set[asyncio.Task[Any]] = set()
+
+    @cached_property
+    def _containers(self) -> Containers:
+        return Containers(find_endpoint())
+
+    async def check(self) -> str:
+        engine = self._engine = await self._containers.describe_engine()
+        runtime = self._settings.runtime
+        if runtime and runtime not in engine.runtimes:
+            self._engine = None
+            raise Unavailable(
+                f'Docker at {self._containers.endpoint.url} has no runtime "{runtime}", only '
+                f"{some_of(engine.runtimes)}: register it in daemon.json, or change the setting `runtime`"
+            )
+        return f"Docker {engine.version} at {self._containers.endpoint.url}" + (f" with {runtime}" if runtime else "")
+
+    async def capacity(self) -> int:
+        return max(1, min(_MOST_TENANTS, (await self._known_engine()).memory // _MEMORY_PER_TENANT))
+
+    async def prepare_image(self, name: str, progress: Callable[[str], None]) -> str:
+        await self._known_engine()
+        loop, endpoint = asyncio.get_running_loop(), self._containers.endpoint
+
+        def report(line: str) -> None:
+            loop.call_soon_threadsafe(progress, line)
+
+        def ensure() -> str:
+            with closing(endpoint.client()) as client:
+                return ensure_image(client, name, report, runtime=self._settings.runtime)
+
+        try:
+            return (await self._probed(await asyncio.to_thread(ensure))).id
+        except HostDiskLow as error:
+            raise Unavailable(f"{error}: free some space") from None
+        except SandboxError as error:
+            raise Unavailable(f"no sandbox could be started on the image {name}: {error}") from None
+
+    @asynccontextmanager
+    async def open(self, spec: SandboxSpec) -> AsyncIterator[Sandbox]:
+        async with self._sandbox(spec, await self._probed(spec.image)) as sandbox:
+            yield sandbox
+
+    def has_files(self, job: str, name: str) -> bool:
+        return work_dir(self._base, job, name).root.is_dir()
+
+    async def discard(self, job: str, name: str | None = None) -> None:
+        folder = job_dir(self._base, job)
+        for each in [name] if name else [found.name for found in folder.glob("*")]:
+            await self._claim((job, each))
+            # Shielded, so that the claim lasts as long as the thread that deletes.
+            await asyncio.shield(self._chore(self._delete((job, each))))
+        with suppress(OSError):  # It still holds another work dir.
+            folder.rmdir()
+
+    async def sweep(self) -> None:
+        try:
+            found = await self._containers.labelled({INSTANCE_LABEL: self._instance})
+            strays = set(found) - set(map(self._container_name, self._in_use))
+            await asyncio.gather(*map(self._containers.remove, strays))
+        except SandboxLost as error:
+            raise Unavailable(str(error)) from None
+        await self.discard(_PROBES)
+
+    async def aclose(self) -> None:
+        while self._chores:
+            await asyncio.wait(self._chores)
+        if "_containers" in vars(self):
+            await self._containers.aclose()
+            del self._containers
+
+    async def _known_engine(self) -> Engine:
+        while self._engine is None:
+            await self.check()
+        return self._engine
+
+    async def _user(self) -> tuple[int, int]:
+        return (await self._known_engine()).user_for((os.geteuid(), os.getegid()))
+
+    async def _probed(self, reference: str) -> Image:
+        async with self._probing.setdefault(reference, asyncio.Lock()):
+            known = self._images.get(reference)
+            if not known or not all(path.is_file() for path in known.files.values()):
+                self._images[reference] = await self._probe(reference)
+        return self._images[reference]
+
+    async def _probe(self, reference: str) -> Image:
+        """Prove that the shim runs on the image, under its limits, and writes where the host can delete."""
+        user = await self._user()
+        image = Image.from_inspection(await self._containers.inspect_image(reference))
+        spec = SandboxSpec(_PROBES, secrets.token_hex(4), image.id, _NoEgress())
+        try:
+            async with self._sandbox(spec, image, probing=True) as sandbox:
+                written = await sandbox.run(": > /workspace/probe && : > ~/probe", timeout=60)
+                if written.exit_status == 126:
+                    raise BadInput(f"the image has no bash that a tenant can run: {one_line(written.output)}")
+                _check_written(work_dir(self._base, spec.job, spec.name), written.output)
+                files = await make_overlays(sandbox, self._base / ".overlays", user, self._settings.ca_bundle)
+        finally:
+            self._chore(self.discard(spec.job, spec.name))
+        return dataclasses.replace(image, files=files)
+
+    @asynccontextmanager
+    async def _sandbox(self, spec: SandboxSpec, image: Image, *, probing: bool = False) -> AsyncIterator[Sandbox]:
+        key, work = (spec.job, spec.name), work_dir(self._base, spec.job, spec.name)
+        await self._claim(key)
+        # A task of its own: cancelled halfway, a create could still go through after its removal.
+        creating = self._chore(self._create(spec, image, work, probing))
+        async with AsyncExitStack() as stack:
+            stack.callback(lambda: self._chore(self._retire(key, creating)))
+            container = await asyncio.shield(creating)
+            channel = Channel(await stack.enter_async_context(self._containers.started(container)), spec.egress)
+            await stack.enter_async_context(channel.running())
+            env = command_environment(image.env, spec.env, own_ca=CA_FILE in image.files)
+            await remote.start_shim(channel, program(env, spec.limits.disk))
+            disk = DiskWatch(work, channel, spec.limits.disk, self._settings.min_free_disk)
+            channel.own(disk.keep_watching_limit())
+            channel.own(disk.keep_watching_floor())
+            # A tenant that broke a limit must not go on until the caller next looks.
+            stack.callback(self._chore(self._stop_on_failure(channel, container)).cancel)
+            yield remote.RemoteSandbox(channel, spec.limits, disk)
+
+    async def _create(self, spec: SandboxSpec, image: Image, work: WorkDir, probing: bool) -> DockerContainer:
+        engine, user = await self._known_engine(), await self._user()
+        try:
+            self._base.mkdir(mode=0o700, parents=True, exist_ok=True)
+            work.make(user if user == UNPRIVILEGED else None)
+        except OSError as error:
+            raise Unavailable(f"cannot make a work dir in {self._base}: {error.strerror}") from None
+        labels = {INSTANCE_LABEL: self._instance, _JOB_LABEL: spec.job, _NAME_LABEL: spec.name}
+        request = container_request(
+            engine, image, work, spec.limits, user=user, labels=labels, runtime=self._settings.runtime
+        )
+        container = await self._containers.create(self._container_name((spec.job, spec.name)), request)
+        if probing:
+            kept = await self._containers.host_config(container)
+            _check_limits(dropped_limits(engine, request["HostConfig"], kept))
+        if spec.trim:
+            await asyncio.to_thread(work.trim, spec.limits.disk)
+        check_floor(work.root, self._settings.min_free_disk)
+        return container
+
+    async def _stop_on_failure(self, channel: Channel, container: DockerContainer) -> None:
+        await channel.failed.wait()
+        await self._containers.remove(container.id)
+
+    async def _claim(self, key: tuple[str, str]) -> None:
+        while key in self._in_use:
+            await self._in_use[key].wait()
+        self._in_use[key] = asyncio.Event()
+
+    async def _retire(self, key: tuple[str, str], creating: asyncio.Task[DockerContainer]) -> None:
+        """If this fails, whoever next wants the work dir removes the container first."""
+        try:
+            await asyncio.wait([creating])
+            await self._containers.remove(self._container_name(key))
+        finally:
+            self._in_use.pop(key).set()
+
+    async def _delete(self, key: tuple[str, str]) -> None:
+        try:
+            if self.has_files(*key):
+                await self._containers.remove(self._container_name(key))
+                await asyncio.to_thread(delete_tree, work_dir(self._base, *key).root)
+        except SandboxLost as error:
+            raise Unavailable(str(error)) from None
+        finally:
+            self._in_use.pop(key).set()
+
+    def _container_name(self, key: tuple[str, str]) -> str:
+        return f"landlord.{self._instance}.{key[0]}.{key[1]}"
+
+    def _chore(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """Work that outlives its caller. `aclose` waits for it."""
+        task = asyncio.create_task(work)
+        self._chores.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._chores.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.warning("a container call failed", error=str(error))
+
+
+class _NoEgress:
+    async def serve(self, stream: Stream) -> None:
+        await stream.end()
+
+
+def _check_limits(dropped: list[str]) -> None:
+    if dropped:
+        raise Unavailable(
+            f"Docker cannot keep the limits on {some_of(dropped)}: turn on those cgroup controllers "
+            "(`docker info` warns of each; rootless Docker needs cgroup v2 with systemd delegating them)"
+        )
+
+
+def _check_written(work: WorkDir, complaint: str) -> None:
+    try:
+        owners = {(folder / "probe").lstat().st_uid for folder in (work.workspace, work.home)}
+    except OSError:
+        owners = set()
+    if not owners or (os.geteuid() != 0 and owners != {os.geteuid()}):
+        cause = one_line(complaint) or ("they get another owner" if owners else "they do not reach this host")
+        raise Unavailable(
+            f"containers cannot write files in {work.root.parent.parent} ({cause}): the engine must run on this "
+            "machine, share that folder, and allow it under SELinux and its user mapping"
+        )

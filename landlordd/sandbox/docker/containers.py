@@ -1,0 +1,161 @@
+"""The calls that we make on the engine, each with a deadline and with our own errors."""
+
+import asyncio
+import json
+import sys
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import aiodocker.stream
+import aiohttp
+from aiodocker import DockerError
+from aiodocker.containers import DockerContainer
+
+from landlordd.sandbox.base import ProtocolBroken, SandboxLost
+from landlordd.sandbox.docker.endpoint import Endpoint
+from landlordd.sandbox.docker.request import Engine
+from landlordd.spec.errors import Unavailable
+from landlordd.spec.text import defuse, one_line
+
+_CALL_SECONDS = 120
+_INFO_SECONDS = 20
+_UNREACHABLE = 900
+"""The status that aiodocker gives a failed connection."""
+_STDOUT = 1
+_MAX_STDERR_BYTES = 64 * 1024
+_BROKEN = (DockerError, aiohttp.ClientError, OSError)
+
+
+class Containers:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self._docker = endpoint.async_client()
+
+    async def describe_engine(self) -> Engine:
+        """Raises Unavailable."""
+        try:
+            async with asyncio.timeout(_INFO_SECONDS):
+                return Engine.from_info(await self._docker.system.info(), sys.platform)
+        except _BROKEN as error:
+            raise self.endpoint.unavailable(error) from None
+
+    async def inspect_image(self, image: str) -> Mapping[str, Any]:
+        async with self._calling("find the image"):
+            try:
+                return await self._docker.images.inspect(image)
+            except DockerError as error:
+                if error.status == 404:
+                    raise _image_gone(image) from None
+                raise
+
+    async def create(self, name: str, request: Mapping[str, Any]) -> DockerContainer:
+        """The engine allows one container of a name, so an older one is surely gone when this returns."""
+        async with self._calling("create the container"):
+            while True:
+                try:
+                    return await self._docker.containers.create(request, name=name)
+                except DockerError as error:
+                    if error.status == 404:
+                        raise _image_gone(request["Image"]) from None
+                    if error.status != 409 and "already in use" not in error.message:
+                        raise
+                await self.remove(name)
+                await asyncio.sleep(0.05)
+
+    async def host_config(self, container: DockerContainer) -> Mapping[str, Any]:
+        async with self._calling("inspect the container"):
+            kept: Mapping[str, Any] = (await container.show())["HostConfig"]
+        return kept
+
+    @asynccontextmanager
+    async def started(self, container: DockerContainer) -> AsyncIterator["Attachment"]:
+        stream = container.attach(stdin=True, stdout=True, stderr=True)
+        try:
+            async with self._calling("start the container"):
+                await stream.__aenter__()
+                await container.start()
+            yield Attachment(stream, self._docker, container.id)
+        finally:
+            with suppress(AssertionError, OSError):  # Raised if the engine hung up first.
+                await stream.close()
+
+    async def remove(self, name: str) -> None:
+        """Returns when the container is gone."""
+        async with self._calling("remove the container"):
+            while True:
+                try:
+                    return await self._docker.containers.container(name).delete(force=True, v=True)
+                except DockerError as error:
+                    if error.status == 404:
+                        return None
+                    if error.status != 409:  # The engine is removing it already.
+                        raise
+                await asyncio.sleep(0.05)
+
+    async def labelled(self, labels: Mapping[str, str]) -> list[str]:
+        """The names of the containers that bear all of these labels."""
+        filters = json.dumps({"label": [f"{name}={value}" for name, value in labels.items()]})
+        async with self._calling("list containers"):
+            found = await self._docker.containers.list(all=True, filters=filters)
+        return [container["Names"][0].lstrip("/") for container in found if container["Names"]]
+
+    async def aclose(self) -> None:
+        await self._docker.close()
+        await self._docker.connector.close()
+
+    @asynccontextmanager
+    async def _calling(self, purpose: str) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(_CALL_SECONDS):
+                yield
+        except _BROKEN as error:
+            if isinstance(error, DockerError) and error.status != _UNREACHABLE:
+                raise SandboxLost(f"Docker could not {purpose}: {one_line(error.message, 400)}") from None
+            raise SandboxLost(str(self.endpoint.unavailable(error))) from None
+
+
+class Attachment:
+    """A container's stdin and stdout as a channel's pipe."""
+
+    def __init__(self, stream: aiodocker.stream.Stream, docker: aiodocker.Docker, container: str) -> None:
+        self._stream = stream
+        self._docker = docker
+        self._container = container
+        self._stderr = b""
+
+    async def read(self) -> bytes:
+        with suppress(*_BROKEN):
+            while message := await self._stream.read_out():
+                if message.stream == _STDOUT:
+                    return message.data
+                self._stderr += message.data
+                if len(self._stderr) > _MAX_STDERR_BYTES:
+                    raise ProtocolBroken("the shim flooded its stderr")
+        raise SandboxLost(await self._why_it_ended())
+
+    async def write(self, data: bytes) -> None:
+        try:
+            await self._stream.write_in(data)
+        except (*_BROKEN, AssertionError, RuntimeError):  # aiodocker raises each for a closed stream.
+            raise SandboxLost("the container is gone") from None
+
+    async def _why_it_ended(self) -> str:
+        if last_words := self._stderr.decode(errors="replace").strip().rpartition("\n")[2]:
+            return f"the container stopped: {defuse(one_line(last_words, 400))}"
+        return "the container ran out of memory" if await self._ran_out_of_memory() else "the container is gone"
+
+    async def _ran_out_of_memory(self) -> bool:
+        """The container has removed itself, so only the engine's recent events can tell."""
+        now = time.time()
+        filters = json.dumps({"container": [self._container], "event": ["oom"]})
+        query = {"since": f"{now - 2:.3f}", "until": f"{now:.3f}", "filters": filters}
+        with suppress(*_BROKEN):
+            async with asyncio.timeout(2), self._docker._query("events", params=query) as response:
+                return bool(await response.read())
+        return False
+
+
+def _image_gone(image: str) -> Unavailable:
+    return Unavailable(f"the image {image} is no longer on the engine: resume or submit the job to get it again")

@@ -1,0 +1,68 @@
+"""The files that are laid over an image's own, so that its programs know the user, localhost and our CA."""
+
+import hashlib
+import ssl
+from pathlib import Path
+
+from landlordd.sandbox.base import HOME, Sandbox
+from landlordd.sandbox.docker.request import HOSTNAME
+from landlordd.sandbox.program import CA_FILE, USER
+from landlordd.spec.errors import Unavailable
+
+_HOSTS = f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost ip6-loopback\n"
+_SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem"
+
+
+async def make_overlays(
+    sandbox: Sandbox, folder: Path, user: tuple[int, int], ca_bundle: Path | None
+) -> dict[str, Path]:
+    """By their path inside. `sandbox` runs the bare image."""
+    uid, gid = user
+    texts = {
+        "/etc/hosts": _HOSTS,
+        # Git takes its user's name from here, and so still lets a repository set another.
+        "/etc/passwd": _with_entry(
+            await _first_of(sandbox, "/etc/passwd"), f"{USER}:x:{uid}:{gid}:Landlord tenant:{HOME}:/bin/bash"
+        ),
+        "/etc/group": _with_entry(await _first_of(sandbox, "/etc/group"), f"{USER}:x:{gid}:"),
+    }
+    if ca_bundle:
+        texts[CA_FILE] = f"{await _first_of(sandbox, _SYSTEM_ROOTS)}\n{read_certificates(ca_bundle)}"
+    return {target: _store(folder, text.encode()) for target, text in texts.items()}
+
+
+def read_certificates(path: Path) -> str:
+    """Only the certificates: a private key that lies in the same file must not reach a container."""
+    try:
+        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines()]
+        blocks = "\n".join(lines).split(ssl.PEM_HEADER)[1:]
+        found = "".join(f"{ssl.PEM_HEADER}{block.partition(ssl.PEM_FOOTER)[0]}{ssl.PEM_FOOTER}\n" for block in blocks)
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=found)
+    except (ssl.SSLError, ValueError, TypeError):
+        raise Unavailable(f"ca_bundle {path} holds no usable certificates: save them as PEM") from None
+    except OSError as error:
+        raise Unavailable(f"ca_bundle {path} cannot be read: {error.strerror}") from None
+    return found
+
+
+async def _first_of(sandbox: Sandbox, paths: str) -> str:
+    script = f'for path in {paths}; do [ -r $path ] && echo "$(<$path)" && break; done 2>/dev/null'
+    return (await sandbox.run(script, timeout=60, max_output=4_000_000)).output
+
+
+def _with_entry(table: str, entry: str) -> str:
+    """`entry` takes the place of any line with its name or its number."""
+    name, _, number, *_ = entry.split(":")
+    rows = [line.split(":") for line in table.splitlines()]
+    kept = [":".join(row) for row in rows if len(row) > 2 and row[0] != name and row[2] != number]
+    return "\n".join([*kept, entry, ""])
+
+
+def _store(folder: Path, content: bytes) -> Path:
+    """Named by content, so that a file which a container has mounted never changes."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = folder / hashlib.sha256(content).hexdigest()[:16]
+    if not path.is_file() or path.read_bytes() != content:
+        path.write_bytes(content)
+    path.chmod(0o644)
+    return path

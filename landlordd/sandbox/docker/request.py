@@ -1,0 +1,155 @@
+"""What the engine is asked for, given what it says of itself. No I/O."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
+
+from landlordd.sandbox.base import HOME, WORKSPACE
+from landlordd.sandbox.program import COMMAND, WRITABLE, shim_environment
+from landlordd.sandbox.workdirs import WorkDir
+from landlordd.spec.errors import BadInput
+from landlordd.spec.job import Limits, MiB
+
+HOSTNAME = "sandbox"
+UNPRIVILEGED = (65532, 65532)
+"""Whom tenants run as under a root daemon."""
+_LIMITS_BY_FIELD = {"Memory": "memory", "MemorySwap": "swap", "NanoCpus": "cpus", "PidsLimit": "pids"}
+
+
+@dataclass(frozen=True)
+class Engine:
+    version: str
+    cpus: int
+    memory: int
+    runtimes: tuple[str, ...] = ()
+    selinux: bool = False
+    remaps_users: bool = False
+    root_is_its_owner: bool = False
+    """Root in a container is the user who runs the engine: rootless, or Docker Desktop on Linux."""
+    has_cgroups: bool = True
+
+    @classmethod
+    def from_info(cls, info: Mapping[str, Any], platform: str) -> Self:
+        options = {option.split(",")[0] for option in info.get("SecurityOptions") or ()}
+        desktop_on_linux = (
+            info.get("OperatingSystem") == "Docker Desktop"
+            and platform == "linux"
+            and "microsoft" not in info.get("KernelVersion", "")
+        )
+        return cls(
+            version=info["ServerVersion"],
+            cpus=info["NCPU"],
+            memory=info["MemTotal"],
+            runtimes=tuple(info.get("Runtimes") or ()),
+            selinux="name=selinux" in options,
+            remaps_users="name=userns" in options,
+            root_is_its_owner="name=rootless" in options or desktop_on_linux,
+            has_cgroups=info.get("CgroupDriver") != "none",
+        )
+
+    def user_for(self, daemon: tuple[int, int]) -> tuple[int, int]:
+        """The uid and gid inside a container whose files the daemon can delete."""
+        if self.root_is_its_owner:
+            return 0, 0
+        return UNPRIVILEGED if daemon[0] == 0 else daemon
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    env: Mapping[str, str] = field(default_factory=dict)
+    volumes: Sequence[str] = ()
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """Files of the host's to lay over the image's, by their path inside."""
+
+    @classmethod
+    def from_inspection(cls, found: Mapping[str, Any]) -> Self:
+        config = found.get("Config") or {}
+        env = {name: value for name, _, value in (line.partition("=") for line in config.get("Env") or ())}
+        volumes = {str(PurePosixPath("/", volume)) for volume in config.get("Volumes") or ()} - set(WRITABLE)
+        for volume in volumes:
+            if any(map(PurePosixPath(volume).is_relative_to, (WORKSPACE, HOME))):
+                raise BadInput(f"the image declares the volume {volume}, where a tenant's files go: drop it")
+        return cls(found["Id"], env, sorted(volumes))
+
+
+def container_request(
+    engine: Engine,
+    image: Image,
+    work: WorkDir,
+    limits: Limits,
+    *,
+    user: tuple[int, int],
+    labels: Mapping[str, str],
+    runtime: str | None,
+) -> dict[str, Any]:
+    return {
+        "Image": image.id,
+        "Entrypoint": COMMAND,
+        "Cmd": [],
+        "Healthcheck": {"Test": ["NONE"]},
+        "Env": [f"{name}={value}" for name, value in shim_environment(image.env).items()],
+        "WorkingDir": "/",
+        "User": f"{user[0]}:{user[1]}",
+        "Hostname": HOSTNAME,
+        "Labels": dict(labels),
+        # When our connection ends, so do the shim's stdin, the shim and the container.
+        "OpenStdin": True,
+        "StdinOnce": True,
+        "AttachStdin": True,
+        "AttachStdout": True,
+        "AttachStderr": True,
+        "Tty": False,
+        "NetworkDisabled": True,
+        "HostConfig": {
+            "AutoRemove": True,
+            "LogConfig": {"Type": "none"},
+            "NetworkMode": "none",
+            "IpcMode": "private",
+            "Init": False,
+            "ReadonlyRootfs": True,
+            "CapDrop": ["ALL"],
+            "SecurityOpt": ["no-new-privileges"],
+            # Remapped, the tenant could not write its work dir, or the daemon could not delete it.
+            **({"UsernsMode": "host"} if engine.remaps_users else {}),
+            **({"Runtime": runtime} if runtime else {}),
+            **_resources(engine, limits),
+            **_mounts(engine, image, work, limits),
+        },
+    }
+
+
+def dropped_limits(engine: Engine, asked: Mapping[str, Any], kept: Mapping[str, Any]) -> list[str]:
+    """Compares two HostConfigs: an engine drops a limit that it cannot keep, and only warns."""
+    return [name for key, name in _LIMITS_BY_FIELD.items() if not engine.has_cgroups or kept.get(key) != asked[key]]
+
+
+def _resources(engine: Engine, limits: Limits) -> dict[str, int]:
+    return {
+        "Memory": int(limits.memory),
+        "MemorySwap": int(limits.memory),
+        # An engine refuses more CPUs than it has.
+        "NanoCpus": round(min(limits.cpus, engine.cpus) * 1e9),
+        "PidsLimit": limits.pids,
+        "ShmSize": limits.memory // 8,
+    }
+
+
+def _mounts(engine: Engine, image: Image, work: WorkDir, limits: Limits) -> dict[str, Any]:
+    # Files in /tmp count as memory that no kill gives back, and so do their inodes.
+    size = limits.memory // 4
+    tmpfs = {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={size},nr_inodes={size // 4096}"}
+    # Left alone, each VOLUME would be writable disk with no limit.
+    tmpfs |= dict.fromkeys(image.volumes, f"ro,size={MiB}")
+    binds = [(work.workspace, WORKSPACE, False), (work.home, HOME, False)]
+    binds += [(source, target, True) for target, source in image.files.items()]
+    if engine.selinux:
+        # Only this older form can relabel: Z for one container, z for all.
+        relabelled = [f"{source}:{target}:{'ro,z' if shared else 'Z'}" for source, target, shared in binds]
+        return {"Tmpfs": tmpfs, "Binds": relabelled}
+    mounts = [
+        {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": shared}
+        for source, target, shared in binds
+    ]
+    return {"Tmpfs": tmpfs, "Mounts": mounts}

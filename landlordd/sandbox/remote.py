@@ -1,0 +1,191 @@
+"""The Sandbox protocol over a channel to a shim, whatever backend carries it."""
+
+import asyncio
+import signal
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from landlordd.sandbox.base import (
+    Completed,
+    DiskLimitBroken,
+    ProtocolBroken,
+    Refused,
+    SandboxError,
+    SandboxLost,
+    Stream,
+)
+from landlordd.sandbox.channel import Channel
+from landlordd.spec.job import Limits
+from landlordd.spec.paths import show_size
+from landlordd.spec.text import scrub
+
+PATIENCE = 60.0
+"""Seconds that a shim gets beyond what the work itself may take. Its tenant may be hogging the CPU."""
+SEARCH_SECONDS = 20.0
+MAX_TEXT_BYTES = 50_000
+_MAX_NOTE_BYTES = 1000
+"""What a reply may hold beside its content."""
+_CPU_PERIOD = 0.1
+
+
+class DiskGuard(Protocol):
+    """A backend's way to keep `limits.disk`. Both checks fail the channel and raise DiskLimitBroken."""
+
+    def before_command(self) -> None: ...
+
+    async def glance(self) -> None:
+        """Check if there is reason to. Nearly free otherwise."""
+
+    async def check(self) -> None: ...
+
+
+class _Ending(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    status: int = Field(ge=0, le=255)
+    timed_out: bool
+    head: int = Field(ge=0)
+    dropped: int = Field(ge=0, lt=2**63)
+    made_room: bool
+    oom_kills: int
+    refused_forks: int
+    throttled_periods: int = Field(lt=2**63)
+
+
+class RemoteSandbox:
+    def __init__(self, channel: Channel, limits: Limits, disk: DiskGuard) -> None:
+        self._channel = channel
+        self._limits = limits
+        self._disk = disk
+
+    @property
+    def failure(self) -> SandboxError | None:
+        return self._channel.failure
+
+    async def run(self, command: str, *, timeout: float, max_output: int = 30_000) -> Completed:
+        arguments = {"command": scrub(command).replace("\0", "\ufffd"), "timeout": timeout, "max_output": max_output}
+        self._disk.before_command()
+        started = time.monotonic()
+        try:
+            reply = await call(self._channel, "commands.run", arguments, max_output, seconds=timeout)
+        except Refused as error:
+            return Completed(f"the command could not be started: {error}", 126)
+        line, _, output = reply.partition(b"\n")
+        try:
+            ending = _Ending.model_validate_json(line)
+        except ValidationError:
+            raise self._channel.fail(ProtocolBroken("the shim's account of a command made no sense")) from None
+        limit_hit = _name_limit(ending, self._limits, time.monotonic() - started)
+        if ending.status == 128 + signal.SIGXFSZ:
+            limit = show_size(self._limits.disk)
+            raise self._channel.fail(DiskLimitBroken(f"one file would have passed the disk limit of {limit}"))
+        await self._disk.glance()
+        return Completed(_join(output, ending), ending.status, ending.timed_out, limit_hit)
+
+    async def read_text(self, path: str, *, offset: int = 1, limit: int = 2000) -> str:
+        arguments = {"path": path, "offset": max(offset, 1), "limit": max(limit, 1), "max_bytes": MAX_TEXT_BYTES}
+        return _text(await call(self._channel, "files.read_text", scrub(arguments), MAX_TEXT_BYTES))
+
+    async def read_bytes(self, path: str, *, max_bytes: int) -> bytes:
+        data = await call(self._channel, "files.read_bytes", {"path": scrub(path), "max_bytes": max_bytes}, max_bytes)
+        if len(data) > max_bytes:
+            raise self._channel.fail(ProtocolBroken("the shim sent more than it was asked for"))
+        return data
+
+    async def write_bytes(self, path: str, data: bytes) -> None:
+        await call(self._channel, "files.write", {"path": scrub(path)}, 0, data=data)
+        await self._disk.glance()
+
+    async def edit(self, path: str, old: str, new: str) -> None:
+        await call(self._channel, "files.edit", scrub({"path": path, "old": old, "new": new}), 0)
+
+    async def search(self, pattern: str, path: str = ".") -> str:
+        arguments = {"pattern": pattern, "path": path, "timeout": SEARCH_SECONDS, "max_bytes": MAX_TEXT_BYTES}
+        return _text(await call(self._channel, "search.run", scrub(arguments), MAX_TEXT_BYTES, seconds=SEARCH_SECONDS))
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        async with self.open_stream("processes.hold", {}) as stream:
+            try:
+                async with asyncio.timeout(PATIENCE):
+                    await stream.read()
+            except (TimeoutError, Refused):
+                raise self._channel.fail(ProtocolBroken("the shim did not stop its tenant's processes")) from None
+            await self._disk.check()
+            yield
+
+    @asynccontextmanager
+    async def open_stream(self, service: str, arguments: Mapping[str, Any]) -> AsyncIterator[Stream]:
+        stream = self._channel.open(service, arguments)
+        try:
+            yield stream
+        finally:
+            stream.close()
+
+
+async def start_shim(channel: Channel, program: bytes) -> None:
+    channel.send(program)
+    try:
+        async with asyncio.timeout(PATIENCE * 2):
+            await channel.wait_ready()
+    except TimeoutError:
+        raise channel.fail(SandboxLost("the shim did not start in time")) from None
+
+
+async def call(
+    channel: Channel,
+    service: str,
+    arguments: Mapping[str, Any],
+    max_bytes: int,
+    *,
+    data: bytes | None = None,
+    seconds: float = 0,
+) -> bytes:
+    """One request and its whole reply. A shim that is late, or sends too much, fails the channel."""
+    stream = channel.open(service, arguments)
+    reply = bytearray()
+    try:
+        async with asyncio.timeout(seconds + PATIENCE):
+            if data is not None:
+                await stream.write(data)
+                await stream.end()
+            while piece := await stream.read():
+                reply += piece
+                if len(reply) > max_bytes + _MAX_NOTE_BYTES:
+                    raise channel.fail(ProtocolBroken("the shim sent more than it was asked for"))
+    except TimeoutError:
+        raise channel.fail(ProtocolBroken("the shim did not answer in time")) from None
+    finally:
+        stream.close()
+    return bytes(reply)
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace").replace("\0", "\ufffd")
+
+
+def _join(output: bytes, ending: _Ending) -> str:
+    if not ending.dropped:
+        return _text(output)
+    head, tail = output[: ending.head], output[ending.head :]
+    return f"{_text(head)}\n[… {ending.dropped:,} bytes dropped …]\n{_text(tail)}"
+
+
+def _name_limit(ending: _Ending, limits: Limits, seconds: float) -> str | None:
+    hit = []
+    if ending.oom_kills > 0:
+        hit.append(f"out of memory: a process was killed at the memory limit of {show_size(limits.memory)}")
+    if ending.made_room:
+        hit.append(
+            f"background processes had reached the pids limit of {limits.pids}, "
+            "so those of the command that left the most were killed first"
+        )
+    elif ending.refused_forks > 0:
+        hit.append(f"the pids limit of {limits.pids} processes and threads was reached")
+    if ending.timed_out and ending.throttled_periods * _CPU_PERIOD > seconds / 2:
+        hit.append(f"the command was slowed by the CPU limit of {limits.cpus:g}")
+    return "; ".join(hit) or None

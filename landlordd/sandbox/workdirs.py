@@ -1,0 +1,148 @@
+"""A sandbox's folder on the host. The host makes, measures, trims and deletes it, and opens no file in it."""
+
+import os
+import re
+import stat
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from landlordd.sandbox.walk import Found, walk
+
+ENTRY_BYTES = 4096
+"""The least that a file or folder counts for, which makes a disk limit a limit on their number too."""
+MAX_ENTRIES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Usage:
+    size: int
+    entries: int
+
+    def exceeds(self, limit: int) -> bool:
+        return self.size > limit or self.entries > MAX_ENTRIES
+
+
+@dataclass(frozen=True)
+class WorkDir:
+    root: Path
+
+    @property
+    def workspace(self) -> Path:
+        return self.root / "workspace"
+
+    @property
+    def home(self) -> Path:
+        return self.root / "home"
+
+    @property
+    def _first_command(self) -> Path:
+        """What has not changed since this file was made is the starting files."""
+        return self.root / "first-command"
+
+    def make(self, owner: tuple[int, int] | None) -> None:
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (self.workspace, self.home):
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o755)  # An earlier tenant may have shut itself out.
+            if owner:
+                os.chown(folder, *owner)
+
+    def note_command(self) -> None:
+        with suppress(OSError):
+            self._first_command.touch(exist_ok=False)
+
+    def measure(self, limit: int) -> Usage:
+        """Stops counting once past the limit."""
+        size = entries = 0
+        linked: set[int] = set()
+        for found in walk(self.root):
+            entries += 1
+            if found.status.st_nlink > 1 and not found.is_folder:
+                size += ENTRY_BYTES if found.status.st_ino in linked else _cost(found)
+                linked.add(found.status.st_ino)
+            else:
+                size += _cost(found)
+            if size > limit or entries > MAX_ENTRIES:
+                break
+        return Usage(size, entries)
+
+    def trim(self, limit: int) -> None:
+        """Drop the bulk, with no container running.
+
+        Files of one size at one depth count as a heap, so a flood of empty files weighs as one large file
+        does. The heaviest heaps go until half of the room is free again. Starting files go only if they must.
+        """
+        try:
+            start = self._first_command.stat().st_ctime_ns
+        except FileNotFoundError:
+            start = 0
+        self._drop_heaps(limit, start, folders_stay=False)
+        for since in (start, 0):
+            if self.measure(limit).exceeds(limit):
+                self._drop_heaps(limit, since, folders_stay=True)
+
+    def _drop_heaps(self, limit: int, since: int, *, folders_stay: bool) -> None:
+        heaps: Counter[tuple[int, int]] = Counter()
+        fixed = 0
+        for found in walk(self.root):
+            if not _is_new(found, since):
+                fixed += _cost(found)
+            elif not found.is_folder:
+                heaps[_heap(found)] += _cost(found)
+            elif folders_stay:
+                fixed += _cost(found)
+        excess = heaps.total() - min(limit - fixed, MAX_ENTRIES * ENTRY_BYTES) // 2
+        doomed = set()
+        for heap, size in heaps.most_common():
+            if excess > 0:
+                doomed.add(heap)
+                excess -= size
+        for found in walk(self.root):
+            if _is_new(found, since) and (found.is_folder or _heap(found) in doomed):
+                with suppress(OSError):  # A folder that still holds something stays.
+                    _remove(found)
+
+
+def work_dir(base: Path, job: str, name: str) -> WorkDir:
+    return WorkDir(job_dir(base, job) / _checked(name))
+
+
+def job_dir(base: Path, job: str) -> Path:
+    return base / _checked(job)
+
+
+def delete_tree(root: Path) -> None:
+    """Nothing may be writing there."""
+    with suppress(FileNotFoundError):
+        for found in walk(root):
+            _remove(found)
+        root.rmdir()
+
+
+def _checked(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name):
+        raise ValueError(f"{name!r} cannot name a work dir")
+    return name
+
+
+def _remove(found: Found) -> None:
+    try:
+        found.remove()
+    except PermissionError:
+        os.fchmod(found.folder, os.fstat(found.folder).st_mode | stat.S_IRWXU)
+        found.remove()
+
+
+def _cost(found: Found) -> int:
+    """A sparse file counts in full: a snapshot would hold all of it."""
+    return max(found.status.st_size, found.status.st_blocks * 512, ENTRY_BYTES)
+
+
+def _heap(found: Found) -> tuple[int, int]:
+    return found.depth, found.status.st_size
+
+
+def _is_new(found: Found, since: int) -> bool:
+    return found.depth > 1 and found.status.st_ctime_ns >= since

@@ -1,0 +1,88 @@
+"""Searches files in a process of its own, since nothing can interrupt a regular expression in a thread."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+
+from landlordd.shim.commands import supervise
+from landlordd.shim.files import open_regular, resolve
+from landlordd.shim.main import WORKSPACE
+from landlordd.shim.streams import Refusal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Iterator, Pattern
+
+    from landlordd.shim.main import Shim
+    from landlordd.shim.streams import Stream
+
+_SKIPPED = {".git", ".venv", "node_modules", "__pycache__"}
+"""Folders that are searched only when the search starts in them."""
+_MAX_LINE_BYTES = 1024 * 1024
+_SHOWN = 300
+_NARROW = "narrow the pattern or the path"
+
+
+async def run(shim: Shim, stream: Stream, *, pattern: str, path: str, timeout: float, max_bytes: int) -> None:
+    try:
+        compiled = re.compile(pattern)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise Refusal(f"the pattern is not a regular expression: {error}") from None
+    try:
+        start = resolve(path)
+        os.stat(start)
+    except (OSError, Refusal) as error:
+        raise Refusal(f"{path[:300]}: {getattr(error, 'strerror', error)}") from None
+
+    status, timed_out, output = await supervise(
+        shim,
+        lambda fd: shim.processes.fork(lambda: _print_matches(compiled, start, max_bytes), fd),
+        timeout,
+        max_bytes * 4,
+    )
+    found = output.take()[0]
+    if status and not found:
+        cause = f"took more than {timeout:g} seconds" if timed_out else "was killed"
+        raise Refusal(f"the search {cause}: {_NARROW}")
+    await stream.write(found + (f"[the search did not finish: {_NARROW}]".encode() if status else b""))
+
+
+def _print_matches(pattern: Pattern[str], start: str, room: int) -> None:
+    for path in _files(start):
+        with contextlib.suppress(OSError, Refusal):
+            for match in _matches(pattern, path):
+                line = match.encode(errors="replace")
+                room -= len(line)
+                if room < 0:
+                    os.write(1, f"[there are more matches: {_NARROW}]".encode())
+                    return
+                os.write(1, line)
+
+
+def _files(start: str) -> Iterator[str]:
+    pending = [start]
+    while pending:
+        path = pending.pop()
+        try:
+            names = sorted(set(os.listdir(path)) - _SKIPPED, reverse=True)
+        except OSError:
+            yield path
+        else:
+            pending += [f"{path}/{name}" for name in names if not os.path.islink(f"{path}/{name}")]
+
+
+def _matches(pattern: Pattern[str], path: str) -> Iterator[str]:
+    with open_regular(path) as file:
+        if b"\0" in file.read(8192):
+            return
+        file.seek(0)
+        number = 1
+        while piece := file.readline(_MAX_LINE_BYTES):
+            line = piece.decode("utf-8-sig" if number == 1 else "utf-8", "replace").rstrip("\r\n")
+            if found := pattern.search(line):
+                first = found.start() - _SHOWN // 3 if found.end() > _SHOWN <= found.start() * 3 else 0
+                shown = "…" * bool(first) + line[first : first + _SHOWN] + "…" * (len(line) > first + _SHOWN)
+                yield f"{path[len(WORKSPACE) + 1 :]}:{number}:{shown}\n"
+            number += piece.endswith(b"\n")
