@@ -1,41 +1,55 @@
 #!/bin/sh
 # Writes a root file system to stdout, as a tar archive, with no image registry.
 #
-#   bootstrap.sh mmdebstrap|debootstrap FOLDER PACKAGE...
+#   bootstrap.sh mmdebstrap|debootstrap PACKAGE...
 #
-# FOLDER holds sources.list, whose first line is the main archive, and apt.conf, which says how this host
-# reaches it. Neither apt.conf nor anything else that describes this host may stay in the result.
+# APT_SOURCES is a sources.list whose first line is the main archive, and APT_OPTIONS an apt.conf that says how
+# this host reaches it. They may hold passwords, so they are not arguments, and the result keeps none.
 set -eu
 umask 022
-tool=$1 folder=$2
-shift 2
-read -r _ mirror suite components <"$folder/sources.list"
-
-cat >"$folder/dpkg.cfg" <<'END'
-force-unsafe-io
-path-exclude=/usr/share/doc/*
-path-include=/usr/share/doc/*/copyright
-path-exclude=/usr/share/info/*
-path-exclude=/usr/share/locale/*
-path-exclude=/usr/share/man/*
-path-include=/usr/share/man/man[1-9]
+tool=$1
+shift
+read -r _ mirror suite components <<END
+$APT_SOURCES
 END
 
-tidy='cd "$1" && rm -f etc/resolv.conf etc/hostname etc/apt/apt.conf.d/99*bootstrap etc/apt/apt.conf.d/99mmdebstrap &&
-  sed -i "s|://[^/ ]*@|://|" etc/apt/sources.list && rm -rf var/lib/apt/lists/* var/cache/apt/archives/*.deb var/log/*.log'
+# Three scripts that take the new root as $1. They are variables because mmdebstrap, run by an ordinary user,
+# runs them under another user id, which may not read our files.
+export CONFIGURE='
+echo "$APT_OPTIONS" >"$1/etc/apt/apt.conf.d/99bootstrap"
+mkdir -p "$1/etc/dpkg/dpkg.cfg.d"
+echo force-unsafe-io >"$1/etc/dpkg/dpkg.cfg.d/unsafe-io"'
+
+# Only once the essential packages are in: filtering those takes mmdebstrap a third of its whole time.
+export SKIP_DOCS='
+cd "$1"
+printf "path-%s\n" "exclude=/usr/share/doc/*" "include=/usr/share/doc/*/copyright" "exclude=/usr/share/info/*" \
+  "exclude=/usr/share/locale/*" "exclude=/usr/share/man/*/*" >etc/dpkg/dpkg.cfg.d/no-docs
+find usr/share/doc usr/share/info usr/share/locale usr/share/man -type f ! -name copyright -delete'
+
+export TIDY='
+cd "$1"
+sed -i "s|://[^/ ]*@|://|" etc/apt/sources.list
+rm -rf etc/resolv.conf etc/hostname etc/apt/apt.conf.d/99bootstrap
+rm -rf var/lib/apt/lists/* var/cache/apt/archives/*.deb var/log/*.log var/log/apt/*'
 
 if [ "$tool" = mmdebstrap ]; then
-  exec mmdebstrap --variant=apt --format=tar --include="$*" --aptopt="$folder/apt.conf" \
-    --dpkgopt="$folder/dpkg.cfg" --customize-hook="$tidy" "$suite" - - <"$folder/sources.list"
+  echo "$APT_SOURCES" | mmdebstrap --variant=apt --format=tar --include="$*" \
+    --setup-hook='sh -ec "$CONFIGURE" - "$1"' --essential-hook='sh -ec "$SKIP_DOCS" - "$1"' \
+    --customize-hook='sh -ec "$TIDY" - "$1"' "$suite" - -
+  exit
 fi
 
-# debootstrap cannot resolve virtual packages, so the new system's own apt installs ours.
-root=$folder/root
+root=$(mktemp -d)
+trap 'rm -rf --one-file-system "$root"' EXIT
+chmod 755 "$root"
 debootstrap --variant=minbase --components="$(echo "$components" | tr ' ' ,)" "$suite" "$root" "$mirror" >&2
-cp "$folder/sources.list" "$root/etc/apt/sources.list"
-cp "$folder/apt.conf" "$root/etc/apt/apt.conf.d/99bootstrap"
-cp "$folder/dpkg.cfg" "$root/etc/dpkg/dpkg.cfg.d/99bootstrap"
+echo "$APT_SOURCES" >"$root/etc/apt/sources.list"
+sh -ec "$CONFIGURE" - "$root"
+sh -ec "$SKIP_DOCS" - "$root"
+# debootstrap cannot resolve virtual packages, so the new system's own apt installs ours.
+unset TMPDIR
 chroot "$root" apt-get update -q >&2
 DEBIAN_FRONTEND=noninteractive chroot "$root" apt-get install -q -y --no-install-recommends "$@" >&2
-sh -c "$tidy" tidy "$root"
+sh -ec "$TIDY" - "$root"
 tar --create --numeric-owner --one-file-system --directory "$root" .

@@ -87,9 +87,7 @@ async def _get(route: Route, url: URL) -> _Page:
         raise Unreachable(f"the daemon's own proxy answered {error.status} for {route}") from None
     except aiohttp.ClientConnectorCertificateError as error:
         cause = one_line(str(error.certificate_error))
-        raise Unreachable(
-            f"cannot trust {route} ({cause}): the operator's ca_bundle adds authorities"
-        ) from None
+        raise Unreachable(f"cannot trust {route} ({cause}): the operator's ca_bundle adds authorities") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
         # Only the class: aiohttp's messages quote the proxy's address and the request's headers.
         raise Unreachable(f"cannot get the page from {route} ({type(error).__name__})") from None
@@ -107,9 +105,7 @@ async def _request(session: aiohttp.ClientSession, route: Route, url: URL) -> ai
     proxy = URL.build(scheme="https" if upstream.tls else "http", host=upstream.host, port=upstream.port)
     # With TLS only the CONNECT may carry the credentials. Without, the proxy reads the request itself.
     headers = None if url.scheme == "https" else upstream.headers
-    return await session.get(
-        url, allow_redirects=False, proxy=proxy, proxy_headers=upstream.headers, headers=headers
-    )
+    return await session.get(url, allow_redirects=False, proxy=proxy, proxy_headers=upstream.headers, headers=headers)
 
 
 async def _read_body(response: aiohttp.ClientResponse) -> bytes:
@@ -130,9 +126,7 @@ class _Checked(AbstractResolver):
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[ResolveResult]:
         return [
-            ResolveResult(
-                hostname=host, host=str(address), port=port, family=family_of(address), proto=0, flags=0
-            )
+            ResolveResult(hostname=host, host=str(address), port=port, family=family_of(address), proto=0, flags=0)
             for address in self._route.addresses
         ]
 

@@ -65,13 +65,9 @@ def parse_head(data: bytes) -> Head | None:
 def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> Headers:
     """Leave out the headers that are meant for one hop only."""
     listed = [(name.lower(), name, value) for name, value in headers]
-    named = {
-        word.strip() for key, _, value in listed if key == b"connection" for word in value.lower().split(b",")
-    }
+    named = {word.strip() for key, _, value in listed if key == b"connection" for word in value.lower().split(b",")}
     dropped = _ONE_HOP | (named - _FRAMING)
-    return [
-        (name, value) for key, name, value in listed if key not in dropped and not key.startswith(b"proxy-")
-    ]
+    return [(name, value) for key, name, value in listed if key not in dropped and not key.startswith(b"proxy-")]
 
 
 def _destination(method: bytes, target: str) -> tuple[str, int, str | None]:

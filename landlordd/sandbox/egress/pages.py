@@ -2,13 +2,15 @@
 
 import lxml.etree
 import lxml.html
+from inscriptis.css_profiles import CSS_PROFILES  # type: ignore[import-untyped]
 from inscriptis.html_engine import Inscriptis  # type: ignore[import-untyped]
 from inscriptis.model.config import ParserConfig  # type: ignore[import-untyped]
 
 # Far more than the text that is kept needs, and few enough that no layout takes long.
 _MAX_ELEMENTS = 10_000
-# Aligned columns cost the number of rows times the widest cell, so a row becomes a plain line.
-_FLATTENED = {"table": "div", "tr": "div", "td": "span", "th": "span"}
+# Aligned columns and nested lists pad every line, and so could turn a small page into gigabytes of spaces.
+_FLATTENED = {"table": "div", "tr": "div", "td": "span", "th": "span", "ul": "div", "ol": "div"}
+_LAYOUT = ParserConfig(css=CSS_PROFILES["strict"], display_links=True)
 
 
 def page_text(body: bytes, kind: str, charset: str | None) -> str | None:
@@ -37,5 +39,5 @@ def _html_text(html: str) -> str:
     for element in list(root.iter(*_FLATTENED)):
         element.tag = _FLATTENED[str(element.tag)]
         element.tail = " " + (element.tail or "")
-    lines = Inscriptis(root, ParserConfig(display_links=True)).get_text().splitlines()
+    lines = Inscriptis(root, _LAYOUT).get_text().splitlines()
     return "\n".join(line.rstrip() for line in lines if line.strip())

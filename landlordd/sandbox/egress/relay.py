@@ -69,9 +69,7 @@ class Relay:
             if self.route.upstream and response.status_code == 407:
                 raise Unreachable(f"the daemon's own proxy answered 407 for {self.route}")
             headers = [*end_to_end(response.headers.raw_items()), _CLOSE]
-            await self._reply(
-                h11.Response(status_code=response.status_code, reason=response.reason, headers=headers)
-            )
+            await self._reply(h11.Response(status_code=response.status_code, reason=response.reason, headers=headers))
             while isinstance(event := await _next_event(host, self._from_host), h11.Data):
                 await self._reply(event)
             await self._reply(h11.EndOfMessage())

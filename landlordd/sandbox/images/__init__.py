@@ -12,9 +12,7 @@ from landlordd.spec.text import one_line
 __all__ = ["LABEL", "ensure_image", "flavours"]
 
 
-def ensure_image(
-    client: docker.DockerClient, name: str, progress: Progress, *, runtime: str | None = None
-) -> str:
+def ensure_image(client: docker.DockerClient, name: str, progress: Progress, *, runtime: str | None = None) -> str:
     """Return the id of an image for `name` that has python3 and bash, building or pulling it if need be.
 
     `progress` is silent where there is nothing to do. Raises BadInput and Unavailable.

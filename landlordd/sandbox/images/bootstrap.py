@@ -13,6 +13,7 @@ from landlordd.sandbox.images.builder import Builder, Log, StepFailed, content_t
 from landlordd.spec.places import shipped
 
 _OTHER_CURE = "or set `image` to one that the engine already has"
+_CLASSES = ("oldstable", "stable", "testing")
 _REACHING_THE_MIRROR = re.compile(r"Acquire::(https?::|Check-Valid-Until |Check-Date |ForceIPv[46] )", re.I)
 # mmdebstrap runs apt outside the new root, so apt reads the host's credentials where they lie.
 _CREDENTIALS = ['Dir::Etc::netrc "/etc/apt/auth.conf";', 'Dir::Etc::netrcparts "/etc/apt/auth.conf.d";']
@@ -25,14 +26,15 @@ def base_tag(packages: list[str]) -> str:
 def bootstrap(builder: Builder, packages: list[str], label: str) -> str:
     """Return the id of a new image that holds `packages`. Raises StepFailed."""
     tool = _find_tool()
-    sources = distribution_sources(_host_indexes(), _host_codename())
     options = filter(_REACHING_THE_MIRROR.match, _ask("apt-config", "dump"))
+    variables = {
+        "APT_SOURCES": "\n".join(distribution_sources(_host_indexes(), _host_codename())),
+        "APT_OPTIONS": "\n".join([*options, *_CREDENTIALS]),
+    }
     builder.progress(f"Bootstrapping a base from this host's apt sources, with {tool}")
     with tempfile.TemporaryDirectory(prefix="landlord-base-") as folder:
-        Path(folder, "sources.list").write_text("\n".join([*sources, ""]))
-        Path(folder, "apt.conf").write_text("\n".join([*options, *_CREDENTIALS, ""]))
         archive = Path(folder, "root.tar")
-        _run(["sh", str(_script()), tool, folder, *packages], archive, Log(builder.progress))
+        _run(["sh", str(_script()), tool, *packages], variables, archive, Log(builder.progress))
         builder.progress("Handing the base to the engine")
         return builder.load(archive, base_tag(packages), label)
 
@@ -47,12 +49,15 @@ def distribution_sources(indexes: Iterable[tuple[str, str, str]], codename: str)
     for address, suite, component in indexes:
         if component in ("main", "universe"):
             found.setdefault((address, suite), set()).add(component)
-    archives = [address for address, suite in found if suite == codename]
-    if not archives:
+    candidates = [
+        *(key for key in found if key[1] in (codename, *_CLASSES) and (key[0], f"{key[1]}-updates") in found),
+        *(key for key in found if key[1] == codename),
+    ]
+    if not candidates:
         raise StepFailed(f"no registry answers, and apt has no source for {codename}: add one, {_OTHER_CURE}")
-    main = next((address for address in archives if (address, f"{codename}-updates") in found), archives[0])
-    fixes = [key for key in found if key[1] in (f"{codename}-updates", f"{codename}-security")]
-    return [f"deb {' '.join([*key, *sorted(found[key])])}" for key in [(main, codename), *fixes]]
+    _, suite = main = candidates[0]
+    fixes = [key for key in found if key[1] in (f"{suite}-updates", f"{suite}-security")]
+    return [f"deb {' '.join([*key, *sorted(found[key])])}" for key in [main, *fixes]]
 
 
 def _script() -> Path:
@@ -96,7 +101,7 @@ def _ask(*command: str) -> list[str]:
     return answer.stdout.splitlines()
 
 
-def _run(command: list[str], output: Path, log: Log) -> None:
+def _run(command: list[str], variables: dict[str, str], output: Path, log: Log) -> None:
     # Packages' install scripts run with this environment, and have no business with the daemon's keys.
     kept = {name: value for name, value in os.environ.items() if name.lower().endswith(("_proxy", "tmpdir"))}
     with (
@@ -106,11 +111,11 @@ def _run(command: list[str], output: Path, log: Log) -> None:
             stdin=subprocess.DEVNULL,
             stdout=archive,
             stderr=subprocess.PIPE,
-            env={**kept, "PATH": _search_path()},
+            env={**kept, **variables, "PATH": _search_path()},
             text=True,
             errors="replace",
         ) as process,
     ):
-        log.add(process.stderr or ())
+        log.add(line.removeprefix("I: ") for line in process.stderr or () if "-hook in shell" not in line)
     if process.returncode:
         raise log.failure(f"exit status {process.returncode}")

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import tarfile
 import tempfile
 from collections import deque
@@ -21,6 +22,9 @@ Progress = Callable[[str], None]
 
 LABEL = "landlord.image"
 """On every image that we make. Of those with one value, all but the newest are out of date."""
+
+_CHATTER = ("Step ", " --->", "Removing intermediate", "Successfully ")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class StepFailed(Exception):
@@ -101,13 +105,11 @@ class Builder:
     def load(self, archive: Path, tag: str, label: str) -> str:
         """Make an image of a root file system. Raises StepFailed."""
         repository, _, version = tag.partition(":")
-        changes = [f"LABEL {LABEL}={label}"]
+        changes = [f"LABEL {LABEL}={label}", 'CMD ["bash"]']
         self.client.api.import_image(str(archive), repository, version, changes=changes)
         return self._made(tag)
 
-    def build(
-        self, files: Mapping[str, bytes], arguments: dict[str, str], label: str, tag: str | None
-    ) -> str:
+    def build(self, files: Mapping[str, bytes], arguments: dict[str, str], label: str, tag: str | None) -> str:
         """Build `files["Dockerfile"]`, with the other files as its context. Raises StepFailed."""
         log = Log(self.progress)
         built = None
@@ -123,16 +125,14 @@ class Builder:
             if "error" in report:
                 raise log.failure(report["error"])
             built = report.get("aux", {}).get("ID", built)
-            log.add(line for line in report.get("stream", "").splitlines() if not line.startswith(_CHATTER))
+            lines = _COLOUR.sub("", report.get("stream", "")).splitlines()
+            log.add(line for line in lines if not line.startswith(_CHATTER))
         return self._made(tag or str(built))
 
     def _made(self, name: str) -> str:
         if found := self.find(name):
             return found
         raise StepFailed(f"the engine did not keep {name}: is its disk full?")
-
-
-_CHATTER = ("Step ", " --->", "Removing intermediate", "Successfully ", "\x1b[0m")
 
 
 def _archive(files: Mapping[str, bytes]) -> io.BytesIO:

@@ -23,9 +23,8 @@ def ensure_flavour(builder: Builder, name: str) -> str:
 
     def make() -> str:
         builder.progress(f'Building the image "{name}". This happens once, and takes a few minutes at most.')
-        arguments = _base(builder, name, packages)
-        filled = builder.build(first_step, arguments, name, tag=None)
-        return builder.build(last_step, {"BASE": filled}, name, tag)
+        base = _with_packages(builder, name, packages, first_step)
+        return builder.build(last_step, {"BASE": base}, name, tag)
 
     try:
         return builder.once(tag, make)
@@ -33,15 +32,13 @@ def ensure_flavour(builder: Builder, name: str) -> str:
         raise Unavailable(f'cannot build the image "{name}": {error}') from None
 
 
-def _base(builder: Builder, name: str, packages: list[str]) -> dict[str, str]:
-    """The arguments of Dockerfile.tenant. A bootstrapped base comes with the packages in it."""
+def _with_packages(builder: Builder, name: str, packages: list[str], files: dict[str, bytes]) -> str:
+    """A Debian image that holds the packages: from a registry's by Dockerfile.tenant, or else bootstrapped."""
     if bootstrapped := builder.find(base_tag(packages)):
-        return {"BASE": bootstrapped}
+        return bootstrapped
     try:
-        return {
-            "BASE": builder.find(REGISTRY_BASE) or builder.pull(REGISTRY_BASE),
-            "PACKAGES": " ".join(packages),
-        }
+        base = builder.find(REGISTRY_BASE) or builder.pull(REGISTRY_BASE)
     except StepFailed as error:
         builder.progress(f"No registry gave {REGISTRY_BASE}: {error}")
-    return {"BASE": bootstrap(builder, packages, label=f"{name}.base")}
+        return bootstrap(builder, packages, label=f"{name}.base")
+    return builder.build(files, {"BASE": base, "PACKAGES": " ".join(packages)}, name, tag=None)

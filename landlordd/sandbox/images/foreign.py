@@ -12,9 +12,7 @@ from landlordd.spec.places import shipped
 from landlordd.spec.text import one_line
 
 # The name becomes part of a URL of the engine's API, so no part of its path may be "..".
-_REFERENCE = re.compile(
-    r"(?:[A-Za-z0-9][\w.:-]*/)*[a-z0-9][a-z0-9._-]*(?::\w[\w.-]*)?(?:@\w+:\w+)?", re.ASCII
-)
+_REFERENCE = re.compile(r"(?:[A-Za-z0-9][\w.:-]*/)*[a-z0-9][a-z0-9._-]*(?::\w[\w.-]*)?(?:@\w+:\w+)?", re.ASCII)
 _PROBE = "import json, shutil, sys; sys.exit(sys.version_info < (3, 8) or not shutil.which('bash'))"
 _PROBE_SECONDS = 60
 

@@ -1,0 +1,188 @@
+"""Loopback servers for the gate to reach, and a gate that can reach nothing else."""
+
+import asyncio
+import contextlib
+import http.client
+import http.server
+import os
+import socket
+import ssl
+import threading
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import pytest
+
+from landlordd.sandbox.egress.gate import Gate
+from landlordd.spec.settings import Settings
+
+
+@pytest.fixture(autouse=True)
+def no_machine_proxy(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+
+
+class Rig:
+    """A gate whose resolver knows only `names`, all on loopback, with a record of what it did."""
+
+    def __init__(self, policy, private_hosts=(), *, names=("site.test", "other.test"), **settings):
+        self.policy = policy
+        self.names = names
+        self.lookups = []
+        self.decisions = []
+        settings = Settings(private_hosts=list(private_hosts), **settings)
+        self.gate = Gate(settings, lambda: self.policy, self.decisions.append, job="k3x9qa", resolver=self.resolve)
+
+    async def resolve(self, host):
+        self.lookups.append(host)
+        if host not in self.names:
+            raise socket.gaierror(socket.EAI_NONAME, "unknown name")
+        return ["127.0.0.1"]
+
+    @contextlib.asynccontextmanager
+    async def connection(self):
+        """The tenant's end of one connection to the proxy."""
+        ours, theirs = socket.socketpair()
+        stream = SocketStream(*await asyncio.open_connection(sock=theirs))
+        reader, writer = await asyncio.open_connection(sock=ours)
+        serving = asyncio.create_task(self.gate.serve(stream))
+        serving.add_done_callback(lambda _: stream.close())
+        try:
+            async with asyncio.timeout(60):
+                yield reader, writer
+        finally:
+            writer.close()
+            await serving
+
+    async def send(self, request):
+        """All that the proxy answers."""
+        async with self.connection() as (reader, writer):
+            writer.write(request.encode())
+            return (await reader.read()).decode()
+
+
+@dataclass
+class SocketStream:
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    async def read(self):
+        return await self.reader.read(65536)
+
+    async def write(self, data):
+        self.writer.write(data)
+        await self.writer.drain()
+
+    async def end(self):
+        self.writer.write_eof()
+
+    def close(self):
+        self.writer.close()
+
+
+@dataclass
+class Seen:
+    method: str
+    target: str
+    headers: http.client.HTTPMessage
+    body: bytes
+
+
+@dataclass
+class Page:
+    body: bytes = b""
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.send(self.server.pages.get(self.record().target.partition("?")[0], Page(b"no such page", 404)))
+
+    do_POST = do_HEAD = do_GET
+
+    def record(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        while self.headers["Transfer-Encoding"] and (chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]):
+            body += chunk
+        self.server.seen.append(Seen(self.command, self.path, self.headers, body))
+        return self.server.seen[-1]
+
+    def send(self, page):
+        self.send_response(page.status)
+        for name, value in {"Content-Length": len(page.body), **page.headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else page.body)
+
+    def log_message(self, *_):
+        pass
+
+
+class Site(http.server.ThreadingHTTPServer):
+    """Serves `pages`, over TLS if given a trustme authority, and records requests in `seen`."""
+
+    handler = _Handler
+
+    def __init__(self, pages=None, authority=None):
+        super().__init__(("127.0.0.1", 0), self.handler)
+        self.pages = pages or {}
+        self.seen = []
+        self.port = self.server_address[1]
+        self.address = f"site.test:{self.port}"
+        self.url = f"{'https' if authority else 'http'}://{self.address}"
+        if authority:
+            self.socket = _serving_context(authority).wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """Clients here hang up and distrust certificates on purpose."""
+
+
+class _InspectingHandler(_Handler):
+    def do_GET(self):
+        if self.admitted(self.record()):
+            self.send(self.server.site.pages[urlsplit(self.path).path])
+
+    def do_CONNECT(self):
+        if not self.admitted(self.record()):
+            return
+        self.send_response(200)
+        self.end_headers()
+        with self.server.context.wrap_socket(self.connection, server_side=True) as opened:
+            _Handler(opened, self.client_address, self.server.site)
+        self.close_connection = True
+
+    def admitted(self, seen):
+        if seen.headers["Proxy-Authorization"] == "Basic YW5uOnBAc3Mgd29yZA==":  # ann:p@ss word
+            return True
+        self.send(Page(status=407))
+        return False
+
+
+class CompanyProxy(Site):
+    """Wants a password, opens TLS with its own authority, and answers from the pages of `site`."""
+
+    handler = _InspectingHandler
+
+    def __init__(self, site, authority):
+        super().__init__()
+        self.site = site
+        self.context = _serving_context(authority)
+        self.url = f"http://ann:p%40ss%20word@127.0.0.1:{self.port}"
+
+
+def _serving_context(authority):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("site.test").configure_cert(context)
+    return context
