@@ -22,11 +22,11 @@ if TYPE_CHECKING:
 
 
 class ModelClient:
-    def __init__(self, settings: Settings, api_key: str | None = None, *, silence: float = 300) -> None:
-        """`api_key` is for Anthropic's own API. A call is given up after `silence` seconds with no byte."""
+    def __init__(self, settings: Settings, api_key: str | None = None) -> None:
+        """`api_key` is for Anthropic's own API. The clouds find their credentials as their SDKs do."""
         self._provider = settings.provider
         self._key = find_key(api_key) if self._provider == "anthropic" else None
-        self._silence = silence
+        self._silence = settings.model_timeout
         self._sdk: Sdk | None = None
         self._building = threading.Lock()
 

@@ -27,9 +27,7 @@ _PASSING = {408, 409, 424, 429, 499}
 # These causes have no error code of their own, so their wording is all there is to go by.
 _NO_MONEY = re.compile(r"spend(ing)?[ _]limit|usage limits|credit balance", re.IGNORECASE)
 _NO_MODEL = re.compile(r"model identifier is invalid|on-demand throughput", re.IGNORECASE)
-_NO_ROOM = re.compile(
-    r"(prompt|input) is too long|exceeds? .{0,20}context (limit|size|window)", re.IGNORECASE
-)
+_NO_ROOM = re.compile(r"(prompt|input) is too long|exceeds? .{0,20}context (limit|size|window)", re.IGNORECASE)
 
 
 def failure_of(status: int, body: object, headers: Mapping[str, str], model: str) -> ModelError:

@@ -1,0 +1,71 @@
+"""The client against a Messages API that we did not write. The model is too small to test more."""
+
+import time
+
+import pytest
+
+from landlordd.model.backoff import Backoff
+from landlordd.model.client import ModelClient
+from landlordd.model.errors import TooLong, Transient
+from landlordd.model.messages import Reply, Usage
+from landlordd.spec.settings import Settings
+from tests.support.models import asking, go_on
+
+WEATHER = {
+    "name": "get_weather",
+    "description": "The weather in a city",
+    "input_schema": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
+}
+
+
+@pytest.fixture
+async def send(llama_url, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", llama_url)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    client, backoff = ModelClient(Settings(), "unused"), Backoff()
+
+    async def send(request):
+        # This server sometimes drops a connection that has just carried a stream.
+        for _ in range(3):
+            try:
+                return await client.send(request)
+            except Transient as error:
+                backoff.failed(error, time.monotonic())
+                await backoff.wait()
+        return await client.send(request)
+
+    yield send
+    await client.aclose()
+
+
+def conversation_with_an_example():
+    request = asking("What is the weather in Rome?", model="smollm2", tools=[WEATHER], max_tokens=100)
+    call = {"type": "tool_use", "id": "example", "name": "get_weather", "input": {"city": "Rome"}}
+    go_on(request, Reply([call], "tool_use", Usage()), "sunny, 25 degrees")
+    request.messages.append({"role": "assistant", "content": "It is sunny in Rome, 25 degrees."})
+    request.messages.append({"role": "user", "content": "What is the weather in Paris?"})
+    return request
+
+
+async def test_a_tool_is_called_and_its_result_is_used(send):
+    request = conversation_with_an_example()
+    first = await send(request)
+    assert first.stop_reason == "tool_use", first
+    assert [(block["name"], block["input"]) for block in first.content] == [("get_weather", {"city": "Paris"})]
+
+    go_on(request, first, "rainy, 11 degrees")
+    second = await send(request)
+    assert second.stop_reason == "end_turn", second
+    assert "11" in second.content[0]["text"]
+    assert second.usage.prompt_tokens > first.usage.prompt_tokens
+    assert second.usage.cache_read_tokens > 0
+
+
+async def test_a_cut_reply_comes_with_its_usage(send):
+    reply = await send(asking("Tell a long story.", model="smollm2", max_tokens=5))
+    assert (reply.stop_reason, reply.usage.output_tokens) == ("max_tokens", 5)
+
+
+async def test_a_prompt_beyond_the_context_is_too_long(send):
+    with pytest.raises(TooLong):
+        await send(asking("word " * 5000, model="smollm2"))
