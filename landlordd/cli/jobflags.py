@@ -14,6 +14,7 @@ from landlordd.spec.documents import MAX_BYTES
 from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.job import Job, MiB, overlay
 from landlordd.spec.jobfile import locate, read_job
+from landlordd.spec.text import scrub
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -107,10 +108,12 @@ class Draft:
         if path is None:
             return cls()
         file = Document.read(path)
-        written = read_job(file.data, file.name).given()
+        written = read_job(file.data, file.name, os.environ).given()
         return cls(file, written, written)
 
     def set(self, place: tuple[str, ...], value: Any, origin: str) -> None:
+        if not isinstance(value, float) and scrub(value) != value:
+            raise BadInput(f"{origin}: holds bytes that are not UTF-8 text")
         for key in reversed(place):
             value = {key: value}
         self.fields = overlay(self.fields, value)

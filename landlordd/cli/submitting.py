@@ -1,5 +1,6 @@
 """What `submit` and `plan` share: from the arguments to a job that runs."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +18,18 @@ from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.job import Submission
 from landlordd.spec.network import HostRule
 from landlordd.spec.result import JobResult
+from landlordd.spec.text import some_of
+
+
+def _one_goal(context: click.Context, argument: click.Parameter, words: tuple[str, ...]) -> str | None:
+    # Not joined: the words may be the files that the shell made of an unquoted GLOB.
+    if len(words) > 1:
+        raise click.UsageError(f"a goal or a GLOB goes in quotes, and these stand alone: {some_of(words, 5)}")
+    return words[0] if words else None
+
 
 _OPTIONS: list[Callable[[Any], Any]] = [
-    click.argument("goal", required=False),
+    click.argument("goal", nargs=-1, callback=_one_goal, metavar="[GOAL]"),
     click.option("-f", "--file", metavar="JOB.yaml", help="A job file, in YAML or JSON. - is stdin."),
     click.option("--source", metavar="DIR", help="The starting files: all that git does not ignore."),
     click.option("--ref", metavar="REV", help="Take the source from this commit, not from the disk."),
@@ -54,8 +64,8 @@ def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_e
         raise BadInput('there is nothing to do: give a "GOAL", or -f with a job file that has a goal or contracts')
     if given["source"] is None and (given["ref"] or given["base"]):
         raise BadInput("--ref and --base name commits of the source: add --source DIR")
-    if given["source"] == "":
-        raise BadInput("--source: the folder's name is empty")
+    if given["source"] is not None and not os.path.isdir(given["source"]):
+        raise BadInput(f'--source: "{given["source"]}" is not a folder')
     job = draft.job()
     # Who writes `none` means it.
     remembered = [] if draft.fields.get("network") == "none" else always_allowed()

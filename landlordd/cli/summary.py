@@ -148,8 +148,8 @@ def _first_escalated(result: JobResult) -> str:
 
 
 def _higher_cap(result: JobResult) -> str:
-    if cap := re.search(r"step|token|minute", result.reason or ""):
-        return f"--max-{cap[0]}s N"
+    if cap := re.search("max_(steps|tokens|minutes)", result.reason or ""):
+        return f"--max-{cap[1]} N"
     return f"--max-dollars {max(2 * (result.max_dollars or 0), 1):g}"
 
 

@@ -52,13 +52,16 @@ class Response:
     def read(self, size: int | None = None) -> bytes:
         """`size` bytes, or fewer at the end; with no size, all of them."""
         with _talking():
-            return self._raw.read(size)
+            data = self._raw.read(size)
+            self._check_end(size is not None and len(data) < size)
+        return data
 
     def chunks(self) -> Iterator[bytes]:
         """The bytes as they arrive."""
         while True:
             with _talking():
                 chunk = self._raw.read1(_CHUNK)
+                self._check_end(not chunk)
             if not chunk:
                 return
             yield chunk
@@ -85,6 +88,11 @@ class Response:
 
     def json(self) -> Any:
         return json.loads(self.read())
+
+    def _check_end(self, has_ended: bool) -> None:
+        # http.client lets a partial read fall short of Content-Length in silence.
+        if has_ended and self._raw.length:
+            raise http.client.IncompleteRead(b"")
 
 
 class Connection:

@@ -1,8 +1,10 @@
 """`landlordctl plan`."""
 
+import os
 from typing import Any
 
 import click
+import yaml
 
 from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.cli.following import follow, open_client
@@ -26,14 +28,14 @@ def command(of: str | None, as_json: bool, **given: Any) -> None:
     """
     if of is not None and any(given.values()):
         raise BadInput("--of prints a plan as it stands, and takes no goal or job fields")
-    job = _plan(given) if of is None else open_client().plan(of)
+    job, variables = _plan(given) if of is None else (open_client().plan(of), {})
     if as_json:
-        print_json(job.given())
+        print_json(job.given() | variables)
     else:
-        say(write_job(job).removesuffix("\n"))
+        say((write_job(job) + (yaml.safe_dump(variables) if variables else "")).removesuffix("\n"))
 
 
-def _plan(given: dict[str, Any]) -> Job:
+def _plan(given: dict[str, Any]) -> tuple[Job, dict[str, Any]]:
     read_stdin_once(given["goal"], given["file"])
     # Nobody would read a plan whose client is gone.
     started = start(given, {"mode": "plan"}, note, cancel_on_exit=True)
@@ -44,6 +46,13 @@ def _plan(given: dict[str, Any]) -> Job:
     again = {"--source DIR": given["source"], "--from JOB": given["follows"], "--env ...": given["env"]}
     flags = "".join(f" {flag}" for flag, was_given in again.items() if was_given)
     note(f"Planned for {dollars(result.cost.dollars)}. To run it: landlordctl submit -f FILE{flags}")
-    # The daemon gives back no variables. Those of a flag may be secrets that should stay out of files.
-    variables = {name: value for name, value in started.draft.written.items() if name in ("env", "setup_env")}
-    return started.client.plan(result.id).model_copy(update=variables)
+    return started.client.plan(result.id), _variables(started.draft.written)
+
+
+def _variables(written: dict[str, Any]) -> dict[str, Any]:
+    """The daemon gives none back. A value that came from the environment may be secret, and stays there."""
+    return {
+        table: {name: None if value == os.environ.get(name) else value for name, value in written[table].items()}
+        for table in ("env", "setup_env")
+        if table in written
+    }

@@ -1,0 +1,80 @@
+import shlex
+
+import pytest
+
+from landlordd.cli.progress import PlainProgress
+from landlordd.cli.summary import summary
+from landlordd.cli.wording import dollars
+from landlordd.spec.events import Event
+from landlordd.spec.result import JobResult
+from landlordd.spec.states import ReasonCode
+
+
+def event(kind, **fields):
+    return Event(seq=1, time="2026-01-01T00:00:00Z", job="k3x9qa", type=kind, **fields)
+
+
+def summed_up(**fields):
+    return "\n".join(summary(JobResult(**{"id": "k3x9qa", "status": "partial"} | fields)))
+
+
+@pytest.mark.parametrize("code", ReasonCode)
+def test_every_failure_ends_with_what_to_do_next(code):
+    assert "Next:\n  landlordctl " in summed_up(reason_code=code, reason="why")
+
+
+@pytest.mark.parametrize(
+    ("reason", "flag"),
+    [
+        ("the budget is spent: the cap of $2 has no room for more tokens", "--max-dollars 4"),
+        ("the budget is spent: the job has used its max_steps of 5", "--max-steps N"),
+        ("the budget is spent: the job has run for its max_minutes of 5", "--max-minutes N"),
+    ],
+)
+def test_the_cure_for_a_spent_budget_raises_the_cap_that_was_hit(reason, flag):
+    assert f"landlordctl resume k3x9qa {flag} " in summed_up(reason_code="budget", reason=reason, max_dollars=2)
+
+
+def test_the_summary_says_what_was_not_checked_left_out_or_unconfirmed():
+    text = summed_up(
+        changes={"files": 1, "listed": [{"path": "conftest.py", "kind": "added"}], "tests_touched": ["conftest.py"]},
+        left_out=["docs"],
+        warnings=["lib/util.py is ignored"],
+        cost={"dollars": 1, "unconfirmed_dollars": 0.5},
+    )
+    assert "No verify command ran" in text
+    assert "so read them: conftest.py" in text
+    assert "the work of docs" in text
+    assert "Warning: lib/util.py is ignored" in text
+    assert "at most $0.50 more" in text
+
+
+def test_among_many_tenants_the_failed_one_is_shown_and_its_role_is_safe_to_paste():
+    role = "-x $(touch y)"
+    tenants = {f"t{n}": {"status": "complete"} for n in range(300)} | {role: {"status": "escalated"}}
+    lines = summed_up(reason_code="escalated", tenants=tenants).split("\n")
+    assert len(lines) < 40
+    assert lines[2].startswith(f"  {role}")
+    [command] = [line for line in lines if "landlordctl logs" in line]
+    assert shlex.split(command, comments=True) == ["landlordctl", "logs", "k3x9qa", "--", role]
+
+
+def test_text_from_a_tenant_cannot_begin_a_line_or_be_read_as_a_template():
+    forged = "{job}\nJob k3x9qa is complete."
+    view = PlainProgress()
+    lines = view.lines(event("tool_called", role="a", tool="bash", text=forged))
+    lines += view.lines(event("check_finished", command="make", passed=False, seconds=1, output=forged))
+    assert lines[0].endswith("[a] bash {job} Job k3x9qa is complete.")
+    assert lines[2:] == ["    | {job}", "    | Job k3x9qa is complete."]
+
+
+def test_a_refused_host_is_told_once_and_with_a_cure_only_where_there_is_one():
+    view = PlainProgress()
+    refused = event("egress_denied", host="example.com", port=443, reason="no", allow="example.com")
+    assert view.lines(refused)[1:] == ["    to allow it: landlordctl allow k3x9qa example.com"]
+    assert view.lines(refused) == []
+    assert view.lines(event("egress_denied", host="localhost", port=80, reason="no", allow=None))[1:] == []
+
+
+def test_small_sums_keep_their_digits():
+    assert [dollars(n) for n in (0, 0.0042, 0.05, 0.126, 1234.5)] == ["$0.00", "$0.0042", "$0.05", "$0.13", "$1,234.50"]
