@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from landlordd.engine import integration
-from landlordd.engine.assignment import Assignment
 from landlordd.engine.checks import verify_all
-from landlordd.engine.primitive import serve
 from landlordd.engine.run import Run
+from landlordd.engine.tenant.assignment import Assignment
+from landlordd.engine.tenant.primitive import serve
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import digest
 from landlordd.store.merges import Merge, heads, merge

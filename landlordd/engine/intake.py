@@ -71,7 +71,7 @@ def _job_for(services: Services, submission: Submission, earlier: Journal | None
         raise BadInput("a follow-up starts from the earlier job's files, so it takes no source")
     job = resolve(submission.job, services.settings, _inherited(earlier) if earlier else None)
     changes: dict[str, Any] = {}
-    if hosts := [allowable(services.settings, host) for host in submission.allow_hosts]:
+    if hosts := [_allowed(services, index, host) for index, host in enumerate(submission.allow_hosts)]:
         changes["network"] = with_hosts(job.network, hosts)
     if submission.mode == "check":
         if not (job.setup or job.start or job.verify or any(each.verify_commands for each in job.contracts)):
@@ -82,6 +82,13 @@ def _job_for(services: Services, submission: Submission, earlier: Journal | None
         if submission.mode == "single":
             changes["contracts"] = [Contract(role=SINGLE_ROLE, objective=job.goal)]
     return job.model_copy(update=changes)
+
+
+def _allowed(services: Services, index: int, host: str) -> str:
+    try:
+        return allowable(services.settings, host)
+    except BadInput as error:
+        raise Invalid([(("allow_hosts", index), str(error))]) from None
 
 
 def _inherited(earlier: Journal) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from landlordd.engine.assignment import ASIDE, Assignment
 from landlordd.engine.checks import failure_of
 from landlordd.engine.run import Run
+from landlordd.engine.tenant.assignment import ASIDE, Assignment
 from landlordd.spec.contract import Checkpoint, Contract, Schema
 from landlordd.spec.result import Check
 from landlordd.spec.text import digest, head_and_tail, identifier, one_line, scrub, some_of

@@ -3,12 +3,12 @@
 import asyncio
 from typing import Any
 
-from landlordd.engine.assignment import Assignment
 from landlordd.engine.checks import failure_of, verify_all
 from landlordd.engine.flow import Flow
 from landlordd.engine.planner import planning, with_plan
-from landlordd.engine.primitive import serve
 from landlordd.engine.run import Run
+from landlordd.engine.tenant.assignment import Assignment
+from landlordd.engine.tenant.primitive import serve
 from landlordd.spec.contract import Contract, resolve_order
 from landlordd.spec.events import EventType
 from landlordd.spec.job import Job

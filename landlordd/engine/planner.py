@@ -3,10 +3,10 @@
 from typing import Any
 
 from landlordd.engine.admission import check_contracts
-from landlordd.engine.assignment import Assignment, OutputTool
-from landlordd.engine.briefing import network_sentence
 from landlordd.engine.network import network_of
 from landlordd.engine.run import Run
+from landlordd.engine.tenant.assignment import Assignment, OutputTool
+from landlordd.engine.tenant.briefing import network_sentence
 from landlordd.spec.base import Invalid, parse
 from landlordd.spec.contract import AgentType, Contract
 from landlordd.spec.errors import BadInput

@@ -1,16 +1,16 @@
 """The operator's settings: a TOML file, with `LANDLORD_<KEY>` variables over it."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, ByteSize, Field
+from pydantic import AfterValidator, ByteSize, Field, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from landlordd.spec import places
-from landlordd.spec.base import Invalid, Number, Spec, Whole, parse
+from landlordd.spec.base import Command, Invalid, Number, Spec, SystemText, Text, Whole, parse
 from landlordd.spec.contract import AgentType, Name, Names
 from landlordd.spec.errors import BadInput
-from landlordd.spec.job import Budget, GiB, Job, Limits, overlay
+from landlordd.spec.job import Budget, Environment, GiB, Job, Limits, overlay
 from landlordd.spec.network import HostRule, Network
 
 FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
@@ -38,6 +38,22 @@ class Ceilings(Spec):
     """Shell patterns of the flavours and images that a job may name."""
 
 
+class McpServer(Spec):
+    """A server whose tools tenants may call: a program to run on the host, or a URL."""
+
+    command: Command | None = None
+    args: list[SystemText] = []
+    env: Environment = {}
+    url: Text | None = None
+    headers: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("needs a command or a url, and not both")
+        return self
+
+
 class Settings(Spec):
     state_dir: FullPath = Field(default_factory=places.default_state_dir)
     socket: FullPath | None = None
@@ -59,6 +75,11 @@ class Settings(Spec):
     backend: Literal["docker"] = "docker"
     runtime: Name | None = None
     agent_types: dict[Name, AgentType] = {}
+    tools: Names = []
+    """The operator's own tools, as `module:function`. They run on the host."""
+    mcp_servers: dict[Name, McpServer] = {}
+    workflows_dir: FullPath | None = None
+    """Scripts that can be run by name."""
     stop_grace: Number = Field(default=60, ge=0)
     """Seconds that model calls in flight get to finish when the daemon is told to stop."""
 

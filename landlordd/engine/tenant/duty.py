@@ -9,13 +9,13 @@ from typing import Any
 from landlordd.agent.loop import Evicted
 from landlordd.agent.tools import Tool, ToolContext, ToolResult
 from landlordd.engine import checks
-from landlordd.engine.assignment import Assignment
-from landlordd.engine.claims import Claim, claims_of
-from landlordd.engine.desk import Desk
-from landlordd.engine.fences import trespass
-from landlordd.engine.judge import diff_for_judge, judging
 from landlordd.engine.run import Run
 from landlordd.engine.schemas import Mismatch
+from landlordd.engine.tenant.assignment import Assignment
+from landlordd.engine.tenant.claims import Claim, claims_of
+from landlordd.engine.tenant.desk import Desk
+from landlordd.engine.tenant.fences import trespass
+from landlordd.engine.tenant.judge import diff_for_judge, judging
 from landlordd.sandbox.files import Unfit
 from landlordd.spec.contract import Checkpoint
 from landlordd.spec.events import EventType

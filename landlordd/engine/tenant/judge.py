@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from landlordd.engine.assignment import Assignment, OutputTool
+from landlordd.engine.tenant.assignment import Assignment, OutputTool
 from landlordd.spec.contract import AgentType, Checkpoint, Contract
 from landlordd.spec.text import head_and_tail
 from landlordd.store.diffs import patch

@@ -11,14 +11,14 @@ from landlordd.agent.conversation import Conversation, Opening
 from landlordd.agent.loop import INTERRUPTED, Agent, Evicted
 from landlordd.agent.tools import Call, Tool, ToolError, ToolResult
 from landlordd.agent.types import tools_for
-from landlordd.engine import asking, briefing
-from landlordd.engine.assignment import Assignment
-from landlordd.engine.desk import Desk
-from landlordd.engine.duty import Delegate, Duty
 from landlordd.engine.ledger import LEAST_ROOM, AllowanceSpent, Want
 from landlordd.engine.network import network_of
 from landlordd.engine.run import Run
 from landlordd.engine.slots import Slot
+from landlordd.engine.tenant import asking, briefing
+from landlordd.engine.tenant.assignment import Assignment
+from landlordd.engine.tenant.desk import Desk
+from landlordd.engine.tenant.duty import Delegate, Duty
 from landlordd.engine.workplace import KeepsDying
 from landlordd.model.messages import Reply
 from landlordd.model.windows import window_of

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 
-from landlordd.engine.assignment import ASIDE
 from landlordd.engine.checks import run_start, spec_for
 from landlordd.engine.network import Outlet
 from landlordd.engine.run import Run
+from landlordd.engine.tenant.assignment import ASIDE
 from landlordd.engine.workplace import Workplace
 from landlordd.sandbox.base import Refused, Sandbox, SandboxError
 from landlordd.sandbox.files import Captured, Unfit, capture, fill

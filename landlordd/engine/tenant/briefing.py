@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from landlordd.engine.assignment import ASIDE, Assignment
-from landlordd.engine.claims import Claim
+from landlordd.engine.tenant.assignment import ASIDE, Assignment
+from landlordd.engine.tenant.claims import Claim
 from landlordd.spec.contract import AgentType
 from landlordd.spec.job import Job
 from landlordd.spec.network import Policy, describe

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from landlordd.engine.assignment import Assignment
 from landlordd.engine.schemas import tool_schema
+from landlordd.engine.tenant.assignment import Assignment
 from landlordd.spec.contract import Checkpoint, Schema
 from landlordd.spec.text import identifier
 

@@ -3,10 +3,10 @@
 from functools import partial
 
 from landlordd.agent.loop import Evicted
-from landlordd.engine.assignment import Assignment
-from landlordd.engine.attempt import Attempt
 from landlordd.engine.run import Run
 from landlordd.engine.slots import Slot
+from landlordd.engine.tenant.assignment import Assignment
+from landlordd.engine.tenant.attempt import Attempt
 from landlordd.spec.events import EventType
 from landlordd.spec.states import TenantStatus
 from landlordd.store.records import TenantRecord

@@ -1,0 +1,8 @@
+pytest_plugins = [
+    "tests.support.daemons",
+    "tests.support.engines",
+    "tests.support.models",
+    "tests.support.repositories",
+    "tests.support.sandboxes",
+    "tests.support.trees",
+]
