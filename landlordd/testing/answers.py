@@ -44,14 +44,14 @@ class Answer:
     def __add__(self, other: "Answer") -> "Answer":
         unset = vars(Answer())
         changed = {name: value for name, value in vars(other).items() if value != unset[name]}
-        return replace(self, **changed | {"parts": self.parts + other.parts})
+        return replace(replace(self, **changed), parts=self.parts + other.parts)
 
     def stop(self, reason: str) -> "Answer":
         return replace(self, stop_reason=reason)
 
     def usage(self, **counts: int) -> "Answer":
         """Report these fields of `Usage`. With `output_tokens`, `max_tokens` caps the count, not the text."""
-        Usage(**counts)
+        Usage(**counts)  # A wrong name fails here, in the test that wrote it.
         return replace(self, counts=counts)
 
     def in_deltas(self, characters: int) -> "Answer":

@@ -42,7 +42,7 @@ class Stream:
 
     def opening(self) -> bytes:
         usage = {sent: getattr(self.usage, name) for sent, name in USAGE_NAMES.items()}
-        message = {
+        message: dict[str, Any] = {
             "id": f"msg_{secrets.token_hex(12)}",
             "type": "message",
             "role": "assistant",

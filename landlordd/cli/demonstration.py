@@ -1,0 +1,76 @@
+"""Runs the demo's job on an engine in this process, so that nothing can outlive the command."""
+
+import asyncio
+import itertools
+import logging
+import os
+import signal
+import tempfile
+from pathlib import Path
+
+import platformdirs
+
+from landlordd.cli.following import Show
+from landlordd.cli.progress import PlainProgress
+from landlordd.cli.summary import opening, summary
+from landlordd.client.download import write_folder
+from landlordd.engine.engine import Engine
+from landlordd.server.logs import start_logging
+from landlordd.spec.errors import LandlordError, Unavailable
+from landlordd.spec.events import Event
+from landlordd.spec.filestream import File
+from landlordd.spec.job import Submission
+from landlordd.spec.result import JobResult
+from landlordd.spec.settings import Settings
+from landlordd.spec.states import JobStatus
+from landlordd.testing import ScriptedModel, demo
+
+
+def demonstrate(out: Path, show: Show) -> JobResult:
+    start_logging()
+    logging.getLogger("landlordd").setLevel(logging.WARNING)
+    try:
+        with ScriptedModel() as model, _state_folder() as state_dir:
+            demo.script(model)
+            os.environ.update(model.env)
+            return asyncio.run(_run(Settings(state_dir=Path(state_dir), stop_grace=0), out, show))
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+    except AssertionError as error:
+        raise LandlordError(f"the job went a way that the demo has no replies for: {error}") from None
+
+
+def _state_folder() -> tempfile.TemporaryDirectory[str]:
+    """Not in /tmp, which an engine in a snap or a virtual machine may not see."""
+    try:
+        cache = platformdirs.user_cache_path("landlord", ensure_exists=True)
+        return tempfile.TemporaryDirectory(prefix="demo-", dir=cache)
+    except OSError as error:
+        raise Unavailable(f"cannot use the cache folder ({error}): set XDG_CACHE_HOME to one of yours") from None
+
+
+async def _run(settings: Settings, out: Path, show: Show) -> JobResult:
+    # To be stopped is the same as Ctrl-C: the containers and the state folder are cleared away.
+    if task := asyncio.current_task():
+        task.get_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    async with Engine.open(settings) as engine:
+        job = await engine.submit(Submission(job=demo.JOB), os.getuid())
+        show(f"Goal: {demo.JOB.goal}\n{opening(engine.result(job))}")
+        view = PlainProgress()
+        async for batch in engine.events(job, follow=True):
+            for event in batch:
+                for line in view.lines(Event.model_validate_json(event)):
+                    show(line)
+        result = await engine.wait(job)
+        written = (out, _export(engine, job, out)) if result.status == JobStatus.COMPLETE else None
+    # The next steps of a summary name the job, which goes with its state folder.
+    lines = itertools.takewhile(lambda line: line != "Next:", summary(result, written=written))
+    show("\n".join(["", *lines]).rstrip())
+    return result
+
+
+def _export(engine: Engine, job: str, out: Path) -> int:
+    with engine.files(job) as delivery:
+        store = delivery.snapshots
+        files = (File(item.path, item.mode, store.read(item.oid)) for item in store.entries(delivery.end))
+        return write_folder(files, out)

@@ -1,0 +1,1 @@
+"""A REST API for todos, on the standard library alone."""
