@@ -1,10 +1,12 @@
 """What a tool is, and what it may ask of the tenant that calls it."""
 
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from landlordd.sandbox.base import Sandbox
+from landlordd.spec.text import one_line
 
 
 class ToolError(Exception):
@@ -16,6 +18,13 @@ class Call:
     id: str
     name: str
     input: dict[str, Any]
+
+    @property
+    def subject(self) -> str:
+        """What the call is about, in a line."""
+        named = (self.input.get(key) for key in ("command", "pattern", "path", "url"))
+        subject = next((value for value in named if isinstance(value, str)), None)
+        return one_line(subject or (json.dumps(self.input, ensure_ascii=False) if self.input else ""))
 
 
 @dataclass(frozen=True)

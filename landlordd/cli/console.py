@@ -1,6 +1,7 @@
 """All that commands print. Text is defused here and no markup is ever read, so callers need not care."""
 
 import json
+import os
 import sys
 from typing import TextIO
 
@@ -32,9 +33,11 @@ def note(text: str = "", end: str = "\n") -> None:
 
 def print_json(document: object) -> None:
     """As ASCII, which holds nothing that a terminal acts on or that a locale cannot take."""
-    say(json.dumps(document, indent=2 if sys.stdout.isatty() else None))
+    say(json.dumps(document, indent=2 if os.isatty(1) else None))
 
 
-def _write(stream: TextIO, text: str) -> None:
-    stream.write(defuse(text))
-    stream.flush()
+def _write(stream: TextIO | None, text: str) -> None:
+    # Python gives None for a stream that the caller closed.
+    if stream:
+        stream.write(defuse(text))
+        stream.flush()

@@ -74,6 +74,11 @@ def _run(arguments: list[str]) -> int:
         return _report(BadInput(_with_help(error)), arguments)
     except LandlordError as error:
         return _report(error, arguments)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        note(f"landlordctl: {error}")
+        return LandlordError.exit_status
     except (KeyboardInterrupt, click.Abort):
         _report(LandlordError("interrupted"), arguments)
         return 128 + signal.SIGINT

@@ -40,7 +40,9 @@ def connect(*, renew: bool = False) -> Connection:
         with _turn_to_start(daemon.state_dir):
             info = _start_or_renew(connection, daemon.state_dir, renew)
     if stale := _stale_parts(info):
-        note(f"landlordctl: {_staleness(stale)}; restart it with: landlordctl daemon stop (its jobs go on after)")
+        note(
+            f"landlordctl: {_staleness(stale)}; run landlordctl daemon stop, and the next command restarts it and its jobs"
+        )
     return connection
 
 

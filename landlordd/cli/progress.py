@@ -10,6 +10,8 @@ from landlordd.spec.events import Event, EventType
 from landlordd.spec.text import one_line, some_of
 
 _MOST_CONTRACTS = 30
+_CLAIM = "emit_checkpoint__"
+_ENDINGS = (EventType.TENANT_EVICTED, EventType.TENANT_ESCALATED, EventType.TENANT_CANCELLED)
 
 _SENTENCES: dict[str, str] = {
     EventType.JOB_RESUMED: "resumed: {reason}",
@@ -34,10 +36,11 @@ _SENTENCES: dict[str, str] = {
 
 
 class PlainProgress:
-    """A line for each event, with details beneath. A connection is told once, however often it is made."""
+    """A line for each event, with details beneath. Connections and long reasons are not told over again."""
 
     def __init__(self) -> None:
         self._connections: set[tuple[object, ...]] = set()
+        self._last_reason: str | None = None
 
     def lines(self, event: Event) -> list[str]:
         fields = event.model_dump(exclude_none=True)
@@ -46,6 +49,10 @@ class PlainProgress:
             if connection in self._connections:
                 return []
             self._connections.add(connection)
+        reason = event.reason if event.type in _ENDINGS else None
+        if reason and reason == self._last_reason:
+            fields["reason"] = "for the same reason"
+        self._last_reason = reason
         sentence = _sentence(event.type, fields)
         if not sentence:
             return []
@@ -67,6 +74,8 @@ def _sentence(kind: str, fields: dict[str, Any]) -> str:
             return f"plan: {count(len(fields['contracts']), 'tenant')}"
         case EventType.TENANT_STARTED:
             return "started" + (f" (attempt {fields['attempt']})" if fields["attempt"] > 1 else "")
+        case EventType.TOOL_CALLED if fields["tool"].startswith(_CLAIM):
+            return f"claims {one_line(fields['tool'].removeprefix(_CLAIM))}"
         case EventType.CHECK_FINISHED:
             verdict = "passed" if fields["passed"] else "failed"
             return f"check {verdict} in {fields['seconds']:.1f} s: {one_line(fields['command'])}"

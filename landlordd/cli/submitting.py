@@ -81,7 +81,9 @@ def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_e
             raise LandlordError("interrupted, perhaps after the job had started (see: landlordctl ls)") from None
     is_listed = remembered and isinstance(result.network, list)
     reminder = [f"Always allowed, by {always_file()}: {', '.join(remembered)}"] if is_listed else []
-    return Started(client, result, [opening(result), *reminder], draft)
+    files = f"the files of job {given['follows']}" if given["follows"] else "no files"
+    beginning = [] if submission.source else [f"Nothing uploaded: starting from {files}."]
+    return Started(client, result, [*beginning, opening(result), *reminder], draft)
 
 
 def _draft(given: dict[str, Any]) -> Draft:
@@ -108,7 +110,6 @@ def _hosts(draft: Draft, flagged: tuple[str, ...], remembered: list[str]) -> lis
 
 def _upload(client: Client, given: dict[str, Any], show: Show) -> str | None:
     if given["source"] is None:
-        show(f"Starting from the files of job {given['follows']}." if given["follows"] else "No source files.")
         return None
     uploaded = client.upload(given["source"], ref=given["ref"], base=given["base"], progress=show)
     show(f"Uploaded {uploaded.description}.")

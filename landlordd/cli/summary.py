@@ -27,7 +27,7 @@ def summary(result: JobResult, *, written: tuple[Path, int] | None = None, has_s
     """`written`: where the files went, and how many."""
     parts = [
         _headline(result),
-        _tenants(result.tenants),
+        _tenants(result.tenants, result.reason or ""),
         _answer(result),
         _changes(result.changes) if result.changes else [],
         _checks(result),
@@ -41,24 +41,24 @@ def summary(result: JobResult, *, written: tuple[Path, int] | None = None, has_s
 def _headline(result: JobResult) -> list[str]:
     first, _, rest = (result.reason or "").strip().partition("\n")
     verb = {JobStatus.FAILED: "", JobStatus.CANCELLED: "was "}.get(result.status, "is ")
-    why = f": {one_line(first, 600)}" if first and first != result.status else "."
+    why = f": {one_line(first, 600)}" if first and result.status != JobStatus.CANCELLED else "."
     return [f"Job {result.id} {verb}{result.status}{why}", *quoted_tail(rest)]
 
 
-def _tenants(tenants: dict[str, TenantResult]) -> list[str]:
+def _tenants(tenants: dict[str, TenantResult], headline: str) -> list[str]:
     shown = list(tenants)
     if len(shown) > _MOST_ROWS:
         urgency = [TenantStatus.ESCALATED, TenantStatus.RUNNING, TenantStatus.CANCELLED, *TenantStatus]
         shown.sort(key=lambda role: urgency.index(tenants[role].status))
-    rows = [[one_line(role, 40), tenants[role].status, _remark(tenants[role])] for role in shown[:_MOST_ROWS]]
+    rows = [[one_line(role, 40), tenants[role].status, _remark(tenants[role], headline)] for role in shown[:_MOST_ROWS]]
     return table(rows, "  ") + _more(len(shown) - len(rows))
 
 
-def _remark(tenant: TenantResult) -> str:
+def _remark(tenant: TenantResult, headline: str) -> str:
     remarks = [dollars(tenant.dollars)] if tenant.attempts else []
     if tenant.attempts > 1:
         remarks.append(count(tenant.attempts, "attempt"))
-    if tenant.last_error and tenant.status != TenantStatus.COMPLETE:
+    if tenant.last_error and tenant.status != TenantStatus.COMPLETE and tenant.last_error not in headline:
         remarks.append(one_line(tenant.last_error, 160))
     return ", ".join(remarks)
 

@@ -151,8 +151,11 @@ class Connection:
 
     def stop_daemon(self, *, if_idle: bool = False) -> list[str]:
         """Returns, once the daemon is gone, the jobs that it left unfinished."""
-        pid = self.json("GET", "/v1/daemon")["pid"]
-        unfinished: list[str] = self.json("POST", "/v1/daemon/stop", query={"if_idle": if_idle})
+        try:
+            pid = self.json("GET", "/v1/daemon")["pid"]
+            unfinished: list[str] = self.json("POST", "/v1/daemon/stop", query={"if_idle": if_idle})
+        except Disconnected:
+            return []
         while self.is_listening():
             # While it drains, its socket takes requests and answers none.
             with suppress(Disconnected):

@@ -52,7 +52,7 @@ async def _check_only(flow: Flow) -> None:
 
 async def _plan(run: Run) -> None:
     run.journal.set_status(JobStatus.PLANNING)
-    run.progress("plan", "planning")
+    run.progress("plan", "splitting the goal into contracts")
     record = await serve(run, planning(run))
     if record.status is not TenantStatus.COMPLETE:
         await run.stop(JobStatus.FAILED, ReasonCode.PLAN, f"the planner gave no usable plan: {record.last_error}")

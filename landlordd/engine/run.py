@@ -7,6 +7,8 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import NoReturn
 
+import structlog
+
 from landlordd.agent.types import merged_types
 from landlordd.engine.ledger import Ledger
 from landlordd.engine.roster import Roster
@@ -23,6 +25,9 @@ from landlordd.store.snapshots import Snapshots
 
 ENGINE_PATIENCE = 30 * 60
 """Seconds that a job waits for the container engine to come back."""
+_DISCARD_PAUSES = (0.5, 1, 2, 4, 8, 0)
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,17 @@ class Run:
             floor = settings.min_free_disk.human_readable()
             reason = f"the disk of the state folder has less free space than min_free_disk ({floor}): free some"
             await self.stop(JobStatus.FAILED, ReasonCode.ENGINE, reason)
+
+    async def discard(self, name: str | None = None) -> None:
+        """Delete a work dir, or all of the job's. One that will not go fails no job: `gc` takes it later."""
+        for pause in _DISCARD_PAUSES:
+            try:
+                await self.services.backend.discard(self.id, name)
+            except (Unavailable, OSError) as error:
+                log.warning("a work dir could not be deleted", job=self.id, error=str(error))
+                await asyncio.sleep(pause)
+            else:
+                return
 
     async def wait_for_engine(self) -> bool:
         """Returns once the container engine answers: True if it had to be waited for."""

@@ -40,7 +40,7 @@ async def supervise(run: Run) -> None:
         ending = await _ending(flow)
         halt = run.halt or _escalation(flow, ending)
         if halt is None:
-            await run.services.backend.discard(run.id)
+            await run.discard()
         await record_end(run.journal, halt, ending)
     finally:
         run.snapshots.close()

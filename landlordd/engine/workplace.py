@@ -49,7 +49,7 @@ class Workplace:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
         if self._throwaway:
-            await self._run.services.backend.discard(self._spec.job, self._spec.name)
+            self._run.chores.create_task(self._run.discard(self._spec.name))
 
     def begin(self) -> asyncio.Future[Sandbox | Exception]:
         """Start the container, if it is not started, without waiting for it."""
@@ -102,12 +102,17 @@ class Workplace:
             sandbox = await self.sandbox()
             try:
                 result = await act(sandbox)
-            except (SandboxLost, HostDiskLow):
-                if not sandbox.failure:
-                    raise
+            except (SandboxLost, HostDiskLow) as error:
+                self.replaced = True
+                await self.recover(error)
             else:
                 self.worked()
                 return result
+
+    async def trim(self) -> None:
+        """Have the next container drop the bulk of the work dir."""
+        await self.close()
+        self._spec = replace(self._spec, trim=True)
 
     def worked(self) -> None:
         self._losses = 0
@@ -119,6 +124,7 @@ class Workplace:
             await self._run.stop(JobStatus.FAILED, ReasonCode.ENGINE, str(error))
         if not isinstance(error, SandboxLost | Unavailable):
             raise error
+        await self._run.stop_if_disk_is_low()
         if await self._run.wait_for_engine():
             return
         self._losses += 1

@@ -27,7 +27,7 @@ from landlordd.store.trees import Clash, Draft
 
 _MAX_LEFT_OUT = 50
 _DELETED = 0
-_ROWS: TypeAdapter[list[tuple[str, int, str, int]]] = TypeAdapter(
+_ROWS = TypeAdapter(
     list[
         tuple[
             str,
@@ -92,9 +92,7 @@ class _Proposal:
         except BadInput as error:
             raise Unfit(str(error)) from None
         except Clash as clash:
-            raise ProtocolBroken(
-                f'the shim listed "{show_path(clash.path)}" as both file and folder'
-            ) from None
+            raise ProtocolBroken(f'the shim listed "{show_path(clash.path)}" as both file and folder') from None
         self.wanted = self._unknown_contents()
         self._check_growth(sum(item.size for item in self.wanted))
 
@@ -123,11 +121,7 @@ class _Proposal:
             if sizes[item.oid] is None:
                 sizes[item.oid] = item.size
                 wanted.append(item)
-            if (
-                not item.oid
-                or sizes[item.oid] != item.size
-                or (item.mode == LINK and item.size > MAX_LINK_BYTES)
-            ):
+            if not item.oid or sizes[item.oid] != item.size or (item.mode == LINK and item.size > MAX_LINK_BYTES):
                 raise _misdescribed(item)
         return wanted
 

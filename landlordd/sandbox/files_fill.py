@@ -51,9 +51,7 @@ class _History:
         if base := snapshots.ref("base"):
             parents = [history._add_commit(snapshots, base, [], "Base")]
             history.base_files = [change.old for change in snapshots.changed(base, start) if change.old]
-        head = history.refs["refs/heads/main"] = history._add_commit(
-            snapshots, start, parents, "Starting files"
-        )
+        head = history.refs["refs/heads/main"] = history._add_commit(snapshots, start, parents, "Starting files")
         if _is_tag(tag := snapshots.meta.get("tag")):
             text = f"object {head}\ntype commit\ntag {tag}\ntagger {SIGNATURE}\n\n{tag}\n"
             history.refs[f"refs/tags/{tag}"] = history._add("tag", text.encode())
@@ -80,9 +78,7 @@ def _is_tag(tag: object) -> bool:
     return isinstance(tag, str) and tag.isprintable() and pygit2.reference_is_valid_name(f"refs/tags/{tag}")
 
 
-def _pieces(
-    snapshots: Snapshots, history: _History, start: str, files: str, setup: Setup | None
-) -> Iterator[bytes]:
+def _pieces(snapshots: Snapshots, history: _History, start: str, files: str, setup: Setup | None) -> Iterator[bytes]:
     changes = snapshots.changed(start, files)
     overrides = [change.new for change in changes if change.new]
     extras = [(kind, oid, len(content)) for oid, (kind, content) in history.objects.items()]

@@ -68,7 +68,7 @@ def command_environment(image: Mapping[str, str], job: Mapping[str, str], *, own
 def shim_environment(image: Mapping[str, str]) -> dict[str, str]:
     """Goes over the image's own, so that no program or library is looked for where a tenant can write."""
     searched = {"PATH": _DEFAULT_PATH, **image}
-    safe = {
+    safe: dict[str, str] = {
         name: ":".join(filter(_is_fixed, searched[name].split(":")))
         for name in ("PATH", "LD_LIBRARY_PATH")
         if name in searched

@@ -53,7 +53,7 @@ class _Ending(BaseModel):
     made_room: bool
     oom_kills: int
     refused_forks: int
-    throttled_periods: int = Field(lt=2**63)
+    throttled_periods: int = Field(gt=-(2**63), lt=2**63)
 
 
 class RemoteSandbox:

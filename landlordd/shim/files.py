@@ -112,7 +112,7 @@ def _replacing(real: str) -> Iterator[BinaryIO]:
     except FileNotFoundError:
         old = None
         os.makedirs(folder, exist_ok=True)
-    else:
+    if old:
         _require_regular(old)
         if not os.access(real, os.W_OK):
             raise Refusal("it is read-only")

@@ -12,6 +12,7 @@ from landlordd.shim.gauges import Gauges
 from landlordd.shim.loop import Loop
 from landlordd.shim.processes import Processes
 from landlordd.shim.proxy import ProxyPort
+from landlordd.shim.shells import Shells
 from landlordd.shim.streams import Link, Stream
 from landlordd.shim.threads import Workers
 
@@ -34,6 +35,7 @@ class Shim:
         self.loop = Loop()
         self.gauges = Gauges()
         self.processes = Processes(self.loop, max_file_bytes)
+        self.shells = Shells(self.loop, self.processes, env)
         self._link = Link(self.loop)
         self._reader = frames.FrameReader(frames.MAX_REQUEST)
         self._workers = Workers(self.loop)
@@ -48,6 +50,7 @@ class Shim:
     def run(self) -> None:
         self.loop.watch(0, self._read_frames)
         self._link.send(frames.READY, 0)
+        self.shells.get_ready()
         while True:
             self._link.flush()
             self.loop.turn()

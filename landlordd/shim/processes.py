@@ -60,6 +60,11 @@ class Processes:
         signal.signal(signal.SIGCHLD, lambda number, frame: None)
         loop.watch(self._bell, self._reap)
 
+    @property
+    def has_children(self) -> bool:
+        """Of those that the shim itself started."""
+        return bool(self._children)
+
     def spawn(self, argv: list[str], env: dict[str, str], fds: dict[int, int]) -> Child:
         """Run a program in a session of its own. `fds` maps its descriptors to ours."""
         actions = [(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in fds.items()]

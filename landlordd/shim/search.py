@@ -6,9 +6,9 @@ import contextlib
 import os
 import re
 
-from landlordd.shim.commands import supervise
 from landlordd.shim.files import open_regular, resolve
 from landlordd.shim.main import WORKSPACE
+from landlordd.shim.runs import Run
 from landlordd.shim.streams import Refusal
 
 TYPE_CHECKING = False
@@ -36,15 +36,14 @@ async def run(shim: Shim, stream: Stream, *, pattern: str, path: str, timeout: f
     except (OSError, Refusal) as error:
         raise Refusal(f"{path[:300]}: {getattr(error, 'strerror', error)}") from None
 
-    status, timed_out, output = await supervise(
-        shim,
-        lambda fd: shim.processes.fork(lambda: _print_matches(compiled, start, max_bytes), fd),
-        timeout,
-        max_bytes * 4,
-    )
-    found = output.take()[0]
+    def work() -> None:
+        _print_matches(compiled, start, max_bytes)
+
+    search = Run(shim.loop, shim.processes, lambda output: shim.processes.fork(work, output))
+    found, _, _ = await search.finish(timeout, max_bytes * 4)
+    status = search.child.status
     if status and not found:
-        cause = f"took more than {timeout:g} seconds" if timed_out else "was killed"
+        cause = f"took more than {timeout:g} seconds" if search.timed_out else "was killed"
         raise Refusal(f"the search {cause}: {_NARROW}")
     await stream.write(found + (f"[the search did not finish: {_NARROW}]".encode() if status else b""))
 
@@ -82,7 +81,7 @@ def _matches(pattern: Pattern[str], path: str) -> Iterator[str]:
         while piece := file.readline(_MAX_LINE_BYTES):
             line = piece.decode("utf-8-sig" if number == 1 else "utf-8", "replace").rstrip("\r\n")
             if found := pattern.search(line):
-                first = found.start() - _SHOWN // 3 if found.end() > _SHOWN <= found.start() * 3 else 0
+                first = max(found.start() - _SHOWN // 3, 0) if found.end() > _SHOWN else 0
                 shown = "…" * bool(first) + line[first : first + _SHOWN] + "…" * (len(line) > first + _SHOWN)
                 yield f"{path[len(WORKSPACE) + 1 :]}:{number}:{shown}\n"
             number += piece.endswith(b"\n")

@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 _PACK = ".git/objects/pack/pack-start"
 
 
-def fill(
-    reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, refs: dict[str, str], with_setup: bool
-) -> None:
+def fill(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, refs: dict[str, str], with_setup: bool) -> None:
     """Reads six lists, then the contents of the first three in order, then setup's archive."""
     extras, tracked, overrides, skipped, made, excluded = (wire.read_rows(reader) for _ in range(6))
     disk.clear(".")

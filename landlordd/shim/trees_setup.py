@@ -35,8 +35,7 @@ def save(
     changed = scan.missing | {
         path
         for path, found in scan.suspects.items()
-        if path in tracked
-        and tracked[path] != baseline.describe(disk.git_mode(found), disk.blob_id(path, found))
+        if path in tracked and tracked[path] != baseline.describe(disk.git_mode(found), disk.blob_id(path, found))
     }
     skip = {".git", ignore.OWN_FOLDER, f"{home}/{ignore.OWN_FOLDER}", *tracked}
     added = dict(_walk("", os.stat("."), skip, limits["depth"]))
@@ -57,9 +56,7 @@ def save(
     writer.write(wire.encode(None))
 
 
-def _walk(
-    prefix: str, found: os.stat_result, skip: set[str], depth: int
-) -> Iterator[tuple[str, os.stat_result]]:
+def _walk(prefix: str, found: os.stat_result, skip: set[str], depth: int) -> Iterator[tuple[str, os.stat_result]]:
     if not depth:
         raise Refusal(f"the folder {prefix[:100]}… is nested too deep")
     for entry in disk.list_folder(prefix or ".", found):
@@ -75,14 +72,11 @@ def _record(added: dict[str, os.stat_result], tracked_folders: Container[str]) -
     """Caches as a whole and all else file by file, so that a tenant can add to a folder that setup made."""
     cache = None
     for path, found in added.items():
-        if cache and path.startswith(cache):
+        if path in tracked_folders or (cache and path.startswith(cache)):
             continue
         if not stat.S_ISDIR(found.st_mode):
             yield path
-        elif path not in tracked_folders and (
-            ignore.is_cache(os.path.basename(path))
-            or any(f"{path}/{mark}" in added for mark in ignore.CACHE_MARKS)
-        ):
+        elif ignore.is_cache(os.path.basename(path)) or any(f"{path}/{m}" in added for m in ignore.CACHE_MARKS):
             cache = f"{path}/"
             yield path
 

@@ -21,16 +21,12 @@ class Invalid(BadInput):
 
     def __init__(self, problems: Sequence[tuple[Place, str]]) -> None:
         self.problems = list(problems[:_MOST_PROBLEMS])
-        super().__init__(
-            "\n".join(f"{spell(place)}: {cause}" if place else cause for place, cause in self.problems)
-        )
+        super().__init__("\n".join(f"{spell(place)}: {cause}" if place else cause for place, cause in self.problems))
 
 
 def spell(place: Place) -> str:
     """A place as people write it: contracts[2].role."""
-    return "".join(
-        f"[{part}]" if isinstance(part, int) else f".{one_line(part, 80)}" for part in place
-    ).lstrip(".")
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{one_line(part, 80)}" for part in place).lstrip(".")
 
 
 def problem_at(place: Place, cause: str) -> PydanticCustomError:

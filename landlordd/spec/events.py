@@ -28,9 +28,7 @@ class EventType(StrEnum):
     TENANT_TOLD = "tenant_told"  # role, text
     WAITING = "waiting"  # reason, seconds: the model API or the container engine is in trouble
     EGRESS_ALLOWED = "egress_allowed"  # host, port, maybe role
-    EGRESS_DENIED = (
-        "egress_denied"  # host, port, reason, maybe role, and `allow`: the rule that would open it
-    )
+    EGRESS_DENIED = "egress_denied"  # host, port, reason, maybe role, and `allow`: the rule that would open it
     HOST_ALLOWED = "host_allowed"  # host
     PHASE_STARTED = "phase_started"  # title
     LOG = "log"  # text

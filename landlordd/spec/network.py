@@ -65,9 +65,7 @@ class HostRule:
                     return rule
         except ValueError:
             pass
-        raise ValueError(
-            f'"{one_line(text, 80)}" is not a host: write example.com, *.example.com or example.com:8443'
-        )
+        raise ValueError(f'"{one_line(text, 80)}" is not a host: write example.com, *.example.com or example.com:8443')
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host

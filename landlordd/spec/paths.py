@@ -116,14 +116,10 @@ class Tally:
     def check(self) -> None:
         """Raises TooLarge, naming the largest paths so far."""
         if self.files > MAX_FILES:
-            crowds = ", ".join(
-                f"{show_path(name)} ({count:,})" for name, count in self._crowds.most_common(5)
-            )
+            crowds = ", ".join(f"{show_path(name)} ({count:,})" for name, count in self._crowds.most_common(5))
             raise TooLarge(f"there are more than {MAX_FILES:,} files; most are in {crowds}")
         if self._largest and max(self._largest)[0] > MAX_FILE_BYTES:
-            raise TooLarge(
-                f"a file is larger than {show_size(MAX_FILE_BYTES)}; the largest: {self.largest()}"
-            )
+            raise TooLarge(f"a file is larger than {show_size(MAX_FILE_BYTES)}; the largest: {self.largest()}")
         if self.size > MAX_BYTES:
             raise TooLarge(f"the files hold more than {show_size(MAX_BYTES)}; the largest: {self.largest()}")
 

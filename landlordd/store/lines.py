@@ -40,9 +40,7 @@ def merge_text(base: bytes, ours: bytes, theirs: bytes, label: str) -> tuple[byt
         repository.set_odb(odb)
         # pygit2 decodes the result as UTF-8. By way of Latin-1, any bytes come back as they went in.
         sides = [
-            pygit2.IndexEntry(
-                name, odb.write(ObjectType.BLOB, text.decode("latin-1").encode()), FileMode.BLOB
-            )
+            pygit2.IndexEntry(name, odb.write(ObjectType.BLOB, text.decode("latin-1").encode()), FileMode.BLOB)
             for name, text in ((earlier, base), (earlier, ours), (label, theirs))
         ]
         merged = repository.merge_file_from_index(sides[0], sides[1], sides[2])

@@ -139,9 +139,7 @@ class _Octopus:
     def _base(self, ancestors: tuple[str, ...]) -> Node:
         """Where histories cross, the base is itself a merge."""
         if ancestors not in self._bases:
-            self._bases[ancestors] = self._objects.commit(
-                with_markers(self._snapshots, ancestors).commit
-            ).root
+            self._bases[ancestors] = self._objects.commit(with_markers(self._snapshots, ancestors).commit).root
         return self._bases[ancestors]
 
     def _note(self, dispute: Dispute, base: Node) -> None:

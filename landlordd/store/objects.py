@@ -136,7 +136,8 @@ class Objects:
         # Finding an offset means following a chain of pages from the start, so take long strides.
         for offset in range(0, size, 8 * _PIECE):
             with self._lock, self._db.blobopen("blobs", "content", rowid, readonly=True) as blob:
-                piece = blob[offset : offset + 8 * _PIECE]
+                blob.seek(offset)
+                piece = blob.read(8 * _PIECE)
             yield piece
 
     def add_blob(self, content: bytes) -> str:
@@ -146,9 +147,7 @@ class Objects:
             return oid
         # SQLite would make two copies of a value that is bound to a statement.
         with self.transaction():
-            added = self._db.execute(
-                "INSERT OR IGNORE INTO blobs VALUES (?, zeroblob(?))", (oid, len(content))
-            )
+            added = self._db.execute("INSERT OR IGNORE INTO blobs VALUES (?, zeroblob(?))", (oid, len(content)))
             if added.rowcount and added.lastrowid:
                 with self._db.blobopen("blobs", "content", added.lastrowid) as blob:
                     blob.write(content)

@@ -52,9 +52,7 @@ def _test_settings(document: object) -> dict[str, object]:
         return {}
     found: dict[str, object] = {}
     for key, value in document.items():
-        if "dependenc" not in key.lower() and (
-            kept := value if _TEST_KEY.search(key) else _test_settings(value)
-        ):
+        if "dependenc" not in key.lower() and (kept := value if _TEST_KEY.search(key) else _test_settings(value)):
             found[key] = kept
     return found
 

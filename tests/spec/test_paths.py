@@ -61,9 +61,7 @@ def test_too_many_bytes_names_the_largest():
     listing = Listing()
     for number in range(10):
         listing.add(f"data/{number}", (200 + number) * 2**20)
-    with pytest.raises(
-        TooLarge, match=r"more than 2 GiB; the largest: data/9 \(209 MiB\), data/8 \(208 MiB\)"
-    ):
+    with pytest.raises(TooLarge, match=r"more than 2 GiB; the largest: data/9 \(209 MiB\), data/8 \(208 MiB\)"):
         listing.add("small", 2**22)
 
 
@@ -87,9 +85,7 @@ def test_too_many_folders(monkeypatch):
         Listing().add("a/b/c/d/e", 0)
 
 
-@pytest.mark.parametrize(
-    ("mode", "content"), [(0o160000, b""), (LINK, b""), (LINK, b"a\0"), (LINK, b"a" * 4096)]
-)
+@pytest.mark.parametrize(("mode", "content"), [(0o160000, b""), (LINK, b""), (LINK, b"a\0"), (LINK, b"a" * 4096)])
 def test_contents_that_no_file_system_holds(mode, content):
     with pytest.raises(BadInput, match='"x"'):
         check_content("x", mode, content)

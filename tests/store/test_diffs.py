@@ -32,9 +32,7 @@ def test_attributes_in_the_tree_do_not_hide_a_change(snapshots):
 
 def test_summary(snapshots):
     old = store(snapshots, {"edited": b"a\nb\nc\n", "gone": b"a\nb", "image": b"\0", "run": b"x\n"})
-    new = store(
-        snapshots, {"edited": b"a\nB\nc\nd\n", "image": b"\0\0", "run": (EXECUTABLE, b"x\n"), "\udcff": b"\n"}
-    )
+    new = store(snapshots, {"edited": b"a\nB\nc\nd\n", "image": b"\0\0", "run": (EXECUTABLE, b"x\n"), "\udcff": b"\n"})
     summary = summarize(snapshots, old, new)
     assert (summary.files, summary.insertions, summary.deletions) == (5, 3, 3)
     assert [tuple(row.values()) for row in json.loads(summary.model_dump_json())["listed"]] == [
@@ -49,9 +47,7 @@ def test_summary(snapshots):
 def test_a_huge_change_is_counted_but_not_listed_in_full(snapshots):
     lines = b"".join(b"%d\n" % number for number in range(200_000))
     old = store(snapshots, {"data": lines})
-    new = store(
-        snapshots, {"data": b"new\n" + lines[2:], **{f"x/{n}": b"x\n" for n in range(300)}, "z_test.go": b""}
-    )
+    new = store(snapshots, {"data": b"new\n" + lines[2:], **{f"x/{n}": b"x\n" for n in range(300)}, "z_test.go": b""})
     summary = summarize(snapshots, old, new)
     assert (summary.files, summary.insertions, summary.deletions, len(summary.listed)) == (302, 301, 1, 200)
     assert summary.tests_touched == ["z_test.go"]

@@ -69,9 +69,7 @@ def test_conflicts_without_markers_give_base_and_sides(snapshots, kind, base, ou
         assert (conflict.path, conflict.kind, conflict.has_markers) == ("f", kind, False)
         assert [conflict.base] == (list(snapshots.entries(store(snapshots, base))) or [None])
         own = {commit: next(snapshots.entries(commit), None) for commit in order}
-        assert dict(conflict.sides) == {
-            c: item if item and "/" not in item.path else None for c, item in own.items()
-        }
+        assert dict(conflict.sides) == {c: item if item and "/" not in item.path else None for c, item in own.items()}
         assert set(files_of(snapshots, marked.commit)) == standing
         clean = merge(snapshots, order)
         assert (clean.commit, clean.left_out, clean.involved) == (order[0], order[1:], order)
@@ -93,9 +91,7 @@ def test_a_side_that_conflicts_is_left_out_whole_and_later_ones_still_merge(snap
 
 def test_ten_sides_append_to_one_changelog(snapshots):
     notes = [b"- note %d\n" % number for number in range(10)]
-    commits = sides(
-        snapshots, {"log": b"Changes\n=======\n"}, *({"log": b"Changes\n=======\n" + n} for n in notes)
-    )
+    commits = sides(snapshots, {"log": b"Changes\n=======\n"}, *({"log": b"Changes\n=======\n" + n} for n in notes))
     marked = with_markers(snapshots, commits)
     (conflict,) = marked.conflicts
     assert [commit for commit, _ in conflict.sides] == marked.involved == commits
@@ -108,9 +104,7 @@ def test_ten_sides_append_to_one_changelog(snapshots):
 
 def test_only_new_markers_are_refused(snapshots):
     base = {"guide": GUIDE, "other": GUIDE.replace(b"topic", b"main")}
-    marked = with_markers(
-        snapshots, sides(snapshots, base, {"guide": GUIDE + b"a\n"}, {"guide": GUIDE + b"b\n"})
-    )
+    marked = with_markers(snapshots, sides(snapshots, base, {"guide": GUIDE + b"a\n"}, {"guide": GUIDE + b"b\n"}))
     unsettled = files_of(snapshots, marked.commit)["guide"]
 
     def refused(changes):

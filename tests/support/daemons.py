@@ -6,13 +6,12 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from landlordd.client import Client
-from landlordd.client.connection import Disconnected
+from landlordd.spec.places import SYSTEM_SOCKET
 from landlordd.testing import ScriptedModel
 
 LANDLORDD = str(Path(sys.executable).with_name("landlordd"))
@@ -45,6 +44,9 @@ class Daemon:
         self.env = inherited | model.env | {"XDG_CONFIG_HOME": str(config.parents[1])}
         self.configure(state_dir=self.folder / "state", defaults={"image": "slim"}, stop_grace=0)
         self.configure(**settings)
+        if os.path.lexists(SYSTEM_SOCKET.parent):
+            # Or landlordctl would send the test's jobs to this machine's own service.
+            self.configure(socket=self.socket)
 
     def configure(self, **settings):
         """For the next start."""
@@ -127,8 +129,7 @@ class Daemon:
                 client.kill()
         if self.process and self.process.poll() is None:
             self.stop()
-        with suppress(Disconnected):
-            self.client.stop_daemon()
+        self.client.stop_daemon()
         # pytest shows this if the test failed.
         for log in (self.log, self.state_dir / "landlordd.log"):
             if log.is_file():

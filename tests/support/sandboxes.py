@@ -1,8 +1,9 @@
 """Real containers for tests."""
 
 import asyncio
+import os
 import secrets
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, contextmanager
 
 import pytest
 
@@ -34,6 +35,17 @@ async def docker_backend(state_dir, instance=None, **settings):
         await backend.discard(JOB)
     finally:
         await backend.aclose()
+
+
+@contextmanager
+def not_root():
+    """Root passes every check of permissions, so it acts as another user meanwhile."""
+    uid = os.geteuid()
+    os.seteuid(uid or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(uid)
 
 
 async def eventually(condition, seconds=60):

@@ -30,9 +30,7 @@ _NAMES = st.sampled_from(["a", "b", "a.b", "a b", "-", "é", "\udcff", "x\ny", '
 _LINES = st.lists(st.sampled_from([b"a\n", b"b\r\n", b"\n", b"c", b"\xff\n", b"-- a\n", b"\\\n", b"\r"]))
 _CONTENTS = _LINES.map(b"".join) | st.binary(max_size=40)
 _VALUES = (
-    _CONTENTS
-    | st.tuples(st.just(EXECUTABLE), _CONTENTS)
-    | st.tuples(st.just(LINK), st.sampled_from([b"a", b"/"]))
+    _CONTENTS | st.tuples(st.just(EXECUTABLE), _CONTENTS) | st.tuples(st.just(LINK), st.sampled_from([b"a", b"/"]))
 )
 any_tree = st.dictionaries(st.lists(_NAMES, min_size=1, max_size=2).map("/".join), _VALUES, max_size=8).map(
     lambda files: {path: value for path, value in files.items() if not files.keys() & set(folders_of(path))}
@@ -57,9 +55,7 @@ def files_of(snapshots, commit):
 
 def child(snapshots, parent, changes):
     """A commit on top of `parent`. None deletes."""
-    files = {
-        path: value for path, value in (files_of(snapshots, parent) | changes).items() if value is not None
-    }
+    files = {path: value for path, value in (files_of(snapshots, parent) | changes).items() if value is not None}
     root = snapshots.objects.commit(store(snapshots, files)).root
     return snapshots.objects.add_commit(root, [parent], "Changes")
 
@@ -82,9 +78,7 @@ def read_folder(folder, prefix=""):
         if path.is_symlink():
             files[prefix + path.name] = (LINK, os.readlink(bytes(path)))
         elif path.is_file():
-            files[prefix + path.name] = _value(
-                EXECUTABLE if path.stat().st_mode & 0o100 else FILE, path.read_bytes()
-            )
+            files[prefix + path.name] = _value(EXECUTABLE if path.stat().st_mode & 0o100 else FILE, path.read_bytes())
         elif path.name != ".git":
             files |= read_folder(path, f"{prefix}{path.name}/")
     return files

@@ -17,7 +17,7 @@ from landlordd.spec.text import one_line
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
 @json_option
 def command(job: str, role: str | None, follow: bool, as_json: bool) -> None:
-    """Print what a job's tenants, or one of them, were told, said and did."""
+    """Print what tenants were told, said and did."""
     lines = open_client().transcript(job, role, follow=follow)
     if as_json:
         print_json([line.model_dump(mode="json") for line in lines])

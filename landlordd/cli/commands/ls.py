@@ -1,7 +1,7 @@
 """`landlordctl ls`. It is run often, so it reads the daemon's JSON as it comes and loads no models."""
 
+import os
 import shutil
-import sys
 from datetime import datetime
 
 import click
@@ -26,7 +26,7 @@ def command(limit: int, as_json: bool) -> None:
             [job["id"], job["status"], _local(job["created"]), dollars(job["cost"]["dollars"]), one_line(job["goal"])]
             for job in jobs
         ]
-        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+        width = shutil.get_terminal_size().columns if os.isatty(1) else None
         say("\n".join(line[:width] for line in table([["JOB", "STATUS", "CREATED", "COST", "GOAL"], *rows])))
     else:
         note('No jobs yet. Start one with: landlordctl submit "GOAL"')

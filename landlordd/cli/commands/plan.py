@@ -22,7 +22,7 @@ from landlordd.spec.states import JobStatus
 @click.option("--of", metavar="JOB", help="Print the plan of a job that exists.")
 @json_option
 def command(of: str | None, as_json: bool, **given: Any) -> None:
-    """Print the planner's job file for a goal, ready to edit and submit.
+    """Print a plan for a goal, ready to edit and submit.
 
     No tenant runs. Progress goes to stderr, so: landlordctl plan GOAL > job.yaml
     """

@@ -1,5 +1,6 @@
 """`landlordctl usage`."""
 
+import pwd
 from datetime import datetime
 from typing import Literal
 
@@ -24,8 +25,15 @@ def command(by: Literal["user", "job", "model"], since: datetime | None, as_json
         print_json([spend.model_dump() for spend in spends])
         return
     total = Cost(**{name: sum(getattr(spend, name) for spend in spends) for name in Cost.model_fields})
-    rows = [[spend.key, *_cells(spend)] for spend in spends]
+    rows = [[_user(spend.key) if by == "user" else spend.key, *_cells(spend)] for spend in spends]
     say("\n".join(table([[by.upper(), *_COLUMNS], *rows, ["total", *_cells(total)]])))
+
+
+def _user(uid: str) -> str:
+    try:
+        return pwd.getpwuid(int(uid)).pw_name
+    except KeyError:
+        return uid
 
 
 def _cells(cost: Cost) -> list[str]:

@@ -1,7 +1,6 @@
 """One try of a tenant at its contract: joins the agent loop to the journal, the ledger and a container."""
 
 import asyncio
-import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -25,7 +24,6 @@ from landlordd.model.windows import window_of
 from landlordd.sandbox.base import DiskLimitBroken, HostDiskLow, ProtocolBroken, Refused, Sandbox, SandboxLost
 from landlordd.sandbox.egress.gate import FetchFailed
 from landlordd.spec.events import EventType
-from landlordd.spec.text import one_line
 from landlordd.store.records import TenantRecord
 
 _REPLACED = "Your container was replaced. Your files are as you left them; /tmp and background processes are gone."
@@ -75,8 +73,8 @@ class Attempt:
                     await self._desk.salvage()
                 raise
             except DiskLimitBroken as error:
-                self.run.roster.update(self.record, trim=True)
-                raise Evicted(f"{error}. The largest files are removed before another attempt") from None
+                await self._desk.drop_bulk()
+                raise Evicted(f"{error}. The bulk of it was removed") from None
             except ProtocolBroken as error:
                 raise Evicted(f"its container broke the protocol: {error}") from None
             except KeepsDying as error:
@@ -181,11 +179,9 @@ class Attempt:
         run, record = self.run, self.record
         await run.services.hold_if_stopping()
         if self.talk.started != call.id:
-            subject = next(iter(call.input.values()), "")
-            text = one_line(subject if isinstance(subject, str) else json.dumps(subject, ensure_ascii=False))
             with self.transaction():
                 self.talk.add_call(call)
-                run.roster.emit(record, EventType.TOOL_CALLED, tool=tool.name, text=text)
+                run.roster.emit(record, EventType.TOOL_CALLED, tool=tool.name, text=call.subject)
                 if tool.writes and not record.touched:
                     run.roster.update(record, touched=True)
         await run.services.database.flush()

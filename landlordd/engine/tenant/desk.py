@@ -9,7 +9,7 @@ from landlordd.engine.checks import run_start, spec_for
 from landlordd.engine.network import Outlet
 from landlordd.engine.run import Run
 from landlordd.engine.tenant.assignment import ASIDE
-from landlordd.engine.workplace import Workplace
+from landlordd.engine.workplace import KeepsDying, Workplace
 from landlordd.sandbox.base import Refused, Sandbox, SandboxError
 from landlordd.sandbox.files import Captured, Unfit, capture, fill
 from landlordd.store.records import TenantRecord
@@ -83,3 +83,11 @@ class Desk:
             with suppress(SandboxError, Unfit, TimeoutError):
                 async with asyncio.timeout(_SALVAGE_SECONDS), sandbox.paused():
                     await self._capture(sandbox)
+
+    async def drop_bulk(self) -> None:
+        """After a breach of the disk limit: free the space now, as there may be no other attempt to do it."""
+        self._run.roster.update(self._record, trim=True, stored_bytes=0)
+        await self.workplace.trim()
+        with suppress(SandboxError, KeepsDying):
+            await self.workplace.sandbox()
+            await self.salvage()

@@ -41,7 +41,7 @@ async def _serve_in(run: Run, slot: Slot, assignment: Assignment) -> TenantRecor
             _evict(run, record, eviction, assignment.contract.max_retries)
     # An escalated tenant keeps its work dir for a resume, unless it never changed anything.
     if record.status is TenantStatus.COMPLETE or not record.touched:
-        run.chores.create_task(run.services.backend.discard(run.id, record.work_dir))
+        run.chores.create_task(run.discard(record.work_dir))
     return record
 
 

@@ -1,5 +1,8 @@
+import contextlib
+import hashlib
+import json
 import shutil
-import socket
+import tarfile
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +13,7 @@ from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.images import LABEL, ensure_image, flavour, flavours
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.places import shipped
+from tests.support.egress import Page, Site
 
 # A repository inside the image offers python3 again, so the real apt-get installs it with no network.
 WITHOUT_PYTHON = """
@@ -38,7 +42,7 @@ def slim(client):
 
 @pytest.fixture
 def derive(client, slim):
-    """Makes an image of slim and a script, and afterwards removes it and what was built on it."""
+    """Makes an image of slim and a script."""
     name = f"landlord-test-{uuid.uuid4().hex}"
 
     def derive(script):
@@ -51,9 +55,17 @@ def derive(client, slim):
         return name
 
     yield derive
-    for image in client.images.list(filters={"label": f"{LABEL}=fitted:{name}"}):
-        client.images.remove(image.id, force=True)
-    client.images.remove(name, force=True)
+    remove_with_offspring(client, name)
+
+
+def remove_with_offspring(client, name):
+    """A failed build leaves its steps behind, with no tag or label."""
+    base = client.images.get(name).id
+    for image in client.api.images(filters={"since": name}):
+        with contextlib.suppress(docker.errors.NotFound):
+            if base in [step["Id"] for step in client.api.history(image["Id"])]:
+                client.images.remove(image["Id"])
+    client.images.remove(name)
 
 
 def output(client, image, script):
@@ -123,11 +135,37 @@ def test_where_the_build_has_no_network_the_error_says_so(client, derive):
     assert "\\x1b" not in str(error.value)
 
 
-def test_an_image_that_cannot_be_pulled_is_bad_input(client):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
+def registry_pages(architecture):
+    """One image, `thing:1`, that holds a single empty file."""
+    pages = {"/v2/": Page(b"{}")}
+
+    def serve(folder, content, kind):
+        digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
+        media_type = f"application/vnd.docker.{kind}"
+        pages[f"/v2/thing/{folder}/{digest}"] = Page(content, headers={"Content-Type": media_type})
+        return {"mediaType": media_type, "size": len(content), "digest": digest}
+
+    layer = serve("blobs", tarfile.TarInfo(uuid.uuid4().hex).tobuf() + bytes(1024), "image.rootfs.diff.tar.gzip")
+    root = {"type": "layers", "diff_ids": [layer["digest"]]}
+    config = {"architecture": architecture, "os": "linux", "config": {}, "rootfs": root}
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": "application/vnd.docker.distribution.manifest.v2+json",
+        "config": serve("blobs", json.dumps(config).encode(), "container.image.v1+json"),
+        "layers": [layer],
+    }
+    digest = serve("manifests", json.dumps(manifest).encode(), "distribution.manifest.v2+json")["digest"]
+    return pages | {"/v2/thing/manifests/1": pages[f"/v2/thing/manifests/{digest}"]}
+
+
+def test_a_missing_image_is_pulled_and_one_with_no_shell_is_refused(client):
+    with Site(registry_pages(client.version()["Arch"])) as registry:
+        name = f"127.0.0.1:{registry.port}/thing"
         with pytest.raises(BadInput, match=r"cannot pull it \(the flavours are default, slim\)"):
-            ensure_image(client, f"127.0.0.1:{deaf.getsockname()[1]}/missing:1", print)
+            ensure_image(client, f"{name}:2", print)
+        with pytest.raises(BadInput, match=r"lacks python3.*/bin/sh"):
+            ensure_image(client, f"{name}:1", print)
+    remove_with_offspring(client, f"{name}:1")
 
 
 @pytest.mark.parametrize("name", ["", "Slim", "a b", "../containers/x", "a/../b", "x?all=1", "\x1b[2J", "a" * 500])
