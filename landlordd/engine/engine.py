@@ -25,10 +25,12 @@ from landlordd.sandbox.docker.backend import DockerBackend
 from landlordd.spec.errors import Unavailable, WrongState
 from landlordd.spec.events import EventType, TranscriptLine
 from landlordd.spec.job import Job, Resumption, Submission
+from landlordd.spec.network import describe
 from landlordd.spec.result import JobResult, JobSummary, Spend
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus, ReasonCode
 from landlordd.store import calls
+from landlordd.store.audit import AuditLog, Detail
 from landlordd.store.database import Database
 from landlordd.store.jobs import Jobs
 from landlordd.store.journal import Journal
@@ -76,6 +78,7 @@ class Engine:
         self.model = services.model
         self.instance = instance
         self.uploads = Uploads(self.settings.state_dir)
+        self.audit_log = AuditLog(services.database)
         self._jobs = Jobs(services.database)
         self._runs: dict[str, Run] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -152,9 +155,23 @@ class Engine:
         """Returns once the job is on disk. Raises BadInput or Unavailable, and then nothing has started."""
         journal = await take_in(self.services, self._jobs, self.uploads, submission, owner)
         self._launch(journal)
-        log.info("job submitted", job=journal.job, owner=owner)
-        await self.services.database.flush()
+        job = submission_of(journal).job
+        await self.audit(
+            owner,
+            "submit",
+            journal.job,
+            image=job.image,
+            network=describe(job.network),
+            max_dollars=job.budget.max_dollars,
+            follows=submission.follows,
+        )
         return journal.job
+
+    async def audit(self, uid: int | None, action: str, job: str | None = None, **details: Detail) -> None:
+        """Record that a user, or with None the daemon, did something. Details are kept for good: give no secret."""
+        self.audit_log.record(uid, action, job, **details)
+        log.info(action, **{name: value for name, value in {"uid": uid, "job": job}.items() if value is not None})
+        await self.services.database.flush()
 
     def find(self, reference: str, owner: int, *, sees_all: bool = False) -> str:
         return self._jobs.find(reference, owner, sees_all=sees_all)

@@ -8,14 +8,10 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import structlog
-
 from landlordd.engine.engine import Engine
 from landlordd.spec.errors import WrongState
 
 _SECONDS_TO_TAKE_HOLD = 15
-
-log = structlog.get_logger()
 
 
 class Leashes:
@@ -65,7 +61,7 @@ class Leashes:
             async with asyncio.timeout(_SECONDS_TO_TAKE_HOLD) as self._deadlines[job]:
                 await self._engine.wait(job)
         except TimeoutError:
-            log.info("cancelling a job whose client is gone", job=job)
+            await self._engine.audit(None, "cancel", job, reason="its client is gone")
             with suppress(WrongState):
                 await self._engine.cancel(job)
         finally:

@@ -73,6 +73,20 @@ class DaemonInfo(BaseModel):
     """Of its key, endpoints and settings. Empty for all but its own user and root."""
 
 
+class AuditEntry(BaseModel):
+    seq: int
+    time: str
+    uid: int | None
+    """Who acted. Null is the daemon itself."""
+    user: str | None = None
+    """The name that the uid has now."""
+    action: str
+    job: str | None
+    owner: int | None
+    """The job's."""
+    details: dict[str, str | int | float | bool]
+
+
 class Finding(BaseModel):
     """One check of `doctor`."""
 

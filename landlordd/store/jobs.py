@@ -28,7 +28,7 @@ class Jobs:
         """An id that no job has had. It starts with a letter, so that YAML and spreadsheets read it as text."""
         while True:
             job = secrets.choice(_LETTERS) + "".join(secrets.choice(_LETTERS + _DIGITS) for _ in range(5))
-            sql = "SELECT 1 FROM jobs WHERE id = ? UNION ALL SELECT 1 FROM calls WHERE job = ? LIMIT 1"
+            sql = "SELECT 1 FROM jobs WHERE id = ? UNION ALL SELECT 1 FROM audit WHERE job = ? LIMIT 1"
             if not self._database.read(sql, [job, job]):
                 return job
 

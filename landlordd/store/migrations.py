@@ -76,6 +76,19 @@ MIGRATIONS = [
     );
     CREATE INDEX calls_by_job ON calls (job, tenant, attempt);
     CREATE INDEX calls_by_owner ON calls (owner, time);
+
+    -- No reference to jobs either. `uid` is who acted, or null for the daemon itself; `owner` is the job's.
+    CREATE TABLE audit (
+        seq INTEGER PRIMARY KEY,
+        time TEXT NOT NULL,
+        uid INTEGER,
+        action TEXT NOT NULL,
+        job TEXT,
+        owner INTEGER,
+        details TEXT NOT NULL
+    );
+    CREATE INDEX audit_by_job ON audit (job);
+    CREATE INDEX audit_by_viewer ON audit (coalesce(owner, uid));
     """,
 ]
 

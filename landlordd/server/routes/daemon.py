@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 
-import structlog
 from fastapi import APIRouter, Query
 from pydantic import ByteSize
 
@@ -15,7 +14,6 @@ from landlordd.spec.api import DaemonInfo, Finding
 from landlordd.spec.errors import Forbidden, LandlordError, Unavailable, WrongState
 
 router = APIRouter(tags=["daemon"])
-log = structlog.get_logger()
 
 
 @router.get("/daemon")
@@ -35,7 +33,7 @@ async def stop(
         raise Forbidden("only the daemon's own user or root may stop it")
     if if_idle and engine.active_jobs():
         raise WrongState("the daemon has unfinished jobs")
-    log.info("asked to stop", uid=caller.uid)
+    await engine.audit(caller.uid, "stop")
     process.stopping.set()
     return engine.active_jobs()
 

@@ -3,7 +3,6 @@
 from datetime import date
 from typing import Annotated, Literal
 
-import structlog
 from fastapi import APIRouter, Query
 from fastapi.responses import JSONResponse
 
@@ -18,7 +17,6 @@ CancelOnExit = Annotated[
 ]
 
 router = APIRouter(route_class=JsonRoute, tags=["jobs"])
-log = structlog.get_logger()
 
 
 @router.post("/jobs", status_code=201)
@@ -60,8 +58,9 @@ async def plan(job: JobId, engine: TheEngine) -> JSONResponse:
 @router.post("/jobs/{job}/cancel")
 async def cancel(job: JobId, engine: TheEngine, caller: TheCaller) -> JobResult:
     """Answers once the job has ended."""
+    if job in engine.active_jobs():
+        await engine.audit(caller.uid, "cancel", job)
     await engine.cancel(job)
-    log.info("cancelled", job=job, uid=caller.uid)
     return engine.result(job)
 
 
@@ -77,28 +76,28 @@ async def resume(
     after = await engine.resume(job, resumption)
     if cancel_on_exit:
         process.leashes.attach(job)
-    log.info("resumed", job=job, uid=caller.uid)
+    await engine.audit(caller.uid, "resume", job, role=resumption.role, **resumption.budget.given())
     return Resumed(id=job, after=after)
 
 
 @router.post("/jobs/{job}/approve")
 async def approve(job: JobId, approval: Approval, engine: TheEngine, caller: TheCaller) -> JobResult:
     await engine.approve(job, approval.job)
-    log.info("approved", job=job, uid=caller.uid)
+    await engine.audit(caller.uid, "approve", job, edited=approval.job is not None)
     return engine.result(job)
 
 
 @router.post("/jobs/{job}/tell")
 async def tell(job: JobId, message: Message, engine: TheEngine, caller: TheCaller) -> JobResult:
     engine.tell(job, message.role, message.text)
-    log.info("told", job=job, role=message.role, uid=caller.uid)
+    await engine.audit(caller.uid, "tell", job, role=message.role, characters=len(message.text))
     return engine.result(job)
 
 
 @router.post("/jobs/{job}/allow")
 async def allow(job: JobId, allowance: Allowance, engine: TheEngine, caller: TheCaller) -> JobResult:
     engine.allow(job, allowance.host)
-    log.info("allowed", job=job, host=allowance.host, uid=caller.uid)
+    await engine.audit(caller.uid, "allow", job, host=allowance.host)
     return engine.result(job)
 
 
