@@ -6,9 +6,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from landlordd.sandbox import files_talk
 from landlordd.sandbox.base import DiskLimitBroken, ProtocolBroken, Refused
-from landlordd.sandbox.files import Setup, Unfit, capture, save_setup
+from landlordd.sandbox.files import Setup, Unfit, capture, save_setup, talk
 from landlordd.shim.trees_wire import encode, encode_rows
 from landlordd.spec.paths import FILE, LINK
 from landlordd.store.objects import object_id
@@ -105,7 +104,7 @@ async def test_an_endless_list(snapshots):
 
 
 async def test_silence(snapshots, monkeypatch):
-    monkeypatch.setattr(files_talk, "DEADLINE_SECONDS", 0.05)
+    monkeypatch.setattr(talk, "DEADLINE_SECONDS", 0.05)
     with pytest.raises(ProtocolBroken, match="did not finish"):
         await capture_from(snapshots, [asyncio.Future()])
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import pygit2
 
 from landlordd.sandbox.base import Sandbox, SandboxLost
-from landlordd.sandbox.files_setup import Setup, baseline_key
-from landlordd.sandbox.files_talk import Unfit, talk_to
+from landlordd.sandbox.files.setup import Setup, baseline_key
+from landlordd.sandbox.files.talk import Unfit, talk_to
 from landlordd.shim import trees_wire as wire
 from landlordd.store.objects import FOLDER, SIGNATURE, encode_commit, encode_tree, object_id
 from landlordd.store.snapshots import Item, Snapshots

@@ -8,8 +8,8 @@ from typing import IO, Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from landlordd.sandbox.base import DiskLimitBroken, ProtocolBroken, Sandbox
-from landlordd.sandbox.files_setup import PATHS, SCAN_LIMITS, Setup, baseline_key, remind
-from landlordd.sandbox.files_talk import Talk, Unfit, talk_to
+from landlordd.sandbox.files.setup import PATHS, SCAN_LIMITS, Setup, baseline_key, remind
+from landlordd.sandbox.files.talk import Talk, Unfit, talk_to
 from landlordd.shim import trees_wire as wire
 from landlordd.spec.errors import BadInput
 from landlordd.spec.paths import (

@@ -11,7 +11,7 @@ from typing import IO
 from pydantic import TypeAdapter
 
 from landlordd.sandbox.base import DiskLimitBroken, Sandbox
-from landlordd.sandbox.files_talk import Talk, talk_to
+from landlordd.sandbox.files.talk import Talk, talk_to
 from landlordd.shim import trees_wire as wire
 from landlordd.spec import paths
 from landlordd.spec.text import some_of

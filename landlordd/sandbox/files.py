@@ -1,8 +1,0 @@
-"""Moves files between the store and a work dir. They cross through the shim: the host opens none of them."""
-
-from landlordd.sandbox.files_capture import Captured, capture
-from landlordd.sandbox.files_fill import fill
-from landlordd.sandbox.files_setup import Setup, save_setup
-from landlordd.sandbox.files_talk import Unfit
-
-__all__ = ["Captured", "Setup", "Unfit", "capture", "fill", "save_setup"]
