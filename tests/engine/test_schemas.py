@@ -27,7 +27,7 @@ async def schemas():
 
 
 def workers():
-    return {child.pid for child in psutil.Process().children() if "schemas_worker" in " ".join(child.cmdline())}
+    return {child.pid for child in psutil.Process().children() if "schemas.worker" in " ".join(child.cmdline())}
 
 
 def with_property(schema):
@@ -241,5 +241,5 @@ async def test_a_slow_schema_holds_up_no_other_and_a_cancel_ends_its_worker():
 
 
 async def test_a_worker_ends_with_its_input():
-    worker = [sys.executable, "-m", "landlordd.engine.schemas_worker", "5"]
+    worker = [sys.executable, "-m", "landlordd.engine.schemas.worker", "5"]
     assert subprocess.run(worker, input=b"[{}]\n", capture_output=True, check=True).stdout == b"{}\n"

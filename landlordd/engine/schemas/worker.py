@@ -21,7 +21,7 @@ from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
 from referencing import Registry
 
-from landlordd.engine.schemas_refs import BadReference, parts_of, refuse_circles
+from landlordd.engine.schemas.refs import BadReference, parts_of, refuse_circles
 from landlordd.spec.text import one_line
 
 MEMORY_BYTES = 1024**3

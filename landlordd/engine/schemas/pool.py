@@ -1,8 +1,6 @@
-"""Holds a model's data to a JSON Schema.
+"""Starts the workers, and asks them."""
 
-A schema is a small program from someone we do not trust: one `pattern` can run for years. So schemas are only
-ever applied in worker processes (schemas_worker.py), which end at a limit of time or memory.
-"""
+from __future__ import annotations
 
 import asyncio
 import contextlib
@@ -10,12 +8,14 @@ import json
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from landlordd.engine.schemas_refs import moved_to
-from landlordd.spec.contract import Schema
+from landlordd.engine.schemas.wrapping import is_wrapped
 from landlordd.spec.text import scrub
+
+if TYPE_CHECKING:
+    from landlordd.spec.contract import Schema
 
 CPU_SECONDS = 5.0
 _MOST_WORKERS = 4
@@ -27,24 +27,6 @@ _TOO_DEEP = "it is nested too deeply"
 
 class Mismatch(Exception):
     """The data does not fit. The message is for the model: it gives each place and what is wrong there."""
-
-
-def is_wrapped(schema: Schema) -> bool:
-    """The Messages API takes only a plain object as a tool's input; anything else goes under `result`."""
-    if isinstance(schema, bool):
-        return True
-    return schema.get("type") != "object" or not schema.keys().isdisjoint({"anyOf", "oneOf", "allOf"})
-
-
-def tool_schema(schema: Schema) -> dict[str, Any]:
-    """The input schema of a tool that takes data for `schema`, which has passed `Schemas.check`."""
-    if isinstance(schema, bool):
-        schema = {} if schema else {"not": {}}
-    if not is_wrapped(schema):
-        return schema
-    inner = moved_to("/properties/result", schema)
-    dialect = {"$schema": inner.pop("$schema")} if "$schema" in inner else {}
-    return dialect | {"type": "object", "properties": {"result": inner}, "required": ["result"]}
 
 
 class Schemas:
@@ -118,7 +100,7 @@ class Schemas:
         if worker and worker.returncode is None:
             return worker
         return await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "landlordd.engine.schemas_worker", str(self._cpu_seconds)),
+            *(sys.executable, "-P", "-m", "landlordd.engine.schemas.worker", str(self._cpu_seconds)),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             limit=sys.maxsize,
