@@ -119,12 +119,16 @@ def _lean(schema: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": schema["required"]}
 
 
+_STANDARD = (
+    _tool("bash", _Bash, _bash, in_sandbox=True),
+    _tool("file_read", _Read, _read, in_sandbox=True, repeatable=True, writes=False),
+    _tool("file_write", _Write, _write, in_sandbox=True, repeatable=True),
+    _tool("file_edit", _Edit, _edit, in_sandbox=True),
+    _tool("file_search", _Search, _search, in_sandbox=True, repeatable=True, writes=False),
+    _tool("web_fetch", _Fetch, _fetch, repeatable=True, writes=False),
+)
+
+
 def standard_tools() -> list[Tool]:
-    return [
-        _tool("bash", _Bash, _bash, in_sandbox=True),
-        _tool("file_read", _Read, _read, in_sandbox=True, repeatable=True, writes=False),
-        _tool("file_write", _Write, _write, in_sandbox=True, repeatable=True),
-        _tool("file_edit", _Edit, _edit, in_sandbox=True),
-        _tool("file_search", _Search, _search, in_sandbox=True, repeatable=True, writes=False),
-        _tool("web_fetch", _Fetch, _fetch, repeatable=True, writes=False),
-    ]
+    """The six tools of the agent type `default`."""
+    return list(_STANDARD)

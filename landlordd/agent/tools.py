@@ -1,12 +1,16 @@
 """What a tool is, and what it may ask of the tenant that calls it."""
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any, Protocol
 
 from landlordd.sandbox.base import Sandbox
-from landlordd.spec.text import one_line
+from landlordd.spec.text import identifier, one_line
+
+MAX_RESULT_CHARS = 30_000
+"""Of one result of a custom tool. The middle of a longer one is dropped."""
 
 
 class ToolError(Exception):
@@ -63,3 +67,13 @@ class Tool:
 
     def definition(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "input_schema": self.input_schema}
+
+
+def mcp_prefix(server: str) -> str:
+    """How the name of each tool of this MCP server begins."""
+    return f"mcp__{identifier(server, 24)}__"
+
+
+def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
+    """The names that a list of tools stands for, in its order. In a list, `*` is any text."""
+    return list(dict.fromkeys(name for pattern in patterns for name in names if fnmatchcase(name, pattern)))

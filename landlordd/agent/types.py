@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from landlordd.agent.tools import Tool
+from landlordd.agent.tools import Tool, matching
 from landlordd.spec.contract import AgentType, Contract
 
 BUILT_IN_AGENT_TYPES: Mapping[str, AgentType] = {
@@ -46,9 +46,9 @@ def merged_types(*layers: Mapping[str, AgentType]) -> dict[str, AgentType]:
 
 def tools_for(contract: Contract, agent_type: AgentType, available: Mapping[str, Tool]) -> list[Tool]:
     """The type's tools, narrowed by the contract. A type that names none has all that are available."""
-    denied = set(contract.tools_denied)
+    denied = set(matching(contract.tools_denied, available))
     if "file_write" in denied:
         denied.add("file_edit")
-    names = available if agent_type.tools is None else dict.fromkeys(agent_type.tools)
-    allowed = names if contract.tools_allowed is None else contract.tools_allowed
+    names = available if agent_type.tools is None else matching(agent_type.tools, available)
+    allowed = names if contract.tools_allowed is None else matching(contract.tools_allowed, names)
     return [available[name] for name in names if name in allowed and name not in denied]

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ByteSize
 
+from landlordd.agent.tools import matching
 from landlordd.agent.types import merged_types
 from landlordd.engine.services import Services
 from landlordd.spec.base import Invalid, Place, parse
@@ -55,7 +56,7 @@ def _lower_amounts(job: Job, asked: Job, ceilings: Ceilings, changes: dict[str, 
 
 async def check_contracts(services: Services, job: Job, *, will_plan: bool = False) -> None:
     """Every name is known, every model has a price and every schema can be used. Raises Invalid."""
-    problems = [*_unknown_names(services, job)]
+    problems = [*_unknown_names(services, job)] or [*_missing_tools(services, job)]
     if not problems:
         problems += await asyncio.to_thread(_unpriced, services, job, will_plan)
     schemas = [*_schemas(job)]
@@ -76,8 +77,18 @@ def _unknown_names(services: Services, job: Job) -> Iterator[Problem]:
         lists += [(("contracts", index, key), getattr(contract, key)) for key in ("tools_allowed", "tools_denied")]
     for place, names in lists:
         for position, name in enumerate(names or ()):
-            if name not in services.tools and not _is_claim(name):
+            if not (matching([name], services.tools) or _is_claim(name) or services.tools.outage(name)):
                 yield (*place, position), unknown("tool", name, services.tools)
+
+
+def _missing_tools(services: Services, job: Job) -> Iterator[Problem]:
+    """An MCP server that is down stops only the contracts that ask for its tools by name."""
+    types = merged_types(services.settings.agent_types, job.agent_types)
+    for index, contract in enumerate(job.contracts):
+        key = "agent_type" if contract.tools_allowed is None else "tools_allowed"
+        wanted = types[contract.agent_type].tools if contract.tools_allowed is None else contract.tools_allowed
+        for outage in dict.fromkeys(filter(None, map(services.tools.outage, wanted or ()))):
+            yield ("contracts", index, key), f"{outage} (start it, or mend mcp_servers in the settings)"
 
 
 def _is_claim(tool: str) -> bool:

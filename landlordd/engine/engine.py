@@ -10,8 +10,7 @@ from typing import Self
 import filelock
 import structlog
 
-from landlordd.agent.standard import standard_tools
-from landlordd.agent.tools import Tool
+from landlordd.agent.toolbox import AnyTool, Toolbox
 from landlordd.engine import network, reports, steering
 from landlordd.engine.intake import take_in
 from landlordd.engine.roster import Roster
@@ -86,7 +85,7 @@ class Engine:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, settings: Settings, api_key: str | None = None, tools: Sequence[Tool] = ()
+        cls, settings: Settings, api_key: str | None = None, tools: Sequence[AnyTool] = ()
     ) -> AsyncIterator[Self]:
         """Resumes the jobs that were running. Leaving lets model calls finish and keeps jobs for the next time."""
         async with AsyncExitStack() as stack:
@@ -100,9 +99,9 @@ class Engine:
                 model=ModelClient(settings, api_key),
                 prices=Prices(settings.prices),
                 slots=Slots(settings.max_tenants or 0),
-                tools={tool.name: tool for tool in [*standard_tools(), *tools]},
+                tools=Toolbox(settings, tools),
             )
-            for part in (services.backend, services.model, services.schemas):
+            for part in (services.backend, services.model, services.schemas, services.tools):
                 stack.push_async_callback(part.aclose)
             engine = cls(services, instance)
             stack.push_async_callback(engine._stop)
@@ -153,6 +152,7 @@ class Engine:
 
     async def submit(self, submission: Submission, owner: int) -> str:
         """Returns once the job is on disk. Raises BadInput or Unavailable, and then nothing has started."""
+        await self.services.tools.connect(again=True)
         journal = await take_in(self.services, self._jobs, self.uploads, submission, owner)
         self._launch(journal)
         job = submission_of(journal).job

@@ -21,6 +21,8 @@ _IMAGE_TRIES = 3
 
 async def prepare(run: Run) -> None:
     await run.stop_if_disk_is_low()
+    for warning in await run.services.tools.connect():
+        run.journal.emit(EventType.WARNING, text=warning)
     run.image = await _image(run)
     if run.job.setup:
         run.setup = await _setup(run, run.job.setup)

@@ -1,14 +1,14 @@
 """What all the jobs of one engine share."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 from weakref import WeakValueDictionary
 
-from landlordd.agent.tools import Tool
+from landlordd.agent.toolbox import Toolbox
 from landlordd.engine.schemas import Schemas
 from landlordd.engine.slots import Slots
 from landlordd.model.backoff import Backoff
@@ -60,7 +60,7 @@ class Services:
     model: ModelClient
     prices: Prices
     slots: Slots
-    tools: Mapping[str, Tool]
+    tools: Toolbox
     schemas: Schemas = field(default_factory=Schemas)
     backoff: Backoff = field(default_factory=Backoff)
     calls: Activity = field(default_factory=Activity)
