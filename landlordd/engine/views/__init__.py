@@ -1,0 +1,1 @@
+"""Arranges what the journal holds of a job for the dashboard and for reports."""

@@ -1,0 +1,89 @@
+"""All that the first screen of a job needs, in a size that grows with its tenants and not with its events."""
+
+from collections.abc import Sequence
+
+from landlordd.engine.views import timeline
+from landlordd.spec.events import Event, EventType
+from landlordd.spec.network import permits
+from landlordd.spec.result import JobResult
+from landlordd.spec.states import TenantStatus
+from landlordd.spec.views import CheckRun, Claim, Overview, Sketch
+from landlordd.store import digests
+from landlordd.store.database import now
+from landlordd.store.digests import Fields
+from landlordd.store.journal import Journal
+
+_CLAIMS = (EventType.CHECKPOINT_PASSED, EventType.CHECKPOINT_FAILED)
+_CHATTER = (EventType.TOOL_CALLED, EventType.EGRESS_ALLOWED)
+_RECENT = 300
+_MOST_LISTED = 1000
+
+
+def overview_of(journal: Journal, result: JobResult) -> Overview:
+    events = digests.events_of_kind(journal, {*timeline.KINDS, *_CLAIMS})
+    recent = [] if result.status.has_ended else digests.events_of_kind(journal, EventType, last=_RECENT)
+    tenants = _sketches(result, events, recent)
+    moment = now()
+    spans = timeline.spans_of(events)
+    timeline.mark_critical_path(spans, {tenant.role: tenant.depends_on for tenant in tenants}, moment)
+    destinations = digests.destinations(journal)
+    for each in destinations:
+        if each.allow and permits(result.network, each.host, each.port):
+            each.allow = None
+    return Overview(
+        result=result,
+        now=moment,
+        notice=_notice(recent[-1]) if recent else None,
+        tenants=tenants,
+        staff=[role for role in dict.fromkeys(journal.roles().values()) if role not in result.tenants],
+        spans=spans,
+        claims=[
+            Claim(**event, passed=event["type"] == EventType.CHECKPOINT_PASSED)
+            for event in events
+            if event["type"] in _CLAIMS
+        ],
+        destinations=destinations,
+    )
+
+
+def checks_of(journal: Journal) -> list[CheckRun]:
+    events = digests.events_of_kind(journal, [EventType.CHECK_FINISHED], last=_MOST_LISTED)
+    return [CheckRun(**event) for event in events]
+
+
+def activity_of(journal: Journal) -> list[Event]:
+    """The latest events, but for those that other views sum up."""
+    events = digests.events_of_kind(journal, set(EventType).difference(_CHATTER), last=_MOST_LISTED)
+    return [Event.model_validate(_without(event, "contracts", "output")) for event in events]
+
+
+def _without(event: Fields, *names: str) -> Fields:
+    return {name: value for name, value in event.items() if name not in names}
+
+
+def _sketches(result: JobResult, events: Sequence[Fields], recent: Sequence[Fields]) -> list[Sketch]:
+    planned: list[Fields] = []
+    phase = None
+    phases: dict[str, str | None] = {}
+    for event in events:
+        if event["type"] == EventType.PLAN_READY:
+            planned = event["contracts"]
+        elif event["type"] == EventType.PHASE_STARTED:
+            phase = event["title"]
+        elif event["type"] == EventType.TENANT_STARTED:
+            phases.setdefault(event["role"], event.get("phase", phase))
+    calls = {event["role"]: event for event in recent if event["type"] == EventType.TOOL_CALLED}
+    sketches = {contract["role"]: Sketch(**contract) for contract in planned}
+    for role, tenant in result.tenants.items():
+        if role not in sketches:
+            sketches[role] = Sketch(role=role, depends_on=tenant.depends_on, checkpoints=tenant.checkpoints)
+        sketches[role].phase = phases.get(role, phase)
+        if tenant.status is TenantStatus.RUNNING and role in calls:
+            sketches[role].doing = f"{calls[role]['tool']} {calls[role]['text']}".strip()
+    return list(sketches.values())
+
+
+def _notice(latest: Fields) -> str | None:
+    if latest["type"] == EventType.WAITING:
+        return f"waiting: {latest['reason']}"
+    return f"{latest['stage']}: {latest['text']}" if latest["type"] == EventType.PROGRESS else None

@@ -1,0 +1,108 @@
+"""Every view of a job in one document, fit to be passed on: of bounded size, and with no value of its variables."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel
+
+from landlordd.engine.engine import Engine
+from landlordd.engine.run import submission_of
+from landlordd.engine.views.overview import activity_of, checks_of, overview_of
+from landlordd.engine.views.review import review_of
+from landlordd.spec.errors import WrongState
+from landlordd.spec.events import TranscriptLine
+from landlordd.spec.text import head_and_tail, redact
+from landlordd.spec.views import Report, Review
+from landlordd.store import digests
+
+_CHARS_PER_TEXT = 6000
+_CHARS_OF_TRANSCRIPTS = 12_000_000
+# Landlord writes these itself. A variable set to "complete" or "2026" must not take them away.
+_OWN_FIELDS = frozenset(
+    {"id", "job", "type", "kind", "stage", "outcome", "time", "start", "end", "created", "ended", "now", "points"}
+)
+
+
+async def report_of(engine: Engine, job: str) -> Report:
+    journal = engine.journal(job)
+    spec = submission_of(journal).job
+    secrets = [*spec.env.values(), *spec.setup_env.values()]
+    overview = overview_of(journal, engine.result(job))
+    report = Report(
+        overview=overview,
+        plan=engine.job_file(job).given(),
+        spend=digests.spending(journal),
+        checks=checks_of(journal),
+        activity=activity_of(journal),
+        review=await _review(engine, job, secrets),
+        transcripts=await _transcripts(engine, job, len(overview.tenants) + len(overview.staff), secrets),
+    )
+    return await asyncio.to_thread(_with_texts, report, lambda text: redact(text, secrets)) if secrets else report
+
+
+async def _review(engine: Engine, job: str, secrets: Sequence[str]) -> Review | None:
+    try:
+        with engine.files(job) as delivery:
+            return await asyncio.to_thread(review_of, delivery.snapshots, delivery.start, delivery.end, secrets)
+    except WrongState:
+        return None
+
+
+async def _transcripts(
+    engine: Engine, job: str, speakers: int, secrets: Sequence[str]
+) -> dict[str, list[TranscriptLine]]:
+    def shorten(text: str) -> str:
+        return head_and_tail(redact(text, secrets), _CHARS_PER_TEXT)
+
+    excerpts: dict[str, _Excerpt] = {}
+    async for batch in engine.transcript(job):
+        for line in batch:
+            line.text, line.input = shorten(line.text), _with_texts(line.input, shorten)
+            if line.role in excerpts:
+                excerpts[line.role].add(line)
+            else:
+                excerpts[line.role] = _Excerpt(line, _CHARS_OF_TRANSCRIPTS // max(speakers, 1))
+    return {role: excerpt.lines() for role, excerpt in excerpts.items()}
+
+
+class _Excerpt:
+    """A transcript's first line, which says what was asked, and as much of its end as there is room for."""
+
+    def __init__(self, first: TranscriptLine, room: int) -> None:
+        self._first = first
+        self._room = room
+        self._end: deque[tuple[TranscriptLine, int]] = deque()
+        self._dropped = 0
+
+    def add(self, line: TranscriptLine) -> None:
+        size = len(line.model_dump_json())
+        self._end.append((line, size))
+        self._room -= size
+        while self._room < 0:
+            self._room += self._end.popleft()[1]
+            self._dropped += 1
+
+    def lines(self) -> list[TranscriptLine]:
+        text = f"{self._dropped:,} entries are left out of this report. `landlordctl logs` has them all."
+        gap = [self._first.model_copy(update={"kind": "note", "text": text})] if self._dropped else []
+        return [self._first, *gap, *(line for line, _ in self._end)]
+
+
+def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a model or of JSON data, with each text in it changed."""
+    match value:
+        case Enum():
+            return value
+        case str():
+            return change(value)
+        case list():
+            return [_with_texts(item, change) for item in value]
+        case dict():
+            return {change(key): _with_texts(item, change) for key, item in value.items()}
+        case BaseModel():
+            changed = {name: _with_texts(item, change) for name, item in value if name not in _OWN_FIELDS}
+            return value.model_copy(update=changed)
+    return value

@@ -1,0 +1,52 @@
+"""A job arranged for reading. The dashboard and reports are drawn from these."""
+
+import asyncio
+
+from fastapi import APIRouter
+
+from landlordd.engine.views.overview import activity_of, checks_of, overview_of
+from landlordd.engine.views.report import report_of
+from landlordd.engine.views.review import review_of
+from landlordd.server.context import JobId, TheEngine
+from landlordd.server.routes.files import TheDelivery
+from landlordd.spec.events import Event
+from landlordd.spec.views import CheckRun, Overview, Report, Review, Spending
+from landlordd.store import digests
+
+router = APIRouter(tags=["views"])
+
+
+@router.get("/jobs/{job}/overview")
+async def overview(job: JobId, engine: TheEngine) -> Overview:
+    """The result, with the graph, the timeline and the network decisions."""
+    return overview_of(engine.journal(job), engine.result(job))
+
+
+@router.get("/jobs/{job}/spend")
+async def spend(job: JobId, engine: TheEngine) -> Spending:
+    """Over time, in at most 400 points, and by model."""
+    return digests.spending(engine.journal(job))
+
+
+@router.get("/jobs/{job}/checks")
+async def check_runs(job: JobId, engine: TheEngine) -> list[CheckRun]:
+    """The last 1,000 runs of a `verify` command."""
+    return checks_of(engine.journal(job))
+
+
+@router.get("/jobs/{job}/activity", response_model_exclude_none=True)
+async def activity(job: JobId, engine: TheEngine) -> list[Event]:
+    """The last 1,000 events, without tool calls and allowed connections."""
+    return activity_of(engine.journal(job))
+
+
+@router.get("/jobs/{job}/review")
+async def review(delivery: TheDelivery) -> Review:
+    """The diff by file, cut to a size that can be read."""
+    return await asyncio.to_thread(review_of, delivery.snapshots, delivery.start, delivery.end)
+
+
+@router.get("/jobs/{job}/report")
+async def report(job: JobId, engine: TheEngine) -> Report:
+    """All the views and transcripts, with the values of `env` and `setup_env` hidden."""
+    return await report_of(engine, job)

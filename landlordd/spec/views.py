@@ -1,0 +1,104 @@
+"""A job arranged for reading: what the dashboard and reports show. Times are UTC, in ISO 8601."""
+
+from typing import Literal
+
+from pydantic import BaseModel, JsonValue
+
+from landlordd.spec.events import Event, TranscriptLine
+from landlordd.spec.result import Check, FileChange, JobResult
+
+
+class Span(BaseModel):
+    """A stretch of time: one attempt of a tenant, or a stage of the job such as its setup."""
+
+    role: str | None = None
+    stage: str | None = None
+    attempt: int = 0
+    start: str
+    end: str | None = None
+    outcome: Literal["running", "complete", "evicted", "escalated", "cancelled"] = "running"
+    reason: str | None = None
+    critical: bool = False
+    """Whether it is in the chain of waits that decided how long the job took."""
+
+
+class Claim(BaseModel):
+    role: str
+    checkpoint: str
+    time: str
+    passed: bool
+
+
+class Sketch(BaseModel):
+    """A tenant, or a contract that has none yet."""
+
+    role: str
+    objective: str = ""
+    depends_on: list[str] = []
+    checkpoints: list[str] = []
+    phase: str | None = None
+    doing: str | None = None
+    """Its latest tool call, while it runs."""
+
+
+class Destination(BaseModel):
+    """All the connections to one host and port that were decided the same way."""
+
+    host: str
+    port: int
+    allowed: bool
+    reason: str | None = None
+    allow: str | None = None
+    """The rule that would open it, if the job's network still lacks one."""
+    connections: int
+    roles: list[str]
+    time: str
+    """Of the latest."""
+
+
+class Overview(BaseModel):
+    result: JobResult
+    now: str
+    notice: str | None = None
+    """What the job as a whole is busy with or waits for."""
+    tenants: list[Sketch]
+    staff: list[str]
+    """The planner and the judges: they have transcripts, but are not in the result."""
+    spans: list[Span]
+    claims: list[Claim]
+    destinations: list[Destination]
+
+
+class Spending(BaseModel):
+    points: list[tuple[str, float]]
+    """Dollars spent so far, by the time at which a call began."""
+    models: dict[str, float]
+
+
+class CheckRun(Check):
+    time: str
+    role: str | None = None
+
+
+class FileDiff(FileChange):
+    hunks: str = ""
+    cut: bool = False
+    """Whether some or all of its hunks are left out for their size."""
+
+
+class Review(BaseModel):
+    files: list[FileDiff]
+    more: int = 0
+    """Changed files beyond those listed."""
+
+
+class Report(BaseModel):
+    """Every view of a job at one moment, with the values of its `env` and `setup_env` hidden."""
+
+    overview: Overview
+    plan: dict[str, JsonValue]
+    spend: Spending
+    checks: list[CheckRun]
+    activity: list[Event]
+    review: Review | None
+    transcripts: dict[str, list[TranscriptLine]]
