@@ -1,8 +1,9 @@
 """How the shim gets into a container, and the environment in which it runs commands there."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
 
 from landlordd.sandbox.base import HOME, WORKSPACE
@@ -83,9 +84,14 @@ def _is_fixed(folder: str) -> bool:
 
 @functools.cache
 def _loader() -> str:
-    sources = {"landlordd": "", "landlordd.shim": ""} | {
-        f"landlordd.shim.{file.name.removesuffix('.py')}": file.read_text(encoding="utf-8")
-        for file in resources.files("landlordd.shim").iterdir()
-        if file.name.endswith(".py") and file.name != "__init__.py"
-    }
+    sources = {"landlordd": "", **dict(_sources("landlordd.shim", resources.files("landlordd.shim")))}
     return f"{sources.pop('landlordd.shim.boot')}\nSOURCES = {sources!a}"
+
+
+def _sources(package: str, folder: Traversable) -> Iterator[tuple[str, str]]:
+    for file in folder.iterdir():
+        name = f"{package}.{file.name.removesuffix('.py')}"
+        if file.is_dir():
+            yield from _sources(name, file)
+        elif file.name.endswith(".py"):
+            yield name.removesuffix(".__init__"), file.read_text(encoding="utf-8")

@@ -69,7 +69,7 @@ class Shim:
     def _open(self, number: int, request: bytes) -> None:
         async def serve(stream: Stream) -> None:
             name, arguments = json.loads(request)
-            module, function = name.split(".")
+            module, function = name.rsplit(".", 1)
             service = getattr(__import__(f"landlordd.shim.{module}", fromlist=[function]), function)
             if service.__code__.co_flags & _CO_COROUTINE:
                 await service(self, stream, **arguments)

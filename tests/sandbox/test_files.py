@@ -1,12 +1,16 @@
 """Filling and capturing in a real container. A fill wipes the work dir, so the tests share one."""
 
 import random
+from contextlib import closing
 
 import pytest
+import pytest_asyncio
 
 from landlordd.sandbox.base import DiskLimitBroken
 from landlordd.sandbox.files import Setup, Unfit, capture, fill, save_setup
 from landlordd.spec.paths import EXECUTABLE, LINK
+from landlordd.store.snapshots import Snapshots
+from tests.support.sandboxes import docker_backend, spec_for
 from tests.support.trees import ODD_TREE, child, files_of, store
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -44,6 +48,12 @@ class Tenant:
         await self.fill(self.start)
 
 
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def shared_sandbox(tmp_path_factory, image):
+    async with docker_backend(tmp_path_factory.mktemp("state")) as backend, backend.open(spec_for(image)) as sandbox:
+        yield sandbox
+
+
 @pytest.fixture
 def tenant(shared_sandbox, snapshots):
     return Tenant(shared_sandbox, snapshots)
@@ -57,10 +67,10 @@ async def test_odd_files_go_in_and_come_out_byte_for_byte(tenant):
     await tenant.run("cp -a . /tmp/odd")
     await tenant.fill({})
     await tenant.run("rm -rf /tmp/odd/.git; cp -a /tmp/odd/. .; rm -r /tmp/odd")
-    tenant.snapshots = type(tenant.snapshots)(tenant.snapshots.path / "empty")
-    assert tenant.snapshots.empty() and store(tenant.snapshots, {}) == tenant.start
-    assert await tenant.files() == files
-    tenant.snapshots.close()
+    # A store that has none of the contents must fetch them all.
+    with closing(Snapshots(tenant.snapshots.path / "empty")) as tenant.snapshots:
+        assert store(tenant.snapshots, {}) == tenant.start
+        assert await tenant.files() == files
 
 
 async def test_every_kind_of_change(tenant):

@@ -6,8 +6,8 @@ import os
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from landlordd.shim.trees_disk import Baseline
-from landlordd.shim.trees_scan import Scan
+from landlordd.shim.trees.disk import Baseline
+from landlordd.shim.trees.scan import Scan
 from tests.support.trees import git, write_folder
 
 NAMES = ["a", "b", "ab", "a.c", "B1", "#a", "!a", "a ", "[a]", "-", "*"]

@@ -8,7 +8,7 @@ import pytest
 
 from landlordd.sandbox.base import DiskLimitBroken, ProtocolBroken, Refused
 from landlordd.sandbox.files import Setup, Unfit, capture, save_setup, talk
-from landlordd.shim.trees_wire import encode, encode_rows
+from landlordd.shim.trees.wire import encode, encode_rows
 from landlordd.spec.paths import FILE, LINK
 from landlordd.store.objects import object_id
 from tests.support.trees import files_of, store

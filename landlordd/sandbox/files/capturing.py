@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter
 from landlordd.sandbox.base import DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.sandbox.files.setup import PATHS, SCAN_LIMITS, Setup, baseline_key, remind
 from landlordd.sandbox.files.talk import Talk, Unfit, talk_to
-from landlordd.shim import trees_wire as wire
+from landlordd.shim.trees import wire
 from landlordd.spec.errors import BadInput
 from landlordd.spec.paths import (
     LINK,
@@ -57,7 +57,7 @@ async def capture(
     arguments = {"key": baseline_key(start, setup), "limits": SCAN_LIMITS}
     # The contents wait in a file, so that a slow shim never holds the store's lock.
     with tempfile.SpooledTemporaryFile(wire.PIECE, dir=str(snapshots.path)) as spool:
-        async with talk_to(sandbox, "trees.capture", arguments) as talk:
+        async with talk_to(sandbox, "trees.capturing.capture", arguments) as talk:
             await remind(talk, snapshots, start, setup)
             changes = [Item._make(row) for row in await talk.rows(_ROWS, 2 * MAX_FILES + 1)]
             left_out = [show_path(path) for path in (await talk.message(PATHS))[:_MAX_LEFT_OUT]]

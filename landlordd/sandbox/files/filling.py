@@ -9,7 +9,7 @@ import pygit2
 from landlordd.sandbox.base import Sandbox, SandboxLost
 from landlordd.sandbox.files.setup import Setup, baseline_key
 from landlordd.sandbox.files.talk import Unfit, talk_to
-from landlordd.shim import trees_wire as wire
+from landlordd.shim.trees import wire
 from landlordd.store.objects import FOLDER, SIGNATURE, encode_commit, encode_tree, object_id
 from landlordd.store.snapshots import Item, Snapshots
 
@@ -26,7 +26,7 @@ async def fill(
     history = await asyncio.to_thread(_History.of, snapshots, start)
     arguments = {"key": baseline_key(start, setup), "refs": history.refs, "with_setup": setup is not None}
     try:
-        async with talk_to(sandbox, "trees.fill", arguments) as talk:
+        async with talk_to(sandbox, "trees.filling.fill", arguments) as talk:
             await talk.send(_pieces(snapshots, history, start, files or start, setup))
             await talk.finish()
     except Unfit as error:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from landlordd.sandbox.base import DiskLimitBroken, Sandbox
 from landlordd.sandbox.files.talk import Talk, talk_to
-from landlordd.shim import trees_wire as wire
+from landlordd.shim.trees import wire
 from landlordd.spec import paths
 from landlordd.spec.text import some_of
 from landlordd.store.snapshots import Snapshots, sync_folder
@@ -86,7 +86,7 @@ async def save_setup(
         tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch,
         tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file,
     ):
-        async with talk_to(sandbox, "trees_setup.save", arguments) as talk:
+        async with talk_to(sandbox, "trees.setup.save", arguments) as talk:
             await remind(talk, snapshots, start, None)
             made, not_ignored, changed, copies = [await talk.rows(PATHS, MAX_MADE) for _ in range(4)]
             setup = Setup(target, os.urandom(8).hex(), made, not_ignored, list(_warnings(changed, copies)))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from landlordd.sandbox.base import HOME, ProtocolBroken, Refused, Sandbox, Stream
-from landlordd.shim import trees_wire as wire
+from landlordd.shim.trees import wire
 from landlordd.spec.text import defuse, one_line
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ import os
 import stat
 import zlib
 
-from landlordd.shim.trees_ignore import OWN_FOLDER
-from landlordd.shim.trees_wire import read_pieces
+from landlordd.shim.trees.ignore import OWN_FOLDER
+from landlordd.shim.trees.wire import read_pieces
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,14 +1,12 @@
-"""The services that fill a work dir and capture its changes. Paths are relative to /workspace."""
+"""Fills a work dir with a snapshot, a throwaway .git and what setup made."""
 
 from __future__ import annotations
 
 import os
 
-from landlordd.shim import trees_disk as disk
-from landlordd.shim import trees_git as git
-from landlordd.shim import trees_wire as wire
-from landlordd.shim.trees_disk import Baseline
-from landlordd.shim.trees_ignore import exclude_file
+from landlordd.shim.trees import disk, git, wire
+from landlordd.shim.trees.disk import Baseline
+from landlordd.shim.trees.ignore import exclude_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,7 +31,7 @@ def fill(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, refs: dict[
     for path, mode, _, size in overrides:
         disk.create(path, mode, wire.read_pieces(reader, size))
     if with_setup:
-        from landlordd.shim.trees_setup import unpack
+        from landlordd.shim.trees.setup import unpack
 
         unpack(reader, set(paths), folders)
     baseline.filled_at = disk.create(".git/index", 0o644, [git.index(index)]).st_ctime_ns
@@ -62,36 +60,3 @@ def _write_start(
             index.append(git.index_entry(os.fsencode(path), mode, oid, found))
         disk.create(f"{_PACK}.idx", 0o644, [pack.finish()])
     return index
-
-
-def capture(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, limits: dict[str, int]) -> None:
-    """Lists the changes and what was left out, and sends the contents that the host then asks for."""
-    from landlordd.shim.trees_scan import Scan
-
-    baseline = recall(reader, writer, home, key)
-    scan = Scan(baseline, limits["files"], limits["depth"])
-    sizes = [found.st_size for found in scan.suspects.values()]
-    # The host will refuse these by their sizes, and hashing a huge sparse file would take hours.
-    hopeless = len(sizes) > limits["files"] or sum(sizes) > limits["bytes"]
-    changes = [(path, 0, "", 0) for path in scan.missing]
-    for path, found in scan.suspects.items():
-        mode = disk.git_mode(found)
-        oid = "" if hopeless or found.st_size > limits["file_bytes"] else disk.blob_id(path, found)
-        if baseline.tracked.get(path) != Baseline.describe(mode, oid):
-            changes.append((path, mode, oid, found.st_size))
-    writer.writelines(wire.encode_rows(changes))
-    writer.write(wire.encode(sorted(scan.left_out)))
-    writer.flush()
-    for path in wire.read_rows(reader):
-        writer.writelines(disk.content(path, scan.suspects[path]))
-
-
-def recall(reader: BinaryIO, writer: BinaryIO, home: str, key: str) -> Baseline:
-    """Tells the host whether it must send the baseline again."""
-    baseline = Baseline.load(home, key)
-    writer.write(wire.encode(baseline is None))
-    if baseline:
-        return baseline
-    writer.flush()
-    tracked = {path: Baseline.describe(mode, oid) for path, mode, oid, _ in wire.read_rows(reader)}
-    return Baseline(key, tracked, wire.read_rows(reader))

@@ -10,11 +10,8 @@ import json
 import os
 import stat
 
-from landlordd.shim import trees_disk as disk
-from landlordd.shim import trees_ignore as ignore
-from landlordd.shim import trees_wire as wire
 from landlordd.shim.streams import Refusal
-from landlordd.shim.trees import recall
+from landlordd.shim.trees import disk, ignore, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +24,9 @@ def save(
     reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, limits: dict[str, int], secrets: list[str]
 ) -> None:
     """Writes four lists of paths, and then the archive."""
-    from landlordd.shim.trees_scan import Scan
+    # Not above: every fill imports this module for `unpack`, and would wait for these to be compiled.
+    from landlordd.shim.trees.capturing import recall
+    from landlordd.shim.trees.scan import Scan
 
     baseline = recall(reader, writer, home, key)
     tracked, folders = baseline.tracked, disk.folders_of(baseline.tracked)

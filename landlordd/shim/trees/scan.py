@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import stat
 
-from landlordd.shim import trees_disk as disk
-from landlordd.shim import trees_ignore as ignore
 from landlordd.shim.streams import Refusal
+from landlordd.shim.trees import disk, ignore
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from landlordd.shim.trees_disk import Baseline
+    from landlordd.shim.trees.disk import Baseline
 
 # What becomes of a path that is not tracked.
 _KEEP, _TELL, _DROP = range(3)

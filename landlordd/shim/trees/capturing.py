@@ -1,0 +1,42 @@
+"""Tells the host how the work dir differs from what it was filled with."""
+
+from __future__ import annotations
+
+from landlordd.shim.trees import disk, wire
+from landlordd.shim.trees.disk import Baseline
+from landlordd.shim.trees.scan import Scan
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import BinaryIO
+
+
+def capture(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, limits: dict[str, int]) -> None:
+    """Lists the changes and what was left out, and sends the contents that the host then asks for."""
+    baseline = recall(reader, writer, home, key)
+    scan = Scan(baseline, limits["files"], limits["depth"])
+    sizes = [found.st_size for found in scan.suspects.values()]
+    # The host will refuse these by their sizes, and hashing a huge sparse file would take hours.
+    hopeless = len(sizes) > limits["files"] or sum(sizes) > limits["bytes"]
+    changes = [(path, 0, "", 0) for path in scan.missing]
+    for path, found in scan.suspects.items():
+        mode = disk.git_mode(found)
+        oid = "" if hopeless or found.st_size > limits["file_bytes"] else disk.blob_id(path, found)
+        if baseline.tracked.get(path) != Baseline.describe(mode, oid):
+            changes.append((path, mode, oid, found.st_size))
+    writer.writelines(wire.encode_rows(changes))
+    writer.write(wire.encode(sorted(scan.left_out)))
+    writer.flush()
+    for path in wire.read_rows(reader):
+        writer.writelines(disk.content(path, scan.suspects[path]))
+
+
+def recall(reader: BinaryIO, writer: BinaryIO, home: str, key: str) -> Baseline:
+    """Tells the host whether it must send the baseline again."""
+    baseline = Baseline.load(home, key)
+    writer.write(wire.encode(baseline is None))
+    if baseline:
+        return baseline
+    writer.flush()
+    tracked = {path: Baseline.describe(mode, oid) for path, mode, oid, _ in wire.read_rows(reader)}
+    return Baseline(key, tracked, wire.read_rows(reader))
