@@ -64,6 +64,7 @@ _CONTRACT = {
 _FLAVOURS = {
     "default": "Python with pip and pytest, Node with npm, git, curl and a C compiler",
     "slim": "Python with pip, and git",
+    "postgresql": "Python with pip, pytest and psycopg2, git, and the programs of a PostgreSQL server",
 }
 
 

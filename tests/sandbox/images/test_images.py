@@ -77,7 +77,7 @@ def test_a_current_flavour_is_not_built_again(client, slim):
     assert ensure_image(client, "slim", lines.append) == slim
     assert lines == []
     assert client.images.get(slim).labels[LABEL] == "slim"
-    assert flavours() == ["default", "slim"]
+    assert flavours() == ["default", "postgresql", "slim"]
 
 
 def test_a_flavour_keeps_nothing_of_the_hosts_apt_settings(client, slim):
