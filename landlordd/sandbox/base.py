@@ -80,7 +80,7 @@ class Completed:
     exit_status: int
     timed_out: bool = False
     limit_hit: str | None = None
-    """A sentence that names the limit, if the command ran out of memory or processes."""
+    """A sentence that names the limit, if the command ran into one."""
 
     @property
     def ok(self) -> bool:
@@ -166,6 +166,9 @@ class Backend(Protocol):
 
     async def sweep(self) -> None:
         """Remove containers that an earlier daemon on this state folder left behind."""
+
+    async def prune_images(self, *, dry_run: bool) -> list[str]:
+        """Remove images of ours that are out of date and not in use, and name them. Raises Unavailable."""
 
     async def aclose(self) -> None:
         """Wait for containers that are being removed, and let go of the engine."""

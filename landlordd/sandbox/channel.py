@@ -205,7 +205,7 @@ class Channel:
                 await self._pipe.write(data)
         except SandboxError as error:
             # The reader is about to learn more of the cause.
-            await asyncio.sleep(5)
+            await asyncio.sleep(15)
             self.fail(error)
 
     async def _read_frames(self) -> None:

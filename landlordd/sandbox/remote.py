@@ -1,6 +1,7 @@
 """The Sandbox protocol over a channel to a shim, whatever backend carries it."""
 
 import asyncio
+import re
 import signal
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -30,6 +31,8 @@ MAX_TEXT_BYTES = 50_000
 _MAX_NOTE_BYTES = 1000
 """What a reply may hold beside its content."""
 _CPU_PERIOD = 0.1
+_FILE_REFUSED = re.compile(rb"\d File size limit exceeded")
+"""How bash reports a child that the cap on one file's size ended. The status alone could be a plain `exit`."""
 
 
 class DiskGuard(Protocol):
@@ -79,10 +82,10 @@ class RemoteSandbox:
             ending = _Ending.model_validate_json(line)
         except ValidationError:
             raise self._channel.fail(ProtocolBroken("the shim's account of a command made no sense")) from None
-        limit_hit = _name_limit(ending, self._limits, time.monotonic() - started)
-        if ending.status == 128 + signal.SIGXFSZ:
-            limit = show_size(self._limits.disk)
-            raise self._channel.fail(DiskLimitBroken(f"one file would have passed the disk limit of {limit}"))
+        file_refused = bool(_FILE_REFUSED.search(output))
+        if file_refused and ending.status == 128 + signal.SIGXFSZ:
+            raise self._channel.fail(DiskLimitBroken(_file_too_large(self._limits)))
+        limit_hit = _name_limit(ending, self._limits, time.monotonic() - started, file_refused)
         await self._disk.glance()
         return Completed(_join(output, ending), ending.status, ending.timed_out, limit_hit)
 
@@ -175,8 +178,12 @@ def _join(output: bytes, ending: _Ending) -> str:
     return f"{_text(head)}\n[… {ending.dropped:,} bytes dropped …]\n{_text(tail)}"
 
 
-def _name_limit(ending: _Ending, limits: Limits, seconds: float) -> str | None:
-    hit = []
+def _file_too_large(limits: Limits) -> str:
+    return f"a file would have passed the disk limit of {show_size(limits.disk)}"
+
+
+def _name_limit(ending: _Ending, limits: Limits, seconds: float, file_refused: bool) -> str | None:
+    hit = [_file_too_large(limits)] if file_refused else []
     if ending.oom_kills > 0:
         hit.append(f"out of memory: a process was killed at the memory limit of {show_size(limits.memory)}")
     if ending.made_room:

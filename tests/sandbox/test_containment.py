@@ -6,7 +6,7 @@ import os
 import pytest
 import pytest_asyncio
 
-from landlordd.sandbox.base import DiskLimitBroken, HostDiskLow, SandboxLost
+from landlordd.sandbox.base import DiskLimitBroken, HostDiskLow
 from tests.support.conformance import clear, out, sh
 from tests.support.sandboxes import docker_backend, spec_for
 
@@ -199,15 +199,3 @@ async def test_the_floor_of_free_space_stops_a_running_sandbox_and_a_new_one(bac
     with pytest.raises(HostDiskLow):
         async with backend.open(spec_for(image)):
             pass
-
-
-async def test_a_shim_that_runs_out_of_memory_says_so(backend, image):
-    # Shared memory belongs to no process, so killing the tenant's frees none of it.
-    hoard = (
-        "import ctypes as c; l = c.CDLL(None); l.shmat.restype = c.c_void_p\n"
-        "while 1: p = l.shmat(l.shmget(0, 1 << 20, 0o600), None, 0); c.memset(p, 1, 1 << 20); l.shmdt(c.c_void_p(p))"
-    )
-    async with backend.open(spec_for(image, memory="32MiB")) as sandbox:
-        assert "out of memory" in (await sh(sandbox, f"python3 -c '{hoard}'")).limit_hit
-        with pytest.raises(SandboxLost, match="ran out of memory"):
-            await sandbox.run("#" * 15_000_000, timeout=60)

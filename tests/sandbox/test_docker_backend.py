@@ -47,6 +47,7 @@ async def test_files_outlive_a_container_and_nothing_else_does(tmp_path, image, 
         await backend.discard(JOB, "a")
         assert not backend.has_files(JOB, "a")
     assert containers(client, instance) == []
+    assert list((tmp_path / "work").iterdir()) == []
 
 
 async def test_a_cancelled_start_leaves_no_container(tmp_path, image, client, instance):
@@ -86,7 +87,8 @@ async def test_what_an_earlier_daemon_left_running_is_removed_first(tmp_path, im
 async def test_an_image_and_a_job_set_the_environment_of_commands_only(backend, image, client):
     dockerfile = (
         f"FROM {image}\nENV PATH=/opt/bin:/usr/bin:/bin OWN=image BOTH=image\nVOLUME /data\nUSER root\n"
-        f'WORKDIR /usr\nENTRYPOINT ["false"]\nHEALTHCHECK --interval=1s CMD touch /tmp/ill\nLABEL t={secrets.token_hex(4)}'
+        'WORKDIR /usr\nENTRYPOINT ["false"]\nHEALTHCHECK --interval=1s CMD touch /tmp/ill\n'
+        f"LABEL t={secrets.token_hex(4)}"
     )
     built, _ = client.images.build(fileobj=io.BytesIO(dockerfile.encode()), rm=True)
     env = {"BOTH": "j\u00f6b 'x'\n", "PYTHONHOME": "/nowhere", "PYTHONINSPECT": "1", "LD_LIBRARY_PATH": "/workspace"}
@@ -133,7 +135,10 @@ async def test_a_ca_bundle_is_trusted_beside_the_systems_roots(tmp_path, image):
         docker_backend(tmp_path / "state", ca_bundle=tmp_path / "ca.pem") as backend,
         backend.open(spec_for(image)) as sandbox,
     ):
-        script = "import hashlib, ssl\nfor c in ssl.create_default_context().get_ca_certs(1): print(hashlib.sha1(c).hexdigest())"
+        script = (
+            "import hashlib, ssl\n"
+            "for c in ssl.create_default_context().get_ca_certs(1): print(hashlib.sha1(c).hexdigest())"
+        )
         trusted = (await out(sandbox, f"SSL_CERT_DIR=/none python3 -c '{script}'")).split()
     assert hashlib.sha1(ssl.PEM_cert_to_DER_cert(ca.cert_pem.bytes().decode())).hexdigest() in trusted
     assert len(trusted) > 50

@@ -76,7 +76,7 @@ def test_a_folder_that_is_moved_during_the_walk_does_not_lead_it_outside(work):
     assert "file" not in seen
 
 
-@pytest.mark.parametrize("name", ["..", "a/b", "", ".overlays"])
+@pytest.mark.parametrize("name", ["..", "a/b", "", ".hidden"])
 def test_a_name_cannot_lead_elsewhere(name):
     with pytest.raises(ValueError, match="cannot name a work dir"):
         work_dir(Path("/state"), "job", name)

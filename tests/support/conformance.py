@@ -204,7 +204,8 @@ class Files:
     async def test_search_finds_lines_of_text_inside_the_workspace(self, box):
         await out(
             box,
-            r"mkdir -p src .git; printf 'x\r\nhit \377\r\n' > src/a; printf '\357\273\277hit' > b; printf 'hit\0' > binary;"
+            r"mkdir -p src .git; printf 'x\r\nhit \377\r\n' > src/a; printf '\357\273\277hit' > b;"
+            r"printf 'hit\0' > binary;"
             "echo hit | tee .git/c > /tmp/outside; ln -s /tmp/outside link; ln -s /tmp folder; mkfifo fifo",
         )
         assert await box.search("^hit") == "b:1:hit\nsrc/a:2:hit \ufffd\n"

@@ -165,7 +165,7 @@ class Attempt:
                     self._workplace.replaced = tool.repeatable
                     await self._workplace.recover(error)
                     if not tool.repeatable:
-                        return ToolResult(INTERRUPTED, is_error=True)
+                        return ToolResult(f"{INTERRUPTED}\n[{error}]", is_error=True)
                 else:
                     self._workplace.worked()
                     return self._with_refusals(result)

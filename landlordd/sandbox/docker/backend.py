@@ -25,6 +25,7 @@ from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.docker.overlays import make_overlays
 from landlordd.sandbox.docker.request import UNPRIVILEGED, Engine, Image, container_request, dropped_limits
 from landlordd.sandbox.images import ensure_image
+from landlordd.sandbox.images.outdated import prune_images
 from landlordd.sandbox.program import CA_FILE, command_environment, program
 from landlordd.sandbox.workdirs import WorkDir, delete_tree, job_dir, work_dir
 from landlordd.spec.errors import BadInput, Unavailable
@@ -49,6 +50,7 @@ class DockerBackend:
         self._settings = settings
         self._instance = instance
         self._base = settings.state_dir / "work"
+        self._overlays = settings.state_dir / "overlays"
         self._engine: Engine | None = None
         self._images: dict[str, Image] = {}
         self._probing: dict[str, asyncio.Lock] = {}
@@ -118,6 +120,16 @@ class DockerBackend:
             raise Unavailable(str(error)) from None
         await self.discard(_PROBES)
 
+    async def prune_images(self, *, dry_run: bool) -> list[str]:
+        await self.check()
+        endpoint, in_use = self._containers.endpoint, {image.id for image in self._images.values()}
+
+        def prune() -> list[str]:
+            with closing(endpoint.client()) as client:
+                return prune_images(client, in_use, dry_run=dry_run)
+
+        return await asyncio.to_thread(prune)
+
     async def aclose(self) -> None:
         while self._chores:
             await asyncio.wait(self._chores)
@@ -151,7 +163,7 @@ class DockerBackend:
                 if written.exit_status == 126:
                     raise BadInput(f"the image has no bash that a tenant can run: {one_line(written.output)}")
                 _check_written(work_dir(self._base, spec.job, spec.name), written.output)
-                files = await make_overlays(sandbox, self._base / ".overlays", user, self._settings.ca_bundle)
+                files = await make_overlays(sandbox, self._overlays, user, self._settings.ca_bundle)
         finally:
             self._chore(self.discard(spec.job, spec.name))
         return dataclasses.replace(image, files=files)

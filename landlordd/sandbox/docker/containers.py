@@ -3,7 +3,6 @@
 import asyncio
 import json
 import sys
-import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -21,6 +20,8 @@ from landlordd.spec.text import defuse, one_line
 
 _CALL_SECONDS = 120
 _INFO_SECONDS = 20
+_EVENT_SECONDS = 10
+_KILLED = "137"
 _UNREACHABLE = 900
 """The status that aiodocker gives a failed connection."""
 _STDOUT = 1
@@ -147,13 +148,20 @@ class Attachment:
         return "the container ran out of memory" if await self._ran_out_of_memory() else "the container is gone"
 
     async def _ran_out_of_memory(self) -> bool:
-        """The container has removed itself, so only the engine's recent events can tell."""
-        now = time.time()
-        filters = json.dumps({"container": [self._container], "event": ["oom"]})
-        query = {"since": f"{now - 2:.3f}", "until": f"{now:.3f}", "filters": filters}
+        """The container removes itself, so only the engine's events can tell. They come late, and in any order."""
+        filters = json.dumps({"container": [self._container], "event": ["oom", "kill", "die", "destroy"]})
+        query = {"since": "1", "filters": filters}
+        seen = set()
         with suppress(*_BROKEN):
-            async with asyncio.timeout(2), self._docker._query("events", params=query) as response:
-                return bool(await response.read())
+            async with asyncio.timeout(_EVENT_SECONDS), self._docker._query("events", params=query) as response:
+                async for line in response.content:
+                    event = json.loads(line)
+                    seen.add(action := event["Action"])
+                    status = event["Actor"]["Attributes"].get("exitCode")
+                    if action in ("kill", "destroy") or (action == "die" and status != _KILLED):
+                        return False
+                    if seen == {"oom", "die"}:
+                        return True
         return False
 
 

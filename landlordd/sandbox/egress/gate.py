@@ -18,7 +18,6 @@ from landlordd.spec.settings import Settings
 
 __all__ = ["Decision", "FetchFailed", "Gate"]
 
-MAX_CONNECTIONS = 100
 HEAD_SECONDS = 30.0
 CONNECT_SECONDS = 30.0
 IDLE_SECONDS = 600.0
@@ -38,7 +37,6 @@ class Gate:
         resolver: Resolver = system_resolver,
     ) -> None:
         self._router = Router(settings, policy, report, job, resolver)
-        self._connections = 0
 
     async def fetch(self, url: str) -> str:
         """GET a page as text. Raises FetchFailed."""
@@ -46,19 +44,14 @@ class Gate:
 
     async def serve(self, stream: Stream) -> None:
         """Answer one connection. Nothing that either side does raises; the caller closes the stream."""
-        self._connections += 1
         try:
             await self._answer(stream)
             await _linger(stream)
         except* (OSError, h11.ProtocolError, SandboxError, Refused):
             pass  # Broken off or idle for too long, and too late for an error response.
-        finally:
-            self._connections -= 1
 
     async def _answer(self, stream: Stream) -> None:
         try:
-            if self._connections > MAX_CONNECTIONS:
-                raise BadRequest(f"a tenant may have {MAX_CONNECTIONS} connections open at once", 503)
             if head := await _read_head(stream):
                 await self._carry(head, stream)
         except* (BadRequest, Denied, Unreachable) as errors:

@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 import socket
 import ssl
 
@@ -109,15 +108,6 @@ async def test_limits_on_the_head(monkeypatch):
 async def test_an_idle_tunnel_is_closed(site, monkeypatch):
     monkeypatch.setattr(gate, "IDLE_SECONDS", 0.05)
     assert await open_to(site).send(connect(site.address)) == "HTTP/1.1 200 Connection established\r\n\r\n"
-
-
-async def test_connections_past_the_limit_are_refused_until_one_ends():
-    rig = Rig("none")
-    async with contextlib.AsyncExitStack() as held:
-        for _ in range(gate.MAX_CONNECTIONS):
-            await held.enter_async_context(rig.connection())
-        assert (await rig.send(connect("site.test:443"))).startswith("HTTP/1.1 503")
-    assert (await rig.send(connect("site.test:443"))).startswith("HTTP/1.1 403")
 
 
 @pytest.fixture

@@ -1,23 +1,15 @@
-import h11
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from landlordd.sandbox.egress.heads import MAX_HEAD, BadRequest, parse_head
-from landlordd.spec.network import canonical_host
+from tests.support.properties import check_head
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 
 
 def request(line, *headers):
     return "\r\n".join([f"{line} HTTP/1.1", "Host: lie.test", *headers, "", ""]).encode()
-
-
-def outcome(data):
-    try:
-        return parse_head(data)
-    except BadRequest:
-        return "refused"
 
 
 @pytest.mark.parametrize(
@@ -88,21 +80,6 @@ requests = st.builds(
 
 
 @seeded
-@given(requests | st.binary())
-def test_any_bytes_give_a_refusal_a_wait_or_a_head_that_is_safe_to_pass_on(data):
-    head = outcome(data)
-    if head in (None, "refused"):
-        return
-    assert canonical_host(head.host) == head.host
-    assert 0 < head.port < 65536
-    assert head.path is None or head.path.startswith("/")
-    sent = h11.Connection(h11.CLIENT).send(
-        h11.Request(method=head.method, target=head.path or "/", headers=[("Host", "x"), *head.headers])
-    )
-    assert sent.count(b"\n") == len(head.headers) + 3
-
-
-@seeded
-@given(requests, st.integers(0, 100))
-def test_where_the_bytes_are_cut_changes_nothing(data, cut):
-    assert outcome(data[:cut]) in (None, outcome(data))
+@given(requests | st.binary(), st.integers(0, 100))
+def test_any_bytes_give_a_refusal_a_wait_or_a_head_that_is_safe_to_pass_on(data, cut):
+    check_head(data, cut)
