@@ -12,16 +12,18 @@ import structlog
 
 from landlordd.agent.toolbox import AnyTool, Toolbox
 from landlordd.engine import network, reports, steering
+from landlordd.engine.accounts import Accounts
 from landlordd.engine.intake import take_in
 from landlordd.engine.roster import Roster
 from landlordd.engine.run import Halt, Run, submission_of
 from landlordd.engine.services import Services
 from landlordd.engine.slots import Slots
 from landlordd.engine.supervisor import halt_for, record_end, supervise
+from landlordd.engine.upkeep import Upkeep
 from landlordd.model.client import ModelClient
 from landlordd.model.prices import Prices
 from landlordd.sandbox.docker.backend import DockerBackend
-from landlordd.spec.errors import Unavailable, WrongState
+from landlordd.spec.errors import TooLarge, Unavailable, WrongState
 from landlordd.spec.events import EventType, TranscriptLine
 from landlordd.spec.job import Job, Resumption, Submission
 from landlordd.spec.network import describe
@@ -79,6 +81,8 @@ class Engine:
         self.uploads = Uploads(self.settings.state_dir)
         self.audit_log = AuditLog(services.database)
         self._jobs = Jobs(services.database)
+        self.upkeep = Upkeep(services, self._jobs, self.audit_log)
+        self.using = self.upkeep.using
         self._runs: dict[str, Run] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -99,6 +103,7 @@ class Engine:
                 model=ModelClient(settings, api_key),
                 prices=Prices(settings.prices),
                 slots=Slots(settings.max_tenants or 0),
+                accounts=Accounts(database, settings.quotas),
                 tools=Toolbox(settings, tools),
             )
             for part in (services.backend, services.model, services.schemas, services.tools):
@@ -139,6 +144,7 @@ class Engine:
     async def _supervise(self, run: Run) -> None:
         try:
             await supervise(run)
+            self.services.accounts.meter.endings[run.journal.status] += 1
         finally:
             del self._runs[run.id]
 
@@ -153,7 +159,9 @@ class Engine:
     async def submit(self, submission: Submission, owner: int) -> str:
         """Returns once the job is on disk. Raises BadInput or Unavailable, and then nothing has started."""
         await self.services.tools.connect(again=True)
-        journal = await take_in(self.services, self._jobs, self.uploads, submission, owner)
+        self._check_room(owner)
+        with self.using(*filter(None, [submission.follows, submission.resume_from])):
+            journal = await take_in(self.services, self._jobs, self.uploads, submission, owner)
         self._launch(journal)
         job = submission_of(journal).job
         await self.audit(
@@ -167,6 +175,10 @@ class Engine:
         )
         return journal.job
 
+    def _check_room(self, owner: int) -> None:
+        if self._jobs.count_unfinished(owner) >= (most := self.settings.max_unfinished_jobs):
+            raise TooLarge(f"a user may have {most:,} unfinished jobs (max_unfinished_jobs): let one end, or cancel it")
+
     async def audit(self, uid: int | None, action: str, job: str | None = None, **details: Detail) -> None:
         """Record that a user, or with None the daemon, did something. Details are kept for good: give no secret."""
         self.audit_log.record(uid, action, job, **details)
@@ -178,6 +190,9 @@ class Engine:
 
     def jobs(self, owner: int | None, limit: int) -> list[JobSummary]:
         return self._jobs.newest(owner, limit, self._in_flight())
+
+    def count_by_status(self) -> dict[str, int]:
+        return self._jobs.count_by_status()
 
     def active_jobs(self) -> list[str]:
         return list(self._runs)
@@ -214,7 +229,7 @@ class Engine:
         if end is None:
             whose = f'the tenant "{role}"' if role else f"job {job}"
             raise WrongState(f"{whose} has no files yet (see: landlordctl status {job})")
-        with closing(Snapshots(self.services.job_dir(job))) as snapshots:
+        with self.using(job), closing(Snapshots(self.services.job_dir(job))) as snapshots:
             source = snapshots.ref("source") or snapshots.empty()
             yield Delivery(snapshots, (record and record.start) or source, end, snapshots.ref("origin") or source)
 
@@ -237,6 +252,7 @@ class Engine:
         """Returns the seq after which the events of the new run begin."""
         journal = self.journal(job)
         if journal.status.has_ended and journal.status is not JobStatus.COMPLETE:
+            self._check_room(journal.row()["owner"])
             await self.backend.check()
             if submission_of(journal).mode != "check":
                 await asyncio.to_thread(self.model.check)

@@ -1,9 +1,10 @@
-"""Keeps a job within its budget: the most that a call can cost is set aside before the call is made."""
+"""Keeps a job within its budget and its user's quota: the most that a call can cost is set aside first."""
 
 import asyncio
 import math
 from dataclasses import asdict, dataclass
 
+from landlordd.engine.accounts import Account
 from landlordd.model.messages import Usage
 from landlordd.model.prices import Tariff
 from landlordd.spec.job import Budget
@@ -51,6 +52,7 @@ class Want:
 class Reservation:
     number: int
     max_tokens: int
+    model: str
     tariff: Tariff
 
 
@@ -67,10 +69,11 @@ def room_left(want: Want, budget: Budget, taken: Amount) -> tuple[int, str]:
 
 
 class Ledger:
-    def __init__(self, calls: Calls, budget: Budget) -> None:
+    def __init__(self, calls: Calls, budget: Budget, account: Account) -> None:
         self.budget = budget
         self.in_flight: dict[int, Amount] = {}
         self._calls = calls
+        self._account = account
         self._closed = calls.taken()
         """By calls that are over, whether or not their usage was learned."""
         self._queue = asyncio.Lock()
@@ -88,25 +91,39 @@ class Ledger:
             if wished < want.least_room:
                 raise AllowanceSpent
         async with self._queue:
-            while True:
-                room, cap = room_left(want, self.budget, sum(self.in_flight.values(), self._closed))
-                if room >= wished or not self.in_flight:
-                    break
-                self._landed.clear()
-                await self._landed.wait()
-            room = min(room, wished)
-            if room < want.least_room:
-                raise BudgetSpent(f"the budget is spent: the job's {cap} leaves no room for another model call")
+            room = await self._room(want, wished)
             amount = want.amount(room)
             number = self._calls.reserve(
                 want.tenant, want.attempt, want.model, amount.dollars, want.prompt_tokens, room
             )
             self.in_flight[number] = amount
-            return Reservation(number, room, want.tariff)
+            self._account.in_flight += 1
+            return Reservation(number, room, want.model, want.tariff)
+
+    async def _room(self, want: Want, wished: int) -> int:
+        """Nothing is awaited after the last look, so no other job of the user can take the same dollars."""
+        account = self._account
+        while True:
+            in_budget, cap = room_left(want, self.budget, sum(self.in_flight.values(), self._closed))
+            in_quota = wished if account.quota is None else want.room_within(account.quota - account.use().taken)
+            if in_budget < wished and self.in_flight:
+                await _next(self._landed)
+            elif in_quota < min(wished, in_budget) and account.in_flight:
+                await _next(account.landed)
+            elif min(wished, in_budget) < want.least_room:
+                raise BudgetSpent(f"the budget is spent: the job's {cap} leaves no room for another model call")
+            elif in_quota < want.least_room:
+                raise BudgetSpent(
+                    f"the user's daily quota of ${account.quota:g} leaves no room for another model call: "
+                    "resume the job after midnight UTC, or ask the operator for more"
+                )
+            else:
+                return min(wished, in_budget, in_quota)
 
     def confirm(self, reservation: Reservation, usage: Usage) -> None:
         dollars = reservation.tariff.cost(usage)
         self._calls.confirm(reservation.number, dollars, asdict(usage))
+        self._account.meter.count(reservation.model, dollars, usage)
         self._land(reservation, Amount(dollars, 1, usage.prompt_tokens + usage.output_tokens))
 
     def release(self, reservation: Reservation) -> None:
@@ -123,3 +140,10 @@ class Ledger:
         del self.in_flight[reservation.number]
         self._closed += amount
         self._landed.set()
+        self._account.in_flight -= 1
+        self._account.landed.set()
+
+
+async def _next(event: asyncio.Event) -> None:
+    event.clear()
+    await event.wait()

@@ -51,7 +51,9 @@ class Run:
         self.owner: int = journal.row()["owner"]
         self.submission = submission_of(journal)
         self.roster = Roster(journal)
-        self.ledger = Ledger(Calls(services.database, self.id, self.owner), self.job.budget)
+        self.ledger = Ledger(
+            Calls(services.database, self.id, self.owner), self.job.budget, services.accounts.of(self.owner)
+        )
         self.agent_types = merged_types(services.settings.agent_types, self.job.agent_types)
         self.snapshots = Snapshots(services.job_dir(self.id))
         self.source = self.snapshots.ref("source") or self.snapshots.empty()

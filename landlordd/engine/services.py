@@ -9,6 +9,7 @@ from typing import NoReturn
 from weakref import WeakValueDictionary
 
 from landlordd.agent.toolbox import Toolbox
+from landlordd.engine.accounts import Accounts
 from landlordd.engine.schemas import Schemas
 from landlordd.engine.slots import Slots
 from landlordd.model.backoff import Backoff
@@ -60,6 +61,7 @@ class Services:
     model: ModelClient
     prices: Prices
     slots: Slots
+    accounts: Accounts
     tools: Toolbox
     schemas: Schemas = field(default_factory=Schemas)
     backoff: Backoff = field(default_factory=Backoff)

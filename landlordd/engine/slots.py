@@ -20,6 +20,10 @@ class Slots:
     def taken(self) -> int:
         return self._by_user.total()
 
+    @property
+    def waiting(self) -> int:
+        return sum(not granted.cancelled() for line in self._waiting.values() for granted in line)
+
     def resize(self, size: int) -> None:
         self.size = size
         self._grant()

@@ -1,6 +1,7 @@
 """The bodies of the HTTP API that are neither jobs nor results."""
 
 from enum import StrEnum
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -68,6 +69,7 @@ class DaemonInfo(BaseModel):
     spawned: bool
     """Whether a client started it, rather than a person or a service manager."""
     settings_file: str | None
+    """Null for all but its own user and admins."""
     salt: str
     fingerprints: dict[str, str]
     """Of its key, endpoints and settings. Empty for all but its own user and root."""
@@ -85,6 +87,28 @@ class AuditEntry(BaseModel):
     owner: int | None
     """The job's."""
     details: dict[str, str | int | float | bool]
+
+
+class QuotaUse(BaseModel):
+    dollars: float | None
+    """For each day. Null is no quota."""
+    taken: float
+    """Today, with what is set aside for calls in flight."""
+    renews: str
+
+
+class Garbage(BaseModel):
+    """Something that was removed, or in a dry run would be."""
+
+    kind: Literal["job", "leftover", "setup", "upload", "image"]
+    """A leftover is the work dirs of a complete job, or the folders of a job that is gone."""
+    name: str
+    bytes: int | None
+    """Null for an image, which shares its layers with others."""
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
 
 
 class Finding(BaseModel):

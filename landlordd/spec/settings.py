@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, ByteSize, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    ByteSize,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from landlordd.spec import places
@@ -13,8 +21,27 @@ from landlordd.spec.errors import BadInput
 from landlordd.spec.job import Budget, Environment, GiB, Job, Limits, overlay
 from landlordd.spec.network import HostRule, Network
 
+MOST_DAYS = 36_500
+
 FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Host = Annotated[str, AfterValidator(lambda text: str(HostRule.parse(text)))]
+Dollars = Annotated[Number, Field(ge=0)] | Literal["unlimited"]
+
+
+def _quotas(value: object, check: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return check(value)
+    except ValidationError:
+        raise ValueError('should be dollars a day, or a table such as {default = 20, ada = "unlimited"}') from None
+
+
+def _listening_address(text: str) -> str:
+    if (rule := HostRule.parse(text)).port is None or rule.wildcard:
+        raise ValueError("should be an address and a port, such as 127.0.0.1:9464")
+    return str(rule)
+
+
+Quotas = Dollars | dict[Name, Dollars] | None
 
 
 class Price(Spec):
@@ -57,6 +84,19 @@ class McpServer(Spec):
 class Settings(Spec):
     state_dir: FullPath = Field(default_factory=places.default_state_dir)
     socket: FullPath | None = None
+    socket_group: Name | None = None
+    """The group whose members may connect."""
+    admin_group: Name | None = None
+    """The group whose members see and steer all jobs, as root does."""
+    quotas: Annotated[Quotas, WrapValidator(_quotas)] = None
+    """Dollars a day for each user: one number, or a table by name or uid with a `default`."""
+    max_unfinished_jobs: Whole = Field(default=1000, ge=1)
+    """For each user."""
+    retention_days: Number | None = Field(default=None, ge=0, le=MOST_DAYS)
+    """Jobs are removed this long after they end. By default they are kept."""
+    metrics_address: Annotated[str, AfterValidator(_listening_address)] | None = None
+    """A TCP address that serves /metrics and /health, and nothing else."""
+    log_format: Literal["text", "json"] = "text"
     max_tenants: Whole | None = Field(default=None, ge=1)
     """16 by default, or fewer on an engine with little memory."""
     defaults: Job = Job()

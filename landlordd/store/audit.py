@@ -41,6 +41,9 @@ class AuditLog:
         )
         return [AuditEntry(**dict(row) | {"details": json.loads(row["details"])}) for row in rows]
 
+    def knows(self, job: str) -> bool:
+        return bool(self._database.read("SELECT 1 FROM audit WHERE job = ? LIMIT 1", [job]))
+
     def find_job(self, prefix: str, viewer: int | None) -> str:
         """The id of a job in the log, whether or not it has been removed."""
         prefix = scrub(prefix)

@@ -84,6 +84,12 @@ def dollars_by_tenant(database: Database, job: str) -> dict[int, float]:
     return {row[0]: row[1] for row in database.read(sql, [job])}
 
 
+def dollars_since(database: Database, owner: int, since: str) -> float:
+    """Calls in flight and unconfirmed ones count at the most that they can cost."""
+    sql = "SELECT round(total(dollars), 9) FROM calls WHERE owner = ? AND time >= ?"
+    return float(database.read(sql, [owner, since])[0][0])
+
+
 def spend(database: Database, owner: int | None, by: Grouping, since: str | None) -> list[Spend]:
     rows = database.read(
         f"SELECT CAST({_COLUMNS[by]} AS TEXT) AS key, {_SUMS} FROM calls"

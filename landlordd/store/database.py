@@ -11,17 +11,22 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from landlordd.spec.errors import Unavailable
 from landlordd.store.migrations import migrate
 
 _BALLAST_BYTES = 2 * 1024**2
+_PAGES_AT_A_TIME = 1024
 
 
 def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return days_ago(0)
+
+
+def days_ago(days: float) -> str:
+    return (datetime.now(UTC) - timedelta(days)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Database:
@@ -32,6 +37,8 @@ class Database:
             self._connection.executescript(
                 "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                 "PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 8388608;"
+                # A removed job's variables must not linger in free pages.
+                "PRAGMA secure_delete = ON;"
             )
             migrate(self._connection)
         except sqlite3.DatabaseError as error:
@@ -89,6 +96,27 @@ class Database:
                 reached = self._commits
                 await asyncio.get_running_loop().run_in_executor(self._syncer, os.fsync, self._log)
                 self._synced = reached
+
+    def used_bytes(self) -> int:
+        pages, free, size = (self._pragma(name) for name in ("page_count", "freelist_count", "page_size"))
+        return (pages - free) * size
+
+    async def compact(self) -> None:
+        """Give free pages and the write-ahead log back to the disk, in steps that let others go on."""
+        for _ in range(0, self._pragma("freelist_count"), _PAGES_AT_A_TIME):
+            # A script, since `execute` would stop after the first page.
+            self._connection.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_A_TIME})")
+            await asyncio.sleep(0)
+        # A backup may be reading, and then the log stays as it is: waiting for it would stall the loop.
+        patience = self._pragma("busy_timeout")
+        self._pragma("busy_timeout = 0")
+        try:
+            self._pragma("wal_checkpoint(TRUNCATE)")
+        finally:
+            self._pragma(f"busy_timeout = {patience}")
+
+    def _pragma(self, text: str) -> int:
+        return int(self.read(f"PRAGMA {text}")[0][0])
 
     def close(self) -> None:
         self._syncer.shutdown()

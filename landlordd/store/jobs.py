@@ -1,5 +1,7 @@
 """The list of jobs: making, finding and listing them."""
 
+import json
+import re
 import secrets
 from collections.abc import Collection
 
@@ -14,6 +16,10 @@ from landlordd.store.journal import Journal, Watchers
 # No look-alikes, and no "l", so that no id begins like "last".
 _LETTERS = "abcdefghjkmnpqrstuvwxyz"
 _DIGITS = "23456789"
+
+
+def is_id(name: str) -> bool:
+    return bool(re.fullmatch(f"[{_LETTERS}][{_LETTERS}{_DIGITS}]{{5}}", name))
 
 
 class Jobs:
@@ -62,3 +68,28 @@ class Jobs:
 
     def unfinished(self) -> list[str]:
         return [row[0] for row in self._database.read("SELECT id FROM jobs WHERE ended IS NULL ORDER BY number")]
+
+    def count_unfinished(self, owner: int) -> int:
+        return int(self._database.read("SELECT count(*) FROM jobs WHERE ended IS NULL AND +owner = ?", [owner])[0][0])
+
+    def count_by_status(self) -> dict[str, int]:
+        return {row[0]: row[1] for row in self._database.read("SELECT status, count(*) FROM jobs GROUP BY status")}
+
+    def ids(self) -> set[str]:
+        return {row[0] for row in self._database.read("SELECT id FROM jobs")}
+
+    def ended_by(self, time: str, owner: int | None) -> list[str]:
+        sql = "SELECT id FROM jobs WHERE ended <= ? AND owner = coalesce(?, owner) ORDER BY number"
+        return [row[0] for row in self._database.read(sql, [time, owner])]
+
+    def need_setup(self, owner: int, key: str, since: str, in_use: Collection[str]) -> bool:
+        """Whether a job with that setup is unfinished, has ended since that time, or is one of those in use."""
+        sql = (
+            "SELECT 1 FROM memos JOIN jobs ON id = job WHERE key = 'setup' AND value = ? AND +owner = ?"
+            " AND (ended IS NULL OR ended > ? OR id IN (SELECT value FROM json_each(?))) LIMIT 1"
+        )
+        return bool(self._database.read(sql, [json.dumps(key), owner, since, json.dumps(list(in_use))]))
+
+    def remove(self, job: str) -> None:
+        """With its events, memos, tenants and conversations."""
+        self._database.write("DELETE FROM jobs WHERE id = ?", [job])

@@ -29,6 +29,7 @@ MIGRATIONS = [
         value TEXT NOT NULL,
         UNIQUE (job, key)
     );
+    CREATE INDEX memos_of_setups ON memos (value) WHERE key = 'setup';
 
     CREATE TABLE events (
         job TEXT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE,
@@ -75,7 +76,7 @@ MIGRATIONS = [
         cache_write_tokens INTEGER NOT NULL DEFAULT 0
     );
     CREATE INDEX calls_by_job ON calls (job, tenant, attempt);
-    CREATE INDEX calls_by_owner ON calls (owner, time);
+    CREATE INDEX calls_by_owner ON calls (owner, time, dollars);
 
     -- No reference to jobs either. `uid` is who acted, or null for the daemon itself; `owner` is the job's.
     CREATE TABLE audit (

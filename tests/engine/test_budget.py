@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from landlordd.engine.accounts import Accounts
 from landlordd.engine.ledger import BudgetSpent, Ledger, Want
 from landlordd.model.messages import Usage
 from landlordd.model.prices import Prices
@@ -81,7 +82,7 @@ def test_the_ledger_holds_in_any_order_of_calls_and_losses(tmp_path_factory, out
     async def spend():
         database = Database(tmp_path_factory.mktemp("ledger") / "journal.sqlite")
         calls = Calls(database, "job", 0)
-        ledger = Ledger(calls, Budget(max_dollars=cap))
+        ledger = Ledger(calls, Budget(max_dollars=cap), Accounts(database, None).of(0))
         await asyncio.gather(*(caller(ledger) for _ in range(callers)))
         taken = calls.taken().dollars
         database.close()
