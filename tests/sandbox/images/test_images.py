@@ -161,7 +161,7 @@ def registry_pages(architecture):
 def test_a_missing_image_is_pulled_and_one_with_no_shell_is_refused(client):
     with Site(registry_pages(client.version()["Arch"])) as registry:
         name = f"127.0.0.1:{registry.port}/thing"
-        with pytest.raises(BadInput, match=r"cannot pull it \(the flavours are default, slim\)"):
+        with pytest.raises(BadInput, match=r"cannot pull it \(the flavours are default, postgresql, slim\)"):
             ensure_image(client, f"{name}:2", print)
         with pytest.raises(BadInput, match=r"lacks python3.*/bin/sh"):
             ensure_image(client, f"{name}:1", print)
