@@ -19,6 +19,7 @@ from landlordd.store.diffs import summarize
 from landlordd.store.journal import Journal
 from landlordd.store.merges import is_ancestor
 from landlordd.store.records import Ending
+from landlordd.store.trouble import disk_trouble
 
 _SECONDS_TO_ACT = 3
 """What tenants get, once the money is spent, to act on replies that were paid for."""
@@ -49,9 +50,8 @@ async def supervise(run: Run) -> None:
 def halt_for(error: BaseException) -> Halt:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    is_disk = isinstance(error, OSError | sqlite3.OperationalError)
-    what = "the state folder could not be used" if is_disk else "Landlord met an error of its own"
-    return Halt(JobStatus.FAILED, ReasonCode.ENGINE, f"{what}: {one_line(str(error)) or type(error).__name__}")
+    reason = disk_trouble(error) or f"Landlord met an error of its own: {one_line(str(error)) or type(error).__name__}"
+    return Halt(JobStatus.FAILED, ReasonCode.ENGINE, reason)
 
 
 async def _work_until_halted(flow: Flow) -> None:

@@ -10,8 +10,9 @@ from starlette.requests import ClientDisconnect
 
 from landlordd.spec.api import Fault, Refusal
 from landlordd.spec.base import Invalid, problems_of
-from landlordd.spec.errors import BadInput, LandlordError, NotFound
+from landlordd.spec.errors import BadInput, LandlordError, NotFound, Unavailable
 from landlordd.spec.text import one_line, scrub
+from landlordd.store.trouble import disk_trouble
 
 
 def fault_of(error: LandlordError) -> Fault:
@@ -49,4 +50,6 @@ def _as_error(request: Request, failure: Exception) -> LandlordError:
             return BadInput(failure.detail)
         case ClientDisconnect():
             return BadInput("the request was cut short")
+    if trouble := disk_trouble(failure):
+        return Unavailable(trouble)
     return LandlordError(f"the daemon met a fault of its own ({type(failure).__name__}): its log says more")

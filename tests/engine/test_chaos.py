@@ -1,0 +1,11 @@
+"""The short form of tests/suites/chaos."""
+
+from tests.support.chaos import Chaos, planned_job
+
+
+def test_jobs_come_whole_through_kills_lost_containers_and_api_faults(idle_daemon, image):
+    chaos = Chaos(idle_daemon, 1, planned_job)
+
+    chaos.run(kills=5)
+
+    assert "5 kills" in chaos.audit()
