@@ -21,14 +21,14 @@ def refuse_together(flag: str, others: list[str]) -> None:
             raise click.UsageError(f"{flag} and {other} do not go together", context)
 
 
-def say(text: str = "") -> None:
-    """What the command was asked for."""
-    _write(sys.stdout, text + "\n")
+def say(text: str = "", *, style: str = "") -> None:
+    """What the command was asked for. `style` is bold, dim or a colour, and shows only on a terminal."""
+    _write(sys.stdout, text, "\n", style)
 
 
 def note(text: str = "", end: str = "\n") -> None:
     """Progress, advice and errors."""
-    _write(sys.stderr, text + end)
+    _write(sys.stderr, text, end)
 
 
 def print_json(document: object) -> None:
@@ -36,8 +36,18 @@ def print_json(document: object) -> None:
     say(json.dumps(document, indent=2 if os.isatty(1) else None))
 
 
-def _write(stream: TextIO | None, text: str) -> None:
+def _write(stream: TextIO | None, text: str, end: str, style: str = "") -> None:
     # Python gives None for a stream that the caller closed.
     if stream:
-        stream.write(defuse(text))
+        stream.write(_styled(defuse(text), style if style and _takes_colour(stream) else "") + end)
         stream.flush()
+
+
+def _takes_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _styled(text: str, style: str) -> str:
+    if style in ("bold", "dim"):
+        return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    return click.style(text, fg=style) if style else text

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
-from landlordd.cli.following import Show
-from landlordd.cli.progress import PlainProgress
 from landlordd.cli.summary import opening, summary
+from landlordd.cli.views import Show, View, open_view
 from landlordd.client.download import write_folder
 from landlordd.engine.engine import Engine
 from landlordd.server.logs import start_logging
@@ -56,17 +55,26 @@ async def _run(settings: Settings, out: Path, show: Show) -> JobResult:
     async with Engine.open(settings) as engine:
         job = await engine.submit(Submission(job=demo.JOB), os.getuid())
         show(f"Goal: {demo.JOB.goal}\n{opening(engine.result(job))}")
-        view = PlainProgress()
-        async for batch in engine.events(job, follow=True):
-            for event in batch:
-                for line in view.lines(Event.model_validate_json(event)):
-                    show(line)
+        with open_view(show, engine.result(job), "Ctrl-C stops the demo.") as view:
+            drawing = asyncio.create_task(_keep_fresh(view, engine, job))
+            try:
+                async for batch in engine.events(job, follow=True):
+                    view.tell([Event.model_validate_json(event) for event in batch])
+            finally:
+                drawing.cancel()
         result = await engine.wait(job)
         written = (out, _export(engine, job, out)) if result.status == JobStatus.COMPLETE else None
     # The next steps of a summary name the job, which goes with its state folder.
     lines = itertools.takewhile(lambda line: line != "Next:", summary(result, written=written))
     show("\n".join(["", *lines]).rstrip())
     return result
+
+
+async def _keep_fresh(view: View, engine: Engine, job: str) -> None:
+    while True:
+        view.update(engine.result(job))
+        view.refresh()
+        await asyncio.sleep(0.11)
 
 
 def _export(engine: Engine, job: str, out: Path) -> int:

@@ -2,23 +2,21 @@
 
 import shlex
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from landlordd.cli.console import note, print_json, say
-from landlordd.cli.hosts import Doorkeeper
+from landlordd.cli.feed import feed
 from landlordd.cli.launch import connect
-from landlordd.cli.progress import PlainProgress
+from landlordd.cli.screen import can_ask
 from landlordd.cli.summary import summary
+from landlordd.cli.views import PlainView, Show, is_live, open_view
 from landlordd.client import Client
 from landlordd.spec.errors import LandlordError
-from landlordd.spec.events import EventType
 from landlordd.spec.result import JobResult
 from landlordd.spec.states import JobStatus
-
-Show = Callable[[str], None]
 
 
 def _folder(context: click.Context, option: click.Parameter, name: str | None) -> Path | None:
@@ -70,15 +68,38 @@ def see_through(
 def follow(
     client: Client, job: str, show: Show, *, after: int = 0, opening: Sequence[str] = (), hold: bool = False
 ) -> JobResult:
-    view, doorkeeper = PlainProgress(), Doorkeeper(client, job)
+    """Tells the events after the seq `after`. `hold` keeps a job alive that is cancelled when its client goes."""
     for line in opening:
         show(line)
-    for event in client.events(job, after=after, follow=True, hold=hold):
-        for line in view.lines(event):
-            show(line)
-        if event.type == EventType.EGRESS_DENIED and (host := getattr(event, "allow", None)):
-            doorkeeper.ask_about(host)
+    if is_live(show) or can_ask():
+        _attend(client, client.status(job), show, after, hold)
+    else:
+        view = PlainView(show)
+        for event in client.events(job, after=after, follow=True, hold=hold):
+            view.tell([event])
     return client.wait(job)
+
+
+def _attend(client: Client, first: JobResult, show: Show, after: int, hold: bool) -> None:
+    """For somebody at a terminal."""
+    from landlordd.cli.questions import Asker
+
+    if first.status.has_ended and after >= first.last_seq:
+        return
+    hint = "Ctrl-C cancels the job." if hold else "Ctrl-C detaches, and the job goes on."
+    with open_view(show, first, hint) as view:
+        asker = Asker(client, first, view)
+        for events, result in feed(client, first.id, hold=hold):
+            past, news = [each for each in events if each.seq <= after], [each for each in events if each.seq > after]
+            view.recall(past)
+            view.tell(news)
+            asker.hear(past, is_news=False)
+            asker.hear(news, is_news=True)
+            if result:
+                view.update(result)
+                asker.update(result)
+            asker.attend()
+            view.refresh()
 
 
 def let_go(client: Client, job: str, *, cancel: bool, out: Path | None = None) -> JobResult:

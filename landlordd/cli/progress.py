@@ -19,7 +19,6 @@ _SENTENCES: dict[str, str] = {
     EventType.WARNING: "warning: {text}",
     EventType.APPROVAL_NEEDED: "the plan waits for approval",
     EventType.PLAN_APPROVED: "the plan was approved",
-    EventType.TOOL_CALLED: "{tool} {text}",
     EventType.CHECKPOINT_PASSED: "checkpoint {checkpoint} passed",
     EventType.CHECKPOINT_FAILED: "checkpoint {checkpoint} was rejected: {reason}",
     EventType.TENANT_EVICTED: "evicted: {reason}",
@@ -41,6 +40,8 @@ class PlainProgress:
     def __init__(self) -> None:
         self._connections: set[tuple[object, ...]] = set()
         self._last_reason: str | None = None
+        self._failed_checks: set[str | None] = set()
+        """Roles whose last check failed, and has been shown."""
 
     def lines(self, event: Event) -> list[str]:
         fields = event.model_dump(exclude_none=True)
@@ -53,12 +54,45 @@ class PlainProgress:
         if reason and reason == self._last_reason:
             fields["reason"] = "for the same reason"
         self._last_reason = reason
+        explanation = self._split_reason(event, fields)
         sentence = _sentence(event.type, fields)
         if not sentence:
             return []
-        clock = datetime.fromisoformat(event.time).astimezone().strftime("%T")
         who = f"[{one_line(event.role, 40)}] " if event.role else ""
-        return [f"{clock} {who}{sentence}", *_details(event, fields)]
+        return [f"{clock(event.time)} {who}{sentence}", *explanation, *_details(event, fields)]
+
+    def _split_reason(self, event: Event, fields: dict[str, Any]) -> list[str]:
+        """Leaves a rejection's first line in `fields`, and returns the rest unless its check has told that."""
+        if event.type == EventType.CHECK_FINISHED and not fields["passed"]:
+            self._failed_checks.add(event.role)
+        if event.type != EventType.CHECKPOINT_FAILED:
+            return []
+        if event.role in self._failed_checks:
+            self._failed_checks.remove(event.role)
+            fields["reason"] = "its check failed"
+            return []
+        fields["reason"], _, rest = (event.reason or "").strip().partition("\n")
+        return quoted_tail(rest, 8)
+
+
+def clock(time: str) -> str:
+    return datetime.fromisoformat(time).astimezone().strftime("%T")
+
+
+def first_line(text: str) -> str:
+    return one_line(text.strip().partition("\n")[0], 400).removesuffix(":")
+
+
+def describe_call(tool: str, subject: str) -> str:
+    if tool.startswith(_CLAIM):
+        return f"claims {one_line(tool.removeprefix(_CLAIM))}"
+    return f"{one_line(tool)} {one_line(subject)}".rstrip()
+
+
+def plan_lines(contracts: list[dict[str, Any]]) -> list[str]:
+    hidden = len(contracts) - _MOST_CONTRACTS
+    more = [f"    and {hidden:,} more"] if hidden > 0 else []
+    return [_contract(contract) for contract in contracts[:_MOST_CONTRACTS]] + more
 
 
 def approval_hints(job: str) -> list[str]:
@@ -74,24 +108,21 @@ def _sentence(kind: str, fields: dict[str, Any]) -> str:
             return f"plan: {count(len(fields['contracts']), 'tenant')}"
         case EventType.TENANT_STARTED:
             return "started" + (f" (attempt {fields['attempt']})" if fields["attempt"] > 1 else "")
-        case EventType.TOOL_CALLED if fields["tool"].startswith(_CLAIM):
-            return f"claims {one_line(fields['tool'].removeprefix(_CLAIM))}"
+        case EventType.TOOL_CALLED:
+            return describe_call(fields["tool"], one_line(fields.get("text", ""), 120))
         case EventType.CHECK_FINISHED:
             verdict = "passed" if fields["passed"] else "failed"
             return f"check {verdict} in {fields['seconds']:.1f} s: {one_line(fields['command'])}"
         case EventType.WAITING:
             return f"waiting {fields['seconds']:.0f} s: {one_line(fields['reason'])}"
-    limit = 120 if kind == EventType.TOOL_CALLED else 400
-    texts = defaultdict(str, {name: one_line(str(value), limit) for name, value in fields.items()})
+    texts = defaultdict(str, {name: one_line(str(value), 400) for name, value in fields.items()})
     return _SENTENCES.get(kind, "").format_map(texts).rstrip(": ")
 
 
 def _details(event: Event, fields: dict[str, Any]) -> list[str]:
     match event.type:
         case EventType.PLAN_READY:
-            hidden = len(fields["contracts"]) - _MOST_CONTRACTS
-            more = [f"    and {hidden:,} more"] if hidden > 0 else []
-            return [_contract(contract) for contract in fields["contracts"][:_MOST_CONTRACTS]] + more
+            return plan_lines(fields["contracts"])
         case EventType.APPROVAL_NEEDED:
             return approval_hints(event.job)
         case EventType.CHECK_FINISHED if not fields["passed"]:
@@ -103,7 +134,8 @@ def _details(event: Event, fields: dict[str, Any]) -> list[str]:
 
 def _contract(contract: dict[str, Any]) -> str:
     after = f" (after {some_of(contract['depends_on'], 5)})" if contract["depends_on"] else ""
-    return f"    {contract['role']}{after}: {one_line(contract['objective'], 120)}".rstrip(": ")
+    owes = f" [{some_of(contract['checkpoints'], 5)}]" if contract["checkpoints"] else ""
+    return "    " + one_line(f"{contract['role']}{after}: {one_line(contract['objective'], 120)}{owes}", 600)
 
 
 def positional(text: str) -> str:

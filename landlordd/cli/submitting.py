@@ -8,11 +8,15 @@ from typing import Any
 
 import click
 
-from landlordd.cli.following import Show, open_client
+from landlordd.cli.console import note
+from landlordd.cli.following import open_client
 from landlordd.cli.hosts import always_allowed, always_file
 from landlordd.cli.jobflags import JOB_FLAGS, Document, Draft, F, flag_options
+from landlordd.cli.screen import busy
 from landlordd.cli.summary import opening
+from landlordd.cli.views import Show
 from landlordd.client import Client
+from landlordd.client.upload import upload_source
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.job import Submission
@@ -111,7 +115,8 @@ def _hosts(draft: Draft, flagged: tuple[str, ...], remembered: list[str]) -> lis
 def _upload(client: Client, given: dict[str, Any], show: Show) -> str | None:
     if given["source"] is None:
         return None
-    uploaded = client.upload(given["source"], ref=given["ref"], base=given["base"], progress=show)
+    with busy("Uploading") as meter:
+        uploaded = upload_source(client.connection, given["source"], given["ref"], given["base"], note, meter)
     show(f"Uploaded {uploaded.description}.")
     for warning in uploaded.warnings:
         show(f"Warning: {warning}")

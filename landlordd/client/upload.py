@@ -34,13 +34,22 @@ def upload_source(
     ref: str | None = None,
     base: str | None = None,
     progress: Callable[[str], None] | None = None,
+    meter: Callable[[int, int], None] = lambda sent, total: None,
 ) -> Uploaded:
     """The files on disk or, with `ref`, those of a commit. Raises BadInput, before sending if it can."""
     upload = Upload(Path(folder), ref, base)
     tally = upload.source.tally
     if progress and tally.size > _WORTH_ANNOUNCING:
         progress(f"Uploading {show_size(tally.size)}")
-    with connection.stream("POST", "/v1/uploads", upload.chunks()) as response:
+
+    def metered() -> Iterator[bytes]:
+        sent = 0
+        for chunk in upload.chunks():
+            yield chunk
+            sent += len(chunk)
+            meter(min(sent, tally.size), tally.size)
+
+    with connection.stream("POST", "/v1/uploads", metered()) as response:
         return Uploaded(response.json()["id"], tally.files, tally.size, upload.description, upload.warnings)
 
 

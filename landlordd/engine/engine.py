@@ -17,6 +17,7 @@ from landlordd.engine.intake import take_in
 from landlordd.engine.roster import Roster
 from landlordd.engine.run import Halt, Run, submission_of
 from landlordd.engine.services import Services
+from landlordd.engine.shells import Shells
 from landlordd.engine.slots import Slots
 from landlordd.engine.supervisor import halt_for, record_end, supervise
 from landlordd.engine.upkeep import Upkeep
@@ -80,6 +81,7 @@ class Engine:
         self.instance = instance
         self.uploads = Uploads(self.settings.state_dir)
         self.audit_log = AuditLog(services.database)
+        self.shells = Shells(self)
         self._jobs = Jobs(services.database)
         self.upkeep = Upkeep(services, self._jobs, self.audit_log)
         self.using = self.upkeep.using
@@ -116,6 +118,7 @@ class Engine:
     async def _recover(self) -> None:
         with suppress(Unavailable):
             await self.backend.sweep()
+            await self.shells.sweep()
         self.uploads.sweep()
         for job in self._jobs.unfinished():
             journal = self.journal(job)

@@ -1,92 +1,141 @@
-"""`landlordctl` in a pseudo-terminal."""
+"""Following and steering a job in a pseudo-terminal."""
 
-import fcntl
-import os
-import select
-import termios
+import json
+import re
+import subprocess
 
 import pytest
 
-from landlordd.testing import Hold, call, claim
-from tests.support.daemons import PATIENCE
+from landlordd.testing import Hold, bash, call, claim, say
 from tests.support.engines import contract
 
-
-class Terminal:
-    def __init__(self, daemon, arguments, env):
-        self._keys, screen = os.openpty()
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), screen)
-        self.client = daemon.spawn(*arguments, env=env, start_new_session=True, preexec_fn=_control, **streams)
-        self._screen = screen
-        self._unread = b""
-
-    def until(self, text):
-        """What is shown up to and with `text`."""
-        while text.encode() not in self._unread:
-            assert select.select([self._keys], [], [], PATIENCE)[0], self._unread
-            self._unread += os.read(self._keys, 65536)
-        shown, found, self._unread = self._unread.partition(text.encode())
-        return (shown + found).decode()
-
-    def type(self, text):
-        os.write(self._keys, text.encode())
-
-    def close(self):
-        os.close(self._keys)
-        os.close(self._screen)
+TRICKS = "[red]:smile:\x1b]0;title\x07\x1b[2J"
+COLOUR = re.compile(rb"\x1b\[(\d+;)*[349]\d(;\d+)*m")
 
 
-def _control():
-    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+@pytest.fixture(scope="module")
+def midway(shared_daemon):
+    """A job that stands still: one tenant is complete, one is in a command, and one waits for both."""
+    hold = Hold()
+    shared_daemon.model.script("<schema>", [claim("done")])
+    shared_daemon.model.script("<api>", [claim("routes"), bash(f": '{TRICKS}' {'long ' * 60}"), say("").held(hold)])
+    contracts = [contract("docs", depends_on=["schema", "api"]), contract("schema"), contract("api", "routes", "tests")]
+    job = shared_daemon.ctl("submit", "-d", "-f", shared_daemon.job_file(*contracts)).stdout.strip()
+    hold.wait()
+    yield job
+    shared_daemon.client.cancel(job)
 
 
-@pytest.fixture
-def terminal(shared_daemon, tmp_path):
-    opened = []
+@pytest.mark.parametrize(("columns", "env"), [(80, {"NO_COLOR": "1"}), (200, {})])
+def test_the_view_shows_the_graph_and_how_each_tenant_stands(terminal, midway, columns, env):
+    screen = terminal("wait", midway, columns=columns, env=env)
+    screen.until(
+        rf"^. Job {midway}  running \d+:\d\d  1/3 complete  \$0\.\d+ of \$10\.00 ━─+$",
+        r"^╭─── ✔ schema  complete  ■ .* \$0\.\d+ +\d:\d\d",
+        r"^│╭── . api     running   ■□ .* \$ : '\[red\]:smile:\\x1b.*…$",
+        r"^╰┴─▸ ○ docs    pending   □ .* after api$",
+    )
+    assert screen.screen.title == ""
+    assert bool(COLOUR.search(screen.raw)) == (not env)
+    screen.resize(50, 6)
+    screen.until(r"^│╭── . api     running   \$ : .*…$")
 
-    def run(*arguments):
-        opened.append(Terminal(shared_daemon, arguments, {"XDG_CONFIG_HOME": str(tmp_path)}))
-        return opened[-1]
 
-    yield run
-    for each in opened:
-        each.close()
+@pytest.mark.parametrize("env", [{"TERM": "dumb"}, {"CI": "true", "NO_COLOR": "1"}])
+def test_nothing_is_redrawn_where_it_would_stay_in_a_log(terminal, midway, shared_daemon, env):
+    screen = terminal("wait", midway, env=env)
+    screen.until("Cap: ")
+    shared_daemon.client.tell(midway, "api", f"Mind {env}")
+    screen.until(r"\[api\] was told: Mind")
+    assert b"\x1b" not in screen.raw
+
+
+def test_logs_follow_as_a_transcript(terminal, midway):
+    screen = terminal("logs", midway, "api", "-f", columns=200, rows=60)
+    screen.until(
+        r"\A=== api, attempt 1 ===\n\S+ is asked:\n    <api>$",
+        r"^\S+ claims routes\n    \| ",
+        r"^\S+ bash\n    command: : '\[red\]:smile:\\x1b\]0;title",
+    )
+    assert screen.screen.title == ""
+
+
+def test_the_view_leaves_only_what_is_worth_keeping_and_json_stays_alone(shared_daemon, terminal):
+    shared_daemon.model.script("<hasty>", [claim("second"), claim("first"), claim("second")])
+    file = shared_daemon.job_file(contract("hasty", "first", "second"))
+    screen = terminal("submit", "-f", file, "--json", stdout=subprocess.PIPE)
+    assert screen.finish() == 0
+    assert json.load(screen.process.stdout)["status"] == "complete"
+    assert b"Ctrl-C detaches" in screen.raw
+    assert "Ctrl-C" not in screen.text
+    assert screen.text.count("[hasty] checkpoint second was rejected") == 1
+    assert screen.is_as_it_was
 
 
 @pytest.mark.parametrize(
-    ("flags", "advice", "status"), [([], "cancel", "running"), (["--cancel-on-exit"], "resume", "cancelled")]
+    ("flags", "advice", "status"), [([], "cancel", "waiting"), (["--cancel-on-exit"], "resume", "cancelled")]
 )
 def test_ctrl_c_says_what_became_of_the_job(shared_daemon, terminal, flags, advice, status):
-    shared_daemon.model.script("<endless>", [claim("done").held(Hold())])
-    screen = terminal("submit", "-f", shared_daemon.job_file(contract("endless")), *flags)
-    screen.until("started")
+    screen = terminal("submit", "-f", shared_daemon.job_file(contract("endless")), "--approve", *flags)
+    screen.until("Run this plan")
     screen.type("\x03")
     job = shared_daemon.client.status("last").id
-    assert "Traceback" not in screen.until(f"landlordctl {advice} {job}")
-    assert screen.client.wait(PATIENCE) == 130
+    assert screen.finish() == 130
+    assert f"landlordctl {advice} {job}" in screen.text
+    assert "Traceback" not in screen.text
+    assert screen.is_as_it_was
     assert shared_daemon.client.status(job).status == status
     shared_daemon.client.cancel(job)
 
 
 def test_a_refused_host_is_asked_about_and_always_is_remembered(shared_daemon, terminal, tmp_path):
     # Each is refused by its name, so none is ever looked up.
-    hosts = {"once.test": "j\n", "never.test": "\n", "always.test": "a\n", "unanswered.test": ""}
+    hosts = {"once.test": "x\x7fj\n", "never.test": "\n", "always.test": "a\n", "unanswered.test": ""}
     hold = Hold()
     fetches = [call("web_fetch", url=f"https://{host}/") for host in hosts]
     shared_daemon.model.script("<fetcher>", [*fetches, claim("done").held(hold)])
     screen = terminal("submit", "-f", shared_daemon.job_file(contract("fetcher")))
     for host, answer in hosts.items():
-        shown = screen.until("[N] no: ")
-        assert f"landlordctl allow {shared_daemon.client.status('last').id} {host}" in shown
+        screen.until(rf"^Allow {host}\?", "fetcher  running")
         screen.type(answer)
     hold.release()
-    screen.until("is complete.")
-    assert screen.client.wait(PATIENCE) == 0
-    assert set(shared_daemon.client.status("last").network) == {"once.test", "always.test"}
+    assert screen.finish() == 0
+    result = shared_daemon.client.status("last")
+    assert f"landlordctl allow {result.id} unanswered.test" in screen.text
+    assert set(result.network) == {"once.test", "always.test"}
+    assert screen.is_as_it_was
 
     later = ["submit", "-f", shared_daemon.job_file(contract("later")), "--approve", "--detach"]
     for flags, network in [([], "always.test"), (["--network", "none"], "none")]:
-        done = shared_daemon.ctl(*later, *flags, env={"XDG_CONFIG_HOME": str(tmp_path)})
+        done = shared_daemon.ctl(*later, *flags, env={"XDG_CONFIG_HOME": str(tmp_path / "config")})
         assert f"Network: {network}." in done.stderr
         assert ("allowed-hosts" in done.stderr) == (network != "none")
         shared_daemon.client.cancel("last")
+
+
+def test_a_plan_is_viewed_and_edited_and_a_faulty_edit_is_kept(shared_daemon, terminal):
+    shared_daemon.model.script("<second>", [claim("done")])
+    # The first time it writes a fault, and the second time it mends that.
+    editor = "sed -i -e 's/promt: <first>/prompt: <second>/' -e 's/prompt: <first>/promt: <first>/'"
+    file = shared_daemon.job_file(contract("first"))
+    screen = terminal("submit", "-f", file, "--approve", columns=200, env={"VISUAL": editor})
+    for answer, outcome in [("v\n", "prompt: <first>"), ("e\n", r'the edited plan:\d+:\d+: .*did you mean "prompt"')]:
+        screen.until(r"Run this plan.*:$")
+        screen.type(answer)
+        screen.until(outcome)
+    screen.until(r"Run this plan.*:$")
+    screen.type("e\n")
+    assert screen.finish() == 0
+    assert shared_daemon.client.plan("last").contracts[0].prompt == "<second>"
+
+
+def test_with_output_piped_the_question_still_comes_to_the_terminal(shared_daemon, terminal):
+    file = shared_daemon.job_file(contract("unwanted"))
+    screen = terminal("submit", "-f", file, "--approve", stdout=subprocess.PIPE)
+    screen.until("Run this plan")
+    screen.type("c\n")
+    assert screen.finish() == 1
+    printed = screen.process.stdout.read()
+    assert "unwanted: <unwanted> [done]" in printed
+    assert "was cancelled" in printed
+    assert "\x1b" not in printed

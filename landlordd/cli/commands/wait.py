@@ -7,9 +7,10 @@ import click
 
 from landlordd.cli.console import json_option
 from landlordd.cli.following import open_client, out_option, see_through
-from landlordd.cli.progress import approval_hints
+from landlordd.cli.progress import approval_hints, plan_lines
 from landlordd.cli.summary import opening
 from landlordd.client.download import check_out_dir
+from landlordd.spec.events import EventType
 from landlordd.spec.states import JobStatus
 
 
@@ -25,5 +26,7 @@ def command(job: str, out: Path | None, as_json: bool) -> None:
     result = client.status(job)
     lines = [] if result.status.has_ended else [opening(result)]
     if result.status == JobStatus.WAITING:
-        lines += ["Its plan waits for approval.", *approval_hints(result.id)]
+        *_, plan = (event for event in client.events(result.id) if event.type == EventType.PLAN_READY)
+        lines += ["Its plan waits for approval:", *plan_lines(plan.model_dump()["contracts"])]
+        lines += approval_hints(result.id)
     sys.exit(see_through(client, result.id, after=result.last_seq, opening=lines, out=out, as_json=as_json))

@@ -1,0 +1,137 @@
+"""How a job stands, for the live view. No I/O.
+
+Events say at once what each tenant does. Results come now and then, with the costs and whatever no event tells.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from landlordd.cli.progress import describe_call, first_line
+from landlordd.spec.events import Event, EventType
+from landlordd.spec.result import JobResult
+from landlordd.spec.states import TenantStatus
+
+_ENDINGS: dict[str, TenantStatus] = {
+    EventType.TENANT_COMPLETE: TenantStatus.COMPLETE,
+    EventType.TENANT_ESCALATED: TenantStatus.ESCALATED,
+    EventType.TENANT_CANCELLED: TenantStatus.CANCELLED,
+}
+_SIGNS_OF_LIFE = (EventType.TOOL_CALLED, EventType.CHECK_FINISHED, EventType.JOB_RESUMED)
+
+
+@dataclass
+class Row:
+    role: str
+    objective: str = ""
+    depends_on: list[str] = field(default_factory=list)
+    checkpoints: list[str] = field(default_factory=list)
+    passed: set[str] = field(default_factory=set)
+    status: TenantStatus = TenantStatus.PENDING
+    attempt: int = 0
+    dollars: float = 0
+    doing: str = ""
+    """Its latest call, or why it stopped."""
+    began: float | None = None
+    ended: float | None = None
+    seq: int = 0
+    """Of the newest event or result that `status` reflects."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+    time: float
+    """When a stage began, or when a wait ends."""
+
+
+class Board:
+    def __init__(self, result: JobResult) -> None:
+        self.rows: dict[str, Row] = {}
+        self.began = _seconds(result.created)
+        """Of this run."""
+        self.phase = ""
+        self.stage: Notice | None = None
+        """What the job does outside any tenant, such as its setup."""
+        self.wait: Notice | None = None
+        self._stage_name = ""
+        self.take_result(result)
+
+    def take_result(self, result: JobResult) -> None:
+        self.result = result
+        for role, tenant in result.tenants.items():
+            row = self._row(role)
+            row.depends_on, row.checkpoints, row.dollars = tenant.depends_on, tenant.checkpoints, tenant.dollars
+            row.passed.update(result.artifacts.get(role, ()))
+            row.attempt = max(row.attempt, tenant.attempts)
+            _move(row, tenant.status, result.last_seq)
+
+    def take_event(self, event: Event) -> None:
+        fields = event.model_extra or {}
+        if event.type in _SIGNS_OF_LIFE:
+            self.wait = None
+        match event.type:
+            case EventType.JOB_RESUMED:
+                self.stage, self.began = None, _seconds(event.time)
+            case EventType.PROGRESS:
+                self._progress(fields["stage"], event.text or "", _seconds(event.time))
+            case EventType.WAITING:
+                self.wait = Notice(event.reason or "", _seconds(event.time) + fields["seconds"])
+            case EventType.PHASE_STARTED:
+                self.phase, self.stage = fields["title"], None
+            case EventType.PLAN_READY:
+                self._plan(fields["contracts"])
+        if event.role:
+            self._tenant_event(self._row(event.role), event, fields)
+
+    def tally(self) -> Counter[TenantStatus]:
+        return Counter(row.status for row in self.rows.values())
+
+    def _row(self, role: str) -> Row:
+        if role not in self.rows:
+            self.rows[role] = Row(role)
+        return self.rows[role]
+
+    def _progress(self, stage: str, text: str, time: float) -> None:
+        since = self.stage.time if self.stage and stage == self._stage_name else time
+        self.stage, self._stage_name = Notice(f"{stage}: {text}", since), stage
+
+    def _plan(self, contracts: list[dict[str, Any]]) -> None:
+        """An edited plan takes the place of the first."""
+        self.stage = None
+        planned = {contract["role"]: self._row(contract["role"]) for contract in contracts}
+        self.rows = planned | {role: row for role, row in self.rows.items() if role in self.result.tenants}
+        for contract in contracts:
+            row = planned[contract["role"]]
+            row.objective, row.depends_on = contract["objective"], contract["depends_on"]
+            row.checkpoints = contract["checkpoints"]
+
+    def _tenant_event(self, row: Row, event: Event, fields: dict[str, Any]) -> None:
+        match event.type:
+            case EventType.TENANT_STARTED:
+                self.stage = None
+                row.attempt, row.doing = max(row.attempt, fields["attempt"]), ""
+                row.began = row.began or _seconds(event.time)
+                _move(row, TenantStatus.RUNNING, event.seq)
+            case EventType.TOOL_CALLED:
+                row.doing = describe_call("$" if fields["tool"] == "bash" else fields["tool"], event.text or "")
+                _move(row, TenantStatus.RUNNING, event.seq)
+            case EventType.CHECKPOINT_PASSED:
+                row.passed.add(event.checkpoint or "")
+                row.doing = f"passed {event.checkpoint}"
+            case EventType.CHECKPOINT_FAILED:
+                row.doing = f"{event.checkpoint} was rejected"
+            case kind if kind in _ENDINGS:
+                row.doing, row.ended = first_line(event.reason or ""), _seconds(event.time)
+                _move(row, _ENDINGS[kind], event.seq)
+
+
+def _move(row: Row, status: TenantStatus, seq: int) -> None:
+    """Events and results come by different ways, and either can be the older."""
+    if seq >= row.seq:
+        row.status, row.seq = status, seq
+
+
+def _seconds(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp()

@@ -1,0 +1,83 @@
+"""The two ways to show a job while it runs: plain lines, and the live view of `live`."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Protocol, TextIO
+
+from landlordd.cli.console import note, say
+from landlordd.cli.progress import PlainProgress
+from landlordd.cli.screen import can_redraw
+from landlordd.spec.events import Event
+from landlordd.spec.result import JobResult
+
+Show = Callable[[str], None]
+"""`say` or `note`."""
+
+
+class View(Protocol):
+    def tell(self, events: Sequence[Event]) -> None:
+        """What has just happened."""
+
+    def recall(self, events: Sequence[Event]) -> None:
+        """What happened before the user began to look."""
+
+    def update(self, result: JobResult) -> None: ...
+
+    def ask(self, question: str | None, typed: str = "") -> None:
+        """The question that is open, if any, and the answer so far."""
+
+    def refresh(self) -> None:
+        """Call several times a second."""
+
+    def set_aside(self) -> AbstractContextManager[None]:
+        """Leave the terminal to another program meanwhile."""
+
+
+class PlainView:
+    def __init__(self, show: Show) -> None:
+        self._show = show
+        self._progress = PlainProgress()
+        self._question: str | None = None
+
+    def tell(self, events: Sequence[Event]) -> None:
+        if lines := [line for event in events for line in self._progress.lines(event)]:
+            self._show("\n".join(lines))
+
+    def recall(self, events: Sequence[Event]) -> None:
+        """Lines tell only news."""
+
+    def update(self, result: JobResult) -> None:
+        """The summary tells the costs."""
+
+    def ask(self, question: str | None, typed: str = "") -> None:
+        """On a line of its own, since events go on beneath it. The terminal shows what is typed."""
+        if question and question != self._question:
+            note(question)
+        self._question = question
+
+    def refresh(self) -> None:
+        """Each line is written at once."""
+
+    def set_aside(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+def is_live(show: Show) -> bool:
+    return can_redraw(_stream(show))
+
+
+@contextmanager
+def open_view(show: Show, result: JobResult, hint: str) -> Iterator[View]:
+    """The best view for where `show` writes. `hint` says what Ctrl-C does."""
+    if not is_live(show):
+        yield PlainView(show)
+        return
+    from landlordd.cli.live import LiveView
+
+    with LiveView(_stream(show), result, hint) as view:
+        yield view
+
+
+def _stream(show: Show) -> TextIO:
+    return sys.stdout if show is say else sys.stderr

@@ -1,0 +1,39 @@
+"""What a client and the daemon say to each other about a shell."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from landlordd.spec.api import Fault
+from landlordd.spec.base import Spec
+from landlordd.spec.contract import Name
+
+Cells = Annotated[int, Field(ge=1, le=10_000)]
+
+
+class Window(Spec):
+    rows: Cells = 24
+    columns: Cells = 80
+
+
+class ShellWanted(Spec):
+    role: Name | None = None
+    """Whose files. Default: the job's result."""
+    command: Annotated[str, Field(max_length=30_000, pattern=r"^[^\x00]*$")] | None = None
+    """For `bash -c`. Default: bash reads its commands from the input."""
+    term: Annotated[str, Field(pattern=r"^[\w.+-]{1,100}$")] | None = None
+    """The value of TERM. Without one, the shell gets pipes and no terminal."""
+    window: Window = Window()
+
+
+class ShellLine(BaseModel):
+    """First `shell` and its notes; then output, in base64; at last either the exit status or an error."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    shell: str | None = None
+    notes: list[str] = []
+    stdout: bytes = b""
+    stderr: bytes = b""
+    exit_status: int | None = None
+    error: Fault | None = None
