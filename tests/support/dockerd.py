@@ -43,9 +43,12 @@ class Dockerd:
     def client(self):
         return closing(docker.DockerClient(self.url, timeout=10 * PATIENCE))
 
+    def command(self):
+        return ["dockerd", "--config-file", self.folder / "daemon.json"]
+
     def start(self):
         # In a network namespace of its own, since an engine with no bridge deletes the machine's.
-        command = ["unshare", "--net", "dockerd", "--config-file", self.folder / "daemon.json"]
+        command = ["unshare", "--net", *self.command()]
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
         eventually(lambda: self.process.poll() is not None or self._answers())
