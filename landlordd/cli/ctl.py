@@ -26,6 +26,10 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"landlordd.cli.commands.{cmd_name}").command
+        if ctx.resilient_parsing:
+            from landlordd.cli.completing import teach
+
+            teach(command)
         return command
 
     def resolve_command(
@@ -54,6 +58,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    if "_LANDLORDCTL_COMPLETE" in os.environ:
+        landlordctl.main(prog_name="landlordctl")  # click answers the shell, and exits
     try:
         sys.exit(_run(sys.argv[1:]))
     except BrokenPipeError:

@@ -37,7 +37,7 @@ def _run(spawned: bool) -> None:
     from landlordd.server.daemon import serve
     from landlordd.server.logs import start_logging
 
-    start_logging()
+    start_logging(settings.log_format)
     asyncio.run(serve(settings, spawned=spawned))
 
 

@@ -61,6 +61,8 @@ def _mention_version(info: Info) -> None:
 
 def _stale_parts(info: Info) -> list[str]:
     """What the daemon would take differently if this process started it now."""
+    if not info["fingerprints"]:
+        return []  # It is another user's, and shared.
     ours, theirs = fingerprints(info["salt"]), info["fingerprints"]
     # A shell that could not have started this daemon, such as one for watching, need not have all it has.
     names = ours.keys() | theirs.keys() if _could_replace(info) else ours.keys()

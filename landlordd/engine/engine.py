@@ -244,10 +244,15 @@ class Engine:
                 changed.clear()
         return self.result(job)
 
-    async def cancel(self, job: str) -> None:
-        """Returns once it has ended. A job that has ended already stays as it is."""
+    async def cancel(self, job: str, uid: int | None = None) -> None:
+        """Returns once it has ended. A job that has ended already stays as it is.
+
+        `uid` is for the audit log, and None if nobody asked but the job's client is gone.
+        """
         if run := self._runs.get(job):
-            run.end(Halt(JobStatus.CANCELLED, ReasonCode.CANCELLED, "cancelled by its user"))
+            who = "its user" if uid in (None, run.owner) else "an admin"
+            run.end(Halt(JobStatus.CANCELLED, ReasonCode.CANCELLED, f"cancelled by {who}"))
+            await self.audit(uid, "cancel", job)
             await self.wait(job)
             await self.services.database.flush()
 

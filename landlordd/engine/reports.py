@@ -95,7 +95,7 @@ async def _batches(journal: Journal, read: Callable[[], list[T] | None], follow:
             if (batch := read()) is not None:
                 yield batch
                 await asyncio.sleep(0)
-            elif not follow or journal.status.has_ended:
+            elif journal.status.has_ended or not follow:  # in this order, a job that was removed raises
                 return
             else:
                 with suppress(TimeoutError):

@@ -29,25 +29,25 @@ class Activity:
     """Counts work of one kind that is under way, so that a stop can give it time to finish."""
 
     def __init__(self) -> None:
-        self._count = 0
+        self.count = 0
         self._idle = asyncio.Event()
         self._idle.set()
 
     @contextmanager
     def during(self) -> Iterator[None]:
-        self._count += 1
+        self.count += 1
         self._idle.clear()
         try:
             yield
         finally:
-            self._count -= 1
-            if not self._count:
+            self.count -= 1
+            if not self.count:
                 self._idle.set()
 
     async def let_finish(self, seconds: float) -> None:
         try:
             async with asyncio.timeout(seconds):
-                while self._count:
+                while self.count:
                     await self._idle.wait()
         except TimeoutError:
             pass

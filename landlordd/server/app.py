@@ -9,6 +9,7 @@ from landlordd.engine.engine import Engine
 from landlordd.server import routes
 from landlordd.server.context import Process
 from landlordd.server.refusals import answer_failures
+from landlordd.server.routes import monitoring
 from landlordd.spec.api import Refusal
 from landlordd.spec.version import __version__
 
@@ -17,6 +18,7 @@ def create_app(engine: Engine, process: Process) -> FastAPI:
     app = FastAPI(
         title="Landlord",
         version=__version__,
+        description="The daemon's API, on a Unix socket. The caller is the user on the other end of it.",
         openapi_url="/v1/openapi.json",
         docs_url=None,
         redoc_url=None,
@@ -29,4 +31,13 @@ def create_app(engine: Engine, process: Process) -> FastAPI:
     answer_failures(app)
     for module in pkgutil.iter_modules(routes.__path__):
         app.include_router(importlib.import_module(f"{routes.__name__}.{module.name}").router, prefix="/v1")
+    return app
+
+
+def create_monitor(engine: Engine) -> FastAPI:
+    """All that `metrics_address` serves."""
+    app = FastAPI(openapi_url=None)
+    app.state.engine = engine
+    answer_failures(app)
+    app.include_router(monitoring.open_router)
     return app

@@ -1,18 +1,26 @@
 """Request bodies as JSON within limits, and answers as server-sent events."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import pydantic_core
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
+from starlette.types import Send
 
-from landlordd.spec.errors import BadInput, TooLarge
+from landlordd.spec.errors import BadInput, NotFound, TooLarge
 from landlordd.spec.job import MiB
 
 MAX_BODY = 32 * MiB
 MAX_NESTING = 128
+LAST_SEQ = 2**53 - 1
+_SMALL_BODY = MiB
+_turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+"""A user's large bodies are read one at a time, so that many connections cannot fill the daemon's memory."""
 
 KEEP_ALIVE = ":\n\n"
 
@@ -38,10 +46,13 @@ class _JsonRequest(Request):
     @classmethod
     async def read(cls, request: Request) -> "_JsonRequest":
         content = bytearray()
-        async for chunk in request.stream():
-            content += chunk
-            if len(content) > MAX_BODY:
-                raise TooLarge(f"a request may hold at most {MAX_BODY // MiB} MiB")
+        async with AsyncExitStack() as turn:
+            async for chunk in request.stream():
+                if len(content) <= _SMALL_BODY < len(content) + len(chunk):
+                    await turn.enter_async_context(_turns.setdefault(request.state.peer_uid, asyncio.Lock()))
+                content += chunk
+                if len(content) > MAX_BODY:
+                    raise TooLarge(f"a request may hold at most {MAX_BODY // MiB} MiB")
         if content and not request.headers.get("content-type", "").lower().startswith("application/json"):
             raise BadInput("send the body with Content-Type: application/json")
         return cls(request, bytes(content))
@@ -83,6 +94,11 @@ class EventStream(StreamingResponse):
 
     def __init__(self, texts: AsyncIterator[str], status_code: int = 200) -> None:
         super().__init__(texts, status_code, headers={"Cache-Control": "no-store"})
+
+    async def stream_response(self, send: Send) -> None:
+        """If its job is removed, the stream is cut rather than ended. A reader that comes back is told why."""
+        with suppress(NotFound):
+            await super().stream_response(send)
 
 
 def sse(json_text: str, seq: int | None = None) -> str:

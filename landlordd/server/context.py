@@ -1,7 +1,6 @@
 """What routes depend on. All of it is async, so that the engine is only ever used from its own loop."""
 
 import asyncio
-import os
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,6 +8,8 @@ from fastapi import Depends, Path, Request
 
 from landlordd.engine.engine import Engine
 from landlordd.server.leashes import Leashes
+from landlordd.server.listener import is_operator
+from landlordd.spec import users
 from landlordd.spec.api import DaemonInfo
 
 
@@ -26,15 +27,16 @@ class Caller:
     """The user on the other end of the socket."""
 
     uid: int
-
-    @property
-    def sees_all(self) -> bool:
-        """The one rule for who may see and steer the jobs of others."""
-        return self.uid == 0
+    sees_all: bool
+    """Root and the admin group may see and steer the jobs of others."""
 
     @property
     def is_operator(self) -> bool:
-        return self.uid in (0, os.geteuid())
+        return is_operator(self.uid)
+
+    @property
+    def is_staff(self) -> bool:
+        return self.sees_all or self.is_operator
 
     @property
     def scope(self) -> int | None:
@@ -57,7 +59,10 @@ async def _process(request: Request) -> Process:
 
 
 async def _caller(request: Request) -> Caller:
-    return Caller(request.state.peer_uid)
+    uid, group = request.state.peer_uid, request.app.state.engine.settings.admin_group
+    if uid == 0 or group is None:
+        return Caller(uid, sees_all=uid == 0)
+    return Caller(uid, sees_all=await asyncio.to_thread(users.is_member, group, uid, request.state.peer_gids))
 
 
 TheEngine = Annotated[Engine, Depends(_engine)]

@@ -11,12 +11,14 @@ from contextlib import ExitStack, contextmanager
 
 import structlog
 import uvicorn
+from fastapi import FastAPI
 
 from landlordd.engine.engine import Engine
-from landlordd.server.app import create_app
+from landlordd.server.app import create_app, create_monitor
 from landlordd.server.context import Process
+from landlordd.server.housekeeping import keep_house
 from landlordd.server.leashes import Leashes
-from landlordd.server.listener import PeerProtocol, ensure_free, listening
+from landlordd.server.listener import MonitorProtocol, PeerProtocol, ensure_free, listening, listening_on_tcp
 from landlordd.spec import places
 from landlordd.spec.api import DaemonInfo
 from landlordd.spec.fingerprints import fingerprints
@@ -50,7 +52,7 @@ async def serve(settings: Settings, *, spawned: bool = False) -> None:
     # rather than starting one that the lock would refuse.
     with ExitStack() as last:
         async with Engine.open(settings) as engine:
-            listener = last.enter_context(listening(settings.socket_path))
+            listener = last.enter_context(listening(settings.socket_path, settings.socket_group))
             log.info("listening", socket=str(settings.socket_path), version=info.version, pid=info.pid)
             await _answer(engine, Process(info, stopping, Leashes(engine)), listener)
     log.info("stopped")
@@ -69,9 +71,26 @@ def _describe(spawned: bool) -> DaemonInfo:
 
 
 async def _answer(engine: Engine, process: Process, listener: socket.socket) -> None:
+    servers = {_server(create_app(engine, process), PeerProtocol): listener.dup()}
+    if address := engine.settings.metrics_address:
+        servers[_server(create_monitor(engine), MonitorProtocol, ("Connection", "close"))] = listening_on_tcp(address)
+    process.leashes.restore()
+    async with asyncio.TaskGroup() as tasks:
+        for server, link in servers.items():
+            tasks.create_task(server.serve([link]))
+        housekeeper = tasks.create_task(keep_house(engine))
+        await process.stopping.wait()
+        log.info("stopping", jobs_to_resume=len(engine.active_jobs()))
+        housekeeper.cancel()
+        await process.leashes.aclose()
+        for server in servers:
+            server.should_exit = True
+
+
+def _server(app: FastAPI, protocol: type[asyncio.Protocol], *headers: tuple[str, str]) -> _Server:
     config = uvicorn.Config(
-        create_app(engine, process),
-        http=PeerProtocol,
+        app,
+        http=protocol,
         ws="none",
         lifespan="off",
         log_config=None,
@@ -79,15 +98,9 @@ async def _answer(engine: Engine, process: Process, listener: socket.socket) -> 
         proxy_headers=False,
         server_header=False,
         timeout_graceful_shutdown=5,
+        headers=list(headers),
     )
-    server = _Server(config)
-    process.leashes.restore()
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(server.serve([listener.dup()]))
-        await process.stopping.wait()
-        log.info("stopping", jobs_to_resume=len(engine.active_jobs()))
-        await process.leashes.aclose()
-        server.should_exit = True
+    return _Server(config)
 
 
 def _stop_on_signals() -> asyncio.Event:

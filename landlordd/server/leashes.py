@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from landlordd.engine.engine import Engine
-from landlordd.spec.errors import WrongState
+from landlordd.spec.errors import NotFound
 
 _SECONDS_TO_TAKE_HOLD = 15
 
@@ -61,9 +61,10 @@ class Leashes:
             async with asyncio.timeout(_SECONDS_TO_TAKE_HOLD) as self._deadlines[job]:
                 await self._engine.wait(job)
         except TimeoutError:
-            await self._engine.audit(None, "cancel", job, reason="its client is gone")
-            with suppress(WrongState):
+            with suppress(NotFound):
                 await self._engine.cancel(job)
+        except NotFound:
+            pass  # It was removed as soon as it had ended.
         finally:
             self._deadlines.pop(job, None)
         (self._folder / job).unlink(missing_ok=True)

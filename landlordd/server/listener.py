@@ -11,10 +11,17 @@ from pathlib import Path
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from landlordd.spec import places
-from landlordd.spec.errors import Unavailable
+from landlordd.server.refusals import refusal
+from landlordd.spec import places, users
+from landlordd.spec.errors import TooLarge, Unavailable
+from landlordd.spec.network import HostRule
 
 _SECONDS_TO_FINISH_A_REQUEST = 3
+MAX_CONNECTIONS = 500
+"""For each user but the operator, so that none can use up the daemon's descriptors."""
+_MOST_MONITORS = 32
+_SECONDS_TO_SCRAPE = 30
+_SO_PEERGROUPS = 59
 
 
 def ensure_free(path: Path) -> None:
@@ -33,8 +40,8 @@ def ensure_free(path: Path) -> None:
 
 
 @contextmanager
-def listening(path: Path) -> Iterator[socket.socket]:
-    """Raises Unavailable."""
+def listening(path: Path, group: str | None = None) -> Iterator[socket.socket]:
+    """Only the daemon's user may connect, and `group`. Raises Unavailable."""
     ensure_free(path)
     with socket.socket(socket.AF_UNIX) as listener:
         try:
@@ -43,7 +50,9 @@ def listening(path: Path) -> Iterator[socket.socket]:
             with places.socket_address(path) as address:
                 listener.bind(address)
             # Nobody can connect before listen(), so the mode is never too loose.
-            path.chmod(0o660 if path == places.SYSTEM_SOCKET else 0o600)
+            path.chmod(0o660 if group or path == places.SYSTEM_SOCKET else 0o600)
+            if group:
+                _hand_to(group, path)
             listener.listen()
         except OSError as error:
             raise _cannot_listen(path, error) from None
@@ -54,6 +63,25 @@ def listening(path: Path) -> Iterator[socket.socket]:
             with suppress(FileNotFoundError):
                 if os.path.samestat(ours, path.stat()):
                     path.unlink()
+
+
+def _hand_to(group: str, path: Path) -> None:
+    if (gid := users.gid_of(group)) is None:
+        raise Unavailable(f'there is no group "{group}": make it, or correct `socket_group`')
+    try:
+        os.chown(path, -1, gid)
+    except PermissionError:
+        raise Unavailable(f'the daemon\'s user is not in the socket_group "{group}": add it') from None
+
+
+def listening_on_tcp(address: str) -> socket.socket:
+    """Raises Unavailable."""
+    rule = HostRule.parse(address)
+    try:
+        family = socket.AF_INET6 if ":" in rule.host else socket.AF_INET
+        return socket.create_server((rule.host, rule.port), family=family)
+    except OSError as error:
+        raise Unavailable(f"cannot listen on {address} ({error.strerror}): change `metrics_address`") from None
 
 
 def _cannot_listen(path: Path, error: OSError) -> Unavailable:
@@ -68,15 +96,47 @@ def peer_uid(link: socket.socket) -> int:
     return int(struct.unpack("iII", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
 
 
+def peer_gids(link: socket.socket) -> tuple[int, ...]:
+    """The groups of the peer's process. Where they cannot be had, the user database still knows most."""
+    if sys.platform == "darwin":
+        # After the uid come a count and that many groups.
+        _, _, count, *groups = struct.unpack("IIh16I", link.getsockopt(0, socket.LOCAL_PEERCRED, 76))
+        return tuple(groups[:count])
+    gids = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)[8:]
+    with suppress(OSError):  # More than 256 of them, or a kernel that does not tell.
+        gids += link.getsockopt(socket.SOL_SOCKET, _SO_PEERGROUPS, 1024)
+    return tuple(memoryview(gids).cast("I"))
+
+
+def is_operator(uid: int) -> bool:
+    return uid in (0, os.geteuid())
+
+
 class PeerProtocol(H11Protocol):
-    """Gives each request the uid that the kernel reports for its connection, as `request.state.peer_uid`."""
+    """Gives each request what the kernel reports of its connection, as `request.state.peer_uid` and `peer_gids`."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.app_state = self.app_state | {"peer_uid": peer_uid(transport.get_extra_info("socket"))}
+        link = transport.get_extra_info("socket")
+        uid = peer_uid(link)
+        self.app_state = self.app_state | {"peer_uid": uid, "peer_gids": peer_gids(link)}
+        if (
+            not is_operator(uid)
+            and sum(each.app_state["peer_uid"] == uid for each in self.connections) > MAX_CONNECTIONS
+        ):
+            self.app = refusal(TooLarge(f"a user may have {MAX_CONNECTIONS} connections to the daemon: close some"))
+            self.loop.call_later(1, transport.abort)
 
     def shutdown(self) -> None:
         """A stream is cut rather than ended, which tells its reader to come back for the rest."""
         is_streaming = self.cycle and self.cycle.response_started and not self.cycle.response_complete
         super().shutdown()
         self.loop.call_later(0 if is_streaming else _SECONDS_TO_FINISH_A_REQUEST, self.transport.abort)
+
+
+class MonitorProtocol(H11Protocol):
+    """Anybody may connect to `metrics_address`, so its connections are few and none can be held for long."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.loop.call_later(_SECONDS_TO_SCRAPE if len(self.connections) <= _MOST_MONITORS else 0, transport.abort)

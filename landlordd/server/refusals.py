@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from landlordd.server.discretion import discreet
 from landlordd.spec.api import Fault, Refusal
 from landlordd.spec.base import Invalid, problems_of
 from landlordd.spec.errors import BadInput, LandlordError, NotFound, Unavailable
@@ -18,7 +19,14 @@ from landlordd.store.trouble import disk_trouble
 def fault_of(error: LandlordError) -> Fault:
     problems = error.problems if isinstance(error, Invalid) else []
     listed = [{"place": list(place), "cause": cause} for place, cause in problems]
-    return Fault.model_validate(scrub({"code": error.code, "message": str(error), "problems": listed}))
+    # Bad input quotes only what the caller sent, and hiding part of that would confirm a guess at a secret.
+    message = str(error) if isinstance(error, BadInput) else discreet(str(error))
+    return Fault.model_validate(scrub({"code": error.code, "message": message, "problems": listed}))
+
+
+def refusal(error: LandlordError) -> Response:
+    body = Refusal(error=fault_of(error)).model_dump_json(exclude_defaults=True)
+    return Response(body, error.http_status, media_type="application/json")
 
 
 def answer_failures(app: FastAPI) -> None:
@@ -28,12 +36,11 @@ def answer_failures(app: FastAPI) -> None:
 
 
 async def _answer(request: Request, failure: Exception) -> Response:
-    error = _as_error(request, failure)
-    status, headers = error.http_status, None
+    response = refusal(_as_error(request, failure))
     if isinstance(failure, HTTPException):
-        status, headers = failure.status_code, failure.headers
-    body = Refusal(error=fault_of(error)).model_dump_json(exclude_defaults=True)
-    return Response(body, status, headers, media_type="application/json")
+        response.status_code = failure.status_code
+        response.headers.update(failure.headers or {})
+    return response
 
 
 def _as_error(request: Request, failure: Exception) -> LandlordError:

@@ -67,6 +67,7 @@ class Spec(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
+        hide_input_in_errors=True,
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
         serialize_by_alias=True,

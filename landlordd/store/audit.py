@@ -30,7 +30,7 @@ class AuditLog:
         )
 
     def newest(
-        self, viewer: int | None, *, job: str | None, uid: int | None, since: str, before: int, limit: int
+        self, viewer: int | None, *, job: str | None, uid: int | None, since: str | None, before: int, limit: int
     ) -> list[AuditEntry]:
         """A viewer sees what was done to their jobs, and what they did to no job. None sees it all."""
         wanted = {"coalesce(owner, uid) = ?": viewer, "job = ?": job, "uid = ?": uid, "time >= ?": since}

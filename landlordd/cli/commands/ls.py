@@ -3,6 +3,7 @@
 import os
 import shutil
 from datetime import datetime
+from typing import Any
 
 import click
 
@@ -10,6 +11,7 @@ from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.cli.launch import connect
 from landlordd.cli.wording import dollars, table
 from landlordd.spec.text import one_line
+from landlordd.spec.users import name_of
 
 
 @click.command("ls")
@@ -22,16 +24,22 @@ def command(limit: int, as_json: bool) -> None:
     if as_json:
         print_json(jobs)
     elif jobs:
-        rows = [
-            [job["id"], job["status"], _local(job["created"]), dollars(job["cost"]["dollars"]), one_line(job["goal"])]
-            for job in jobs
-        ]
         width = shutil.get_terminal_size().columns if os.isatty(1) else None
-        say("\n".join(line[:width] for line in table([["JOB", "STATUS", "CREATED", "COST", "GOAL"], *rows])))
+        say("\n".join(line[:width] for line in table(_rows(jobs))))
     else:
         note('No jobs yet. Start one with: landlordctl submit "GOAL"')
     if len(found) > limit:
         note("There are older jobs: raise --limit to see them.")
+
+
+def _rows(jobs: list[dict[str, Any]]) -> list[list[str]]:
+    """With a column of users only where an admin sees the jobs of others."""
+    names = {owner: name_of(owner) for owner in {job["owner"] for job in jobs}}
+    rows = [["JOB", "USER", "STATUS", "CREATED", "COST", "GOAL"]]
+    for job in jobs:
+        cost, goal = dollars(job["cost"]["dollars"]), one_line(job["goal"])
+        rows.append([job["id"], names[job["owner"]], job["status"], _local(job["created"]), cost, goal])
+    return [[row[0], *row[2:]] for row in rows] if names.keys() == {os.geteuid()} else rows
 
 
 def _local(time: str) -> str:

@@ -1,6 +1,5 @@
 """`landlordctl usage`."""
 
-import pwd
 from datetime import datetime
 from typing import Literal
 
@@ -10,6 +9,7 @@ from landlordd.cli.console import json_option, print_json, say
 from landlordd.cli.following import open_client
 from landlordd.cli.wording import dollars, table
 from landlordd.spec.result import Cost
+from landlordd.spec.users import name_of
 
 _COLUMNS = ["COST", "UNCONFIRMED", "CALLS", "INPUT", "CACHE READ", "CACHE WRITE", "OUTPUT"]
 
@@ -20,20 +20,18 @@ _COLUMNS = ["COST", "UNCONFIRMED", "CALLS", "INPUT", "CACHE READ", "CACHE WRITE"
 @json_option
 def command(by: Literal["user", "job", "model"], since: datetime | None, as_json: bool) -> None:
     """Show spending by user, job or model."""
-    spends = open_client().usage(by, since)
+    client = open_client()
+    spends = client.usage(by, since)
     if as_json:
         print_json([spend.model_dump() for spend in spends])
         return
     total = Cost(**{name: sum(getattr(spend, name) for spend in spends) for name in Cost.model_fields})
-    rows = [[_user(spend.key) if by == "user" else spend.key, *_cells(spend)] for spend in spends]
+    rows = [[name_of(int(spend.key)) if by == "user" else spend.key, *_cells(spend)] for spend in spends]
     say("\n".join(table([[by.upper(), *_COLUMNS], *rows, ["total", *_cells(total)]])))
-
-
-def _user(uid: str) -> str:
-    try:
-        return pwd.getpwuid(int(uid)).pw_name
-    except KeyError:
-        return uid
+    quota = client.connection.json("GET", "/v1/quota")
+    if quota["dollars"] is not None:
+        taken, most = dollars(quota["taken"]), dollars(quota["dollars"])
+        say(f"\nYou have used {taken} of your daily quota of {most}. It renews at midnight UTC.")
 
 
 def _cells(cost: Cost) -> list[str]:

@@ -1,24 +1,23 @@
 """The daemon itself: what it runs with, whether that is enough, and stopping it."""
 
 import asyncio
-import shutil
-from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import ByteSize
 
-from landlordd.engine.engine import Engine
 from landlordd.server.context import TheCaller, TheEngine, TheProcess
+from landlordd.server.findings import examine, strangers
 from landlordd.spec.api import DaemonInfo, Finding
-from landlordd.spec.errors import Forbidden, LandlordError, Unavailable, WrongState
+from landlordd.spec.errors import Forbidden, WrongState
 
 router = APIRouter(tags=["daemon"])
 
 
 @router.get("/daemon")
 async def about(process: TheProcess, caller: TheCaller) -> DaemonInfo:
-    return process.info if caller.is_operator else process.info.model_copy(update={"fingerprints": {}})
+    """Its version and process. How it was set up is shown only to those who run it."""
+    hidden = {"fingerprints": {}, "salt": "", "spawned": False} | ({} if caller.is_staff else {"settings_file": None})
+    return process.info if caller.is_operator else process.info.model_copy(update=hidden)
 
 
 @router.post("/daemon/stop", status_code=202)
@@ -39,32 +38,10 @@ async def stop(
 
 
 @router.get("/daemon/checks")
-async def checks(engine: TheEngine) -> list[Finding]:
-    """What a job needs. Nothing is sent to the model."""
-    needs = {"docker": _containers, "credentials": _credentials, "disk": _disk}
-    return await asyncio.gather(*(_finding(name, check, engine) for name, check in needs.items()))
-
-
-async def _finding(name: str, check: Callable[[Engine], Awaitable[str]], engine: Engine) -> Finding:
-    try:
-        return Finding(name=name, ok=True, text=await check(engine))
-    except LandlordError as error:
-        return Finding(name=name, ok=False, text=str(error))
-
-
-async def _containers(engine: Engine) -> str:
-    return await engine.backend.check()
-
-
-async def _credentials(engine: Engine) -> str:
-    await asyncio.to_thread(engine.model.check)
-    return f"found for {engine.settings.provider}, and not tried"
-
-
-async def _disk(engine: Engine) -> str:
-    folder, floor = engine.settings.state_dir, engine.settings.min_free_disk
-    free = ByteSize(shutil.disk_usage(folder).free)
-    found = f"{free.human_readable()} free in {folder}"
-    if free < floor:
-        raise Unavailable(f"{found}: make room, or lower min_free_disk from {floor.human_readable()}")
-    return found
+async def checks(engine: TheEngine, caller: TheCaller) -> list[Finding]:
+    """What a job needs. Nothing is sent to the model. Other users than admins learn only of what is wrong."""
+    findings = await examine(engine)
+    if not caller.is_staff:
+        return [each.model_copy(update={"text": "in order"}) if each.ok else each for each in findings]
+    unknown = await asyncio.to_thread(strangers, engine.settings)
+    return [*findings, unknown] if unknown else findings

@@ -13,6 +13,8 @@ from landlordd.spec.filestream import in_chunks
 from landlordd.spec.origin import ChangesHeading
 from landlordd.store import deliveries, diffs
 
+_BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+
 router = APIRouter(tags=["files"])
 
 
@@ -34,26 +36,26 @@ async def _delivery(
 TheDelivery = Annotated[Delivery, Depends(_delivery)]
 
 
-@router.post("/uploads", status_code=201)
+@router.post("/uploads", status_code=201, openapi_extra={"requestBody": {"required": True, **_BYTES}})
 async def upload(request: Request, engine: TheEngine, caller: TheCaller) -> Received:
     """Take the starting files of a job."""
     keep_free = engine.settings.min_free_disk
     return Received(id=await engine.uploads.receive(request.stream(), caller.uid, keep_free=keep_free))
 
 
-@router.get("/jobs/{job}/files", response_class=StreamingResponse)
+@router.get("/jobs/{job}/files", response_class=StreamingResponse, responses={200: _BYTES})
 async def files(delivery: TheDelivery) -> StreamingResponse:
     """All the resulting files."""
     return _streamed(deliveries.files(delivery.snapshots, delivery.end))
 
 
-@router.get("/jobs/{job}/diff", response_class=StreamingResponse)
+@router.get("/jobs/{job}/diff", response_class=StreamingResponse, responses={200: _BYTES})
 async def diff(delivery: TheDelivery) -> StreamingResponse:
     """The changes as a patch that `git apply` takes."""
     return _streamed(diffs.patch(delivery.snapshots, delivery.start, delivery.end))
 
 
-@router.get("/jobs/{job}/changes", response_class=StreamingResponse)
+@router.get("/jobs/{job}/changes", response_class=StreamingResponse, responses={200: _BYTES})
 async def changes(job: JobId, engine: TheEngine, delivery: TheDelivery) -> StreamingResponse:
     """What a branch is made from: the source, the changes of the jobs that this one follows, and its own."""
     result = engine.result(job)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from fnmatch import fnmatchcase
 
 from fastapi import APIRouter
 
@@ -9,10 +10,11 @@ from landlordd.sandbox.base import Backend
 from landlordd.sandbox.images import flavours
 from landlordd.server.bodies import EventStream, JsonRoute, sse
 from landlordd.server.context import TheEngine
+from landlordd.server.discretion import discreet
 from landlordd.server.refusals import fault_of
 from landlordd.spec.api import BuildLine, ImageWanted
-from landlordd.spec.errors import BadInput, LandlordError
-from landlordd.spec.text import scrub, unknown
+from landlordd.spec.errors import BadInput, Forbidden, LandlordError
+from landlordd.spec.text import scrub, some_of, unknown
 
 router = APIRouter(route_class=JsonRoute, tags=["images"])
 
@@ -22,6 +24,10 @@ async def build_image(wanted: ImageWanted, engine: TheEngine) -> EventStream:
     """Only the flavours that ship: any other image must pass the ceilings, as part of a job."""
     if wanted.flavour not in flavours():
         raise BadInput(unknown("flavour", wanted.flavour, flavours()))
+    if (allowed := engine.settings.ceilings.images) is not None and not any(
+        fnmatchcase(wanted.flavour, pattern) for pattern in allowed
+    ):
+        raise Forbidden(f'"{wanted.flavour}" is outside the operator\'s ceiling ({some_of(allowed)})')
     await engine.backend.check()
     lines = _building(engine.backend, wanted.flavour)
     return EventStream(sse(line.model_dump_json(exclude_none=True)) async for line in lines)
@@ -38,7 +44,7 @@ async def _building(backend: Backend, flavour: str) -> AsyncIterator[BuildLine]:
     build.add_done_callback(lambda _: put(None))
     try:
         while (text := await texts.get()) is not None:
-            yield BuildLine(text=scrub(text))
+            yield BuildLine(text=scrub(discreet(text)))
         yield BuildLine(image=build.result())
     except LandlordError as error:
         yield BuildLine(error=fault_of(error))

@@ -1,7 +1,6 @@
 """Starting, listing and steering jobs."""
 
-from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query
 from fastapi.responses import JSONResponse
@@ -10,7 +9,7 @@ from landlordd.server.bodies import JsonRoute
 from landlordd.server.context import JobId, TheCaller, TheEngine, TheProcess
 from landlordd.spec.api import Allowance, Approval, Message, Resumed
 from landlordd.spec.job import Job, Resumption, Submission
-from landlordd.spec.result import JobResult, JobSummary, Spend
+from landlordd.spec.result import JobResult, JobSummary
 
 CancelOnExit = Annotated[
     bool, Query(description="Cancel the job unless its events are followed with `hold`, soon and to the end.")
@@ -58,9 +57,7 @@ async def plan(job: JobId, engine: TheEngine) -> JSONResponse:
 @router.post("/jobs/{job}/cancel")
 async def cancel(job: JobId, engine: TheEngine, caller: TheCaller) -> JobResult:
     """Answers once the job has ended."""
-    if job in engine.active_jobs():
-        await engine.audit(caller.uid, "cancel", job)
-    await engine.cancel(job)
+    await engine.cancel(job, caller.uid)
     return engine.result(job)
 
 
@@ -99,13 +96,3 @@ async def allow(job: JobId, allowance: Allowance, engine: TheEngine, caller: The
     engine.allow(job, allowance.host)
     await engine.audit(caller.uid, "allow", job, host=allowance.host)
     return engine.result(job)
-
-
-@router.get("/usage")
-async def usage(
-    engine: TheEngine,
-    caller: TheCaller,
-    by: Literal["user", "job", "model"] = "job",
-    since: Annotated[date | None, Query(description="The first day to count, in UTC.")] = None,
-) -> list[Spend]:
-    return engine.usage(caller.scope, by, since.isoformat() if since else None)

@@ -6,11 +6,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query
 
-from landlordd.server.bodies import KEEP_ALIVE, EventStream, sse
+from landlordd.server.bodies import KEEP_ALIVE, LAST_SEQ, EventStream, sse
 from landlordd.server.context import JobId, TheEngine, TheProcess
 from landlordd.spec.events import Event, TranscriptLine
-
-_LAST_SEQ = 2**62
 
 Follow = Annotated[bool, Query(description="Go on until the job has ended.")]
 
@@ -18,8 +16,8 @@ router = APIRouter(tags=["streams"])
 
 
 async def _after(
-    after: Annotated[int, Query(ge=0, le=_LAST_SEQ, description="The last seq that was seen.")] = 0,
-    last_event_id: Annotated[int, Header(ge=0, le=_LAST_SEQ)] = 0,
+    after: Annotated[int, Query(ge=0, le=LAST_SEQ, description="The last seq that was seen.")] = 0,
+    last_event_id: Annotated[int, Header(ge=0, le=LAST_SEQ)] = 0,
 ) -> int:
     return max(after, last_event_id)
 
