@@ -13,7 +13,6 @@ from collections import Counter, defaultdict
 from contextlib import closing, suppress
 
 import docker
-import pytest
 
 from landlordd.model.prices import Prices
 from landlordd.spec.job import Submission
@@ -192,10 +191,8 @@ class Chaos:
 
         requests = [request for request in self.daemon.model.requests if _tag_of(request) == tag]
         billed = sum(Prices({}).of(request.model).cost(request.usage) for request in requests)
-        cost = result.cost
-        assert min(max(billed, cost.dollars), cost.dollars + cost.unconfirmed_dollars) == pytest.approx(
-            billed, abs=1e-6
-        )
+        cost, rounding = result.cost, 1e-6
+        assert cost.dollars - rounding <= billed <= cost.dollars + cost.unconfirmed_dollars + rounding
 
     def _audit_replies(self):
         """Of all that were given for one turn, the last was stored and no other."""
