@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 from landlordd.client.apply import Applied, apply_job
 from landlordd.client.connection import Connection, Disconnected, Query, error_of, job_path
@@ -13,9 +13,11 @@ from landlordd.client.download import export_files
 from landlordd.client.upload import Uploaded, upload_source
 from landlordd.client.whereabouts import find_daemon
 from landlordd.spec.api import DaemonInfo, Finding, Resumed
-from landlordd.spec.errors import LandlordError
+from landlordd.spec.base import parse
+from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.events import Event, TranscriptLine
-from landlordd.spec.job import Job, Resumption, Submission
+from landlordd.spec.fields import Contracts, JobFields, Plain, Work, job_of
+from landlordd.spec.job import Budget, Job, Resumption, Submission
 from landlordd.spec.result import JobResult, JobSummary, Spend
 
 AnyPath = str | os.PathLike[str]
@@ -46,14 +48,49 @@ class Client:
         """Send starting files. The id of what comes back is the `source` of one submission."""
         return upload_source(self.connection, Path(folder), ref, base, progress)
 
-    def submit(self, work: Submission | Job | str, *, cancel_on_exit: bool = False) -> JobResult:
-        """Start a job, or one with that goal. `cancel_on_exit` needs `events(follow=True, hold=True)` next."""
-        if isinstance(work, str):
-            work = Job(goal=work)
-        if isinstance(work, Job):
-            work = Submission(job=work)
+    def submit(
+        self,
+        goal: Work | Submission | None = None,
+        *,
+        contracts: Contracts | None = None,
+        source: AnyPath | None = None,
+        ref: str | None = None,
+        base: str | None = None,
+        plan: bool = True,
+        approve: bool = False,
+        follows: str | None = None,
+        allow_hosts: Sequence[str] = (),
+        workflow: str | None = None,
+        script: str | None = None,
+        args: Any = None,
+        resume_from: str | None = None,
+        cancel_on_exit: bool = False,
+        **fields: Unpack[JobFields],
+    ) -> JobResult:
+        """Start a job, and return how it stands at once. `goal` can also be a whole job, or a whole submission.
+
+        `workflow` is the name of one that the daemon has, and `script` the text of one. `cancel_on_exit` needs
+        `events(follow=True, hold=True)` next.
+        """
+        whole = goal if isinstance(goal, Submission) else Submission(job=job_of(goal, {}))
+        how = {
+            "job": job_of(whole.job, {**fields, "contracts": contracts}),
+            "mode": not plan and "single",
+            "approve": approve,
+            "follows": follows,
+            "allow_hosts": allow_hosts,
+            "workflow": (workflow or script) and {"name": workflow, "script": script, "args": args},
+            "resume_from": resume_from,
+        }
+        if source is None and (ref or base):
+            raise BadInput("ref and base name commits of the source: add source=")
+        if args is not None and not how["workflow"]:
+            raise BadInput("args are for a workflow: add workflow= or script=")
+        body = parse(Submission, whole.given() | {key: value for key, value in how.items() if value}).given()
+        if source is not None:
+            body["source"] = self.upload(source, ref=ref, base=base).id
         query = {"cancel_on_exit": cancel_on_exit}
-        return JobResult.model_validate(self.connection.json("POST", "/v1/jobs", work.given(), query=query))
+        return JobResult.model_validate(self.connection.json("POST", "/v1/jobs", body, query=query))
 
     def jobs(self, limit: int = 100) -> list[JobSummary]:
         """Newest first."""
@@ -102,12 +139,25 @@ class Client:
         """Returns once the job has ended."""
         return self._steer(job, "cancel", None)
 
-    def resume(self, job: str, how: Resumption | None = None, *, cancel_on_exit: bool = False) -> Resumed:
-        body, query = how.given() if how else {}, {"cancel_on_exit": cancel_on_exit}
+    def resume(
+        self,
+        job: str,
+        how: Resumption | None = None,
+        *,
+        budget: Budget | Plain | None = None,
+        role: str | None = None,
+        hint: str | None = None,
+        cancel_on_exit: bool = False,
+    ) -> Resumed:
+        """Go on with a job that ended in any way but `complete`. A cap in `budget` is the new total."""
+        named = {key: value for key, value in {"budget": budget, "role": role, "hint": hint}.items() if value}
+        body = parse(Resumption, (how.given() if how else {}) | named).given()
+        query = {"cancel_on_exit": cancel_on_exit}
         return Resumed.model_validate(self.connection.json("POST", job_path(job, "resume"), body, query=query))
 
-    def approve(self, job: str, edited: Job | None = None) -> JobResult:
-        return self._steer(job, "approve", {"job": edited.given() if edited else None})
+    def approve(self, job: str, edited: Job | Plain | Contracts | None = None) -> JobResult:
+        """Let a waiting job run, with its own plan or an edited one."""
+        return self._steer(job, "approve", {"job": job_of(edited, {}).given() if edited else None})
 
     def tell(self, job: str, role: str, text: str) -> JobResult:
         return self._steer(job, "tell", {"role": role, "text": text})

@@ -1,0 +1,164 @@
+"""One call of the library: a state folder, an engine and a job, of which only the result is left."""
+
+import asyncio
+import inspect
+import os
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import structlog
+
+from landlordd.client.download import check_out_dir, write_folder
+from landlordd.client.upload import Upload
+from landlordd.engine.engine import Engine
+from landlordd.library.folders import Folder
+from landlordd.library.logs import send_logs_to_logging
+from landlordd.library.options import Options
+from landlordd.spec.base import parse
+from landlordd.spec.errors import BadInput, LandlordError
+from landlordd.spec.events import Event, EventType
+from landlordd.spec.filestream import File
+from landlordd.spec.job import Job, Submission, overlay
+from landlordd.spec.result import JobResult
+from landlordd.spec.settings import Settings, load_settings
+from landlordd.spec.states import JobStatus
+
+T = TypeVar("T")
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: JobResult
+    job: Job
+    """With the planner's contracts."""
+
+
+async def run_job(submission: Submission, options: Options) -> Outcome:
+    """Raises BadInput or Unavailable before anything is spent. Cancelled, it first clears all away."""
+    call = _Call(submission, options)
+    return await _to_its_end(call.run(), on_cancel=call.stop)
+
+
+async def _to_its_end(work: Awaitable[T], on_cancel: Callable[[], None] = lambda: None) -> T:
+    """A cancellation, however often it comes, is passed on only once `work` has ended."""
+    task = asyncio.ensure_future(work)
+    cancelled = None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+            on_cancel()
+    if cancelled:
+        raise cancelled from (None if task.cancelled() else task.exception())
+    return task.result()
+
+
+class _Call:
+    def __init__(self, submission: Submission, options: Options) -> None:
+        self._submission = submission
+        self._options = options
+        self._settings = _settings_of(options)
+        self._out = None if (out := options.get("out")) is None else Path(out).absolute()
+        self._source = None if (source := options.get("source")) is None else Path(source).absolute()
+        self._work: asyncio.Task[Outcome] | None = None
+        self._is_stopped = False
+        if self._out:
+            check_out_dir(self._out)
+        if not self._source and (options.get("ref") or options.get("base")):
+            raise BadInput("ref and base name commits of the source: add source=")
+        if (on_event := options.get("on_event")) is not None and not callable(on_event):
+            raise BadInput("on_event should be a function that takes an event")
+
+    def stop(self) -> None:
+        """Only the work is cancelled, never the setting up or the clearing away around it."""
+        if self._work and not self._is_stopped:
+            self._work.cancel()
+        self._is_stopped = True
+
+    async def run(self) -> Outcome:
+        send_logs_to_logging()
+        folder = await asyncio.to_thread(Folder.make, self._settings.state_dir)
+        try:
+            # Nothing could resume the job, so there is no use in waiting for its model calls.
+            settings = self._settings.model_copy(update={"state_dir": folder.path, "stop_grace": 0})
+            async with Engine.open(settings, self._options.get("api_key"), self._options.get("tools") or ()) as engine:
+                source, warnings = await self._upload(engine)
+                self._leave_if_stopped()
+                self._work = asyncio.create_task(self._see_through(engine, source, warnings))
+                return await self._work
+        finally:
+            await asyncio.to_thread(folder.remove)
+
+    def _leave_if_stopped(self) -> None:
+        if self._is_stopped:
+            raise asyncio.CancelledError
+
+    async def _upload(self, engine: Engine) -> tuple[str | None, list[str]]:
+        if self._source is None:
+            return None, []
+        upload = await asyncio.to_thread(Upload, self._source, self._options.get("ref"), self._options.get("base"))
+
+        async def chunks() -> AsyncIterator[bytes]:
+            pieces = upload.chunks()
+            while chunk := await asyncio.to_thread(next, pieces, b""):
+                self._leave_if_stopped()
+                yield chunk
+
+        received = await engine.uploads.receive(chunks(), os.geteuid(), keep_free=self._settings.min_free_disk)
+        return received, upload.warnings
+
+    async def _see_through(self, engine: Engine, source: str | None, warnings: list[str]) -> Outcome:
+        job = await engine.submit(self._submission.model_copy(update={"source": source}), os.geteuid())
+        for warning in warnings:
+            engine.journal(job).emit(EventType.WARNING, text=warning)
+        if on_event := self._options.get("on_event"):
+            async for batch in engine.events(job, follow=True):
+                for text in batch:
+                    await _tell(on_event, Event.model_validate_json(text))
+        result = await engine.wait(job)
+        if self._out and result.status in (JobStatus.COMPLETE, JobStatus.PARTIAL):
+            await self._deliver(engine, job, self._out)
+        return Outcome(result, engine.job_file(job))
+
+    async def _deliver(self, engine: Engine, job: str, out: Path) -> None:
+        try:
+            await _export(engine, job, out)
+        except LandlordError as error:
+            # The work was paid for, and the state folder that holds it is about to go.
+            rescue = Path(tempfile.mkdtemp(prefix=f"rescued-{job}-", dir=self._settings.state_dir))
+            await _export(engine, job, rescue)
+            raise LandlordError(f"{error}; the job's files are in {rescue} instead") from None
+
+
+def _settings_of(options: Options) -> Settings:
+    settings = load_settings()
+    if given := options.get("settings"):
+        return parse(Settings, overlay(settings.given(), parse(Settings, given).given()))
+    return settings
+
+
+async def _tell(on_event: Callable[[Event], object], event: Event) -> None:
+    """A fault in showing progress must not cost the work."""
+    try:
+        if inspect.isawaitable(told := on_event(event)):
+            await told
+    except Exception:
+        log.exception("on_event raised, and the job goes on", type=event.type)
+
+
+async def _export(engine: Engine, job: str, out: Path) -> None:
+    with engine.files(job) as delivery:
+        store = delivery.snapshots
+
+        def write() -> None:
+            write_folder(
+                (File(item.path, item.mode, store.read(item.oid)) for item in store.entries(delivery.end)), out
+            )
+
+        await _to_its_end(asyncio.to_thread(write))

@@ -1,0 +1,44 @@
+"""A job's fields as keyword arguments."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+from landlordd.spec.base import parse
+from landlordd.spec.contract import AgentType, Contract
+from landlordd.spec.job import Budget, Job, Limits, overlay
+
+Plain = Mapping[str, Any]
+"""What a job file would hold in that place."""
+
+
+class JobFields(TypedDict, total=False):
+    """Every field of `Job` but its goal and its contracts."""
+
+    verify: str | None
+    protect: Sequence[str]
+    only: Sequence[str]
+    setup: str | None
+    setup_network: str | Sequence[str]
+    setup_env: Mapping[str, str]
+    start: str | None
+    image: str | None
+    network: str | Sequence[str] | None
+    env: Mapping[str, str]
+    limits: Limits | Plain | None
+    budget: Budget | Plain | None
+    models: Mapping[str, str]
+    agent_types: Mapping[str, AgentType | Plain]
+
+
+Contracts = Sequence[Contract | Plain]
+Work = str | Job | Plain | Contracts
+"""A goal, a whole job, or contracts."""
+
+
+def job_of(work: Work | None, fields: Plain) -> Job:
+    """`fields` go over those of `work`, and one that is None counts as left out. Raises Invalid."""
+    if not isinstance(work, Job | Mapping):
+        work = {} if work is None else {"goal" if isinstance(work, str) else "contracts": work}
+    under = parse(Job, work if isinstance(work, Job) else dict(work))
+    over = parse(Job, {name: value for name, value in fields.items() if value is not None})
+    return parse(Job, overlay(under.given(), over.given()))

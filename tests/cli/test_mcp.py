@@ -1,0 +1,42 @@
+"""`landlordctl mcp`, driven by the `mcp` package's client."""
+
+import json
+import re
+
+import mcp
+
+from landlordd.testing import Hold, bash, claim, say
+from tests.support.daemons import LANDLORDCTL
+from tests.support.engines import contract
+
+
+async def test_another_agent_submits_follows_reads_and_cancels(shared_daemon, tmp_path):
+    shared_daemon.model.script("Count for MCP", [bash("seq $(cat limit) > numbers"), say("Counted.")])
+    shared_daemon.model.script("<slow for MCP>", [claim("done").held(Hold())])
+    (tmp_path / "limit").write_text("15000")
+    program = mcp.StdioServerParameters(command=LANDLORDCTL, args=["mcp"], env=shared_daemon.env)
+
+    async with mcp.Client(program) as client:
+
+        async def ask(tool, *, fails=False, **arguments):
+            answer = await client.call_tool(tool, arguments)
+            assert answer.is_error == fails, answer
+            return answer.content[0].text if fails or tool == "diff" else json.loads(answer.content[0].text)
+
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["submit", "status", "diff", "cancel"]
+        job = await ask("submit", goal="Count for MCP", source=str(tmp_path), plan=False, max_dollars=3)
+        ended = await ask("status", job=job["id"], wait_seconds=300)
+        assert (ended["status"], ended["max_dollars"]) == ("complete", 3)
+
+        start, offset = re.fullmatch(r"(?s)(.*)\[.*offset=(\d+)]", await ask("diff", job=job["id"])).groups()
+        rest = await ask("diff", job=job["id"], offset=int(offset))
+        assert (start + rest).encode() == shared_daemon.client.diff(job["id"])
+
+        slow = await ask("submit", job={"contracts": [contract("slow for MCP", tools_allowed=[])]})
+        assert (await ask("status", job=slow["id"], wait_seconds=0.1))["status"] == "running"
+        assert (await ask("cancel", job=slow["id"]))["status"] == "cancelled"
+
+        assert 'no job "zzzzzz"' in await ask("status", job="zzzzzz", fails=True)
+        assert "needs a goal" in await ask("submit", fails=True)
+        assert "not a folder" in await ask("submit", goal="Go", source=str(tmp_path / "none"), fails=True)
+        assert "budget" in await ask("submit", goal="Go", budget=1, fails=True)
