@@ -1,6 +1,7 @@
 """Restarts of the engine, lost containers and a low disk."""
 
 import asyncio
+import glob
 import sqlite3
 
 import docker
@@ -24,7 +25,7 @@ async def remove_container(job):
 
 
 def wrote(rig, name):
-    return lambda: list(rig.state_dir.glob(f"work/**/{name}"))
+    return lambda: glob.glob(f"work/*/*/workspace/{name}", root_dir=rig.state_dir)
 
 
 async def test_after_a_restart_no_command_runs_twice_and_no_reply_is_bought_twice(rig, model):
