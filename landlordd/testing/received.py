@@ -1,7 +1,6 @@
 """A request as the scripted model took it, for scripts to answer and tests to look at."""
 
 import itertools
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,7 +39,10 @@ class Received:
     """The prompt of the conversation's first request."""
     prompt: Prefix = field(repr=False)
     marks: list[Prefix] = field(repr=False)
-    arrived: float = field(default_factory=time.monotonic)
+    arrived: float = 0
+    """When its last byte had been read, by `time.monotonic`."""
+    answered: float = 0
+    """When the end of its reply was sent."""
     attempt: int = 1
     """Which of its script's conversations this belongs to."""
     status: int = 200

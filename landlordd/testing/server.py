@@ -5,6 +5,7 @@ import itertools
 import os
 import socket
 import threading
+import time
 import traceback
 from collections.abc import Mapping
 from concurrent.futures import Future
@@ -115,11 +116,13 @@ class ScriptedModel:
         key = http.headers.get("x-api-key") or http.headers.get("authorization", "").removeprefix("Bearer ")
         if not key:
             return _error(http_error(401, "no API key"))
+        body, arrived = await http.read(), time.monotonic()
         try:
-            request = receive(await http.read(), key, self._root, self._signatures)
+            request = receive(body, key, self._root, self._signatures)
         except InvalidRequest as error:
             self.rejected.append(str(error))
             return _error(http_error(400, str(error)))
+        request.arrived = arrived
         answer = self._answer(request)
         request.status = answer.status
         self.requests.append(request)
@@ -157,6 +160,7 @@ class ScriptedModel:
             await _pause(answer)
             events = stream.rest()
             while batch := b"".join(itertools.islice(events, 256)):
+                request.answered = time.monotonic()
                 await response.write(batch)
         except ConnectionError:
             return response

@@ -27,7 +27,8 @@ async def schemas():
 
 
 def workers():
-    return {child.pid for child in psutil.Process().children() if "schemas.worker" in " ".join(child.cmdline())}
+    children = (child.as_dict(["pid", "cmdline"]) for child in psutil.Process().children())
+    return {child["pid"] for child in children if "schemas.worker" in " ".join(child["cmdline"] or [])}
 
 
 def with_property(schema):
