@@ -11,6 +11,7 @@ from landlordd.spec.job import Budget, Job, Limits
 from landlordd.spec.jobfile import read_job
 
 DOCS = Path(__file__).parents[2] / "docs"
+EXAMPLES = DOCS.with_name("examples")
 JOB_FILE = (DOCS / "job-file.md").read_text()
 REPOSITORIES = (DOCS / "repositories.md").read_text()
 
@@ -36,3 +37,11 @@ def test_the_stated_limits_are_the_real_ones():
         assert f"| {count:,} " in REPOSITORIES
     for size in (paths.MAX_BYTES, paths.MAX_FILE_BYTES):
         assert f"| {paths.show_size(size)} |" in REPOSITORIES
+
+
+@pytest.mark.parametrize(
+    "path", sorted([*EXAMPLES.glob("*.yaml"), *EXAMPLES.glob("*/job.yaml")]), ids=lambda path: path.stem
+)
+def test_each_example_is_a_job_with_a_cap_and_is_listed(path):
+    assert "max_dollars" in read_job(path.read_bytes(), path.name).given()["budget"]
+    assert f"]({path.relative_to(EXAMPLES).parts[0]})" in (EXAMPLES / "README.md").read_text()

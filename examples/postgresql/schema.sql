@@ -1,0 +1,4 @@
+CREATE TABLE accounts (
+    name text PRIMARY KEY,
+    cents bigint NOT NULL
+);
