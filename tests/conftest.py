@@ -1,5 +1,6 @@
 pytest_plugins = [
     "tests.support.daemons",
+    "tests.support.workflows",
     "tests.support.engines",
     "tests.support.library",
     "tests.support.models",

@@ -1,5 +1,6 @@
 """A board as lines that fit a terminal. No I/O. Colour only ever repeats what the words say."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -68,16 +69,15 @@ def _heading(board: Board, frame: Frame) -> Text:
     ]
     if board.rows and frame.width >= _NARROW:
         parts.append(Text(f"{board.tally()[TenantStatus.COMPLETE]:,}/{len(board.rows):,} complete"))
-    return _GAP.join([*parts, _spend(result.cost.dollars, result.max_dollars)])
+    spent, cap = result.cost.dollars, result.max_dollars
+    heading = _GAP.join([*parts, Text(f"{dollars(spent)} of {dollars(cap)}" if cap else dollars(spent))])
+    return Text.assemble(heading, " ", _bar(spent / cap)) if cap and heading.cell_len + _BAR < frame.width else heading
 
 
-def _spend(spent: float, cap: float | None) -> Text:
-    if not cap:
-        return Text(dollars(spent))
-    share = min(spent / cap, 1)
-    full = max(round(share * _BAR), 1) if spent else 0
+def _bar(share: float) -> Text:
+    full = min(math.ceil(share * _BAR), _BAR)
     colour = "green" if share < 0.75 else "yellow" if share < 0.9 else "red"
-    return Text.assemble(f"{dollars(spent)} of {dollars(cap)} ", ("━" * full, colour), ("─" * (_BAR - full), "dim"))
+    return Text.assemble(("━" * full, colour), ("─" * (_BAR - full), "dim"))
 
 
 def _notices(board: Board, frame: Frame) -> list[Text]:

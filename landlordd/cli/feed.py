@@ -13,35 +13,21 @@ from landlordd.spec.result import JobResult
 
 _TICK = 0.05
 _MOST_HELD = 2000
-_LEAST_PAUSE = 0.5
+_SHORTEST_PAUSE = 0.5
+_LONGEST_PAUSE = 5.0
 _PAUSE_PER_SECOND_TAKEN = 10
 """A large result is asked for less often, so that watching costs the daemon little."""
 
+Arrivals = queue.Queue[Event | JobResult | Exception | None]
+"""None follows the last event."""
+
 
 def feed(client: Client, job: str, *, hold: bool) -> Iterator[tuple[list[Event], JobResult | None]]:
-    """Every tick until the job ends: the events since the last, from the job's first, and perhaps a result."""
-    arrivals: queue.Queue[Event | JobResult | Exception | None] = queue.Queue(_MOST_HELD)
-    is_over = threading.Event()
-
-    def read_events() -> None:
-        try:
-            for event in client.events(job, follow=True, hold=hold):
-                arrivals.put(event)
-        except Exception as error:
-            arrivals.put(error)
-        arrivals.put(None)
-
-    def poll_results() -> None:
-        taken = 0.0
-        while not is_over.wait(min(max(_LEAST_PAUSE, taken * _PAUSE_PER_SECOND_TAKEN), 5)):
-            began = time.monotonic()
-            # The reader of events meets the same trouble, and knows what to do about it.
-            with suppress(LandlordError):
-                arrivals.put(client.status(job))
-            taken = time.monotonic() - began
-
-    for work in (read_events, poll_results):
-        threading.Thread(target=work, daemon=True).start()
+    """Every tick until the job ends: the next events, from the job's first on, and perhaps a newer result."""
+    arrivals, is_over = Arrivals(_MOST_HELD), threading.Event()
+    events = client.events(job, follow=True, hold=hold)
+    threading.Thread(target=_read_events, args=[events, arrivals], daemon=True).start()
+    threading.Thread(target=_poll_results, args=[client, job, arrivals, is_over], daemon=True).start()
     try:
         while True:
             if not arrivals.full():
@@ -56,3 +42,22 @@ def feed(client: Client, job: str, *, hold: bool) -> Iterator[tuple[list[Event],
                     return
     finally:
         is_over.set()
+
+
+def _read_events(events: Iterator[Event], arrivals: Arrivals) -> None:
+    try:
+        for event in events:
+            arrivals.put(event)
+    except Exception as error:
+        arrivals.put(error)
+    arrivals.put(None)
+
+
+def _poll_results(client: Client, job: str, arrivals: Arrivals, is_over: threading.Event) -> None:
+    pause = _SHORTEST_PAUSE
+    while not is_over.wait(pause):
+        began = time.monotonic()
+        # The reader of events meets the same trouble, and knows what to do about it.
+        with suppress(LandlordError):
+            arrivals.put(client.status(job))
+        pause = min(max((time.monotonic() - began) * _PAUSE_PER_SECOND_TAKEN, _SHORTEST_PAUSE), _LONGEST_PAUSE)

@@ -125,15 +125,19 @@ def _cures(result: JobResult) -> list[Step]:
     cures: dict[ReasonCode | None, list[Step]] = {
         ReasonCode.ESCALATED: [
             (f"logs {job} {_first_escalated(result)}".rstrip(), "see what went wrong"),
+            (f"shell {job} {_first_escalated(result)}".rstrip(), "look around in its files"),
             (f"resume {job} --hint TEXT", "try again, keeping what is done"),
         ],
-        ReasonCode.BUDGET: [(f"resume {job} {_higher_cap(result)}", "go on under a higher total")],
+        ReasonCode.BUDGET: [_cure_for_budget(result)],
         ReasonCode.PLAN: [
             (f"logs {job}", "see what the planner tried"),
             (f"resume {job}", "let it try again"),
             ("submit --no-plan GOAL", "or give the goal to one tenant"),
         ],
-        ReasonCode.SETUP: [("submit --check ...", "try a mended setup or verify, at no cost")],
+        ReasonCode.SETUP: [
+            (f"shell {job}", "try things out on the starting files"),
+            ("submit --check ...", "try a mended setup or verify, at no cost"),
+        ],
         ReasonCode.SCRIPT: [(f"submit --workflow FILE --resume-from {job}", "run the mended script")],
         ReasonCode.MODEL: [(f"resume {job}", "go on once that is put right")],
         ReasonCode.ENGINE: [("doctor", "see what is missing"), (f"resume {job}", "then go on")],
@@ -145,6 +149,12 @@ def _cures(result: JobResult) -> list[Step]:
 def _first_escalated(result: JobResult) -> str:
     roles = (role for role, tenant in result.tenants.items() if tenant.status == TenantStatus.ESCALATED)
     return next(map(positional, roles), "")
+
+
+def _cure_for_budget(result: JobResult) -> Step:
+    if "daily quota" in (result.reason or ""):
+        return f"resume {result.id}", "go on once the quota has room"
+    return f"resume {result.id} {_higher_cap(result)}", "go on under a higher total"
 
 
 def _higher_cap(result: JobResult) -> str:

@@ -18,6 +18,7 @@ from landlordd.sandbox.files import Setup, fill
 from landlordd.sandbox.terminal import Terminal, open_terminal
 from landlordd.spec.errors import Forbidden, NotFound, TooLarge, Unavailable
 from landlordd.spec.job import Job
+from landlordd.spec.network import lowered
 from landlordd.spec.shells import ShellWanted
 from landlordd.store.journal import Journal
 
@@ -114,7 +115,8 @@ class Shells:
         def report(decision: Decision) -> None:
             log.info("shell egress", job=journal.job, host=decision.host, port=decision.port, allowed=decision.allowed)
 
-        return Gate(self._engine.settings, lambda: network_of(journal), report, job=journal.job)
+        settings = self._engine.settings
+        return Gate(settings, lambda: lowered(network_of(journal), settings.ceilings.network), report, job=journal.job)
 
     async def _discard(self, name: str | None) -> None:
         # One that will not go now goes at the next start.

@@ -37,7 +37,7 @@ def test_the_view_shows_the_graph_and_how_each_tenant_stands(terminal, midway, c
     )
     assert screen.screen.title == ""
     assert bool(COLOUR.search(screen.raw)) == (not env)
-    screen.resize(50, 6)
+    screen.resize(50, 8)
     screen.until(r"^│╭── . api     running   \$ : .*…$")
 
 

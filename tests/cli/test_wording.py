@@ -29,6 +29,7 @@ def test_every_failure_ends_with_what_to_do_next(code):
         ("the budget is spent: the cap of $2 has no room for more tokens", "--max-dollars 4"),
         ("the budget is spent: the job has used its max_steps of 5", "--max-steps N"),
         ("the budget is spent: the job has run for its max_minutes of 5", "--max-minutes N"),
+        ("your daily quota of $5 is spent", ""),
     ],
 )
 def test_the_cure_for_a_spent_budget_raises_the_cap_that_was_hit(reason, flag):
