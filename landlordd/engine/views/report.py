@@ -21,9 +21,8 @@ from landlordd.store import digests
 _CHARS_PER_TEXT = 6000
 _CHARS_OF_TRANSCRIPTS = 12_000_000
 # Landlord writes these itself. A variable set to "complete" or "2026" must not take them away.
-_OWN_FIELDS = frozenset(
-    {"id", "job", "type", "kind", "stage", "outcome", "time", "start", "end", "created", "ended", "now", "points"}
-)
+_OWN_FIELDS = {"id", "job", "type", "kind", "stage", "status", "outcome"}
+_OWN_FIELDS |= {"time", "start", "end", "created", "ended", "now", "points"}
 
 
 async def report_of(engine: Engine, job: str) -> Report:

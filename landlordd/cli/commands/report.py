@@ -1,0 +1,59 @@
+"""`landlordctl report`."""
+
+from pathlib import Path
+
+import click
+
+from landlordd.cli.console import json_option, note, print_json, say
+from landlordd.cli.launch import connect
+from landlordd.client.connection import job_path
+from landlordd.spec.errors import BadInput
+
+_FORMATS = {".html": "html", ".htm": "html", ".md": "md", ".markdown": "md"}
+
+
+@click.command("report")
+@click.argument("job")
+@click.option("-o", "--output", metavar="FILE", required=True, help='A .html or .md file, or "-" for stdout.')
+@click.option(
+    "--format", "kind", type=click.Choice(["html", "md"]), help="By default, by FILE's ending; md for stdout."
+)
+@json_option
+def command(job: str, output: str, kind: str | None, as_json: bool) -> None:
+    """Write a job's report, as a web page or as Markdown.
+
+    The page is one file with all the dashboard's views. The Markdown fits the body of a pull request.
+    Neither holds the values of the job's env or setup_env.
+    """
+    kind = kind or ("md" if output == "-" else _FORMATS.get(Path(output).suffix.lower()))
+    if kind is None:
+        raise BadInput(f"cannot tell the format of {output}: end its name in .html or .md, or give --format")
+    if as_json and output == "-":
+        raise BadInput("--json needs stdout for itself: give -o a file")
+    report = connect().json("GET", job_path(job, "report"))
+    text = _written(report, kind)
+    if output == "-":
+        say(text.removesuffix("\n"))
+        return
+    try:
+        size = Path(output).write_bytes(text.encode())
+    except OSError as error:
+        raise BadInput(f"cannot write {output} ({error.strerror}): give -o another path") from None
+    found = report["overview"]["result"]["id"]
+    if as_json:
+        print_json({"job": found, "path": output, "format": kind, "bytes": size})
+    else:
+        note(f"Wrote the report of job {found} to {output}")
+
+
+def _written(document: object, kind: str) -> str:
+    from landlordd.cli.dashboard.markdown import as_markdown
+    from landlordd.cli.dashboard.page import report_page
+    from landlordd.cli.summary import summary
+    from landlordd.spec.views import Report
+
+    report = Report.model_validate(document)
+    if kind == "md":
+        return as_markdown(report)
+    result = report.overview.result
+    return report_page(f"{result.id} · Landlord", "\n".join([result.goal, "", *summary(result)]), document).html

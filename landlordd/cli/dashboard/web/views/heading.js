@@ -1,0 +1,103 @@
+// The top of a job's page: how it stands, its figures, and whatever needs the reader.
+
+import { h } from "../dom.js";
+import { count, dateAndTime, dollars, duration, number, policy } from "../format.js";
+import { icon } from "../icons.js";
+import { address } from "../place.js";
+import { badge, fold, lineCounts, meter, output, progress, toneOf } from "../widgets.js";
+
+const MOST_HOSTS = 2;
+
+export function heading(job, steering) {
+  return [
+    h("header.title",
+      h("div",
+        h("h1", job.goal),
+        h("p.byline",
+          h("span", { role: "status" }, badge(job.status)),
+          h("span", `Started ${dateAndTime(job.start)}`),
+          h("span.clip", `Network: ${policy(job.network)}`),
+          job.notice && h("span.clip.notice", job.notice),
+        ),
+      ),
+      steering && h(".actions",
+        !job.ended && h("button", { key: "cancel", onclick: () => steering.cancel(job) }, "Cancel"),
+        job.ended && job.status !== "complete" && h("button.primary", { onclick: () => steering.resume(job) }, "Resume"),
+      ),
+    ),
+    figures(job),
+    approval(job, steering),
+    ending(job),
+    steering && !job.ended && refusedHosts(job, steering),
+    cautions(job),
+  ];
+}
+
+function figures(job) {
+  const { tenants, cost, max_dollars: cap, checks, changes } = job;
+  const complete = tenants.filter((tenant) => tenant.status === "complete").length;
+  const passed = checks.filter((check) => check.passed).length;
+  const share = cap ? cost.dollars / cap : 0;
+  const later = job.ended ? "none ran on the result" : "once it ends";
+  const figure = (view, name, value, of, below) =>
+    h("a.figure-card", { href: address(job.id, view) },
+      h("span.name", name),
+      h("span.value", h("strong", value), of),
+      h(".below", below),
+    );
+  return h(".figures", { key: "figures" },
+    figure("graph", "Tenants", number(complete), ` of ${number(tenants.length)} complete`, progress(tenants)),
+    figure("spend", "Spend", dollars(cost.dollars), cap ? ` of ${dollars(cap)}` : " with no cap",
+      meter(share, share > 0.8 ? "warn" : "accent"),
+    ),
+    figure("timeline", "Time", duration(job.end - job.start), "", count(cost.steps, "model call")),
+    checks.length
+      ? figure("checks", "Checks", number(passed), ` of ${checks.length} passed`, "on exactly these files")
+      : figure("checks", "Checks", "–", "", later),
+    changes
+      ? figure("diff", "Changes", number(changes.files), changes.files === 1 ? " file" : " files", lineCounts(changes))
+      : figure("diff", "Changes", "–", "", job.ended ? "none" : later),
+  );
+}
+
+function callout(key, tone, title, body, buttons) {
+  return h(".callout", { key, class: tone }, icon(tone), h("div", h("strong", title), body), h(".actions", buttons));
+}
+
+function approval(job, steering) {
+  return job.status === "waiting" && callout("approval", "ask", "The plan waits for approval",
+    h("p", "No tenant starts until then. To change it first: ", h("code", `landlordctl approve ${job.id} -f FILE`)),
+    [
+      h("a.button", { href: address(job.id, "plan") }, "Read the plan"),
+      steering && h("button.primary", { onclick: () => steering.approve(job) }, "Approve"),
+    ],
+  );
+}
+
+function ending(job) {
+  if (!job.reason || job.status === "cancelled") return null;
+  const [first, ...rest] = job.reason.trim().split("\n");
+  const culprit = job.tenants.find((tenant) => tenant.status === "escalated");
+  return callout("ending", toneOf(job.status), job.status === "failed" ? "The job failed" : "The job stopped short",
+    [h("p.brief", first), rest.length > 0 && fold({ key: "reason" }, "Details", () => output(rest.join("\n")))],
+    culprit && h("a.button", { href: address(job.id, "transcripts", culprit.role) }, "See what went wrong"),
+  );
+}
+
+function refusedHosts(job, steering) {
+  const byRule = new Map(job.destinations.filter((each) => each.allow).map((each) => [each.allow, each]));
+  return [...byRule.values()].slice(0, MOST_HOSTS).map(({ allow, roles, reason }) =>
+    callout(`host ${allow}`, "warn", `${allow} was refused`,
+      h("p.brief", `${roles[0] ?? "A container"} tried to reach it, but ${reason}.`),
+      h("button", { onclick: () => steering.allow(job, allow) }, "Allow"),
+    ),
+  );
+}
+
+function cautions(job) {
+  const leftOut = job.left_out.length > 0 && `Left out, since it could not be merged: ${job.left_out.join(", ")}`;
+  const all = [leftOut, ...job.warnings].filter(Boolean);
+  return all.length > 0 && fold({ key: "cautions", class: "aside" }, [icon("warn"), count(all.length, "warning")],
+    () => h("ul", all.map((text) => h("li", text))),
+  );
+}
