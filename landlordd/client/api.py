@@ -3,28 +3,31 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from datetime import date
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from landlordd.client.apply import Applied, apply_job
-from landlordd.client.connection import Connection, Disconnected, Query, error_of, job_path
+from landlordd.client.connection import Connection, Disconnected, Query, job_path
 from landlordd.client.download import export_files
+from landlordd.client.operating import DaemonCalls, Progress
+from landlordd.client.shells import RemoteShell, open_shell
 from landlordd.client.upload import Uploaded, upload_source
+from landlordd.client.viewing import ViewCalls
 from landlordd.client.whereabouts import find_daemon
-from landlordd.spec.api import DaemonInfo, Finding, Resumed
+from landlordd.spec.api import Garbage, Resumed
 from landlordd.spec.base import parse
-from landlordd.spec.errors import BadInput, LandlordError
+from landlordd.spec.errors import BadInput
 from landlordd.spec.events import Event, TranscriptLine
-from landlordd.spec.fields import Contracts, JobFields, Plain, Work, job_of
+from landlordd.spec.fields import Contracts, JobFields, Plain, Work, job_of, workflow_of
 from landlordd.spec.job import Budget, Job, Resumption, Submission
-from landlordd.spec.result import JobResult, JobSummary, Spend
+from landlordd.spec.result import JobResult, JobSummary
+from landlordd.spec.shells import ShellWanted
 
 AnyPath = str | os.PathLike[str]
-Progress = Callable[[str], None]
 
 
-class Client:
+class Client(DaemonCalls, ViewCalls):
     """A `job` is an id, a unique prefix of one, or "last". Refusals are raised as `spec.errors`.
 
     Calls that follow a job outlast a restart of the daemon, with no gap and no double. They wait `patience`
@@ -79,7 +82,7 @@ class Client:
             "approve": approve,
             "follows": follows,
             "allow_hosts": allow_hosts,
-            "workflow": (workflow or script) and {"name": workflow, "script": script, "args": args},
+            "workflow": (workflow or script) and workflow_of(workflow, script, args),
             "resume_from": resume_from,
         }
         if source is None and (ref or base):
@@ -165,30 +168,16 @@ class Client:
     def allow(self, job: str, host: str) -> JobResult:
         return self._steer(job, "allow", {"host": host})
 
-    def usage(self, by: Literal["user", "job", "model"] = "job", since: date | None = None) -> list[Spend]:
-        query = {"by": by, "since": since.strftime("%F") if since else None}
-        return [Spend.model_validate(row) for row in self.connection.json("GET", "/v1/usage", query=query)]
+    def shell(
+        self, job: str, role: str | None = None, *, command: str | None = None, term: str | None = None
+    ) -> AbstractContextManager[RemoteShell]:
+        """Bash in a fresh container, on the job's result or one tenant's files. With `term`, it has a terminal."""
+        wanted = parse(ShellWanted, {"role": role, "command": command, "term": term})
+        return open_shell(self.connection, self.status(job).id, wanted)
 
-    def build_image(self, flavour: str = "default", progress: Progress = lambda _: None) -> str:
-        """Returns the image's id. One that is current is not built again."""
-        with self.connection.stream("POST", "/v1/images", data={"flavour": flavour}) as response:
-            for _, line in response.messages():
-                if "error" in line:
-                    raise error_of(line["error"])
-                if "image" in line:
-                    return str(line["image"])
-                progress(line["text"])
-        raise LandlordError("the build ended with no image: the daemon's log says more")
-
-    def info(self) -> DaemonInfo:
-        return DaemonInfo.model_validate(self.connection.json("GET", "/v1/daemon"))
-
-    def checks(self) -> list[Finding]:
-        return [Finding.model_validate(row) for row in self.connection.json("GET", "/v1/daemon/checks")]
-
-    def stop_daemon(self) -> list[str]:
-        """Returns, once it is gone, the jobs that will go on at its next start."""
-        return self.connection.stop_daemon()
+    def remove(self, job: str, *, force: bool = False) -> Garbage:
+        """Delete a job's files, events and transcripts. With `force`, one that has not ended is cancelled first."""
+        return Garbage.model_validate(self.connection.json("DELETE", job_path(job), query={"force": force}))
 
     def _steer(self, job: str, action: str, body: object) -> JobResult:
         return JobResult.model_validate(self.connection.json("POST", job_path(job, action), body))

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
-from landlordd.spec.base import parse
+from pydantic_core import to_jsonable_python
+
+from landlordd.spec.base import Invalid, parse
 from landlordd.spec.contract import AgentType, Contract
-from landlordd.spec.job import Budget, Job, Limits, overlay
+from landlordd.spec.job import Budget, Job, Limits, Workflow, overlay
 
 Plain = Mapping[str, Any]
 """What a job file would hold in that place."""
@@ -42,3 +44,12 @@ def job_of(work: Work | None, fields: Plain) -> Job:
     under = parse(Job, work if isinstance(work, Job) else dict(work))
     over = parse(Job, {name: value for name, value in fields.items() if value is not None})
     return parse(Job, overlay(under.given(), over.given()))
+
+
+def workflow_of(name: str | None, script: str | None, args: object) -> Workflow:
+    """In `args`, paths, tuples, models and the like become JSON. Raises Invalid."""
+    try:
+        data = to_jsonable_python(args)
+    except ValueError as error:
+        raise Invalid([(("args",), f"should be JSON data ({error})")]) from None
+    return parse(Workflow, {"name": name, "script": script, "args": data})
