@@ -16,7 +16,7 @@ from tests.support.daemons import LANDLORDCTL
 from tests.support.terminals import Terminal
 
 PICTURE = Path(__file__).parents[1] / "docs/pictures/live-view.svg"
-COLUMNS, ROWS = 100, 40
+COLUMNS, ROWS = 110, 40
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 8.4, 16.4, 16
 COLOURS = {
     "default": "#e6edf3",

@@ -32,7 +32,8 @@ class Row:
     attempt: int = 0
     dollars: float = 0
     doing: str = ""
-    """Its latest call, or why it stopped."""
+    reason: str = ""
+    """Why it last stopped short."""
     began: float | None = None
     ended: float | None = None
     seq: int = 0
@@ -63,6 +64,7 @@ class Board:
         for role, tenant in result.tenants.items():
             row = self._row(role)
             row.depends_on, row.checkpoints, row.dollars = tenant.depends_on, tenant.checkpoints, tenant.dollars
+            row.objective = row.objective or tenant.phase or ""
             row.passed.update(result.artifacts.get(role, ()))
             row.attempt = max(row.attempt, tenant.attempts)
             _move(row, tenant.status, result.last_seq)
@@ -73,7 +75,7 @@ class Board:
             self.wait = None
         match event.type:
             case EventType.JOB_RESUMED:
-                self.stage, self.began = None, _seconds(event.time)
+                self._resume(_seconds(event.time))
             case EventType.PROGRESS:
                 self._progress(fields["stage"], event.text or "", _seconds(event.time))
             case EventType.WAITING:
@@ -92,6 +94,13 @@ class Board:
         if role not in self.rows:
             self.rows[role] = Row(role)
         return self.rows[role]
+
+    def _resume(self, time: float) -> None:
+        """The time that a tenant stood still does not count as its own."""
+        self.stage, self.began = None, time
+        for row in self.rows.values():
+            if row.began and row.ended:
+                row.began, row.ended = time - (row.ended - row.began), time
 
     def _progress(self, stage: str, text: str, time: float) -> None:
         since = self.stage.time if self.stage and stage == self._stage_name else time
@@ -112,7 +121,7 @@ class Board:
             case EventType.TENANT_STARTED:
                 self.stage = None
                 row.attempt, row.doing = max(row.attempt, fields["attempt"]), ""
-                row.began = row.began or _seconds(event.time)
+                row.began, row.ended = row.began or _seconds(event.time), None
                 _move(row, TenantStatus.RUNNING, event.seq)
             case EventType.TOOL_CALLED:
                 row.doing = describe_call("$" if fields["tool"] == "bash" else fields["tool"], event.text or "")
@@ -123,7 +132,7 @@ class Board:
             case EventType.CHECKPOINT_FAILED:
                 row.doing = f"{event.checkpoint} was rejected"
             case kind if kind in _ENDINGS:
-                row.doing, row.ended = first_line(event.reason or ""), _seconds(event.time)
+                row.reason, row.ended = first_line(event.reason or ""), _seconds(event.time)
                 _move(row, _ENDINGS[kind], event.seq)
 
 

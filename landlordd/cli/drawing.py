@@ -30,7 +30,7 @@ _URGENCY = [
 _MOST_ROWS = 30
 _MOST_PIPS = 6
 _BAR = 10
-_WIDE = 120
+_WIDE = 96
 _NARROW = 60
 _GAP = Text("  ")
 
@@ -158,8 +158,10 @@ def _time_taken(row: Row, now: float) -> str:
 def _doing(row: Row, board: Board) -> Text:
     if row.status == TenantStatus.COMPLETE:
         return _text(row.objective, "dim")
-    if row.status != TenantStatus.PENDING:
+    if row.status == TenantStatus.RUNNING:
         return _text(row.doing) or _text(row.objective, "dim")
+    if row.status != TenantStatus.PENDING:
+        return _text(row.reason)
     dependencies = (board.rows.get(role) for role in row.depends_on)
     unfinished = [each.role for each in dependencies if each and each.status != TenantStatus.COMPLETE]
     return _text(f"after {some_of(unfinished, 5)}" if unfinished else row.objective, "dim")

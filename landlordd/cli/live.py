@@ -14,6 +14,7 @@ from landlordd.cli.board import Board
 from landlordd.cli.drawing import Frame, draw
 from landlordd.cli.progress import PlainProgress
 from landlordd.cli.screen import console_on, is_in_front, keyboard_mode
+from landlordd.cli.wording import QUOTE
 from landlordd.spec.events import Event, EventType
 from landlordd.spec.result import JobResult
 from landlordd.spec.text import defuse
@@ -84,12 +85,10 @@ class LiveView:
     def tell(self, events: Sequence[Event]) -> None:
         self.recall(events)
         for event in filter(_is_worth_keeping, events):
-            for number, line in enumerate(self._progress.lines(event)):
-                text = Text(defuse(line))
-                if not number:
-                    text.stylize("dim", 0, len("00:00:00"))
-                    text.stylize(_STYLES.get(event.type, ""), len("00:00:00"))
-                self._unprinted.append(text)
+            if lines := [defuse(line) for line in self._progress.lines(event)]:
+                clock, _, sentence = lines[0].partition(" ")
+                self._unprinted.append(Text.assemble((clock, "dim"), " ", (sentence, _STYLES.get(event.type, ""))))
+                self._unprinted += map(self._detail, lines[1:])
 
     def recall(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -114,6 +113,14 @@ class LiveView:
         has_changed, self._drawn = lines != self._drawn, lines
         self._live.update(Text("\n").join(lines), refresh=has_changed)
         self._print_kept_lines()
+
+    def _detail(self, line: str) -> Text:
+        """Quoted output is cut and not wrapped, so that it stays behind its bar."""
+        if not line.startswith(QUOTE):
+            return Text(line)
+        quoted = Text(line.expandtabs(), "dim")
+        quoted.truncate(self._console.width, overflow="ellipsis")
+        return quoted
 
     def _lines(self) -> list[Text]:
         # The last column stays empty, since terminals differ on where the cursor is once it is filled.

@@ -24,7 +24,6 @@ _SENTENCES: dict[str, str] = {
     EventType.TENANT_EVICTED: "evicted: {reason}",
     EventType.TENANT_ESCALATED: "escalated: {reason}",
     EventType.TENANT_CANCELLED: "cancelled: {reason}",
-    EventType.TENANT_COMPLETE: "complete",
     EventType.TENANT_TOLD: "was told: {text}",
     EventType.EGRESS_ALLOWED: "connected to {host}:{port}",
     EventType.EGRESS_DENIED: "was refused {host}:{port}: {reason}",
@@ -46,7 +45,7 @@ class PlainProgress:
     def lines(self, event: Event) -> list[str]:
         fields = event.model_dump(exclude_none=True)
         if event.type in (EventType.EGRESS_ALLOWED, EventType.EGRESS_DENIED):
-            connection = (event.type, event.role, event.host, fields.get("port"))
+            connection = (event.type, event.host, fields.get("port"))
             if connection in self._connections:
                 return []
             self._connections.add(connection)
@@ -108,6 +107,8 @@ def _sentence(kind: str, fields: dict[str, Any]) -> str:
             return f"plan: {count(len(fields['contracts']), 'tenant')}"
         case EventType.TENANT_STARTED:
             return "started" + (f" (attempt {fields['attempt']})" if fields["attempt"] > 1 else "")
+        case EventType.TENANT_COMPLETE:
+            return "complete" + (" (reused)" if fields.get("reused") else "")
         case EventType.TOOL_CALLED:
             return describe_call(fields["tool"], one_line(fields.get("text", ""), 120))
         case EventType.CHECK_FINISHED:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from landlordd.cli.progress import positional
-from landlordd.cli.wording import count, dollars, quoted_tail, table
+from landlordd.cli.wording import QUOTE, count, dollars, quoted_tail, table
 from landlordd.spec.network import describe
 from landlordd.spec.result import Changes, FileChange, JobResult, TenantResult
 from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
@@ -71,7 +71,7 @@ def _answer(result: JobResult) -> list[str]:
         return []
     text = answer if isinstance(answer, str) else json.dumps(answer, indent=2, ensure_ascii=False)
     lines = text.strip().split("\n")
-    shown = [f"    | {line}".rstrip() for line in lines[:_MOST_LINES_OF_ANSWER]]
+    shown = [f"{QUOTE} {line}".rstrip() for line in lines[:_MOST_LINES_OF_ANSWER]]
     rest = [f"    (all of it: landlordctl status {result.id} --json)"] if len(lines) > len(shown) else []
     return ["Output:", *shown, *rest]
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+QUOTE = "    |"
+
 
 def dollars(amount: float) -> str:
     """Cents, and more digits for the small sums that single calls cost."""
@@ -31,4 +33,4 @@ def quoted_tail(text: str, most: int = 15) -> list[str]:
     """The end of some output, behind a bar, so that none of it can pass for a line of ours."""
     lines = text.strip().split("\n") if text.strip() else []
     dropped = [f"… {count(len(lines) - most, 'line')} before"] if len(lines) > most else []
-    return [f"    | {line[:300].rstrip()}" for line in dropped + lines[-most:]]
+    return [f"{QUOTE} {line[:300]}".rstrip() for line in dropped + lines[-most:]]

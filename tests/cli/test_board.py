@@ -107,6 +107,16 @@ def test_neither_an_old_result_nor_an_old_event_turns_a_tenant_back():
     assert board_of(started, last_seq=2, tenants={"a": {"status": "complete"}}).rows["a"].status == "complete"
 
 
+def test_a_resumed_tenant_no_longer_shows_why_it_stopped():
+    events = [
+        ("tenant_started", {"role": "a", "attempt": 1}),
+        ("tenant_cancelled", {"role": "a", "reason": "no money"}),
+    ]
+    assert drawn(board_of(*events))[1].endswith("no money")
+    resumed = board_of(*events, ("job_resumed", {}), last_seq=3, tenants={"a": {"status": "running"}})
+    assert drawn(resumed)[1].split()[1:] == ["a", "running", "$0.00", "0:05"]
+
+
 def test_a_transcript_folds_only_when_asked_and_no_text_reaches_its_margin():
     output = "\n".join(f"00:00:00 says: {n}" for n in range(100))
     common = {"seq": 1, "time": TIME, "role": "a", "attempt": 1}
