@@ -1,6 +1,5 @@
 pytest_plugins = [
     "tests.support.daemons",
-    "tests.support.workflows",
     "tests.support.engines",
     "tests.support.library",
     "tests.support.models",
@@ -8,4 +7,5 @@ pytest_plugins = [
     "tests.support.sandboxes",
     "tests.support.terminals",
     "tests.support.trees",
+    "tests.support.workflows",
 ]

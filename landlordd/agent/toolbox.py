@@ -26,8 +26,9 @@ _RESERVED_STARTS = ("emit_checkpoint__", "mcp__")
 class Toolbox(Mapping[str, Tool]):
     """The standard tools, those of the settings, those that are given, and those of MCP servers. Raises BadInput."""
 
-    def __init__(self, settings: Settings, given: Iterable[AnyTool] = ()) -> None:
-        standard = {each.name: each for each in standard_tools()}
+    def __init__(self, settings: Settings, given: Iterable[AnyTool] = (), engines: Iterable[Tool] = ()) -> None:
+        """`engines` are standard too, and call back into the engine."""
+        standard = {each.name: each for each in [*standard_tools(), *engines]}
         from_settings = [each for reference in settings.tools for each in _load(reference)]
         self._own = standard | _by_name(from_settings, standard) | _by_name(given, standard)
         self._links = _links(settings)
@@ -88,7 +89,8 @@ def _load(reference: str) -> list[AnyTool]:
 def _by_name(given: Iterable[AnyTool], standard: Mapping[str, Tool]) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     for each in map(_as_tool, given):
-        if standard.get(each.name) is each:
+        if each.name in standard and standard[each.name].run is each.run:
+            tools[each.name] = each
             continue
         if each.name in standard or each.name in _RESERVED or each.name.startswith(_RESERVED_STARTS):
             raise BadInput(f'tools: the name "{each.name}" is Landlord\'s own: give another, as @tool(name=...)')

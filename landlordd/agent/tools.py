@@ -64,6 +64,8 @@ class Tool:
     """Whether it always needs the container."""
     writes: bool = True
     """Whether it may change the tenant's files."""
+    on_request: bool = False
+    """Whether it goes only to the agent types that give its very name."""
 
     def definition(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "input_schema": self.input_schema}

@@ -31,6 +31,16 @@ BUILT_IN_AGENT_TYPES: Mapping[str, AgentType] = {
         tools=["file_read", "file_search", "bash"],
         delivers_files=False,
     ),
+    "orchestrator": AgentType(
+        description="has other agents do many like tasks, which it must first discover, by writing a script",
+        system_prompt=(
+            "You get work done by other agents, and change no files yourself. Read enough to see what the work "
+            "is, then run one short script with the workflow tool. Give each agent a prompt that stands alone, "
+            "files of its own, and a verify command where one exists. Say what was done and what failed."
+        ),
+        tools=["file_read", "file_search", "workflow"],
+        delivers_files=False,
+    ),
 }
 
 
@@ -49,6 +59,7 @@ def tools_for(contract: Contract, agent_type: AgentType, available: Mapping[str,
     denied = set(matching(contract.tools_denied, available))
     if "file_write" in denied:
         denied.add("file_edit")
-    names = available if agent_type.tools is None else matching(agent_type.tools, available)
+    asked = ["*"] if agent_type.tools is None else agent_type.tools
+    names = [name for name in matching(asked, available) if name in asked or not available[name].on_request]
     allowed = names if contract.tools_allowed is None else matching(contract.tools_allowed, names)
     return [available[name] for name in names if name in allowed and name not in denied]

@@ -86,6 +86,8 @@ def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_e
     is_listed = remembered and isinstance(result.network, list)
     reminder = [f"Always allowed, by {always_file()}: {', '.join(remembered)}"] if is_listed else []
     files = f"the files of job {given['follows']}" if given["follows"] else "no files"
+    if submission.resume_from:
+        files = f"the same files as job {submission.resume_from}"
     beginning = [] if submission.source else [f"Nothing uploaded: starting from {files}."]
     return Started(client, result, [*beginning, opening(result), *reminder], draft)
 

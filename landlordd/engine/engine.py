@@ -21,9 +21,10 @@ from landlordd.engine.shells import Shells
 from landlordd.engine.slots import Slots
 from landlordd.engine.supervisor import halt_for, record_end, supervise
 from landlordd.engine.upkeep import Upkeep
+from landlordd.engine.workflows.tool import WORKFLOW_TOOL
 from landlordd.model.client import ModelClient
 from landlordd.model.prices import Prices
-from landlordd.sandbox.docker.backend import DockerBackend
+from landlordd.sandbox.backends import make_backend
 from landlordd.spec.errors import TooLarge, Unavailable, WrongState
 from landlordd.spec.events import EventType, TranscriptLine
 from landlordd.spec.job import Job, Resumption, Submission
@@ -101,12 +102,12 @@ class Engine:
             services = Services(
                 settings,
                 database,
-                backend=DockerBackend(settings, instance),
+                backend=make_backend(settings, instance),
                 model=ModelClient(settings, api_key),
                 prices=Prices(settings.prices),
                 slots=Slots(settings.max_tenants or 0),
                 accounts=Accounts(database, settings.quotas),
-                tools=Toolbox(settings, tools),
+                tools=Toolbox(settings, tools, [WORKFLOW_TOOL]),
             )
             for part in (services.backend, services.model, services.schemas, services.tools):
                 stack.push_async_callback(part.aclose)

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pydantic import JsonValue
+
 from landlordd.engine import integration
 from landlordd.engine.checks import verify_all
 from landlordd.engine.run import Run
@@ -13,6 +15,9 @@ from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import digest
 from landlordd.store.merges import Merge, heads, merge
 from landlordd.store.records import TenantRecord
+
+JOB_WORKFLOW = "wf"
+"""The key of the workflow that a job was submitted as."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,13 @@ class Flow:
         self.escalated: dict[str, TenantRecord] = {}
         """The tenants that this run needed and that escalated, by key."""
         self.delivered: str | None = None
+        self.value: JsonValue = None
         self._settling = asyncio.Lock()
+
+    @property
+    def is_ending(self) -> bool:
+        """Whether tasks are cancelled because the run stops, to be resumed, rather than for good."""
+        return bool(self.run.halt or self.run.services.stopping)
 
     def protect(self, patterns: list[str]) -> None:
         """Have every integrator inherit these."""
@@ -46,7 +57,8 @@ class Flow:
     def kept(self) -> list[str]:
         """The snapshots that belong in the result so far."""
         done = (each for each in self.run.roster if each.kept and each.status is TenantStatus.COMPLETE)
-        return [self.run.source, *(record.snapshot for record in done if record.snapshot)]
+        merged = self.run.journal.recall(f"files:{JOB_WORKFLOW}") or self.run.source
+        return [merged, *(record.snapshot for record in done if record.snapshot)]
 
     async def clean_merge(self, commits: Sequence[str]) -> Merge:
         """As much as merges with no model, using the conflicts that have been settled before."""
@@ -84,10 +96,10 @@ class Flow:
         self.run.journal.remember(f"settled:{record.key}", [record.snapshot, *inputs])
         return None
 
-    async def deliver(self, own_checks: Sequence[str]) -> None:
-        """Merge what is kept and, if nothing escalated, hold it to the job's `verify` or else to `own_checks`."""
+    async def deliver(self, commits: Sequence[str], own_checks: Sequence[str] = ()) -> None:
+        """Merge these and, if nothing escalated, hold it to the job's `verify` or else to `own_checks`."""
         run = self.run
-        self.delivered = (await self.join(self.kept())).commit
+        self.delivered = (await self.join(commits)).commit
         commands = [run.job.verify] if run.job.verify else list(own_checks)
         if self.escalated or not commands:
             return

@@ -11,6 +11,7 @@ from landlordd.engine.network import allowable, network_of
 from landlordd.engine.reports import ending_of, result_of
 from landlordd.engine.run import record_submission, submission_of
 from landlordd.engine.services import Services
+from landlordd.engine.workflows.arrival import take_over_calls, take_over_files, with_workflow_checked
 from landlordd.spec.base import Invalid
 from landlordd.spec.contract import Contract
 from landlordd.spec.errors import BadInput, WrongState
@@ -30,8 +31,11 @@ SINGLE_ROLE = "main"
 async def take_in(services: Services, jobs: Jobs, uploads: Uploads, submission: Submission, owner: int) -> Journal:
     """Raises BadInput or Unavailable, and then has stored nothing."""
     earlier = jobs.journal(submission.follows) if submission.follows else None
-    job = _job_for(services, submission, earlier)
-    will_plan = not job.contracts and submission.mode != "check"
+    redone = jobs.journal(submission.resume_from) if submission.resume_from else None
+    if submission.workflow or redone:
+        submission = await with_workflow_checked(services, submission, redone)
+    job = _job_for(services, submission, earlier, redone)
+    will_plan = not (job.contracts or submission.workflow) and submission.mode != "check"
     await check_contracts(services, job, will_plan=will_plan)
     if submission.source:
         uploads.peek(submission.source, owner)
@@ -46,8 +50,9 @@ async def take_in(services: Services, jobs: Jobs, uploads: Uploads, submission: 
             uploads.claim(submission.source, owner, folder)
         elif earlier:
             await asyncio.to_thread(_inherit_files, services.job_dir(earlier.job), _delivered(earlier), folder)
+        obstacle = redone and await take_over_files(services, redone, job, folder, with_source=not submission.source)
         with services.database.transaction():
-            goal = job.goal or some_of(contract.role for contract in job.contracts) or "check the environment"
+            goal = job.goal or _title(submission, job)
             journal = jobs.add(job_id, owner, goal, JobStatus.PLANNING if will_plan else JobStatus.RUNNING)
             record_submission(journal, submission.model_copy(update={"job": job}))
             if earlier:
@@ -58,25 +63,36 @@ async def take_in(services: Services, jobs: Jobs, uploads: Uploads, submission: 
                 network=job.network,
                 max_dollars=job.budget.max_dollars,
             )
+            if redone:
+                take_over_calls(redone, journal, obstacle)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
     return journal
 
 
-def _job_for(services: Services, submission: Submission, earlier: Journal | None) -> Job:
-    if submission.workflow or submission.resume_from:
-        raise BadInput("this daemon runs no workflows")
+def _title(submission: Submission, job: Job) -> str:
+    if submission.workflow and submission.mode != "check":
+        return f"workflow {submission.workflow.filename}"
+    return some_of(contract.role for contract in job.contracts) or "check the environment"
+
+
+def _job_for(services: Services, submission: Submission, earlier: Journal | None, redone: Journal | None) -> Job:
     if earlier and submission.source:
         raise BadInput("a follow-up starts from the earlier job's files, so it takes no source")
-    job = resolve(submission.job, services.settings, _inherited(earlier) if earlier else None)
+    inherited = _inherited(earlier) if earlier else None
+    if redone:
+        inherited = _inherited(redone) | {"goal": submission_of(redone).job.goal}
+    job = resolve(submission.job, services.settings, inherited)
     changes: dict[str, Any] = {}
     if hosts := [_allowed(services, index, host) for index, host in enumerate(submission.allow_hosts)]:
         changes["network"] = with_hosts(job.network, hosts)
     if submission.mode == "check":
         if not (job.setup or job.start or job.verify or any(each.verify_commands for each in job.contracts)):
             raise BadInput("there is nothing to check: give a setup or a verify command")
-    elif not job.contracts:
+    elif submission.workflow and job.contracts:
+        raise Invalid([(("contracts",), "cannot go with a workflow, which makes its own: pass them as its args")])
+    elif not (job.contracts or submission.workflow):
         if not job.goal:
             raise Invalid([((), "a job needs a goal or contracts")])
         if submission.mode == "single":

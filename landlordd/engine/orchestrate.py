@@ -34,7 +34,7 @@ async def orchestrate(flow: Flow) -> None:
         await _approval(run)
     run.journal.set_status(JobStatus.RUNNING)
     await _Graph(flow).serve_all()
-    await flow.deliver(_own_checks(run.job))
+    await flow.deliver(flow.kept(), _own_checks(run.job))
 
 
 def _own_checks(job: Job) -> list[str]:
@@ -117,7 +117,7 @@ class _Graph:
             if joined.failed:
                 return self._cancel(record, joined.failed)
             start = joined.commit
-        inputs = {each.role: handed for each in before if (handed := _handed_on(each))}
+        inputs = {each.role: handed for each in before if (handed := handed_on(each))}
         return await self._flow.tenant(
             Assignment(_key(contract), contract, start, kept=True, context=self._context(contract), inputs=inputs)
         )
@@ -144,6 +144,6 @@ def _key(contract: Contract) -> str:
     return f"contract:{contract.role}"
 
 
-def _handed_on(record: TenantRecord) -> dict[str, Any]:
+def handed_on(record: TenantRecord) -> dict[str, Any]:
     handed: dict[str, Any] = {"checkpoints": record.passed} if record.passed else {}
     return handed if record.output is None else handed | {"output": record.output}

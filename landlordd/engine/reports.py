@@ -39,6 +39,7 @@ def result_of(journal: Journal, in_flight: Collection[int] = ()) -> JobResult:
             last_error=record.last_error,
             depends_on=record.depends_on,
             checkpoints=record.checkpoints,
+            phase=record.phase,
             dollars=dollars.get(record.number, 0),
         )
         for record in records

@@ -38,7 +38,9 @@ class Roster:
             raise NotFound(f"{unknown('tenant', role, self._by_role)} in job {self._journal.job}")
         return self._by_role[role]
 
-    def enlist(self, key: str, contract: Contract, *, listed: bool = True, kept: bool = False) -> TenantRecord:
+    def enlist(
+        self, key: str, contract: Contract, *, listed: bool = True, kept: bool = False, phase: str | None = None
+    ) -> TenantRecord:
         """The record for `key`, which is made if this is the first that the job hears of it."""
         if key not in self._by_key:
             record = TenantRecord(
@@ -47,6 +49,7 @@ class Roster:
                 role=self._free_role(contract.role) if listed else contract.role,
                 listed=listed,
                 kept=kept,
+                phase=phase,
                 depends_on=contract.depends_on,
                 checkpoints=[checkpoint.name for checkpoint in contract.checkpoints],
             )
@@ -72,12 +75,12 @@ class Roster:
         if record.listed:
             self._journal.emit(kind, role=record.role, **fields)
 
-    def move(self, record: TenantRecord, status: TenantStatus, reason: str | None = None) -> None:
+    def move(self, record: TenantRecord, status: TenantStatus, reason: str | None = None, **fields: object) -> None:
         assert status in TENANT_MOVES[record.status], f"{record.key}: {record.status} cannot become {status}"
         with self._journal.transaction():
             self.update(record, status=status, last_error=reason)
             if status in _ENDING_EVENTS:
-                self.emit(record, _ENDING_EVENTS[status], **({"reason": reason} if reason else {}))
+                self.emit(record, _ENDING_EVENTS[status], **({"reason": reason} if reason else {}), **fields)
 
     def cancel_unfinished(self, reason: str) -> None:
         for record in self:
@@ -89,7 +92,7 @@ class Roster:
         chosen = self.find(role) if role else None
         for record in self:
             is_chosen = chosen is None or record is chosen
-            if record.status is TenantStatus.ESCALATED and (is_chosen or not record.listed):
+            if record.status is TenantStatus.ESCALATED and (is_chosen or not record.listed) and not record.passed_over:
                 self.update(record, retries_used=0)
             elif record.status is not TenantStatus.CANCELLED:
                 continue

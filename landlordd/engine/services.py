@@ -12,6 +12,7 @@ from landlordd.agent.toolbox import Toolbox
 from landlordd.engine.accounts import Accounts
 from landlordd.engine.schemas import Schemas
 from landlordd.engine.slots import Slots
+from landlordd.engine.workflows.catalog import Defined
 from landlordd.model.backoff import Backoff
 from landlordd.model.client import ModelClient
 from landlordd.model.prices import Prices
@@ -69,6 +70,8 @@ class Services:
     """Model calls in flight."""
     setups: WeakValueDictionary[Path, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     """Held while a setup is made, so that jobs with the same inputs make it once."""
+    workflows: dict[str, Defined] = field(default_factory=dict)
+    """Functions that can be run by name, in this process."""
     stopping: bool = False
 
     async def hold_if_stopping(self) -> None:

@@ -27,6 +27,8 @@ def reopen(services: Services, journal: Journal, resumption: Resumption) -> None
     roster = Roster(journal)
     if resumption.role and roster.find(resumption.role).status is TenantStatus.COMPLETE:
         raise WrongState(f'the tenant "{resumption.role}" is complete, so there is nothing of it to resume')
+    if resumption.role and roster.find(resumption.role).passed_over:
+        raise WrongState(f'the workflow chose other work over that of "{resumption.role}", so it is not needed')
     with journal.transaction():
         record_submission(journal, submission.model_copy(update={"job": job}))
         journal.set_status(JobStatus.RUNNING)

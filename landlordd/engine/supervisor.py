@@ -12,6 +12,8 @@ from landlordd.engine.orchestrate import orchestrate
 from landlordd.engine.preparation import prepare
 from landlordd.engine.roster import Roster
 from landlordd.engine.run import Halt, Run
+from landlordd.engine.workflows.play import conduct
+from landlordd.engine.workflows.runtime import RUNTIME, Runtime
 from landlordd.spec.events import EventType
 from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
 from landlordd.spec.text import one_line, some_of
@@ -59,7 +61,11 @@ async def _work_until_halted(flow: Flow) -> None:
 
     async def work() -> None:
         await prepare(run)
-        await orchestrate(flow)
+        RUNTIME.set(runtime := Runtime(flow))
+        if run.submission.workflow and run.submission.mode != "check":
+            await conduct(runtime, run.submission.workflow)
+        else:
+            await orchestrate(flow)
         run.halted.set()
 
     async with run.chores, asyncio.TaskGroup() as group:
@@ -102,6 +108,7 @@ async def _ending(flow: Flow) -> Ending:
 
         return Ending(
             snapshot=snapshot,
+            value=flow.value,
             changes=await asyncio.to_thread(summarize, run.snapshots, run.source, snapshot),
             checks=await checks_on(run, snapshot),
             left_out=await asyncio.to_thread(left_out) if run.halt or flow.escalated else [],

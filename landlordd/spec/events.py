@@ -16,7 +16,7 @@ class EventType(StrEnum):
     PLAN_READY = "plan_ready"  # contracts: role, objective, depends_on and checkpoints of each
     APPROVAL_NEEDED = "approval_needed"
     PLAN_APPROVED = "plan_approved"
-    TENANT_STARTED = "tenant_started"  # role, attempt
+    TENANT_STARTED = "tenant_started"  # role, attempt, maybe phase
     TOOL_CALLED = "tool_called"  # role, tool, text
     CHECK_FINISHED = "check_finished"  # command, passed, seconds, output, maybe role
     CHECKPOINT_PASSED = "checkpoint_passed"  # role, checkpoint
@@ -24,7 +24,7 @@ class EventType(StrEnum):
     TENANT_EVICTED = "tenant_evicted"  # role, attempt, reason
     TENANT_ESCALATED = "tenant_escalated"  # role, reason
     TENANT_CANCELLED = "tenant_cancelled"  # role, reason
-    TENANT_COMPLETE = "tenant_complete"  # role
+    TENANT_COMPLETE = "tenant_complete"  # role, maybe reused
     TENANT_TOLD = "tenant_told"  # role, text
     WAITING = "waiting"  # reason, seconds: the model API or the container engine is in trouble
     EGRESS_ALLOWED = "egress_allowed"  # host, port, maybe role

@@ -117,6 +117,16 @@ class Workflow(Spec):
     """With a script, the file name that tracebacks show."""
     args: JsonValue = None
 
+    @model_validator(mode="after")
+    def _says_which(self) -> Self:
+        if not (self.script or self.name):
+            raise ValueError("a workflow needs a script or a name")
+        return self
+
+    @property
+    def filename(self) -> str:
+        return self.name or "script.py"
+
 
 class Submission(Spec):
     """Everything that starts a job. Send it as `given()`, so that the operator's defaults fill the rest."""

@@ -27,6 +27,8 @@ class TenantResult(BaseModel):
     depends_on: list[str] = []
     checkpoints: list[str] = []
     """All that it owes; those passed are keys of its artifact."""
+    phase: str | None = None
+    """The part of its workflow that it belongs to."""
     dollars: float = 0
 
 

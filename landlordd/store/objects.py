@@ -6,12 +6,13 @@ one transaction and one fsync, a refused one leaves nothing behind, and no git c
 
 import hashlib
 import json
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from landlordd.spec.paths import encode_path
 
@@ -72,6 +73,7 @@ class Objects:
     """Safe to share between threads. An id that is not there raises KeyError."""
 
     def __init__(self, file: Path) -> None:
+        self._file = file
         self._db = sqlite3.connect(file, isolation_level=None, check_same_thread=False, timeout=600)
         self._db.executescript(_SCHEMA)
         self._lock = threading.RLock()
@@ -97,6 +99,21 @@ class Objects:
             except BaseException:
                 self._commits.clear()
                 raise
+
+    def add_all(self, other: "Objects") -> None:
+        """Copy in every blob, tree and commit of another store, under the same ids."""
+        with self._lock:
+            self._db.execute("ATTACH ? AS other", (str(other._file),))
+            try:
+                with self._db:
+                    self._db.execute("BEGIN")
+                    self._db.execute("INSERT OR IGNORE INTO blobs SELECT * FROM other.blobs")
+                    self._db.execute(
+                        "INSERT OR IGNORE INTO records SELECT * FROM other.records"
+                        " WHERE key GLOB 'tree *' OR key GLOB 'commit *'"
+                    )
+            finally:
+                self._db.execute("DETACH other")
 
     def _row(self, query: str, key: str) -> Any:
         with self._lock:
@@ -153,6 +170,23 @@ class Objects:
                     blob.write(content)
                 self.written += len(content)
         return oid
+
+    def copy_blob(self, oid: str, size: int, source: IO[bytes]) -> bool:
+        """Add the next `size` bytes, holding few of them. False if they are not `oid`: the caller must roll back."""
+        if size <= _PIECE:
+            return self.add_blob(source.read(size)) == oid
+        digest = hashlib.sha1(f"blob {size}\0".encode(), usedforsecurity=False)
+        with self.transaction():
+            if (stored := self.blob_size(oid)) is not None:
+                source.seek(size, os.SEEK_CUR)
+                return stored == size
+            added = self._db.execute("INSERT INTO blobs VALUES (?, zeroblob(?))", (oid, size))
+            with self._db.blobopen("blobs", "content", added.lastrowid or 0) as blob:
+                for offset in range(0, size, _PIECE):
+                    digest.update(piece := source.read(min(_PIECE, size - offset)))
+                    blob.write(piece)
+            self.written += size
+        return digest.hexdigest() == oid
 
     def tree(self, oid: str) -> dict[str, Node]:
         if oid == EMPTY.oid:

@@ -17,6 +17,9 @@ class TenantRecord(BaseModel):
     """Whether its files belong in the job's result once it is complete."""
     depends_on: list[str] = []
     checkpoints: list[str] = []
+    phase: str | None = None
+    passed_over: bool = False
+    """Whether its workflow, told that it had escalated, chose another's work. Then the job does not need it."""
     status: TenantStatus = TenantStatus.PENDING
 
     start: str | None = None

@@ -44,9 +44,9 @@ class Attempt:
         self._model = run.job.model_id(contract.model or self._type.model or "default")
         self._window = window_of(self._model)
         self._artifacts, files = briefing.handed_on(assignment.inputs)
-        self._desk = Desk(run, record, {**assignment.aside, **files}, delivers_files=self._delivers_files)
-        self._workplace = self._desk.workplace
-        self._duty = Duty(run, assignment, record, self._desk, delegate)
+        self.desk = Desk(run, record, {**assignment.aside, **files}, delivers_files=self._delivers_files)
+        self._workplace = self.desk.workplace
+        self._duty = Duty(run, assignment, record, self.desk, delegate)
         tools = [*tools_for(contract, self._type, run.services.tools), *self._duty.tools()]
         self._tools = {tool.name: tool for tool in tools}
         entries = run.journal.attempt_entries(record.number, record.attempt)
@@ -66,14 +66,14 @@ class Attempt:
             try:
                 await agent.run()
             except Evicted:
-                await self._desk.salvage()
+                await self.desk.salvage()
                 raise
             except asyncio.CancelledError:
                 if self.run.halt:
-                    await self._desk.salvage()
+                    await self.desk.salvage()
                 raise
             except DiskLimitBroken as error:
-                await self._desk.drop_bulk()
+                await self.desk.drop_bulk()
                 raise Evicted(f"{error}. The bulk of it was removed") from None
             except ProtocolBroken as error:
                 raise Evicted(f"its container broke the protocol: {error}") from None
@@ -105,11 +105,11 @@ class Attempt:
         news = [f"From your user: {text}" for text in record.told[record.heard :]]
         if self._workplace.replaced:
             news.append(_REPLACED)
-        if self._desk.start_failure:
-            news.append(self._desk.start_failure)
+        if self.desk.start_failure:
+            news.append(self.desk.start_failure)
         if (network := network_of(self.run.journal)) != self._network:
             news.append(f"Your network has changed. {briefing.network_sentence(network)}")
-        self._workplace.replaced, self._desk.start_failure, self._network = False, None, network
+        self._workplace.replaced, self.desk.start_failure, self._network = False, None, network
         if news:
             with self.transaction():
                 self.talk.add_note("\n\n".join(news))
@@ -172,7 +172,7 @@ class Attempt:
 
     def _with_refusals(self, result: ToolResult) -> ToolResult:
         """Programs such as curl and git do not show the reason that the proxy gave them."""
-        lines = [line for line in self._desk.network.take_refusals() if line not in result.text]
+        lines = [line for line in self.desk.network.take_refusals() if line not in result.text]
         return replace(result, text="\n".join([result.text, *lines])) if lines else result
 
     async def _record_start(self, tool: Tool, call: Call) -> None:
@@ -191,6 +191,6 @@ class Attempt:
 
     async def fetch(self, url: str) -> str:
         try:
-            return await self._desk.network.gate.fetch(url)
+            return await self.desk.network.gate.fetch(url)
         except FetchFailed as error:
             raise ToolError(str(error)) from None

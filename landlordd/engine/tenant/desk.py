@@ -54,7 +54,7 @@ class Desk:
     async def frozen(self) -> AsyncIterator[Captured]:
         """A snapshot, with the tenant's processes stopped until the block is left. Raises Unfit."""
         if not (self._record.touched and self._delivers_files):
-            yield Captured(self._start, [], 0)
+            yield Captured(self._record.snapshot or self._start, [], 0)  # A workflow may have given it files.
             return
         pause = AsyncExitStack()
 

@@ -10,8 +10,8 @@ from landlordd.spec.text import scrub, some_of
 def trespass(paths: Iterable[str], protect: Iterable[Sequence[str]], only: Sequence[str]) -> str | None:
     """Why these changed paths cannot be accepted, if so."""
     names = [scrub(path) for path in paths]
-    protected = dict.fromkeys(name for patterns in protect for name in _matching(names, patterns))
-    inside = set(_matching(names, only) if only else names)
+    protected = dict.fromkeys(name for patterns in protect for name in matching(names, patterns))
+    inside = set(matching(names, only) if only else names)
     outside = [name for name in names if name not in inside and name not in protected]
     faults = []
     if protected:
@@ -23,7 +23,7 @@ def trespass(paths: Iterable[str], protect: Iterable[Sequence[str]], only: Seque
     return " ".join(faults) or None
 
 
-def _matching(names: list[str], patterns: Sequence[str]) -> list[str]:
+def matching(names: list[str], patterns: Sequence[str]) -> list[str]:
     # RE2 takes linear time whatever the pattern. A newline in a name must not end what `**` matches.
     spec = GitIgnoreSpec.from_lines(patterns, backend="re2")
     return [name for name in names if spec.match_file(name.replace("\n", "\ufffd"))] if patterns else []

@@ -53,7 +53,8 @@ def _open_attempt(run: Run, record: TenantRecord) -> None:
             run.roster.move(record, TenantStatus.RUNNING)
         if not record.attempt_open:
             run.roster.update(record, attempt=record.attempt + 1, attempt_open=True, rejections={}, stored_bytes=0)
-        run.roster.emit(record, EventType.TENANT_STARTED, attempt=record.attempt)
+        phase = {"phase": record.phase} if record.phase else {}
+        run.roster.emit(record, EventType.TENANT_STARTED, attempt=record.attempt, **phase)
 
 
 def _evict(run: Run, record: TenantRecord, eviction: Evicted, max_retries: int) -> None:

@@ -1,0 +1,1 @@
+"""Workflows: a script or a function drives the agents. docs/workflows.md is their manual."""

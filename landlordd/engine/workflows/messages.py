@@ -1,0 +1,102 @@
+"""What a workflow says to the engine, and what it is answered. shim/wf.py is the other end."""
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from landlordd.spec.base import problems_of, spell
+from landlordd.spec.text import one_line
+
+Hook = Literal["agent", "tenant", "merge", "workflow", "files"]
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class Ask(_Message):
+    op: Literal["call"]
+    id: int = Field(ge=0, lt=2**31)
+    hook: Hook
+    given: dict[str, Any]
+
+
+class Drop(_Message):
+    """The workflow has cancelled a call."""
+
+    op: Literal["drop"]
+    id: int
+
+
+class Next(_Message):
+    op: Literal["next"]
+
+
+class Say(_Message):
+    op: Literal["say"]
+    kind: Literal["log", "warning", "phase_started"]
+    text: str
+
+
+class End(_Message):
+    op: Literal["end"]
+    value: Any = None
+    error: str | None = None
+    escalated: bool = False
+
+
+Message = Ask | Drop | Next | Say | End
+_MESSAGES: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="op")])
+MOST_DEPTH = 64
+
+
+def read(line: bytes) -> Message:
+    """Raises ValueError."""
+    data = from_json(line)
+    _check_depth(data)
+    json.dumps(data, allow_nan=False)
+    try:
+        return _MESSAGES.validate_python(data)
+    except ValidationError as error:
+        place, cause = problems_of(error)[0]
+        raise ValueError(one_line(f"{spell(place)} {cause}")) from None
+
+
+def _check_depth(data: object) -> None:
+    level = [data]
+    for _ in range(MOST_DEPTH + 1):
+        holders = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        if not (level := [item for holder in holders for item in holder]):
+            return
+    raise ValueError(f"its data is nested more than {MOST_DEPTH} deep")
+
+
+@dataclass
+class Call:
+    key: str
+    """The same in every run: its workflow's key, its content, and how often that content came before."""
+    hook: Hook
+    given: dict[str, Any]
+    start: str
+    """The workflow's files when it was made."""
+    reused: bool = False
+    """Whether the job named by `--resume-from` has done its work."""
+
+
+class Reply(BaseModel):
+    """How a call ended, or a whole workflow."""
+
+    value: JsonValue = None
+    error: str | None = None
+    escalated: bool = False
+    """Whether the error is an escalation."""
+    blamed: list[str] = []
+    """The keys of the tenants that escalated in it. It is replayed only while all of them stay escalated."""
+
+    position: int = 0
+    """Among all the replies of the job."""
+    files: str = ""
+    spent: float = 0

@@ -1,0 +1,183 @@
+"""The engine's end of the talk with one execution of a workflow. Whatever it hears may be hostile.
+
+Replies go out one at a time: first those of the journal in their recorded order, then those that an earlier job
+can give in its order, then new ones as they come. New work starts only when nothing is left to replay.
+"""
+
+import asyncio
+import heapq
+import json
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, NoReturn
+
+from landlordd.engine.workflows import hooks, messages
+from landlordd.engine.workflows.messages import Ask, Call, Drop, End, Next, Reply, Say
+from landlordd.engine.workflows.scope import Scope
+from landlordd.shim.wf import MOST_PENDING, MOST_TEXT_CHARS
+from landlordd.spec.errors import TooLarge
+from landlordd.spec.events import EventType
+from landlordd.spec.text import digest, head_and_tail, one_line
+
+MOST_MESSAGES = 100_000
+MOST_BYTES = 256 * 2**20
+_ERROR_CHARS = 12_000
+_RECORDED, _EARLIER, _NEW = range(3)
+
+
+class Session:
+    def __init__(self, scope: Scope, opening: Reply) -> None:
+        self._scope = scope
+        self._run = scope.run
+        self._latest = opening
+        """The newest reply that the workflow has been given. Its calls start from the files of that moment."""
+        self._ending: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        self._repeats: Counter[str] = Counter()
+        self._messages = self._bytes = 0
+        self._open: dict[int, Call] = {}
+        self._last_id = 0
+        self._queued: list[tuple[int, int, int]] = []
+        self._finished: list[tuple[int, int, Reply]] = []
+        self._phases: set[str] = set()
+        self._wanted = asyncio.Event()
+        self._changed = asyncio.Event()
+        self.steps = 0
+        """Calls made and replies given: the signs that the workflow is getting on."""
+
+    @property
+    def is_over(self) -> bool:
+        return self._ending.done()
+
+    async def ending(self) -> Reply:
+        return await self._ending
+
+    def fail(self, reason: str) -> None:
+        self._end(Reply(error=reason))
+
+    def _end(self, reply: Reply) -> None:
+        if not self.is_over:
+            self._ending.set_result(reply)
+
+    def hear(self, line: bytes) -> None:
+        if self.is_over:
+            return
+        self._messages += 1
+        self._bytes += len(line)
+        try:
+            if self._messages > MOST_MESSAGES or self._bytes > MOST_BYTES:
+                raise TooLarge(
+                    f"it passed the limit of {MOST_MESSAGES:,} log lines and calls, or {MOST_BYTES >> 20} MiB"
+                )
+            self._act(messages.read(line), len(line))
+        except TooLarge as error:
+            self.fail(str(error))
+        except ValueError as error:
+            self.fail(f"it sent what the engine cannot take: {one_line(str(error))}")
+
+    def _act(self, message: messages.Message, size: int) -> None:
+        match message:
+            case Ask():
+                self._take(message, size)
+            case Drop():
+                call = self._open.pop(message.id, None)
+                if call and call.key in self._scope.running:
+                    self._scope.running[call.key].cancel()
+            case Next():
+                self._wanted.set()
+            case Say():
+                self._say(EventType(message.kind), message.text)
+            case End(error=None):
+                self._end(Reply(value=message.value))
+            case End():
+                error = head_and_tail(message.error or "", _ERROR_CHARS)
+                self._end(Reply(error=error, escalated=message.escalated and bool(self._scope.blamed)))
+
+    def _key(self, kind: str, content: object) -> str:
+        name = f"{self._scope.key}/{kind}:{digest(content)}"
+        self._repeats[name] += 1
+        return f"{name}:{self._repeats[name]}"
+
+    def _say(self, kind: EventType, text: str) -> None:
+        if self._scope.runtime.is_muted:
+            return
+        if kind is EventType.PHASE_STARTED:
+            self._phases.add(text := one_line(text))
+        self._scope.runtime.say(self._key(kind, text), kind, text[:MOST_TEXT_CHARS])
+
+    def _take(self, ask: Ask, size: int) -> None:
+        scope = self._scope
+        if ask.id <= self._last_id or len(self._open) >= MOST_PENDING:
+            raise ValueError(f"a call out of order, or more than {MOST_PENDING:,} at once")
+        key = self._key(ask.hook, hooks.content(ask.hook, ask.given))
+        scope.runtime.count_call(key, size)
+        self._last_id = ask.id
+        self.steps += 1
+        self._open[ask.id] = Call(key, ask.hook, ask.given, self._latest.files)
+        if isinstance(phase := ask.given.get("phase"), str) and one_line(phase) not in self._phases:
+            self._say(EventType.PHASE_STARTED, phase)
+        self._queue(ask.id)
+
+    def _queue(self, number: int) -> None:
+        key = self._open[number].key
+        if reply := self._scope.recorded(key):
+            heapq.heappush(self._queued, (_RECORDED, reply.position, number))
+        elif (position := self._scope.runtime.earlier.position(key)) is not None:
+            heapq.heappush(self._queued, (_EARLIER, position, number))
+        else:
+            heapq.heappush(self._queued, (_NEW, 0, number))
+        self._changed.set()
+
+    async def answer(self, write: Callable[[bytes], Awaitable[None]]) -> NoReturn:
+        while True:
+            await self._wanted.wait()
+            self._wanted.clear()
+            number, reply = await self._next_reply()
+            if call := self._open.pop(number, None):
+                self._hand_over(call, reply)
+            told: dict[str, Any] = reply.model_dump(include={"value", "error", "escalated", "spent"})
+            await write(json.dumps({"id": number, **told}).encode() + b"\n")
+
+    def _hand_over(self, call: Call, reply: Reply) -> None:
+        self.steps += 1
+        self._latest = max(self._latest, reply, key=lambda each: each.position)
+        self._scope.blamed |= dict.fromkeys(reply.blamed)
+        if call.hook == "tenant":
+            self._scope.candidates.update(reply.blamed)
+
+    async def _next_reply(self) -> tuple[int, Reply]:
+        while True:
+            await self._run.hold_if_ending()
+            if self._queued:
+                number = heapq.heappop(self._queued)[-1]
+                if number in self._open and (reply := await self._replay_or_start(number)):
+                    return number, reply
+                await asyncio.sleep(0)
+            elif self._finished:
+                return heapq.heappop(self._finished)[1:]
+            else:
+                self._changed.clear()
+                await self._changed.wait()
+
+    async def _replay_or_start(self, number: int) -> Reply | None:
+        scope, call = self._scope, self._open[number]
+        if reply := scope.recorded(call.key):
+            return reply
+        call.reused = await scope.runtime.earlier.can_stand_in(call.key, hooks.starts_of(self._run, call))
+        if number not in self._open:
+            return None
+        task = scope.start(call)
+        if call.reused:
+            await asyncio.wait([task])
+            return None if task.cancelled() else task.result()
+        task.add_done_callback(partial(self._collect, number))
+        return None
+
+    def _collect(self, number: int, task: asyncio.Task[Reply]) -> None:
+        if self.is_over or number not in self._open:
+            return
+        if task.cancelled():  # by the execution before this one, whose container was lost
+            self._queue(number)
+        elif task.exception() is None:
+            heapq.heappush(self._finished, (task.result().position, number, task.result()))
+            self._changed.set()

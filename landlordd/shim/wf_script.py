@@ -1,0 +1,102 @@
+"""Runs a workflow script in a process of its own, and relays its talk with the engine."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import io
+import json
+import linecache
+import os
+import signal
+import socket
+import sys
+from types import ModuleType
+
+from landlordd.shim import frames
+from landlordd.shim.loop import WRITABLE, Task
+from landlordd.shim.streams import Closed, Refusal
+from landlordd.shim.wf import MOST_TEXT_CHARS, Escalated, Line, WorkflowError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from landlordd.shim.loop import Loop
+    from landlordd.shim.main import Shim
+    from landlordd.shim.streams import Stream
+    from landlordd.shim.wf import Wf
+
+
+async def run(shim: Shim, stream: Stream, *, script: str, filename: str, opening: str) -> None:
+    """The host drops the stream once it has heard how the script ended, so this ends only if the process dies."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        child = shim.processes.fork(lambda: _main(theirs, script, filename, json.loads(opening)), theirs.fileno())
+    ours.setblocking(False)
+    with ours, ours.dup() as answers:
+        answering = Task(shim.loop, _pass_on_answers(shim.loop, stream, answers))
+        try:
+            with contextlib.suppress(ConnectionError):
+                while await _pass_on_talk(shim.loop, ours, stream):
+                    pass
+            while child.status is None:
+                await child.exited
+        finally:
+            answering.cancel()
+    cause = "ran out of memory" if shim.gauges.oom_kills.rise() else f"ended with status {child.status}"
+    raise Refusal(f"its process {cause}")
+
+
+async def _pass_on_talk(loop: Loop, talk: socket.socket, stream: Stream) -> bool:
+    await loop.ready(talk.fileno())
+    data = talk.recv(frames.CHUNK)
+    await stream.write(data)
+    return bool(data)
+
+
+async def _pass_on_answers(loop: Loop, stream: Stream, answers: socket.socket) -> None:
+    with contextlib.suppress(OSError, Closed):
+        while data := await stream.read():
+            while data:
+                await loop.ready(answers.fileno(), WRITABLE)
+                data = data[answers.send(data) :]
+
+
+class _Printed(io.TextIOBase):
+    """What a script prints is logged."""
+
+    def __init__(self, line: Line) -> None:
+        self._line = line
+        self._rest = ""
+
+    def write(self, text: str) -> int:
+        *lines, rest = (self._rest + text).split("\n")
+        self._rest = rest[:MOST_TEXT_CHARS]
+        for line in filter(None, lines):
+            self._line.say("log", line)
+        return len(text)
+
+
+def _main(talk: socket.socket, script: str, filename: str, opening: dict[str, Any]) -> None:
+    signal.set_wakeup_fd(-1)
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for fd in (0, 1, 2):
+        os.dup2(nothing, fd)
+    answers = talk.makefile("rb")
+
+    def load_and_run(wf: Wf) -> Any:
+        module = sys.modules["workflow"] = ModuleType("workflow")
+        vars(module).update(Escalated=Escalated, WorkflowError=WorkflowError)
+        linecache.cache[filename] = len(script), None, [f"{line}\n" for line in script.split("\n")], filename
+        exec(compile(script, filename, "exec", dont_inherit=True), vars(module))
+        if not hasattr(module, "run"):
+            raise WorkflowError(f"{filename} has no `async def run(wf)`")
+        return module.run(wf)
+
+    async def drive() -> None:
+        line = Line(opening, lambda message: talk.sendall(message + b"\n"))
+        sys.stdout = sys.stderr = _Printed(line)
+        await line.drive(load_and_run, lambda: asyncio.get_running_loop().run_in_executor(None, answers.readline))
+
+    asyncio.run(drive())
