@@ -1,20 +1,24 @@
 """Keeps a container ready on one work dir, and replaces it when it is lost."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Self, TypeVar
 
 from landlordd.engine.run import Run
 from landlordd.engine.services import until_cancelled
-from landlordd.sandbox.base import HostDiskLow, Sandbox, SandboxLost, SandboxSpec
+from landlordd.sandbox.base import WAIT_NOTICE_SECONDS, HostDiskLow, Sandbox, SandboxLost, SandboxSpec
 from landlordd.spec.errors import Unavailable
+from landlordd.spec.events import EventType
 from landlordd.spec.states import JobStatus, ReasonCode
 
 MOST_LOSSES = 5
 """Containers that may die in a row, on a healthy engine, before the work in them is blamed."""
 
 T = TypeVar("T")
+_giving_way: ContextVar["Workplace | None"] = ContextVar("giving_way", default=None)
 
 
 class KeepsDying(Exception):
@@ -31,10 +35,12 @@ class Workplace:
         furnish: Callable[[Sandbox], Awaitable[None]],
         *,
         throwaway: bool = False,
+        role: str | None = None,
     ) -> None:
         """`furnish` readies each new container. A throwaway work dir is never used by two of them."""
         self._run = run
-        self._spec = spec
+        self._spec = replace(spec, on_wait=self._on_wait)
+        self._whose = {"role": role} if role else {}
         self._furnish = furnish
         self._throwaway = throwaway
         self._holder: asyncio.Task[None] | None = None
@@ -73,16 +79,43 @@ class Workplace:
                 ready.set_result(error)
 
     async def close(self) -> None:
+        if holder := self._let_go():
+            await asyncio.wait([holder])
+
+    def _let_go(self) -> asyncio.Task[None] | None:
         holder, self._holder, self._ready = self._holder, None, None
         if holder:
             holder.cancel()
-            await asyncio.wait([holder])
+        return holder
+
+    @contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """Give this container up if one that is started within the block has to wait.
+
+        Tenants that fill a cluster, each waiting for its check, would otherwise wait for ever.
+        """
+        token = _giving_way.set(self)
+        try:
+            yield
+        finally:
+            _giving_way.reset(token)
+
+    def _on_wait(self, reason: str) -> None:
+        self._run.journal.emit(EventType.WAITING, reason=reason, seconds=WAIT_NOTICE_SECONDS, **self._whose)
+        if (other := _giving_way.get()) and (holder := other._let_go()):
+            other.replaced = True
+            self._run.chores.create_task(asyncio.wait([holder]))
+
+    @property
+    def latest(self) -> Sandbox | None:
+        """The container that was last handed out, even if it has failed since."""
+        sandbox = self._ready.result() if self._ready and self._ready.done() else None
+        return None if isinstance(sandbox, Exception) else sandbox
 
     @property
     def live(self) -> Sandbox | None:
         """The container, if one is ready now."""
-        sandbox = self._ready.result() if self._ready and self._ready.done() else None
-        return None if sandbox is None or isinstance(sandbox, Exception) or sandbox.failure else sandbox
+        return self.latest if self.latest and not self.latest.failure else None
 
     async def sandbox(self) -> Sandbox:
         while True:
@@ -124,6 +157,8 @@ class Workplace:
             await self._run.stop(JobStatus.FAILED, ReasonCode.ENGINE, str(error))
         if not isinstance(error, SandboxLost | Unavailable):
             raise error
+        if isinstance(error, SandboxLost) and not self._run.services.backend.keeps_files:
+            self._run.journal.emit(EventType.WARNING, text=f"a container was lost: {error}", **self._whose)
         await self._run.stop_if_disk_is_low()
         if await self._run.wait_for_engine():
             return

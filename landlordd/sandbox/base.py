@@ -9,6 +9,9 @@ from landlordd.spec.job import Limits
 
 WORKSPACE = "/workspace"
 HOME = "/home/tenant"
+INSTANCE_LABEL = "landlord.instance"
+JOB_LABEL = "landlord.job"
+WAIT_NOTICE_SECONDS = 30
 
 
 class SandboxError(Exception):
@@ -59,6 +62,11 @@ class Egress(Protocol):
         """Answer one connection that was made to the container's proxy port."""
 
 
+class NoEgress:
+    async def serve(self, stream: Stream) -> None:
+        await stream.end()
+
+
 @dataclass(frozen=True)
 class SandboxSpec:
     job: str
@@ -71,6 +79,8 @@ class SandboxSpec:
     env: Mapping[str, str] = field(default_factory=dict)
     trim: bool = False
     """The work dir broke its disk limit: drop the bulk, and keep the small files."""
+    on_wait: Callable[[str], None] = lambda reason: None
+    """Hears why the container cannot start yet, about every WAIT_NOTICE_SECONDS while that lasts."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,9 @@ from pathlib import PurePosixPath
 from landlordd.sandbox.base import HOME, WORKSPACE
 
 USER = "tenant"
+HOSTNAME = "sandbox"
+UNPRIVILEGED = (65532, 65532)
+"""Whom tenants run as in a pod, and under a root daemon."""
 PROXY_PORT = 61080
 """Above the ports that Linux hands out, and far from those that programs ask for."""
 CA_FILE = "/etc/landlord-ca.pem"
@@ -58,6 +61,11 @@ def program(env: Mapping[str, str], max_file_bytes: int) -> bytes:
     settings = {"env": dict(env), "proxy_port": PROXY_PORT, "max_file_bytes": int(max_file_bytes)}
     code = f"{_loader()}\nboot(SOURCES, {settings!a})\n".encode()
     return b"%d\n%b" % (len(code), code)
+
+
+def account_entries(uid: int, gid: int) -> tuple[str, str]:
+    """For /etc/passwd and /etc/group. Git takes its user's name from here, so a repository can still set another."""
+    return f"{USER}:x:{uid}:{gid}:Landlord tenant:{HOME}:/bin/bash", f"{USER}:x:{gid}:"
 
 
 def command_environment(image: Mapping[str, str], job: Mapping[str, str], *, own_ca: bool) -> dict[str, str]:

@@ -19,6 +19,7 @@ from landlordd.spec.base import Command, Invalid, Number, Spec, SystemText, Text
 from landlordd.spec.contract import AgentType, Name, Names
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import Budget, Environment, GiB, Job, Limits, overlay
+from landlordd.spec.kubernetes import Kubernetes
 from landlordd.spec.network import HostRule, Network
 
 MOST_DAYS = 36_500
@@ -112,7 +113,8 @@ class Settings(Spec):
     provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
     model_timeout: Number = Field(default=300, gt=0)
     """Seconds of silence after which a model call is tried again."""
-    backend: Literal["docker"] = "docker"
+    backend: Literal["docker", "kubernetes"] = "docker"
+    kubernetes: Kubernetes = Kubernetes()
     runtime: Name | None = None
     agent_types: dict[Name, AgentType] = {}
     tools: Names = []

@@ -26,8 +26,6 @@ from landlordd.sandbox.egress.gate import FetchFailed
 from landlordd.spec.events import EventType
 from landlordd.store.records import TenantRecord
 
-_REPLACED = "Your container was replaced. Your files are as you left them; /tmp and background processes are gone."
-
 
 class Attempt:
     """The `Host` of the agent loop, and the `ToolContext` of its tools."""
@@ -54,7 +52,7 @@ class Attempt:
             ((entry.kind, entry.data) for entry in entries),
             partial(run.journal.append, record.number, record.attempt),
         )
-        self._workplace.replaced = record.touched and self.talk.calls_made > 0
+        self._workplace.replaced = record.touched and (self.talk.calls_made > 0 or not self.desk.keeps_files)
         self._network = network_of(run.journal)
 
     async def work(self) -> None:
@@ -104,7 +102,7 @@ class Attempt:
         record = self.record
         news = [f"From your user: {text}" for text in record.told[record.heard :]]
         if self._workplace.replaced:
-            news.append(_REPLACED)
+            news.append(self.desk.replacement_note)
         if self.desk.start_failure:
             news.append(self.desk.start_failure)
         if (network := network_of(self.run.journal)) != self._network:
@@ -158,17 +156,23 @@ class Attempt:
                     await self.sandbox()
                 await self._record_start(tool, call)
                 try:
-                    result = await tool.run(call.input, self)
-                except (ToolError, Refused) as error:
-                    return self._with_refusals(ToolResult(str(error), is_error=True))
+                    result = await self._run_and_save(tool, call)
                 except (SandboxLost, HostDiskLow) as error:
-                    self._workplace.replaced = tool.repeatable
+                    self._workplace.replaced = tool.repeatable or not self.desk.keeps_files
                     await self._workplace.recover(error)
                     if not tool.repeatable:
                         return ToolResult(f"{INTERRUPTED}\n[{error}]", is_error=True)
                 else:
                     self._workplace.worked()
                     return self._with_refusals(result)
+
+    async def _run_and_save(self, tool: Tool, call: Call) -> ToolResult:
+        try:
+            result = await tool.run(call.input, self)
+        except (ToolError, Refused) as error:
+            result = ToolResult(str(error), is_error=True)
+        warning = await self.desk.save_step() if tool.writes else None
+        return replace(result, text=f"{result.text}\n{warning}") if warning else result
 
     def _with_refusals(self, result: ToolResult) -> ToolResult:
         """Programs such as curl and git do not show the reason that the proxy gave them."""

@@ -1,0 +1,1 @@
+"""Sandboxes as Kubernetes pods. Only `api` needs the extra `landlordd[kubernetes]`."""

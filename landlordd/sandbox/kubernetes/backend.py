@@ -1,0 +1,187 @@
+"""Sandboxes as pods. A pod's files go with it, so there are no work dirs to keep or delete."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+
+from landlordd.sandbox import remote
+from landlordd.sandbox.base import NoEgress, Sandbox, SandboxError, SandboxSpec
+from landlordd.sandbox.channel import Channel
+from landlordd.sandbox.chores import Chores
+from landlordd.sandbox.docker.overlays import read_certificates
+from landlordd.sandbox.images import flavours
+from landlordd.sandbox.kubernetes import network
+from landlordd.sandbox.kubernetes.api import Api
+from landlordd.sandbox.kubernetes.pods import Pods
+from landlordd.sandbox.kubernetes.request import CONTAINER, Image
+from landlordd.sandbox.kubernetes.status import Pod, UnfitImage
+from landlordd.sandbox.kubernetes.stream import ExecPipe, start_pulse
+from landlordd.sandbox.program import COMMAND, command_environment, program
+from landlordd.spec.errors import BadInput, Unavailable
+from landlordd.spec.job import Limits
+from landlordd.spec.settings import Settings
+from landlordd.spec.text import defuse, one_line
+
+_CAPACITY = 16
+_PROBE_LIMITS = Limits.model_validate({"memory": "256MiB", "cpus": 1, "disk": "64MiB"})
+_PROBE_LIFE = 10 * 60
+"""Seconds after which a new job has its image looked up again, since a tag can move."""
+_LONG_TRY, _SHORT_TRY = 1.5, 0.25
+"""Seconds that a probe, and then every pod, gives a connection. The longer outlasts a lost packet."""
+_MAX_ENV_BYTES = 200_000
+
+
+class KubernetesBackend:
+    keeps_files = False
+
+    def __init__(self, settings: Settings, instance: str) -> None:
+        self._settings = settings
+        self._cluster = settings.kubernetes
+        self._api = Api(settings.kubernetes)
+        self._chores = Chores()
+        self._pods = Pods(settings, instance, self._api, self._chores)
+        self._images: dict[str, Image] = {}
+        """By fixed reference."""
+        self._probes: dict[str, tuple[float, Image]] = {}
+        """When each name was probed, and what it stood for."""
+        self._probing: dict[str, asyncio.Lock] = {}
+
+    async def check(self) -> str:
+        if not self._cluster.images:
+            raise Unavailable("a cluster builds no images: push one, and name it in the setting `kubernetes.images`")
+        with _as_unavailable():
+            version = await self._api.call("give its version", "GET", "/version")
+            await self._api.call("list pods", "GET", self._api.path_of("pods"), limit=1)
+        line = f"Kubernetes {version['gitVersion']} at {self._api.server}, namespace {self._cluster.namespace}"
+        return line + (f", with {self._settings.runtime}" if self._settings.runtime else "")
+
+    async def capacity(self) -> int:
+        return _CAPACITY
+
+    async def prepare_image(self, name: str, progress: Callable[[str], None]) -> str:
+        images = self._cluster.images
+        if name in flavours() and name not in images:
+            raise BadInput(
+                f'the cluster has no image for the flavour "{name}", only for {", ".join(images)}: '
+                "push it, and add it to the setting `kubernetes.images`"
+            )
+        try:
+            with _as_unavailable():
+                await self._pods.sweep()
+                if name not in images:
+                    # A job's own image could lie about the network, so one of the operator's goes first.
+                    await self._probed(next(iter(images.values())), progress)
+                return (await self._probed(images.get(name, name), progress)).reference
+        except UnfitImage as error:
+            raise BadInput(str(error)) from None
+
+    @asynccontextmanager
+    async def open(self, spec: SandboxSpec) -> AsyncIterator[Sandbox]:
+        image = self._images.get(spec.image) or await self._probed(spec.image, spec.on_wait)
+        async with self._started(spec, image) as started:
+            await self._prove_shut(started, image, _SHORT_TRY)
+            yield started.sandbox
+
+    def has_files(self, job: str, name: str) -> bool:
+        return False
+
+    async def discard(self, job: str, name: str | None = None) -> None:
+        """They went with the pod."""
+
+    async def sweep(self) -> None:
+        with _as_unavailable():
+            await self._pods.sweep()
+
+    async def prune_images(self, *, dry_run: bool) -> list[str]:
+        """Each kubelet does this for its node."""
+        return []
+
+    async def aclose(self) -> None:
+        await self._chores.finish()
+        await self._api.aclose()
+
+    async def _probed(self, name: str, progress: Callable[[str], None]) -> Image:
+        async with self._probing.setdefault(name, asyncio.Lock()):
+            if name not in self._probes or time.monotonic() > self._probes[name][0] + _PROBE_LIFE:
+                image = await self._probe(name, progress)
+                self._images[image.reference] = image
+                self._probes[name] = time.monotonic(), image
+        return self._probes[name][1]
+
+    async def _probe(self, name: str, progress: Callable[[str], None]) -> Image:
+        """Prove that the shim and bash run on the image and that the network is shut, and learn the image."""
+        progress(f"Trying {name} in a pod")
+        spec = SandboxSpec("probes", "probe", name, NoEgress(), _PROBE_LIMITS, on_wait=progress)
+        async with self._started(spec, Image(name)) as started:
+            done = await started.sandbox.run("true", timeout=60)
+            if not done.ok:
+                raise UnfitImage(
+                    f'the image "{name}" has no bash that a tenant can run: {defuse(one_line(done.report()))} '
+                    "(Dockerfile.tenant adds it to any image)"
+                )
+            listing = await remote.call(started.channel, "pods.environment", {}, _MAX_ENV_BYTES)
+            env = dict(entry.partition("=")[::2] for entry in listing.decode(errors="replace").split("\0") if entry)
+            addresses = network.api_addresses(await self._api.call("give its address", "GET", "/api"), env)
+            own = {key: value for key, value in env.items() if key != "HOSTNAME" and not key.startswith("KUBERNETES_")}
+            image = Image(started.pod.fixed_image, own, addresses)
+            await self._prove_shut(started, image, _LONG_TRY)
+        return image
+
+    async def _prove_shut(self, started: "_Started", image: Image, seconds: float) -> None:
+        if not self._cluster.accept_open_network:
+            path = self._api.path_of("networkpolicies", "apis/networking.k8s.io/v1")
+            policies = await self._api.call("list network policies", "GET", path)
+            network.check_policies(policies["items"], self._cluster.namespace)
+            await network.prove_shut(started.channel, started.pod.node, image.api_addresses, seconds)
+
+    @asynccontextmanager
+    async def _started(self, spec: SandboxSpec, image: Image) -> AsyncIterator["_Started"]:
+        certificates = self._certificates()
+        async with self._pods.running(spec, image, certificates) as pod:
+            socket = await self._api.exec(pod.name, CONTAINER, COMMAND)
+            channel = Channel(ExecPipe(socket, self._pods, pod, spec.limits), spec.egress)
+
+            async def hang_up() -> None:
+                await channel.failed.wait()
+                await socket.close()
+
+            # A tenant that broke the protocol must not go on until the caller next looks.
+            self._chores.start(hang_up())
+            async with channel.running():
+                env = command_environment(image.env or {}, spec.env, own_ca=bool(certificates))
+                await remote.start_shim(channel, program(env, spec.limits.disk))
+                await start_pulse(channel)
+                yield _Started(pod, channel, remote.RemoteSandbox(channel, spec.limits, _KubeletsDisk()))
+
+    def _certificates(self) -> list[str]:
+        """One by one, since a whole bundle can be too long for an argument."""
+        bundle = read_certificates(self._settings.ca_bundle) if self._settings.ca_bundle else ""
+        return [ssl.PEM_HEADER + rest for rest in bundle.split(ssl.PEM_HEADER)[1:]]
+
+
+@dataclass(frozen=True)
+class _Started:
+    pod: Pod
+    channel: Channel
+    sandbox: Sandbox
+
+
+class _KubeletsDisk:
+    """The kubelet keeps the disk limit, by evicting the pod. That leaves the daemon nothing to check."""
+
+    def before_command(self) -> None: ...
+
+    async def glance(self) -> None: ...
+
+    async def check(self) -> None: ...
+
+
+@contextmanager
+def _as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except SandboxError as error:
+        raise Unavailable(str(error)) from None

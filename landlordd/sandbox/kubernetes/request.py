@@ -1,0 +1,155 @@
+"""What the cluster is asked for. No I/O but to read our own source.
+
+Nothing that a job's author wrote is in it but the image and the limits: all else crosses the stream.
+"""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from landlordd.sandbox.base import HOME, WORKSPACE
+from landlordd.sandbox.program import CA_FILE, HOSTNAME, UNPRIVILEGED, account_entries, shim_environment
+from landlordd.spec.job import Limits, MiB
+from landlordd.spec.settings import Settings
+
+CONTAINER = "sandbox"
+WORK_VOLUME = "work"
+_DEAD_NODE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_DEAD_NODE_SECONDS = 30
+_LOGS = 16 * MiB
+
+
+@dataclass(frozen=True)
+class Image:
+    reference: str
+    env: Mapping[str, str] | None = None
+    """What it sets. Unknown until a pod has run on it."""
+    api_addresses: Sequence[tuple[str, int]] = field(default=())
+    """Where a pod would find the API server, if its network were open."""
+
+
+def pod_request(
+    settings: Settings,
+    image: Image,
+    limits: Limits,
+    *,
+    name: str,
+    labels: Mapping[str, str],
+    certificates: Sequence[str] = (),
+    shunned_nodes: Sequence[str] = (),
+) -> dict[str, Any]:
+    uid, gid = UNPRIVILEGED
+    both = {
+        "image": image.reference,
+        "workingDir": "/",
+        "resources": _resources(limits, settings.kubernetes.request_share),
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    prepare = {
+        "name": "prepare",
+        "command": _program("prepare", "/tmp", *account_entries(uid, gid), *certificates),
+        "volumeMounts": [{"name": WORK_VOLUME, "mountPath": "/tmp"}],
+    }
+    environment = {} if image.env is None else shim_environment(image.env)
+    sandbox = {
+        "name": CONTAINER,
+        "command": _program("keep"),
+        "imagePullPolicy": "IfNotPresent",
+        "env": [{"name": key, "value": _literal(value)} for key, value in environment.items()],
+        "volumeMounts": _mounts(own_ca=bool(certificates)),
+    }
+    spec = {
+        "initContainers": [both | prepare],
+        "containers": [both | sandbox],
+        "volumes": _volumes(limits),
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": uid,
+            "runAsGroup": gid,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 1,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "hostname": HOSTNAME,
+        # Nobody listens there, so a look-up fails at once.
+        "dnsPolicy": "None",
+        "dnsConfig": {"nameservers": ["127.0.0.1"]},
+        "imagePullSecrets": [{"name": secret} for secret in settings.kubernetes.image_pull_secrets],
+        **_placement(settings, shunned_nodes),
+    }
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": dict(labels)}, "spec": spec}
+
+
+def _resources(limits: Limits, share: float) -> dict[str, dict[str, str]]:
+    def part(size: float) -> dict[str, str]:
+        return {
+            "cpu": f"{math.ceil(limits.cpus * 1000 * size)}m",
+            "memory": str(math.ceil(limits.memory * size)),
+            "ephemeral-storage": str(math.ceil((limits.disk + _LOGS) * size)),
+        }
+
+    return {"limits": part(1), "requests": part(share)}
+
+
+def _volumes(limits: Limits) -> list[dict[str, Any]]:
+    return [
+        {"name": WORK_VOLUME, "emptyDir": {"sizeLimit": str(int(limits.disk))}},
+        {"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": str(limits.memory // 4)}},
+        {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": str(limits.memory // 8)}},
+    ]
+
+
+def _mounts(*, own_ca: bool) -> list[dict[str, Any]]:
+    folders = {"workspace": WORKSPACE, "home": HOME}
+    files = {"passwd": "/etc/passwd", "group": "/etc/group", **({"ca": CA_FILE} if own_ca else {})}
+    prepared = [
+        {"name": WORK_VOLUME, "subPath": part, "mountPath": path, "readOnly": part in files}
+        for part, path in (folders | files).items()
+    ]
+    return [*prepared, {"name": "tmp", "mountPath": "/tmp"}, {"name": "shm", "mountPath": "/dev/shm"}]
+
+
+def _placement(settings: Settings, shunned_nodes: Sequence[str]) -> dict[str, Any]:
+    tolerations = [
+        {to_camel(key): value for key, value in each.model_dump(exclude_none=True).items()}
+        for each in settings.kubernetes.tolerations
+    ]
+    # By default a pod would wait five minutes for its node to come back.
+    tolerations += [
+        {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": _DEAD_NODE_SECONDS}
+        for key in _DEAD_NODE_TAINTS
+    ]
+    placement: dict[str, Any] = {"nodeSelector": settings.kubernetes.node_selector, "tolerations": tolerations}
+    if settings.runtime:
+        placement["runtimeClassName"] = settings.runtime
+    if shunned_nodes:
+        elsewhere = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in shunned_nodes]
+        preference = {"weight": 100, "preference": {"matchFields": elsewhere}}
+        placement["affinity"] = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [preference]}}
+    return placement
+
+
+def _program(*arguments: str) -> list[str]:
+    return ["python3", "-ISB", "-c", *map(_literal, [_source(), *arguments])]
+
+
+def _literal(text: str) -> str:
+    """The kubelet expands $(NAME) in commands and values."""
+    return text.replace("$", "$$")
+
+
+@functools.cache
+def _source() -> str:
+    return (resources.files("landlordd.shim") / "pods.py").read_text(encoding="utf-8")

@@ -1,0 +1,116 @@
+"""Reads a pod's status. No I/O. Parts of it are written by the container, so all of it is only text."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from landlordd.sandbox.base import DiskLimitBroken, SandboxError, SandboxLost
+from landlordd.sandbox.kubernetes.request import CONTAINER, WORK_VOLUME
+from landlordd.spec.errors import Unavailable
+from landlordd.spec.job import Limits
+from landlordd.spec.paths import show_size
+from landlordd.spec.text import defuse, one_line
+
+_NOT_PULLED = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_NOT_CREATED = ("CreateContainerConfigError", "CreateContainerError")
+_DISK_BREACHES = (f'EmptyDir volume "{WORK_VOLUME}" exceeds', "ephemeral local storage usage exceeds")
+_KILLED = 137
+
+
+class UnfitImage(Unavailable):
+    """The nodes cannot pull it, or it cannot run our programs."""
+
+
+@dataclass(frozen=True)
+class Pod:
+    raw: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return str(self.raw["metadata"]["name"])
+
+    @property
+    def node(self) -> str:
+        return str(self.raw["spec"].get("nodeName", ""))
+
+    @property
+    def is_taken_up(self) -> bool:
+        """Whether its node's kubelet has been heard from."""
+        return "startTime" in self._status
+
+    @property
+    def is_running(self) -> bool:
+        return "running" in self._sandbox.get("state", {}) and not self.is_over
+
+    @property
+    def is_over(self) -> bool:
+        return self._status.get("phase") in ("Succeeded", "Failed") or "deletionTimestamp" in self.raw["metadata"]
+
+    @property
+    def why_unscheduled(self) -> str | None:
+        unscheduled = self._condition("PodScheduled", "False")
+        return _words(unscheduled) if unscheduled else None
+
+    @property
+    def fixed_image(self) -> str:
+        """By digest where a registry gave one. An image that was loaded onto the nodes has only its name."""
+        pulled = str(self._sandbox.get("imageID", "")).rpartition("://")[2]
+        repository, at, _ = pulled.partition("@")
+        same = at and self._sandbox.get("image", "").startswith((f"{repository}:", f"{repository}@"))
+        return pulled if same else self._image
+
+    def check_start(self, limits: Limits) -> None:
+        """Raises if it will never run."""
+        if waiting := self._state("waiting", *_NOT_PULLED):
+            raise UnfitImage(
+                f'the cluster cannot pull the image "{self._image}": {_words(waiting)} '
+                "(check its name, and the setting `kubernetes.image_pull_secrets`)"
+            )
+        if waiting := self._state("waiting", *_NOT_CREATED):
+            raise Unavailable(f"the node {self.node} cannot create the pod's container: {_words(waiting)}")
+        if not self.is_over:
+            return
+        failed = self._state("terminated", "StartError", "Error")
+        if failed and failed["exitCode"] != _KILLED:
+            raise UnfitImage(
+                f'the image "{self._image}" cannot run python3 (3.8 or later): {_words(failed)} '
+                "(Dockerfile.tenant adds it to any image)"
+            )
+        raise self.loss(limits) or SandboxLost("the pod ended before it could be used")
+
+    def loss(self, limits: Limits) -> SandboxError | None:
+        """Why it ended, if the cluster had a hand in that."""
+        if any(breach in self._status.get("message", "") for breach in _DISK_BREACHES):
+            return DiskLimitBroken(f"/workspace and $HOME passed the disk limit of {show_size(limits.disk)}")
+        if cause := self._condition("DisruptionTarget", "True") or (self._status if "reason" in self._status else None):
+            return SandboxLost(f"the cluster ended the pod: {_words(cause)}")
+        if "deletionTimestamp" in self.raw["metadata"]:
+            return SandboxLost("the pod was deleted")
+        if self._state("terminated", "OOMKilled"):
+            return SandboxLost(f"the pod ran out of memory at its limit of {show_size(limits.memory)}")
+        return None
+
+    @property
+    def _status(self) -> Mapping[str, Any]:
+        return dict(self.raw.get("status", {}))
+
+    @property
+    def _image(self) -> str:
+        return str(next(each["image"] for each in self.raw["spec"]["containers"] if each["name"] == CONTAINER))
+
+    @property
+    def _sandbox(self) -> Mapping[str, Any]:
+        return next((each for each in self._status.get("containerStatuses", ()) if each["name"] == CONTAINER), {})
+
+    def _condition(self, kind: str, value: str) -> Mapping[str, Any] | None:
+        conditions = self._status.get("conditions", ())
+        return next((each for each in conditions if (each["type"], each["status"]) == (kind, value)), None)
+
+    def _state(self, kind: str, *reasons: str) -> Mapping[str, Any] | None:
+        containers = [*self._status.get("initContainerStatuses", ()), self._sandbox]
+        states = (each.get("state", {}).get(kind, {}) for each in containers)
+        return next((state for state in states if state.get("reason") in reasons), None)
+
+
+def _words(report: Mapping[str, Any]) -> str:
+    return defuse(one_line(report.get("message") or report.get("reason", ""), 600))
