@@ -57,6 +57,19 @@ def test_only_a_remapping_engine_is_asked_not_to_remap():
     assert "UsernsMode" not in request(engine())["HostConfig"]
 
 
+def test_podman_is_not_sent_the_mount_option_that_it_refuses():
+    assert "nr_inodes" in request(engine())["HostConfig"]["Tmpfs"]["/tmp"]
+    assert "nr_inodes" not in request(engine(BuildahVersion="1.28"))["HostConfig"]["Tmpfs"]["/tmp"]
+
+
+def test_docker_desktop_is_asked_to_share_only_folders_and_plain_files_and_to_open_no_port():
+    asked = request(engine("darwin", OperatingSystem="Docker Desktop"))
+    config = asked["HostConfig"]
+    assert [mount["Source"] for mount in config["Mounts"]] == ["/s/w/workspace", "/s/w/home", "/s/hosts"]
+    assert (asked["OpenStdin"], config["NetworkMode"]) == (True, "none")
+    assert not {"Binds", "PortBindings", "ExtraHosts", "UsernsMode", "StorageOpt"} & config.keys()
+
+
 def test_cpus_are_lowered_to_the_engines_and_the_runtime_is_passed_on():
     config = request(engine(NCPU=1), runtime="runsc")["HostConfig"]
     assert (config["NanoCpus"], config["Runtime"]) == (10**9, "runsc")

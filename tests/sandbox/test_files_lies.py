@@ -74,6 +74,7 @@ LIES = {
     "beneath a link": says([row("link/passwd")], b"x"),
     "file over a folder": says([row("src")], b"x"),
     "other content": says([row("a")], b"y"),
+    "other content in a large file": says([row("a", b"x" * 2**21)], b"y" * 2**21),
     "cut content": says([row("a", b"xx")], b"x"),
     "extra content": says([row("a")], b"xx"),
     "wrong size of a stored file": says([["b", FILE, object_id("blob", b"a\n"), 0]]),

@@ -77,7 +77,7 @@ class DockerBackend:
         return max(1, min(_MOST_TENANTS, (await self._known_engine()).memory // _MEMORY_PER_TENANT))
 
     async def prepare_image(self, name: str, progress: Callable[[str], None]) -> str:
-        await self._known_engine()
+        engine = await self._known_engine()
         loop, endpoint = asyncio.get_running_loop(), self._containers.endpoint
 
         def report(line: str) -> None:
@@ -92,7 +92,9 @@ class DockerBackend:
         except HostDiskLow as error:
             raise Unavailable(f"{error}: free some space") from None
         except SandboxError as error:
-            raise Unavailable(f"no sandbox could be started on the image {name}: {error}") from None
+            is_shut_out = engine.root_is_its_owner and "permission denied" in str(error)
+            cure = ": run the daemon as the user who runs the engine" if is_shut_out else ""
+            raise Unavailable(f"no sandbox could be started on the image {name}: {error}{cure}") from None
 
     @asynccontextmanager
     async def open(self, spec: SandboxSpec) -> AsyncIterator[Sandbox]:

@@ -21,7 +21,8 @@ from landlordd.spec.text import defuse, one_line
 _CALL_SECONDS = 120
 _INFO_SECONDS = 20
 _EVENT_SECONDS = 10
-_KILLED = "137"
+_KILLED, _GO_PANIC = "137", "2"
+_GONE = "the container is gone"
 _UNREACHABLE = 900
 """The status that aiodocker gives a failed connection."""
 _STDOUT = 1
@@ -140,29 +141,32 @@ class Attachment:
         try:
             await self._stream.write_in(data)
         except (*_BROKEN, AssertionError, RuntimeError):  # aiodocker raises each for a closed stream.
-            raise SandboxLost("the container is gone") from None
+            raise SandboxLost(_GONE) from None
 
     async def _why_it_ended(self) -> str:
         if last_words := self._stderr.decode(errors="replace").strip().rpartition("\n")[2]:
             return f"the container stopped: {defuse(one_line(last_words, 400))}"
-        return "the container ran out of memory" if await self._ran_out_of_memory() else "the container is gone"
+        with suppress(*_BROKEN):
+            async with asyncio.timeout(_EVENT_SECONDS):
+                return await self._cause_in_events() or _GONE
+        return _GONE
 
-    async def _ran_out_of_memory(self) -> bool:
+    async def _cause_in_events(self) -> str | None:
         """The container removes itself, so only the engine's events can tell. They come late, and in any order."""
         filters = json.dumps({"container": [self._container], "event": ["oom", "kill", "die", "destroy"]})
-        query = {"since": "1", "filters": filters}
-        seen = set()
-        with suppress(*_BROKEN):
-            async with asyncio.timeout(_EVENT_SECONDS), self._docker._query("events", params=query) as response:
-                async for line in response.content:
-                    event = json.loads(line)
-                    seen.add(action := event["Action"])
-                    status = event["Actor"]["Attributes"].get("exitCode")
-                    if action in ("kill", "destroy") or (action == "die" and status != _KILLED):
-                        return False
-                    if seen == {"oom", "die"}:
-                        return True
-        return False
+        seen: dict[str, str | None] = {}
+        async with self._docker._query("events", params={"since": "1", "filters": filters}) as response:
+            async for line in response.content:
+                event = json.loads(line)
+                seen[event["Action"]] = event["Actor"]["Attributes"].get("exitCode")
+                status = seen.get("die", _KILLED)
+                if status == _GO_PANIC:
+                    return "the container's runtime crashed, as gVisor does at the pids limit"
+                if status != _KILLED or seen.keys() & {"kill", "destroy"}:
+                    break
+                if seen.keys() == {"oom", "die"}:
+                    return "the container ran out of memory"
+        return None
 
 
 def _image_gone(image: str) -> Unavailable:

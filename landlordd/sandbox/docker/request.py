@@ -28,6 +28,7 @@ class Engine:
     root_is_its_owner: bool = False
     """Root in a container is the user who runs the engine: rootless, or Docker Desktop on Linux."""
     has_cgroups: bool = True
+    is_podman: bool = False
 
     @classmethod
     def from_info(cls, info: Mapping[str, Any], platform: str) -> Self:
@@ -46,6 +47,7 @@ class Engine:
             remaps_users="name=userns" in options,
             root_is_its_owner="name=rootless" in options or desktop_on_linux,
             has_cgroups=info.get("CgroupDriver") != "none",
+            is_podman="BuildahVersion" in info,
         )
 
     def user_for(self, daemon: tuple[int, int]) -> tuple[int, int]:
@@ -139,7 +141,8 @@ def _resources(engine: Engine, limits: Limits) -> dict[str, int]:
 def _mounts(engine: Engine, image: Image, work: WorkDir, limits: Limits) -> dict[str, Any]:
     # Files in /tmp count as memory that no kill gives back, and so do their inodes.
     size = limits.memory // 4
-    tmpfs = {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={size},nr_inodes={size // 4096}"}
+    inodes = "" if engine.is_podman else f",nr_inodes={size // 4096}"  # Podman refuses the option.
+    tmpfs = {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={size}{inodes}"}
     # Left alone, each VOLUME would be writable disk with no limit.
     tmpfs |= dict.fromkeys(image.volumes, f"ro,size={MiB}")
     binds = [(work.workspace, WORKSPACE, False), (work.home, HOME, False)]

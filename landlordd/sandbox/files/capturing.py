@@ -138,7 +138,7 @@ class _Proposal:
         with objects.transaction():
             before = objects.written
             for item in self.wanted:
-                if objects.add_blob(contents.read(item.size)) != item.oid:
+                if not objects.copy_blob(item.oid, item.size, contents):
                     raise _misdescribed(item)
             for link in (item for item in self._files if item.mode == LINK):
                 try:
