@@ -120,10 +120,8 @@ class PeerProtocol(H11Protocol):
         link = transport.get_extra_info("socket")
         uid = peer_uid(link)
         self.app_state = self.app_state | {"peer_uid": uid, "peer_gids": peer_gids(link)}
-        if (
-            not is_operator(uid)
-            and sum(each.app_state["peer_uid"] == uid for each in self.connections) > MAX_CONNECTIONS
-        ):
+        theirs = sum(each.app_state["peer_uid"] == uid for each in self.connections)
+        if theirs > MAX_CONNECTIONS and not is_operator(uid):
             self.app = refusal(TooLarge(f"a user may have {MAX_CONNECTIONS} connections to the daemon: close some"))
             self.loop.call_later(1, transport.abort)
 

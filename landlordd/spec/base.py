@@ -14,6 +14,7 @@ Place = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
 
 _MOST_PROBLEMS = 10
+_BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 
 
 class Invalid(BadInput):
@@ -61,6 +62,13 @@ def parse(model: type[M], data: object) -> M:
         raise Invalid(problems_of(error)) from None
 
 
+def _spell_bounds(schema: dict[str, Any]) -> None:
+    """pydantic leaves a bound that follows a validator under its own name, which means nothing in JSON Schema."""
+    for field in schema.get("properties", {}).values():
+        for option in field.get("anyOf", [field]):
+            option.update({keyword: option.pop(name) for name, keyword in _BOUNDS.items() if name in option})
+
+
 class Spec(BaseModel):
     """Takes camelCase keys too, and refuses unknown ones by name."""
 
@@ -68,6 +76,7 @@ class Spec(BaseModel):
         extra="forbid",
         frozen=True,
         hide_input_in_errors=True,
+        json_schema_extra=_spell_bounds,
         allow_inf_nan=False,
         coerce_numbers_to_str=True,
         serialize_by_alias=True,
