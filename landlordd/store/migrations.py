@@ -39,6 +39,7 @@ MIGRATIONS = [
         UNIQUE (job, seq)
     );
     CREATE INDEX events_warnings ON events (job) WHERE type = 'warning';
+    CREATE INDEX events_by_type ON events (job, type) WHERE type != 'tool_called';
 
     CREATE TABLE tenants (
         job TEXT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE,
