@@ -12,13 +12,20 @@ if TYPE_CHECKING:
     from landlordd.agent.tools import ToolError as ToolError
     from landlordd.agent.types import BUILT_IN_AGENT_TYPES as BUILT_IN_AGENT_TYPES
     from landlordd.client.api import Client as Client
+    from landlordd.engine.workflows.tool import workflow_tool as workflow_tool
+    from landlordd.library.defining import define_workflow as define_workflow
     from landlordd.library.jobs import NoPlan as NoPlan
     from landlordd.library.jobs import TenantRun as TenantRun
     from landlordd.library.jobs import decompose as decompose
     from landlordd.library.jobs import orchestrate as orchestrate
     from landlordd.library.jobs import resolve_order as resolve_order
     from landlordd.library.jobs import run_tenant as run_tenant
+    from landlordd.library.workflows import run_workflow as run_workflow
+    from landlordd.library.workflows import run_workflow_script as run_workflow_script
     from landlordd.sandbox.base import Refused as Refused
+    from landlordd.shim.wf import Escalated as Escalated
+    from landlordd.shim.wf import Wf as Wf
+    from landlordd.shim.wf import WorkflowError as WorkflowError
     from landlordd.spec.contract import AgentType as AgentType
     from landlordd.spec.contract import Checkpoint as Checkpoint
     from landlordd.spec.contract import Contract as Contract
@@ -40,8 +47,12 @@ else:
         "agent.tools": ["Tool", "ToolError"],
         "agent.types": ["BUILT_IN_AGENT_TYPES"],
         "client.api": ["Client"],
+        "engine.workflows.tool": ["workflow_tool"],
+        "library.defining": ["define_workflow"],
         "library.jobs": ["NoPlan", "TenantRun", "decompose", "orchestrate", "resolve_order", "run_tenant"],
+        "library.workflows": ["run_workflow", "run_workflow_script"],
         "sandbox.base": ["Refused"],
+        "shim.wf": ["Escalated", "Wf", "WorkflowError"],
         "spec.contract": ["AgentType", "Checkpoint", "Contract"],
         "spec.errors": ["BadInput", "LandlordError", "Unavailable"],
         "spec.events": ["Event"],

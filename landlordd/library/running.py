@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import os
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +14,8 @@ import structlog
 from landlordd.client.download import check_out_dir, write_folder
 from landlordd.client.upload import Upload
 from landlordd.engine.engine import Engine
+from landlordd.engine.workflows.catalog import Defined
+from landlordd.library.defining import defined_workflows
 from landlordd.library.folders import Folder
 from landlordd.library.logs import send_logs_to_logging
 from landlordd.library.options import Options
@@ -38,9 +40,9 @@ class Outcome:
     """With the planner's contracts."""
 
 
-async def run_job(submission: Submission, options: Options) -> Outcome:
+async def run_job(submission: Submission, options: Options, workflows: Sequence[Defined] = ()) -> Outcome:
     """Raises BadInput or Unavailable before anything is spent. Cancelled, it first clears all away."""
-    call = _Call(submission, options)
+    call = _Call(submission, options, workflows)
     return await _to_its_end(call.run(), on_cancel=call.stop)
 
 
@@ -60,9 +62,10 @@ async def _to_its_end(work: Awaitable[T], on_cancel: Callable[[], None] = lambda
 
 
 class _Call:
-    def __init__(self, submission: Submission, options: Options) -> None:
+    def __init__(self, submission: Submission, options: Options, workflows: Sequence[Defined]) -> None:
         self._submission = submission
         self._options = options
+        self._workflows = {**defined_workflows(), **{each.name: each for each in workflows}}
         self._settings = _settings_of(options)
         self._out = None if (out := options.get("out")) is None else Path(out).absolute()
         self._source = None if (source := options.get("source")) is None else Path(source).absolute()
@@ -88,6 +91,7 @@ class _Call:
             # Nothing could resume the job, so there is no use in waiting for its model calls.
             settings = self._settings.model_copy(update={"state_dir": folder.path, "stop_grace": 0})
             async with Engine.open(settings, self._options.get("api_key"), self._options.get("tools") or ()) as engine:
+                engine.services.workflows.update(self._workflows)
                 source, warnings = await self._upload(engine)
                 self._leave_if_stopped()
                 self._work = asyncio.create_task(self._see_through(engine, source, warnings))

@@ -1,0 +1,72 @@
+"""The workflows that the program has given names. Every call in the process knows them."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, overload
+
+from landlordd.engine.workflows.catalog import Defined
+from landlordd.shim.wf import Wf
+from landlordd.spec.errors import BadInput
+from landlordd.spec.fields import workflow_of
+from landlordd.spec.text import one_line
+
+Function = Callable[[Wf], Awaitable[Any]]
+
+
+@dataclass(frozen=True)
+class DefinedWorkflow(Defined):
+    """Calling it calls its function, so that one workflow can also await another directly."""
+
+    def __call__(self, wf: Wf) -> Awaitable[Any]:
+        return self.run(wf)
+
+
+_defined: dict[str, Defined] = {}
+
+
+def defined_workflows() -> Mapping[str, Defined]:
+    return _defined.copy()
+
+
+@overload
+def define_workflow(
+    run: Function, /, *, name: str | None = None, description: str | None = None
+) -> DefinedWorkflow: ...
+
+
+@overload
+def define_workflow(name: str, run: Function, *, description: str | None = None) -> DefinedWorkflow: ...
+
+
+@overload
+def define_workflow(
+    name: str | None = None, *, description: str | None = None
+) -> Callable[[Function], DefinedWorkflow]: ...
+
+
+def define_workflow(  # type: ignore[misc]  # mypy cannot match the first overload, whose function comes first
+    first: Function | str | None = None,
+    /,
+    run: Function | None = None,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+) -> object:
+    """Name an `async def run(wf)`: as `@define_workflow`, `@define_workflow("name")` or `define_workflow(name, run)`.
+
+    The name is the function's by default. It goes over a built-in workflow, and over an earlier definition.
+    """
+    name, run = (name, first) if callable(first) else (name or first, run)
+    if run is None:
+        return partial(define_workflow, name=name, description=description)
+    name = workflow_of(name or name_of(run), None, None).filename
+    workflow = _defined[name] = DefinedWorkflow(name, run, description or one_line(inspect.getdoc(run) or "", 1000))
+    return workflow
+
+
+def name_of(run: object) -> str:
+    if not callable(run):
+        raise BadInput(f"a workflow should be an `async def run(wf)`, not {one_line(repr(run), 80)}")
+    return str(getattr(run, "__name__", "workflow"))
