@@ -27,6 +27,7 @@ _TICK = 0.25
 _LEAST_REST = 2.0
 """Seconds between walks when nothing points to a breach."""
 _REST_PER_SECOND_WALKED = 20
+_AMPLE_ROOM = 4 * 2**30
 
 
 def check_floor(folder: Path, floor: int) -> os.statvfs_result:
@@ -58,9 +59,14 @@ class DiskWatch:
 
     async def glance(self) -> None:
         if self._may_be_over():
-            await self.check()
+            await self._enforce()
 
     async def check(self) -> None:
+        """What others delete can hide some growth, so the walk is spared only where the limit is far off."""
+        if self._may_be_over() or self._room < _AMPLE_ROOM:
+            await self._enforce()
+
+    async def _enforce(self) -> None:
         async with self._one_walk:
             usage = await self._walk()
             unlinked = 0 if usage.exceeds(self._limit) else await self._unlinked_bytes()
@@ -76,7 +82,7 @@ class DiskWatch:
                 await asyncio.sleep(max(_TICK, self._walk_seconds))
                 rest = max(_LEAST_REST, self._walk_seconds * _REST_PER_SECOND_WALKED)
                 if self._may_be_over() or time.monotonic() > self._walked_at + rest:
-                    await self.check()
+                    await self._enforce()
 
     async def keep_watching_floor(self) -> None:
         """Apart from the walk, which a tenant can make slow."""

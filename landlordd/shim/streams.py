@@ -38,7 +38,8 @@ class Stream:
             if self._host_ended:
                 return b""
             await self._wait()
-        data = self._unread.pop(0)
+        data = b"".join(self._unread)
+        self._unread.clear()
         self._owed += len(data)
         if self._owed >= frames.WINDOW // 4:
             self._send(frames.CREDIT, frames.AMOUNT.pack(self._owed))

@@ -100,7 +100,7 @@ class _StreamFile(io.RawIOBase):
     def __init__(self, workers: Workers, stream: Stream) -> None:
         self._workers = workers
         self._stream = stream
-        self._rest = b""
+        self._rest = memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -109,7 +109,7 @@ class _StreamFile(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._rest or self._workers.on_loop(self._stream.read)
+        data = self._rest or memoryview(self._workers.on_loop(self._stream.read))
         count = min(len(data), len(buffer))
         buffer[:count], self._rest = data[:count], data[count:]
         return count

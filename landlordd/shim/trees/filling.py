@@ -43,7 +43,7 @@ def _write_start(
 ) -> list[bytes]:
     """Each file arrives once, and goes both to its place and into the pack. Returns git's index entries."""
     index = []
-    with open(f"{_PACK}.pack", "wb", buffering=wire.PIECE) as file:
+    with open(f"{_PACK}.pack", "wb") as file:
         pack = git.Pack(file, len({row[1] for row in extras} | {row[2] for row in tracked}))
         for kind, oid, size in extras:
             for _ in pack.add(kind, oid, size, wire.read_pieces(reader, size)):

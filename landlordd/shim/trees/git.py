@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _KINDS = {"commit": 1, "tree": 2, "blob": 3, "tag": 4}
 _STORED_BLOCK = 0xFFFF
+_BLOCK_HEADER = struct.Struct("<BHH")
+_MOST_HELD = 96 * 1024
 _WORD = 0xFFFFFFFF
 _INDEX_ENTRY = struct.Struct(">10I20sH")
 _CONFIG = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n[gc]\n\tauto = 0\n"
@@ -42,35 +44,38 @@ class Pack:
         self._file = file
         self._digest = hashlib.sha1()
         self._offsets: dict[str, int] = {}
-        self._size = 0
-        self._write(b"PACK" + struct.pack(">II", 2, count))
+        self._written = 0
+        self._held = bytearray(b"PACK" + struct.pack(">II", 2, count))
 
-    def _write(self, data: bytes) -> None:
-        self._digest.update(data)
-        self._file.write(data)
-        self._size += len(data)
+    def _flush(self) -> None:
+        self._digest.update(self._held)
+        self._file.write(self._held)
+        self._written += len(self._held)
+        self._held.clear()
 
     def add(self, kind: str, oid: str, size: int, pieces: Iterable[bytes]) -> Iterator[bytes]:
         """Passes the pieces on. The object is in the pack once they have all been taken."""
         if oid in self._offsets:
             yield from pieces
             return
-        self._offsets[oid] = self._size
-        parts = [_object_header(_KINDS[kind], size), b"\x78\x01"]
+        held = self._held
+        self._offsets[oid] = self._written + len(held)
+        held += _object_header(_KINDS[kind], size) + b"\x78\x01"
         checksum = 1
         for piece in pieces:
             checksum = zlib.adler32(piece, checksum)
             for start in range(0, len(piece), _STORED_BLOCK):
                 block = piece[start : start + _STORED_BLOCK]
-                parts += (struct.pack("<BHH", 0, len(block), len(block) ^ 0xFFFF), block)
-            if len(piece) < size:
-                self._write(b"".join(parts))
-                parts.clear()
+                held += _BLOCK_HEADER.pack(0, len(block), len(block) ^ 0xFFFF)
+                held += block
+            if len(held) >= _MOST_HELD:
+                self._flush()
             yield piece
-        self._write(b"".join((*parts, b"\1\0\0\xff\xff", checksum.to_bytes(4, "big"))))
+        held += b"\1\0\0\xff\xff" + checksum.to_bytes(4, "big")
 
     def finish(self) -> bytes:
         """Returns the pack's index, in version 1 of the format, which needs no checksum per object."""
+        self._flush()
         trailer = self._digest.digest()
         self._file.write(trailer)
         counts = [0] * 256
