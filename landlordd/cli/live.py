@@ -1,6 +1,7 @@
 """The live view: a board that is drawn over in place, beneath the lines that are worth keeping."""
 
 import os
+import signal
 import time
 import tty
 from collections.abc import Iterator, Sequence
@@ -52,6 +53,7 @@ class LiveView:
         self._unprinted: list[Text] = []
         self._drawn: list[Text] = []
         self._drawn_at = 0.0
+        self._is_to_suspend = False
 
     def __enter__(self) -> Self:
         # With stderr redirected here, a `note` from any thread lands above the board.
@@ -63,12 +65,14 @@ class LiveView:
             redirect_stderr=os.isatty(2),
         )
         self._live.start()
-        # Hidden, it would stay so after Ctrl-Z or a kill.
+        # Hidden, it would stay so after a kill.
         self._console.show_cursor()
         self._drawn = []
+        signal.signal(signal.SIGTSTP, self._on_ctrl_z)
         return self
 
     def __exit__(self, *_: object) -> None:
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         self.ask(None)
         self._live.update(Text())
         self._print_kept_lines()
@@ -106,6 +110,10 @@ class LiveView:
         self._question = (question, typed) if question else None
 
     def refresh(self) -> None:
+        if self._is_to_suspend:
+            self._is_to_suspend = False
+            with self.set_aside():
+                signal.raise_signal(signal.SIGTSTP)
         if time.monotonic() - self._drawn_at < _SECONDS_PER_FRAME:
             return
         self._drawn_at = time.monotonic()
@@ -113,6 +121,10 @@ class LiveView:
         has_changed, self._drawn = lines != self._drawn, lines
         self._live.update(Text("\n").join(lines), refresh=has_changed)
         self._print_kept_lines()
+
+    def _on_ctrl_z(self, *_: object) -> None:
+        """The board must go first, or its next frame would wipe out what the user's shell has written since."""
+        self._is_to_suspend = True
 
     def _detail(self, line: str) -> Text:
         """Quoted output is cut and not wrapped, so that it stays behind its bar."""

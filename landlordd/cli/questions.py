@@ -142,7 +142,7 @@ class Asker:
             if question:
                 # Keys that were pressed before the question was shown are no answer to it.
                 termios.tcflush(0, termios.TCIFLUSH)
-        self._view.ask(question and question.text, self._typed)
+        self._view.ask(question.text if question else None, self._typed)
         if question and (answer := self._read()) is not None:
             self._settle(question, answer)
 

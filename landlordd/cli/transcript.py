@@ -4,12 +4,14 @@ Only our own labels begin at the margin, so that no text can pass for another en
 """
 
 import json
+import textwrap
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from landlordd.cli.progress import clock, describe_call
 from landlordd.cli.wording import count
 from landlordd.spec.events import TranscriptLine
-from landlordd.spec.text import one_line
+from landlordd.spec.text import defuse, one_line
 
 Styled = tuple[str, str]
 """Text, and a style that `say` takes."""
@@ -20,30 +22,46 @@ _KEPT_AT_EACH_END = 8
 _WIDEST = 500
 
 
-def lay_out(lines: Iterable[TranscriptLine], *, fold: bool) -> Iterator[Styled]:
-    """`fold` drops the middle of long prompts, inputs and outputs."""
+@dataclass(frozen=True)
+class Layout:
+    fold: bool = False
+    """Drop the middle of long prompts, inputs and outputs."""
+    width: int | None = None
+    """Wrap here, behind the margin."""
+
+    def block(self, text: str, margin: str, *, is_speech: bool = False) -> str:
+        lines = defuse(text).rstrip().split("\n")
+        if self.fold and not is_speech:
+            lines = _folded(lines)
+        if self.width:
+            room = max(self.width - len(margin), 20)
+            lines = [piece for line in lines for piece in textwrap.wrap(line, room, break_on_hyphens=False) or [""]]
+        return "\n".join((margin + line).rstrip() for line in lines)
+
+
+def lay_out(lines: Iterable[TranscriptLine], layout: Layout) -> Iterator[Styled]:
     speaker = None
     for line in lines:
         if speaker != (line.role, line.attempt):
             gap = "\n" if speaker else ""
             speaker = (line.role, line.attempt)
             yield f"{gap}=== {one_line(line.role)}, attempt {line.attempt} ===", "bold"
-        yield from _entry(line, fold)
+        yield from _entry(line, layout)
 
 
-def _entry(line: TranscriptLine, fold: bool) -> Iterator[Styled]:
+def _entry(line: TranscriptLine, layout: Layout) -> Iterator[Styled]:
     if line.kind == "result":
         style = "red" if line.is_error else "dim"
-        yield _block(line.text, "    ! " if line.is_error else "    | ", fold), style
+        yield layout.block(line.text, "    ! " if line.is_error else "    | "), style
     elif line.kind == "call":
         title, rest = _call(line.tool or "", line.input)
         yield f"{clock(line.time)} {title}", "cyan"
         if rest:
-            yield _block(rest, "    ", fold), ""
+            yield layout.block(rest, "    "), ""
     else:
         yield f"{clock(line.time)} {'error' if line.is_error else _LABELS[line.kind]}:", "bold"
         is_speech = line.kind in ("text", "note")
-        yield _block(line.text, "    ", fold and not is_speech), "" if is_speech else "dim"
+        yield layout.block(line.text, "    ", is_speech=is_speech), "" if is_speech else "dim"
 
 
 def _call(tool: str, given: object) -> tuple[str, str]:
@@ -60,14 +78,12 @@ def _call(tool: str, given: object) -> tuple[str, str]:
 def _value(value: object) -> str:
     if not isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
-    return "|\n" + _block(value, "  ", fold=False) if "\n" in value else value
+    return "|\n" + textwrap.indent(value.rstrip(), "  ") if "\n" in value else value
 
 
-def _block(text: str, margin: str, fold: bool) -> str:
-    lines = text.rstrip().split("\n")
-    if fold:
-        hidden = len(lines) - 2 * _KEPT_AT_EACH_END
-        if hidden > 2:
-            lines[_KEPT_AT_EACH_END:-_KEPT_AT_EACH_END] = [f"… {count(hidden, 'line')} (see them with --full)"]
-        lines = [line if len(line) <= _WIDEST else f"{line[:_WIDEST]}…" for line in lines]
-    return "\n".join((margin + line).rstrip() for line in lines)
+def _folded(lines: list[str]) -> list[str]:
+    hidden = len(lines) - 2 * _KEPT_AT_EACH_END
+    if hidden > 2:
+        gap = f"… {count(hidden, 'line')} (see them with --full)"
+        lines = [*lines[:_KEPT_AT_EACH_END], gap, *lines[-_KEPT_AT_EACH_END:]]
+    return [line if len(line) <= _WIDEST else f"{line[:_WIDEST]}…" for line in lines]

@@ -23,10 +23,13 @@ class RemoteShell:
 
     def lines(self) -> Iterator[ShellLine]:
         """Output, and at last the exit status. Raises LandlordError if the container is lost."""
-        for line in self._lines:
-            if line.error:
-                raise error_of(line.error.model_dump())
-            yield line
+        try:
+            for line in self._lines:
+                if line.error:
+                    raise error_of(line.error.model_dump())
+                yield line
+        except Disconnected:
+            raise Disconnected("the daemon stopped, and the shell with it: open another once it runs") from None
 
     def type(self, data: bytes, *, end: bool = False) -> None:
         """Waits while the shell is behind with its reading."""

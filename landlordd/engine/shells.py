@@ -16,7 +16,7 @@ from landlordd.sandbox.base import Sandbox, SandboxError, SandboxSpec
 from landlordd.sandbox.egress.gate import Decision, Gate
 from landlordd.sandbox.files import Setup, fill
 from landlordd.sandbox.terminal import Terminal, open_terminal
-from landlordd.spec.errors import Forbidden, NotFound, TooLarge, Unavailable
+from landlordd.spec.errors import Forbidden, NotFound, TooLarge, Unavailable, WrongState
 from landlordd.spec.job import Job
 from landlordd.spec.network import lowered
 from landlordd.spec.shells import ShellWanted
@@ -67,6 +67,8 @@ class Shells:
             raise Forbidden(
                 f"a shell holds its job's secrets, so only the owner gets one (try: landlordctl export {job} DIR)"
             )
+        if wanted.role is None and not journal.status.has_ended:
+            raise WrongState(f"job {job} has no result yet: name one of its tenants (see: landlordctl status {job})")
         shell = self._take_place(job, uid)
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._discard, shell.id)

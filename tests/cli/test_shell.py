@@ -102,6 +102,17 @@ def test_open_shells_are_limited_and_do_not_hold_up_their_job(shared_daemon):
     eventually(lambda: not work_dirs(shared_daemon))
 
 
+def test_a_shell_ends_with_its_daemon_and_the_next_daemon_clears_up(daemon):
+    job = daemon.json("submit", "--check", "--verify", "true")["id"]
+    client = daemon.spawn("shell", job, "-c", "echo up; sleep 999")
+    assert client.stdout.readline() == "up\n"
+    assert work_dirs(daemon)
+    daemon.restart()
+    assert "open another" in client.stderr.read()
+    assert client.wait() == 3
+    assert not work_dirs(daemon)
+
+
 async def test_only_the_owner_gets_one_and_a_failed_setup_is_no_bar(rig):
     result = await rig.run(contract("never"), setup="false", source={"setup.py": ""})
     with pytest.raises(Forbidden, match="only the owner"):

@@ -22,4 +22,4 @@ def test_a_plan_waits_across_a_restart_and_a_tenant_is_told_at_its_next_step(dae
     daemon.ctl("tell", "last", "edited", "Use tabs")
     hold.release()
     assert screen.finish() == 0
-    assert ["Use tabs" in str(request.body) for request in model.requests] == [False, False, True]
+    assert ["Use tabs" in request.last_message for request in model.requests] == [False, False, True]

@@ -3,11 +3,15 @@
 import json
 import re
 import subprocess
+from contextlib import closing
+from functools import partial
 
 import pytest
 
 from landlordd.testing import Hold, bash, call, claim, say
+from tests.support.daemons import LANDLORDCTL
 from tests.support.engines import contract
+from tests.support.terminals import PLAIN_ENV, Terminal
 
 TRICKS = "[red]:smile:\x1b]0;title\x07\x1b[2J"
 COLOUR = re.compile(rb"\x1b\[(\d+;)*[349]\d(;\d+)*m")
@@ -48,6 +52,28 @@ def test_nothing_is_redrawn_where_it_would_stay_in_a_log(terminal, midway, share
     shared_daemon.client.tell(midway, "api", f"Mind {env}")
     screen.until(r"\[api\] was told: Mind")
     assert b"\x1b" not in screen.raw
+
+
+def test_ctrl_z_takes_the_view_away_and_fg_brings_it_back(shared_daemon, midway):
+    env = {name: value for name, value in (shared_daemon.env | PLAIN_ENV).items() if value} | {"HISTFILE": ""}
+    with closing(Terminal(partial(subprocess.Popen, ["bash", "--norc"], env=env))) as screen:
+        screen.type(f"{LANDLORDCTL} wait {midway}\n")
+        screen.until("api +running")
+        screen.type("\x1a")
+        assert "running" not in screen.until("Stopped")
+        screen.type("fg\n")
+        screen.until("Stopped", " fg$", "api +running")
+        screen.type("\x03")
+        screen.until("Detached")
+
+
+def test_an_upload_and_a_setup_show_their_progress(terminal, tmp_path):
+    (tmp_path / "data").write_bytes(bytes(2048))
+    screen = terminal("submit", "--check", "--source", tmp_path, "--setup", "sleep 999", "--cancel-on-exit")
+    screen.until("^Uploaded 1 file", r"^  \d:\d\d setup: running sleep 999$", "^Ctrl-C cancels the job")
+    assert b"2 KiB of 2 KiB" in screen.raw
+    screen.type("\x03")
+    assert screen.finish() == 130
 
 
 def test_logs_follow_as_a_transcript(terminal, midway):

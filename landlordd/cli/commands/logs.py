@@ -1,12 +1,13 @@
 """`landlordctl logs`."""
 
 import os
+import shutil
 
 import click
 
 from landlordd.cli.console import json_option, print_json, say
 from landlordd.cli.following import open_client
-from landlordd.cli.transcript import lay_out
+from landlordd.cli.transcript import Layout, lay_out
 
 
 @click.command("logs")
@@ -21,5 +22,6 @@ def command(job: str, role: str | None, follow: bool, full: bool, as_json: bool)
     if as_json:
         print_json([line.model_dump(mode="json") for line in lines])
         return
-    for text, style in lay_out(lines, fold=os.isatty(1) and not full):
+    layout = Layout(fold=not full, width=shutil.get_terminal_size().columns) if os.isatty(1) else Layout()
+    for text, style in lay_out(lines, layout):
         say(text, style=style)

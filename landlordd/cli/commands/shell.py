@@ -49,7 +49,12 @@ def command(job: str, role: str | None, script: str | None) -> None:
             stack.enter_context(keyboard_mode(tty.setraw))
             _follow_window(shell, wanted.window)
         threading.Thread(target=_send_input, args=[shell], daemon=True).start()
-        status = _show_output(shell)
+        try:
+            status = _show_output(shell)
+        except LandlordError:
+            if is_terminal:
+                note(end="\r\n")
+            raise
     sys.exit(status)
 
 
