@@ -31,7 +31,7 @@ LAST = ["DELETE /v1/jobs/{job}", "POST /v1/daemon/stop"]
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    ceilings = {"network": "none", "images": ["slim"], "budget": {"max_steps": 3, "max_minutes": 0.2}}
+    ceilings = {"network": "none", "images": ["slim"], "budget": {"max_steps": 3}}
     with ScriptedModel() as model, Daemon(tmp_path_factory.mktemp("api"), model, ceilings=ceilings) as daemon:
         model.script("<a>", [write("a.txt", "a") + claim("done")])
         yield daemon.start()
