@@ -58,11 +58,11 @@ def in_chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 def read_heading(read: Read) -> dict[str, Any]:
     """Raises BadInput."""
-    (length,) = _LENGTH.unpack(_exactly(read, _LENGTH.size))
+    (length,) = _LENGTH.unpack(exactly(read, _LENGTH.size))
     if length > MAX_HEADING_BYTES:
         raise TooLarge(f"the heading of the stream of files is larger than {show_size(MAX_HEADING_BYTES)}")
     try:
-        data = json.loads(_exactly(read, length))
+        data = json.loads(exactly(read, length))
     except (ValueError, RecursionError):
         data = None
     if not isinstance(data, dict):
@@ -72,21 +72,27 @@ def read_heading(read: Read) -> dict[str, Any]:
 
 def read_tree(read: Read, *, deletions: bool = False) -> Iterator[File]:
     """The files up to the next end mark, under the path rule and its limits. Raises BadInput."""
-    listing = Listing()
-    while (start := _exactly(read, _FILE.size)) != END_MARK:
-        mode, length, size = _FILE.unpack(start)
-        path = decode_path(_exactly(read, length))
-        if deletions and (mode, size) == (DELETED, 0):
-            check_path(path)
-            yield File(path, DELETED, b"")
-            continue
-        listing.add(path, size)
-        content = _exactly(read, size)
-        check_content(path, mode, content)
+    for path, mode, size in read_starts(read, deletions=deletions):
+        content = exactly(read, size)
+        if not (deletions and (mode, size) == (DELETED, 0)):
+            check_content(path, mode, content)
         yield File(path, mode, content)
 
 
-def _exactly(read: Read, size: int) -> bytes:
+def read_starts(read: Read, *, deletions: bool = False) -> Iterator[tuple[str, int, int]]:
+    """Each file's path, mode and size. The caller reads and checks the content before it asks for the next."""
+    listing = Listing()
+    while (start := exactly(read, _FILE.size)) != END_MARK:
+        mode, length, size = _FILE.unpack(start)
+        path = decode_path(exactly(read, length))
+        if deletions and (mode, size) == (DELETED, 0):
+            check_path(path)
+        else:
+            listing.add(path, size)
+        yield path, mode, size
+
+
+def exactly(read: Read, size: int) -> bytes:
     data = read(size) if size else b""
     if len(data) != size:
         raise BadInput("the stream of files was cut short")

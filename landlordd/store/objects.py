@@ -6,14 +6,14 @@ one transaction and one fsync, a refused one leaves nothing behind, and no git c
 
 import hashlib
 import json
-import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from landlordd.spec.filestream import exactly
 from landlordd.spec.paths import encode_path
 
 FOLDER = 0o40000
@@ -159,34 +159,39 @@ class Objects:
 
     def add_blob(self, content: bytes) -> str:
         oid = object_id("blob", content)
-        if len(content) <= _PIECE:
-            self._add("blobs", oid, content)
-            return oid
-        # SQLite would make two copies of a value that is bound to a statement.
-        with self.transaction():
-            added = self._db.execute("INSERT OR IGNORE INTO blobs VALUES (?, zeroblob(?))", (oid, len(content)))
-            if added.rowcount and added.lastrowid:
-                with self._db.blobopen("blobs", "content", added.lastrowid) as blob:
-                    blob.write(content)
-                self.written += len(content)
+        self.add_pieces(oid, len(content), [content])
         return oid
 
-    def copy_blob(self, oid: str, size: int, source: IO[bytes]) -> bool:
-        """Add the next `size` bytes, holding few of them. False if they are not `oid`: the caller must roll back."""
+    def add_pieces(self, oid: str, size: int, pieces: Iterable[bytes]) -> None:
+        """A blob whose id is known to be right."""
         if size <= _PIECE:
-            return self.add_blob(source.read(size)) == oid
-        digest = hashlib.sha1(f"blob {size}\0".encode(), usedforsecurity=False)
+            self._add("blobs", oid, b"".join(pieces))
+            return
+        # SQLite would make two copies of a value that is bound to a statement.
         with self.transaction():
-            if (stored := self.blob_size(oid)) is not None:
-                source.seek(size, os.SEEK_CUR)
-                return stored == size
-            added = self._db.execute("INSERT INTO blobs VALUES (?, zeroblob(?))", (oid, size))
-            with self._db.blobopen("blobs", "content", added.lastrowid or 0) as blob:
-                for offset in range(0, size, _PIECE):
-                    digest.update(piece := source.read(min(_PIECE, size - offset)))
-                    blob.write(piece)
-            self.written += size
-        return digest.hexdigest() == oid
+            added = self._db.execute("INSERT OR IGNORE INTO blobs VALUES (?, zeroblob(?))", (oid, size))
+            if added.rowcount and added.lastrowid:
+                with self._db.blobopen("blobs", "content", added.lastrowid) as blob:
+                    for piece in pieces:
+                        blob.write(piece)
+                self.written += size
+
+    def add_from(self, file: IO[bytes], size: int) -> str:
+        """Add the next `size` bytes, holding few of them. Raises BadInput if the file ends sooner."""
+        if size <= _PIECE:
+            return self.add_blob(exactly(file.read, size))
+
+        def pieces() -> Iterator[bytes]:
+            return (exactly(file.read, min(_PIECE, size - offset)) for offset in range(0, size, _PIECE))
+
+        start = file.tell()
+        digest = hashlib.sha1(f"blob {size}\0".encode(), usedforsecurity=False)
+        for piece in pieces():
+            digest.update(piece)
+        file.seek(start)
+        self.add_pieces(digest.hexdigest(), size, pieces())
+        file.seek(start + size)
+        return digest.hexdigest()
 
     def tree(self, oid: str) -> dict[str, Node]:
         if oid == EMPTY.oid:

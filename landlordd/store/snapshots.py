@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import starmap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from landlordd.spec.paths import Listing, check_content
+from landlordd.spec.filestream import read_starts
+from landlordd.spec.paths import LINK, Listing, check_content
 from landlordd.store.objects import Objects
 from landlordd.store.trees import Change, Draft, Item, compare, walk
 
@@ -38,18 +40,41 @@ class Snapshots:
 
     def write(self, entries: Iterable[Entry], message: str) -> str:
         """A commit with no parent. Raises BadInput or TooLarge, and then has stored nothing."""
-        listing, draft = Listing(), Draft(self.objects)
-        with self.objects.transaction():
-            for path, mode, content in entries:
-                listing.add(path, len(content))
-                check_content(path, mode, content)
-                draft.put(Item(path, mode, self.objects.add_blob(content), len(content)))
-            return self.objects.add_commit(draft.save(), [], message)
+        listing = Listing()
+
+        def add(path: str, mode: int, content: bytes) -> Item:
+            listing.add(path, len(content))
+            check_content(path, mode, content)
+            return Item(path, mode, self.objects.add_blob(content), len(content))
+
+        return self._root_commit(starmap(add, entries), message)
+
+    def write_stream(self, file: IO[bytes], message: str) -> str:
+        """As `write`, from the next tree of a `spec.filestream`. No large file is ever held whole."""
+
+        def add(path: str, mode: int, size: int) -> Item:
+            oid = self.objects.add_from(file, size)
+            check_content(path, mode, next(self.objects.pieces(oid, size)) if mode == LINK else b"")
+            return Item(path, mode, oid, size)
+
+        return self._root_commit(starmap(add, read_starts(file.read)), message)
 
     def copy_from(self, other: "Snapshots", commit: str) -> str:
         """The same files as a commit with no parent in this store."""
-        entries = (Entry(item.path, item.mode, other.read(item.oid)) for item in other.entries(commit))
-        return self.write(entries, "Starting files")
+
+        def add(item: Item) -> Item:
+            self.objects.add_pieces(item.oid, item.size, other.objects.pieces(item.oid, item.size))
+            return item
+
+        return self._root_commit(map(add, other.entries(commit)), "Starting files")
+
+    def _root_commit(self, items: Iterator[Item], message: str) -> str:
+        """`items` is drawn within the transaction, so what it stores is rolled back with the rest."""
+        draft = Draft(self.objects)
+        with self.objects.transaction():
+            for item in items:
+                draft.put(item)
+            return self.objects.add_commit(draft.save(), [], message)
 
     def tree_id(self, commit: str) -> str:
         """Equal for two snapshots exactly if their files are."""

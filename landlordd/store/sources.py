@@ -8,17 +8,17 @@ import secrets
 import shutil
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import IO
 
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, NotFound, TooLarge, Unavailable
-from landlordd.spec.filestream import read_heading, read_tree
+from landlordd.spec.filestream import read_heading
 from landlordd.spec.origin import UploadHeading
 from landlordd.spec.paths import MAX_BYTES, show_size
 from landlordd.spec.text import one_line
-from landlordd.store.snapshots import Entry, Snapshots, sync_folder
+from landlordd.store.snapshots import Snapshots, sync_folder
 
 STALE_SECONDS = 3600
 MAX_UNCLAIMED = 100
@@ -84,14 +84,10 @@ def _unpack(spool: IO[bytes], target: Path) -> None:
     heading = parse(UploadHeading, read_heading(spool.read))
     with tempfile.TemporaryDirectory(prefix="partial-", dir=target.parent) as scratch:
         with contextlib.closing(Snapshots(Path(scratch, "store"))) as snapshots:
-            snapshots.set_ref("source", snapshots.write(_entries(spool), "Starting files"))
+            snapshots.set_ref("source", snapshots.write_stream(spool, "Starting files"))
             if heading.has_base:
-                snapshots.set_ref("base", snapshots.write(_entries(spool), "Base"))
+                snapshots.set_ref("base", snapshots.write_stream(spool, "Base"))
             if spool.read(1):
                 raise BadInput("the stream of files goes on after its end")
             snapshots.set_meta(heading.model_dump(include={"tag", "origin"}, exclude_none=True))
         os.rename(snapshots.path, target)
-
-
-def _entries(spool: IO[bytes]) -> Iterator[Entry]:
-    return map(Entry._make, read_tree(spool.read))

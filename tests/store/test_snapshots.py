@@ -1,3 +1,4 @@
+import os
 import random
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from landlordd.spec.errors import BadInput
+from landlordd.spec.filestream import END_MARK, file_start
 from landlordd.spec.paths import FILE, LINK
 from landlordd.store.snapshots import Entry, Snapshots
 from tests.support.trees import ODD_TREE, any_tree, files_of, git, store, write_folder
@@ -75,6 +77,23 @@ def test_a_large_file_is_read_in_pieces(snapshots):
     pieces = list(snapshots.objects.pieces(item.oid, item.size))
     assert len(pieces) > 1
     assert b"".join(pieces) == content == snapshots.read(item.oid)
+
+
+def test_a_large_file_is_taken_in_and_copied_without_being_held(snapshots, tmp_path):
+    size = 40 * 2**20
+    with (tmp_path / "stream").open("w+b") as stream, closing(Snapshots(tmp_path / "other")) as other:
+        for name in ("large", "twin"):
+            stream.write(file_start(name, FILE, size))
+            stream.seek(size, os.SEEK_CUR)
+        stream.write(END_MARK)
+        stream.seek(0)
+        tracemalloc.start()
+        copy = other.copy_from(snapshots, snapshots.write_stream(stream, "Files"))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert other.tree_id(copy) == snapshots.tree_id(store(snapshots, dict.fromkeys(["large", "twin"], bytes(size))))
+        assert files_of(other, copy)["twin"] == bytes(size)
+    assert peak < size / 2
 
 
 def test_threads_share_a_store(snapshots):

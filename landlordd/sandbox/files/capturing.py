@@ -138,7 +138,7 @@ class _Proposal:
         with objects.transaction():
             before = objects.written
             for item in self.wanted:
-                if not objects.copy_blob(item.oid, item.size, contents):
+                if objects.add_from(contents, item.size) != item.oid:
                     raise _misdescribed(item)
             for link in (item for item in self._files if item.mode == LINK):
                 try:
