@@ -1,6 +1,7 @@
 """What one tenant owes, and the order in which contracts can run."""
 
 import graphlib
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Self
 
@@ -28,7 +29,21 @@ def _printable(name: str) -> str:
     return name
 
 
-def _pattern(pattern: str) -> str:
+# Git takes each of these without a word, and matches nothing: the files meant would go unguarded.
+_MISTAKEN_PATTERNS = {
+    r"[\r\n]|, ": "holds several patterns: give each as an item of its own",
+    r"(?<!\\)\{[^{},]*+,[^{}]*+\}": "has braces, which gitignore patterns lack: give one pattern for each choice",
+    r"\\\w": "has a backslash: separate folders with /",
+    r"(\A!?|/)\.\.?(/|\Z)": 'has a "." or ".." part: write it from the top of the source, such as src/**',
+    r"\A#": "would be a comment: write \\# for a name that starts with #",
+}
+
+
+def _pattern(written: str) -> str:
+    pattern = re.sub(r"\A(!?)\./", r"\1/", written.strip() + " " * written.endswith("\\ "))
+    for mistake, cause in _MISTAKEN_PATTERNS.items():
+        if re.search(mistake, pattern):
+            raise ValueError(cause)
     GitIgnoreSpec.from_lines([pattern])
     return pattern
 

@@ -1,5 +1,6 @@
 """A job as its file gives it, and the requests that start and steer one."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, ByteSize, Field, JsonValue, StringConstraints, model_validator
@@ -27,6 +28,12 @@ Environment = dict[
     Annotated[SystemText, StringConstraints(max_length=100_000)],
 ]
 Seconds = Annotated[Number, Field(gt=0, le=7 * 86400)]
+
+
+def _image_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.:/@\[\]-]{0,400}", name):
+        raise ValueError("should be a flavour or the name of an image, such as slim or golang:1")
+    return name
 
 
 class Limits(Spec):
@@ -73,7 +80,7 @@ class Job(Spec):
     """For setup alone. Its values are kept out of logs."""
     start: Command | None = None
     """Runs first in the container of every tenant and check."""
-    image: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.:/@\[\]-]{0,400}$")] = "default"
+    image: Annotated[str, AfterValidator(_image_name)] = "default"
     """A flavour, or any image that the engine has or can pull."""
     network: Network = "none"
     env: Environment = {}

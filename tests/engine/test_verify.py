@@ -73,6 +73,23 @@ async def test_protect_and_only_reject_a_claim_until_the_files_are_put_back(rig,
     assert rig.files(result.id) == source | {"src/a.py": "fixed\n"}
 
 
+async def test_a_claim_past_a_limit_on_files_is_rejected_with_the_paths_to_blame(rig, model):
+    model.script(
+        "<a>",
+        [
+            bash("truncate -s 3G huge; truncate -s 300M large; echo small > kept") + claim("done"),
+            bash("rm huge large; mkdir -p $(printf 'd/%.0s' {1..101})") + claim("done"),
+            bash("rm -r d") + claim("done"),
+        ],
+    )
+
+    result = await rig.run(contract("a"))
+
+    assert "the largest: huge (3 GiB), large (300 MiB)" in model.requests[1].results[1].text
+    assert "nested more than 100 deep" in model.requests[2].results[1].text
+    assert rig.files(result.id) == {"kept": "small\n"}
+
+
 async def test_without_only_the_result_points_out_that_test_configuration_changed(rig, model):
     model.script("<a>", [write("conftest.py", "collect_ignore_glob = ['*']") + claim("done")])
 
@@ -88,6 +105,8 @@ async def test_without_only_the_result_points_out_that_test_configuration_change
         ("a\nb/tests/c.py", [["tests/"]]),
         ("tests/\udcff.py", [["tests/*.py"]]),
         ("tests/é.py", [["tests/?.py"]]),
+        ("cafe\u0301/a.py", [["caf\xe9/**"]]),
+        ("caf\xe9/a.py", [["cafe\u0301/**"]]),
         ("tests/a.py", [["tests/**"], ["!tests/a.py"]]),
     ],
 )

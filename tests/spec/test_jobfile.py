@@ -159,6 +159,13 @@ def test_schemas_are_json(text, schema):
             "protect: [*.py]",
             "1:12: not valid YAML: did not find expected alphabetic or numeric character: if",
         ),
+        ("protect: tests/**, docs/**", "1:1: protect[0]: holds several patterns"),
+        ("protect: |\n  tests/**\n  docs/**\n", "1:1: protect[0]: holds several patterns"),
+        ("only: ['*.{js,ts}']", "1:8: only[0]: has braces"),
+        ("only: ['src\\app']", "1:8: only[0]: has a backslash"),
+        ("only: [../src]", '1:8: only[0]: has a "." or ".." part'),
+        ("only: ['#a']", "1:8: only[0]: would be a comment"),
+        ("image: my image", "1:1: image: should be a flavour or the name of an image"),
         ("env:\n\tA: b", "2:1: not valid YAML: found character that cannot start any token: indent with"),
         ("goal:\xa0a\nverify: b", "1:6: a no-break space"),
         ("```yaml\ngoal: a\n```", "1:1: remove this Markdown fence"),
@@ -180,6 +187,11 @@ def test_schemas_are_json(text, schema):
 )
 def test_a_fault_has_its_line_column_place_and_cause(text, fault):
     assert fault_in(text).startswith(f"job.yaml:{fault}")
+
+
+def test_patterns_typed_as_for_a_shell_still_guard():
+    job = read_job(b'protect: [./tests/**, " a.py ", "!./tests/data", "{{name}}/", \'end\\ \']', "job.yaml")
+    assert job.protect == ["/tests/**", "a.py", "!/tests/data", "{{name}}/", "end\\ "]
 
 
 def test_a_variable_with_no_value_takes_the_callers():

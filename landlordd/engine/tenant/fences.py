@@ -1,5 +1,6 @@
 """`protect` and `only`: which changes a tenant may not make."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from pathspec import GitIgnoreSpec
@@ -25,5 +26,10 @@ def trespass(paths: Iterable[str], protect: Iterable[Sequence[str]], only: Seque
 
 def matching(names: list[str], patterns: Sequence[str]) -> list[str]:
     # RE2 takes linear time whatever the pattern. A newline in a name must not end what `**` matches.
-    spec = GitIgnoreSpec.from_lines(patterns, backend="re2")
-    return [name for name in names if spec.match_file(name.replace("\n", "\ufffd"))] if patterns else []
+    spec = GitIgnoreSpec.from_lines(map(_composed, patterns), backend="re2")
+    return [name for name in names if spec.match_file(_composed(name).replace("\n", "\ufffd"))] if patterns else []
+
+
+def _composed(text: str) -> str:
+    """An accented letter has two spellings, and macOS takes them for one."""
+    return unicodedata.normalize("NFC", text)
