@@ -154,7 +154,7 @@ class Engine:
 
     def _running(self, job: str) -> Run:
         if job not in self._runs:
-            raise WrongState(f"job {job} has ended: it is {self.journal(job).status}")
+            raise WrongState(f"job {job} has ended: it is {self.journal(job).status} (see: landlordctl status {job})")
         return self._runs[job]
 
     def journal(self, job: str) -> Journal:

@@ -47,7 +47,9 @@ async def approve(run: Run, edited: Job | None) -> None:
             raise Invalid([((name,), "has taken effect already: submit a new job to change it") for name in fixed])
         await check_contracts(run.services, job)
     if run.journal.status is not JobStatus.WAITING:
-        raise WrongState(f"job {run.id} is {run.journal.status}, and not waiting for approval")
+        raise WrongState(
+            f"job {run.id} is {run.journal.status}, and not waiting for approval (see: landlordctl wait {run.id})"
+        )
     with run.journal.transaction():
         if edited:
             run.amend(job)
@@ -60,7 +62,9 @@ async def approve(run: Run, edited: Job | None) -> None:
 def tell(run: Run, role: str, text: str) -> None:
     record = run.roster.find(role)
     if record.status not in (TenantStatus.PENDING, TenantStatus.RUNNING):
-        raise WrongState(f'the tenant "{role}" is {record.status}, so it can be told nothing more')
+        raise WrongState(
+            f'the tenant "{role}" is {record.status}, so it can be told nothing more (see: landlordctl status {run.id})'
+        )
     run.roster.tell(record, _short(text))
 
 
