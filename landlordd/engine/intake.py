@@ -33,8 +33,8 @@ async def take_in(services: Services, jobs: Jobs, uploads: Uploads, submission: 
     earlier = jobs.journal(submission.follows) if submission.follows else None
     redone = jobs.journal(submission.resume_from) if submission.resume_from else None
     if submission.workflow or redone:
-        submission = await with_workflow_checked(services, submission, redone)
-    job = _job_for(services, submission, earlier, redone)
+        submission = with_workflow_checked(services, submission, redone)
+    job = _job_for(services, submission, owner, earlier, redone)
     will_plan = not (job.contracts or submission.workflow) and submission.mode != "check"
     await check_contracts(services, job, will_plan=will_plan)
     if submission.source:
@@ -77,12 +77,14 @@ def _title(submission: Submission, job: Job) -> str:
     return some_of(contract.role for contract in job.contracts) or "check the environment"
 
 
-def _job_for(services: Services, submission: Submission, earlier: Journal | None, redone: Journal | None) -> Job:
+def _job_for(
+    services: Services, submission: Submission, owner: int, earlier: Journal | None, redone: Journal | None
+) -> Job:
     if earlier and submission.source:
         raise BadInput("a follow-up starts from the earlier job's files, so it takes no source")
-    inherited = _inherited(earlier) if earlier else None
+    inherited = _inherited(earlier, owner) if earlier else None
     if redone:
-        inherited = _inherited(redone) | {"goal": submission_of(redone).job.goal}
+        inherited = _inherited(redone, owner) | {"goal": submission_of(redone).job.goal}
     job = resolve(submission.job, services.settings, inherited)
     changes: dict[str, Any] = {}
     if hosts := [_allowed(services, index, host) for index, host in enumerate(submission.allow_hosts)]:
@@ -107,9 +109,11 @@ def _allowed(services: Services, index: int, host: str) -> str:
         raise Invalid([(("allow_hosts", index), str(error))]) from None
 
 
-def _inherited(earlier: Journal) -> dict[str, Any]:
+def _inherited(earlier: Journal, owner: int) -> dict[str, Any]:
+    """An admin who builds on another user's job does not get its variables, which may be that user's secrets."""
+    secret = () if earlier.row()["owner"] == owner else ("env", "setup_env")
     fields = submission_of(earlier).job.given() | {"network": network_of(earlier)}
-    return {name: value for name, value in fields.items() if name not in ("goal", "contracts")}
+    return {name: value for name, value in fields.items() if name not in ("goal", "contracts", *secret)}
 
 
 def _delivered(earlier: Journal) -> str:

@@ -39,7 +39,12 @@ def start_logging(style: Literal["text", "json"] = "text") -> None:
         else structlog.dev.ConsoleRenderer(colors=False, pad_event_to=0, pad_level=False)
     )
     # As plain text: the renderers' own tracebacks show local variables, and so keys and the values of `env`.
-    steps = [_Formatter.remove_processors_meta, structlog.processors.format_exc_info, _hide_secrets, render]
+    steps: list[Processor] = [
+        _Formatter.remove_processors_meta,
+        structlog.processors.format_exc_info,
+        _hide_secrets,
+        render,
+    ]
     formatter = _Formatter(processors=steps, foreign_pre_chain=stamps)
     formatter.for_journal = for_journal
     handler = logging.StreamHandler()

@@ -9,7 +9,11 @@ from pydantic_core import core_schema
 from landlordd.spec.base import Spec
 from landlordd.spec.job import Job
 
-_SIZE = {"type": ["string", "integer"], "pattern": r"^\s*\d*\.?\d+\s*[A-Za-z]*\s*$", "examples": ["2GiB"]}
+_SIZE: JsonSchemaValue = {
+    "type": ["string", "integer"],
+    "pattern": r"^\s*\d*\.?\d+\s*[A-Za-z]*\s*$",
+    "examples": ["2GiB"],
+}
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -45,8 +49,8 @@ def _loosened(key: str, schema: JsonSchemaValue, *, may_be_empty: bool) -> JsonS
     if key in ("env", "setup_env"):
         # A variable with no value takes that of the caller.
         values = {"type": ["string", "number", "boolean", "null"]}
-        options = [{"type": "object", "patternProperties": dict.fromkeys(rules["patternProperties"], values)}]
-        options[0]["additionalProperties"] = False
+        names = dict.fromkeys(rules["patternProperties"], values)
+        options = [{"type": "object", "patternProperties": names, "additionalProperties": False}]
     elif not key.endswith("network"):
         # One text may stand for a list of one.
         options += [each["items"] for each in options if "type" in each.get("items", {})]

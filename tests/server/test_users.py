@@ -11,6 +11,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from landlordd.client.upload import Upload
+from landlordd.engine.run import submission_of
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.server import leashes
 from landlordd.server.listener import MAX_CONNECTIONS
@@ -103,6 +104,14 @@ async def test_an_admin_steers_any_job_but_last_is_their_own_and_the_daemon_is_n
     assert (await office.admin.post("/daemon/stop")).status_code == 403
     assert (await office.user(os.geteuid()).post("/daemon/stop")).status_code == 202
     assert office.process.stopping.is_set()
+
+
+async def test_only_its_owner_inherits_the_variables_of_a_job(office):
+    first = await office.run(office.ada, IDLE_JOB | {"job": IDLE_JOB["job"] | {"env": {"A": "a"}, "verify": "true"}})
+    jobs = [await office.run(user, IDLE_JOB | {"follows": first}) for user in (office.ada, office.admin)]
+
+    kept = [submission_of(office.engine.journal(job)).job for job in jobs]
+    assert [(job.env, job.verify) for job in kept] == [({"A": "a"}, "true"), ({}, "true")]
 
 
 def test_a_group_counts_by_the_user_database_or_by_the_process():
