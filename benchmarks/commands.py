@@ -15,16 +15,11 @@ from aiodocker import Docker
 from aiodocker.containers import DockerContainer
 
 from benchmarks.measure import Contender, interleave, meets, print_timings
-from landlordd.sandbox.base import Sandbox, SandboxSpec, Stream
-from landlordd.sandbox.docker.backend import INSTANCE_LABEL, DockerBackend
+from landlordd.sandbox.base import INSTANCE_LABEL, NoEgress, Sandbox, SandboxSpec
+from landlordd.sandbox.docker.backend import DockerBackend
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.spec.job import MiB
 from landlordd.spec.settings import Settings
-
-
-class NoEgress:
-    async def serve(self, stream: Stream) -> None:
-        await stream.end()
 
 
 def fresh_spec(image: str) -> SandboxSpec:

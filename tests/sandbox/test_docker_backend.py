@@ -10,8 +10,7 @@ from contextlib import AsyncExitStack, closing
 import pytest
 import trustme
 
-from landlordd.sandbox.base import SandboxLost
-from landlordd.sandbox.docker.backend import INSTANCE_LABEL
+from landlordd.sandbox.base import INSTANCE_LABEL, SandboxLost
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.shim.frames import MAX_CONNECTIONS
 from landlordd.spec.errors import Unavailable

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, closing, contextmanager
 
 import pytest
 
-from landlordd.sandbox.base import SandboxSpec
+from landlordd.sandbox.base import NoEgress, SandboxSpec
 from landlordd.sandbox.docker.backend import DockerBackend
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.images import ensure_image
@@ -15,11 +15,6 @@ from landlordd.spec.job import Limits
 from landlordd.spec.settings import Settings
 
 JOB = "job"
-
-
-class NoEgress:
-    async def serve(self, stream):
-        await stream.end()
 
 
 def spec_for(image, name=None, *, egress=None, env=None, trim=False, **limits):

@@ -8,39 +8,44 @@ import asyncio
 import dataclasses
 import os
 import secrets
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import cached_property
-from typing import Any
 
-import structlog
 from aiodocker.containers import DockerContainer
 
 from landlordd.sandbox import remote
-from landlordd.sandbox.base import HostDiskLow, Sandbox, SandboxError, SandboxLost, SandboxSpec, Stream
+from landlordd.sandbox.base import (
+    INSTANCE_LABEL,
+    JOB_LABEL,
+    HostDiskLow,
+    NoEgress,
+    Sandbox,
+    SandboxError,
+    SandboxLost,
+    SandboxSpec,
+)
 from landlordd.sandbox.channel import Channel
+from landlordd.sandbox.chores import Chores
 from landlordd.sandbox.disk import DiskWatch, check_floor
 from landlordd.sandbox.docker.containers import Containers
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.docker.overlays import make_overlays
-from landlordd.sandbox.docker.request import UNPRIVILEGED, Engine, Image, container_request, dropped_limits
+from landlordd.sandbox.docker.request import Engine, Image, container_request, dropped_limits
 from landlordd.sandbox.images import ensure_image
 from landlordd.sandbox.images.outdated import prune_images
-from landlordd.sandbox.program import CA_FILE, command_environment, program
+from landlordd.sandbox.program import CA_FILE, UNPRIVILEGED, command_environment, program
 from landlordd.sandbox.workdirs import WorkDir, delete_tree, job_dir, work_dir
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.job import GiB
 from landlordd.spec.settings import Settings
 from landlordd.spec.text import one_line, some_of
 
-INSTANCE_LABEL = "landlord.instance"
-_JOB_LABEL = "landlord.job"
 _NAME_LABEL = "landlord.name"
 _PROBES = "probes"
 """Stands where a job's id would."""
 _MOST_TENANTS = 16
 _MEMORY_PER_TENANT = GiB
-log = structlog.get_logger()
 
 
 class DockerBackend:
@@ -56,7 +61,7 @@ class DockerBackend:
         self._probing: dict[str, asyncio.Lock] = {}
         self._in_use: dict[tuple[str, str], asyncio.Event] = {}
         """By job and name. Set when that work dir's container is gone."""
-        self._chores: set[asyncio.Task[Any]] = set()
+        self._chores = Chores()
 
     @cached_property
     def _containers(self) -> Containers:
@@ -109,7 +114,7 @@ class DockerBackend:
         for each in [name] if name else [found.name for found in folder.glob("*")]:
             await self._claim((job, each))
             # Shielded, so that the claim lasts as long as the thread that deletes.
-            await asyncio.shield(self._chore(self._delete((job, each))))
+            await asyncio.shield(self._chores.start(self._delete((job, each))))
         with suppress(OSError):  # It still holds another work dir.
             folder.rmdir()
 
@@ -133,8 +138,7 @@ class DockerBackend:
         return await asyncio.to_thread(prune)
 
     async def aclose(self) -> None:
-        while self._chores:
-            await asyncio.wait(self._chores)
+        await self._chores.finish()
         if "_containers" in vars(self):
             await self._containers.aclose()
             del self._containers
@@ -158,7 +162,7 @@ class DockerBackend:
         """Prove that the shim runs on the image, under its limits, and writes where the host can delete."""
         user = await self._user()
         image = Image.from_inspection(await self._containers.inspect_image(reference))
-        spec = SandboxSpec(_PROBES, secrets.token_hex(4), image.id, _NoEgress())
+        spec = SandboxSpec(_PROBES, secrets.token_hex(4), image.id, NoEgress())
         try:
             async with self._sandbox(spec, image, probing=True) as sandbox:
                 written = await sandbox.run(": > /workspace/probe && : > ~/probe", timeout=60)
@@ -167,7 +171,7 @@ class DockerBackend:
                 _check_written(work_dir(self._base, spec.job, spec.name), written.output)
                 files = await make_overlays(sandbox, self._overlays, user, self._settings.ca_bundle)
         finally:
-            self._chore(self.discard(spec.job, spec.name))
+            self._chores.start(self.discard(spec.job, spec.name))
         return dataclasses.replace(image, files=files)
 
     @asynccontextmanager
@@ -175,9 +179,9 @@ class DockerBackend:
         key, work = (spec.job, spec.name), work_dir(self._base, spec.job, spec.name)
         await self._claim(key)
         # A task of its own: cancelled halfway, a create could still go through after its removal.
-        creating = self._chore(self._create(spec, image, work, probing))
+        creating = self._chores.start(self._create(spec, image, work, probing))
         async with AsyncExitStack() as stack:
-            stack.callback(lambda: self._chore(self._retire(key, creating)))
+            stack.callback(lambda: self._chores.start(self._retire(key, creating)))
             container = await asyncio.shield(creating)
             channel = Channel(await stack.enter_async_context(self._containers.started(container)), spec.egress)
             await stack.enter_async_context(channel.running())
@@ -187,7 +191,7 @@ class DockerBackend:
             channel.own(disk.keep_watching_limit())
             channel.own(disk.keep_watching_floor())
             # A tenant that broke a limit must not go on until the caller next looks.
-            stack.callback(self._chore(self._stop_on_failure(channel, container)).cancel)
+            stack.callback(self._chores.start(self._stop_on_failure(channel, container)).cancel)
             yield remote.RemoteSandbox(channel, spec.limits, disk)
 
     async def _create(self, spec: SandboxSpec, image: Image, work: WorkDir, probing: bool) -> DockerContainer:
@@ -197,7 +201,7 @@ class DockerBackend:
             work.make(user if user == UNPRIVILEGED else None)
         except OSError as error:
             raise Unavailable(f"cannot make a work dir in {self._base}: {error.strerror}") from None
-        labels = {INSTANCE_LABEL: self._instance, _JOB_LABEL: spec.job, _NAME_LABEL: spec.name}
+        labels = {INSTANCE_LABEL: self._instance, JOB_LABEL: spec.job, _NAME_LABEL: spec.name}
         request = container_request(
             engine, image, work, spec.limits, user=user, labels=labels, runtime=self._settings.runtime
         )
@@ -239,23 +243,6 @@ class DockerBackend:
 
     def _container_name(self, key: tuple[str, str]) -> str:
         return f"landlord.{self._instance}.{key[0]}.{key[1]}"
-
-    def _chore(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        """Work that outlives its caller. `aclose` waits for it."""
-        task = asyncio.create_task(work)
-        self._chores.add(task)
-        task.add_done_callback(self._forget)
-        return task
-
-    def _forget(self, task: asyncio.Task[Any]) -> None:
-        self._chores.discard(task)
-        if not task.cancelled() and (error := task.exception()):
-            log.warning("a container call failed", error=str(error))
-
-
-class _NoEgress:
-    async def serve(self, stream: Stream) -> None:
-        await stream.end()
 
 
 def _check_limits(dropped: list[str]) -> None:

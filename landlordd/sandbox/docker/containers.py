@@ -12,11 +12,12 @@ import aiohttp
 from aiodocker import DockerError
 from aiodocker.containers import DockerContainer
 
-from landlordd.sandbox.base import ProtocolBroken, SandboxLost
+from landlordd.sandbox.base import SandboxLost
 from landlordd.sandbox.docker.endpoint import Endpoint
 from landlordd.sandbox.docker.request import Engine
+from landlordd.sandbox.stderr import LastWords
 from landlordd.spec.errors import Unavailable
-from landlordd.spec.text import defuse, one_line
+from landlordd.spec.text import one_line
 
 _CALL_SECONDS = 120
 _INFO_SECONDS = 20
@@ -26,7 +27,6 @@ _GONE = "the container is gone"
 _UNREACHABLE = 900
 """The status that aiodocker gives a failed connection."""
 _STDOUT = 1
-_MAX_STDERR_BYTES = 64 * 1024
 _BROKEN = (DockerError, aiohttp.ClientError, OSError)
 
 
@@ -125,17 +125,15 @@ class Attachment:
         self._stream = stream
         self._docker = docker
         self._container = container
-        self._stderr = b""
+        self._last_words = LastWords()
 
     async def read(self) -> bytes:
         with suppress(*_BROKEN):
             while message := await self._stream.read_out():
                 if message.stream == _STDOUT:
                     return message.data
-                self._stderr += message.data
-                if len(self._stderr) > _MAX_STDERR_BYTES:
-                    raise ProtocolBroken("the shim flooded its stderr")
-        raise SandboxLost(await self._why_it_ended())
+                self._last_words.add(message.data)
+        raise SandboxLost(self._last_words.as_reason() or await self._why_it_ended())
 
     async def write(self, data: bytes) -> None:
         try:
@@ -144,8 +142,6 @@ class Attachment:
             raise SandboxLost(_GONE) from None
 
     async def _why_it_ended(self) -> str:
-        if last_words := self._stderr.decode(errors="replace").strip().rpartition("\n")[2]:
-            return f"the container stopped: {defuse(one_line(last_words, 400))}"
         with suppress(*_BROKEN):
             async with asyncio.timeout(_EVENT_SECONDS):
                 return await self._cause_in_events() or _GONE

@@ -4,9 +4,9 @@ import hashlib
 import ssl
 from pathlib import Path
 
-from landlordd.sandbox.base import HOME, Sandbox
-from landlordd.sandbox.docker.request import HOSTNAME
-from landlordd.sandbox.program import CA_FILE, USER
+from landlordd.sandbox.base import Sandbox
+from landlordd.sandbox.program import CA_FILE, HOSTNAME, account_entries
+from landlordd.shim.pods import with_entry
 from landlordd.spec.errors import Unavailable
 
 _HOSTS = f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost ip6-loopback\n"
@@ -17,14 +17,11 @@ async def make_overlays(
     sandbox: Sandbox, folder: Path, user: tuple[int, int], ca_bundle: Path | None
 ) -> dict[str, Path]:
     """By their path inside. `sandbox` runs the bare image."""
-    uid, gid = user
+    account, group = account_entries(*user)
     texts = {
         "/etc/hosts": _HOSTS,
-        # Git takes its user's name from here, and so still lets a repository set another.
-        "/etc/passwd": _with_entry(
-            await _first_of(sandbox, "/etc/passwd"), f"{USER}:x:{uid}:{gid}:Landlord tenant:{HOME}:/bin/bash"
-        ),
-        "/etc/group": _with_entry(await _first_of(sandbox, "/etc/group"), f"{USER}:x:{gid}:"),
+        "/etc/passwd": with_entry(await _first_of(sandbox, "/etc/passwd"), account),
+        "/etc/group": with_entry(await _first_of(sandbox, "/etc/group"), group),
     }
     if ca_bundle:
         texts[CA_FILE] = f"{await _first_of(sandbox, _SYSTEM_ROOTS)}\n{read_certificates(ca_bundle)}"
@@ -48,14 +45,6 @@ def read_certificates(path: Path) -> str:
 async def _first_of(sandbox: Sandbox, paths: str) -> str:
     script = f'for path in {paths}; do [ -r $path ] && echo "$(<$path)" && break; done 2>/dev/null'
     return (await sandbox.run(script, timeout=60, max_output=4_000_000)).output
-
-
-def _with_entry(table: str, entry: str) -> str:
-    """`entry` takes the place of any line with its name or its number."""
-    name, _, number, *_ = entry.split(":")
-    rows = [line.split(":") for line in table.splitlines()]
-    kept = [":".join(row) for row in rows if len(row) > 2 and row[0] != name and row[2] != number]
-    return "\n".join([*kept, entry, ""])
 
 
 def _store(folder: Path, content: bytes) -> Path:

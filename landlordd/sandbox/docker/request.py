@@ -6,14 +6,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
 from landlordd.sandbox.base import HOME, WORKSPACE
-from landlordd.sandbox.program import COMMAND, WRITABLE, shim_environment
+from landlordd.sandbox.program import COMMAND, HOSTNAME, UNPRIVILEGED, WRITABLE, shim_environment
 from landlordd.sandbox.workdirs import WorkDir
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import Limits, MiB
 
-HOSTNAME = "sandbox"
-UNPRIVILEGED = (65532, 65532)
-"""Whom tenants run as under a root daemon."""
 _LIMITS_BY_FIELD = {"Memory": "memory", "MemorySwap": "swap", "NanoCpus": "cpus", "PidsLimit": "pids"}
 
 
