@@ -46,7 +46,7 @@ def define_workflow(
 ) -> Callable[[Function], DefinedWorkflow]: ...
 
 
-def define_workflow(  # type: ignore[misc]  # mypy cannot match the first overload, whose function comes first
+def define_workflow(
     first: Function | str | None = None,
     /,
     run: Function | None = None,

@@ -15,6 +15,7 @@ from landlordd.client.download import check_out_dir, write_folder
 from landlordd.client.upload import Upload
 from landlordd.engine.engine import Engine
 from landlordd.engine.workflows.catalog import Defined
+from landlordd.engine.workflows.tool import workflow_tool
 from landlordd.library.defining import defined_workflows
 from landlordd.library.folders import Folder
 from landlordd.library.logs import send_logs_to_logging
@@ -66,6 +67,7 @@ class _Call:
         self._submission = submission
         self._options = options
         self._workflows = {**defined_workflows(), **{each.name: each for each in workflows}}
+        self._tools = [workflow_tool() if each is workflow_tool else each for each in options.get("tools") or ()]
         self._settings = _settings_of(options)
         self._out = None if (out := options.get("out")) is None else Path(out).absolute()
         self._source = None if (source := options.get("source")) is None else Path(source).absolute()
@@ -90,7 +92,7 @@ class _Call:
         try:
             # Nothing could resume the job, so there is no use in waiting for its model calls.
             settings = self._settings.model_copy(update={"state_dir": folder.path, "stop_grace": 0})
-            async with Engine.open(settings, self._options.get("api_key"), self._options.get("tools") or ()) as engine:
+            async with Engine.open(settings, self._options.get("api_key"), self._tools) as engine:
                 engine.services.workflows.update(self._workflows)
                 source, warnings = await self._upload(engine)
                 self._leave_if_stopped()

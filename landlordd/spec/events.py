@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+_HEADING = ("seq", "time", "job", "type")
+
 
 class EventType(StrEnum):
     """Each comment names the fields that the event adds."""
@@ -48,6 +50,11 @@ class Event(BaseModel):
     reason: str | None = None
     host: str | None = None
     text: str | None = None
+
+    def __str__(self) -> str:
+        """One line with only the fields that it has, for `on_event=print`."""
+        fields = (f"{name}={value!r}" for name, value in self if value is not None and name not in _HEADING)
+        return " ".join([self.time, self.type, *fields])
 
 
 class TranscriptLine(BaseModel):

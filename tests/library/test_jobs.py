@@ -45,6 +45,7 @@ async def test_a_goal_becomes_files_and_nothing_else_is_left(home, model, tmp_pa
     assert result.cost.dollars == pytest.approx(model.dollars())
     assert [event.seq for event in events] == list(range(1, result.last_seq + 1))
     assert (events[0].type, events[-1].type, events[-1].status) == ("job_submitted", "job_complete", "complete")
+    assert str(events[-1]) == f"{events[-1].time} job_complete status='complete'"
     assert (tmp_path / "out/out").read_text() == "QUIET\n"
     assert [path.name for path in source.iterdir()] == ["in"]
     assert (home.litter(), home.containers(result.id)) == ([], [])

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 import sys
 import threading
 from datetime import date
@@ -118,9 +119,12 @@ async def test_whatever_a_tool_does_the_model_gets_an_answer(home, model):
         (call("leave", cancelled=True), True, "leave was cancelled"),
         (call("hang"), True, "hang timed out after 1 seconds"),
         (call("stubborn"), True, "stubborn timed out after 0.1 seconds"),
+        (call("getcwd"), False, os.getcwd()),
         (call("flood"), False, "\ufffdxxx"),
     ]
     model.script("<a>", [functools.reduce(add, [each[0] for each in answers]), claim("done")])
+
+    home.config.write_text('tools = ["os:getcwd"]')
 
     try:
         tools = [sales, fail, leave, hang, stubborn, flood]
