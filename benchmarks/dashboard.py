@@ -6,21 +6,21 @@ Needs Debian's chromium, and the `browser` extra.
 
 import asyncio
 import sys
-import tempfile
 from functools import partial
 
 from playwright.async_api import Page, async_playwright
 
 from benchmarks.large_job import STAGES, add_large_job
 from benchmarks.measure import interleave, meets, print_timings
-from landlordd.testing import ScriptedModel, demo
+from benchmarks.rig import warm_daemon
+from landlordd.testing import demo
 from tests.support.browsers import FLAGS, VIEWS, chromium_path
-from tests.support.daemons import Daemon
 from tests.support.dashboards import dashboard_of
 
 _MOST_TIMES_THE_DEMO = 3
 _PAINTED = """view => new Promise(done => {
-    const look = () => document.querySelector(`#${view}[aria-busy=false]`) ? setTimeout(done) : requestAnimationFrame(look);
+    const isDrawn = () => document.querySelector(`#${view}[aria-busy=false]`);
+    const look = () => (isDrawn() ? setTimeout(done) : requestAnimationFrame(look));
     requestAnimationFrame(look);
 })"""
 _READABLE = """() => [...document.querySelectorAll(".slot .clip")].filter(name =>
@@ -52,13 +52,12 @@ async def _measure(url: str, jobs: dict[str, str]) -> bool:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model, Daemon(folder, model) as daemon:
-        demo.script(model)
-        client = daemon.start().client
+    with warm_daemon() as daemon:
+        demo.script(daemon.model)
+        client = daemon.client
         jobs = {"the demo": client.wait(client.submit(demo.JOB).id).id, "300 tenants": add_large_job(daemon)}
         with dashboard_of(daemon) as url:
             is_met = asyncio.run(_measure(url, jobs))
-        daemon.log.unlink()
     sys.exit(0 if is_met else 1)
 
 

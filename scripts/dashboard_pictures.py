@@ -4,16 +4,16 @@ Needs Docker, Debian's chromium and the `browser` extra. The model's replies are
 """
 
 import io
-import tempfile
 from pathlib import Path
 
 from PIL import Image
 from playwright.sync_api import Page
 
 from benchmarks.large_job import add_large_job
+from benchmarks.rig import warm_daemon
 from landlordd.spec.contract import Contract
 from landlordd.spec.job import Budget, Job, Submission
-from landlordd.testing import Hold, ScriptedModel, call, demo, say
+from landlordd.testing import Hold, call, demo, say
 from tests.support.browsers import chromium, show
 from tests.support.daemons import Daemon, eventually
 from tests.support.dashboards import dashboard_of, web_server
@@ -79,14 +79,9 @@ def a_refused_host(camera: Camera, daemon: Daemon, host: str) -> None:
 
 
 def main() -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ScriptedModel() as model,
-        web_server() as host,
-        Daemon(folder, model, private_hosts=[host]) as daemon,
-        chromium() as browser,
-    ):
-        large = add_large_job(daemon.start())
+    with web_server() as host, warm_daemon(private_hosts=[host]) as daemon, chromium() as browser:
+        daemon.ctl("rm", "last")
+        large = add_large_job(daemon)
         with dashboard_of(daemon) as url:
             page = browser.new_page(viewport={"width": _WIDTH, "height": 1000}, reduced_motion="reduce")
             camera = Camera(page, url)
@@ -94,7 +89,6 @@ def main() -> None:
             a_refused_host(camera, daemon, host)
             page.emulate_media(color_scheme="dark")
             camera.whole("large", large, "graph", 1000)
-        daemon.log.unlink()
 
 
 if __name__ == "__main__":

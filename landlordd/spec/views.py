@@ -36,7 +36,6 @@ class Sketch(BaseModel):
     objective: str = ""
     depends_on: list[str] = []
     checkpoints: list[str] = []
-    phase: str | None = None
     doing: str | None = None
     """Its latest tool call, while it runs."""
 
@@ -81,6 +80,8 @@ class CheckRun(Check):
 
 
 class FileDiff(FileChange):
+    mode: str | None = None
+    """What it has become, where its lines do not show that: a link, say, or an executable."""
     hunks: str = ""
     cut: bool = False
     """Whether some or all of its hunks are left out for their size."""

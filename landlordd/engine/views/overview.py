@@ -15,13 +15,13 @@ from landlordd.store.journal import Journal
 
 _CLAIMS = (EventType.CHECKPOINT_PASSED, EventType.CHECKPOINT_FAILED)
 _CHATTER = (EventType.TOOL_CALLED, EventType.EGRESS_ALLOWED)
-_RECENT = 300
+_RECENT = 500
 _MOST_LISTED = 1000
 
 
 def overview_of(journal: Journal, result: JobResult) -> Overview:
     events = digests.events_of_kind(journal, {*timeline.KINDS, *_CLAIMS})
-    recent = [] if result.status.has_ended else digests.events_of_kind(journal, EventType, last=_RECENT)
+    recent = [] if result.status.has_ended else digests.latest_events(journal, _RECENT)
     tenants = _sketches(result, events, recent)
     moment = now()
     spans = timeline.spans_of(events)
@@ -62,25 +62,20 @@ def _without(event: Fields, *names: str) -> Fields:
 
 
 def _sketches(result: JobResult, events: Sequence[Fields], recent: Sequence[Fields]) -> list[Sketch]:
-    planned: list[Fields] = []
-    phase = None
-    phases: dict[str, str | None] = {}
-    for event in events:
-        if event["type"] == EventType.PLAN_READY:
-            planned = event["contracts"]
-        elif event["type"] == EventType.PHASE_STARTED:
-            phase = event["title"]
-        elif event["type"] == EventType.TENANT_STARTED:
-            phases.setdefault(event["role"], event.get("phase", phase))
+    plans = [event["contracts"] for event in events if event["type"] == EventType.PLAN_READY]
+    sketches = {contract["role"]: Sketch(**contract) for contract in (plans[-1] if plans else [])}
     calls = {event["role"]: event for event in recent if event["type"] == EventType.TOOL_CALLED}
-    sketches = {contract["role"]: Sketch(**contract) for contract in planned}
     for role, tenant in result.tenants.items():
         if role not in sketches:
             sketches[role] = Sketch(role=role, depends_on=tenant.depends_on, checkpoints=tenant.checkpoints)
-        sketches[role].phase = phases.get(role, phase)
         if tenant.status is TenantStatus.RUNNING and role in calls:
-            sketches[role].doing = f"{calls[role]['tool']} {calls[role]['text']}".strip()
+            sketches[role].doing = _doing(calls[role]["tool"], calls[role]["text"])
     return list(sketches.values())
+
+
+def _doing(tool: str, subject: str) -> str:
+    _, is_claim, checkpoint = tool.partition("emit_checkpoint__")
+    return f"claims {checkpoint}" if is_claim else f"{'$' if tool == 'bash' else tool} {subject}".strip()
 
 
 def _notice(latest: Fields) -> str | None:

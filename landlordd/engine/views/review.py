@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from landlordd.spec.paths import EXECUTABLE, FILE, LINK
 from landlordd.spec.text import redact, scrub
 from landlordd.spec.views import FileDiff, Review
 from landlordd.store.lines import hunks, is_text
 from landlordd.store.snapshots import Change, Snapshots
 
 MOST_FILES = 500
+_MODES = {FILE: "plain file", EXECUTABLE: "executable", LINK: "link"}
 _LARGEST_FILE = 2**20
 _CHARS_PER_FILE = 200_000
 _CHARS_IN_ALL = 3_000_000
@@ -26,6 +28,8 @@ def review_of(snapshots: Snapshots, old: str, new: str, secrets: Sequence[str] =
 def _file(snapshots: Snapshots, change: Change, room: int, secrets: Sequence[str]) -> FileDiff:
     path, old, new = change
     file = FileDiff(path=scrub(path), kind="added" if not old else "changed" if new else "deleted")
+    if new and (new.mode == LINK or new.mode != (old.mode if old else FILE)):
+        file.mode = _MODES[new.mode]
     if any(item and item.size > _LARGEST_FILE for item in (old, new)):
         file.cut = True
         return file

@@ -1,7 +1,8 @@
 """Turns events into spans of time, and finds the critical path among them. No I/O."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 from landlordd.spec.events import EventType
@@ -14,6 +15,7 @@ _OUTCOMES = {
     EventType.TENANT_ESCALATED: "escalated",
     EventType.TENANT_CANCELLED: "cancelled",
 }
+_SAME_MOMENT = timedelta(seconds=2)
 _STAGE_ENDS = (EventType.PLAN_READY, EventType.PLAN_APPROVED, EventType.TENANT_STARTED, EventType.PHASE_STARTED)
 
 KINDS = frozenset({*_OUTCOMES, *_STAGE_ENDS, EventType.PROGRESS, EventType.APPROVAL_NEEDED, EventType.JOB_COMPLETE})
@@ -75,15 +77,16 @@ class _Timeline:
 def mark_critical_path(spans: Sequence[Span], depends_on: Mapping[str, Sequence[str]], now: str) -> None:
     """Walk back from the span that ends last, each time to the one that it waited for.
 
-    That is the tenant's own earlier attempt or its last dependency. Where it has neither, as in a workflow or in
-    a queue for a slot, it is whatever ended last before it began.
+    That is what ended last before it began: a dependency, a step of its workflow, or the holder of its slot.
+    Where several ended at about that moment, its own earlier attempt or a dependency is the likeliest.
     """
     by_end = sorted(spans, key=lambda span: span.end or now)
-    ends = [span.end or now for span in by_end]
+    ends = [datetime.fromisoformat(span.end or now) for span in by_end]
     place = len(by_end) - 1
     while place >= 0:
         span = by_end[place]
         span.critical = True
-        before = min(place, bisect_right(ends, span.start))
+        last = min(place, bisect_right(ends, datetime.fromisoformat(span.start))) - 1
         awaited = {span.role, *depends_on.get(span.role, ())} if span.role else set()
-        place = next((each for each in reversed(range(before)) if by_end[each].role in awaited), before - 1)
+        rivals = range(bisect_left(ends, ends[last] - _SAME_MOMENT), last + 1)
+        place = next((each for each in reversed(rivals) if by_end[each].role in awaited), last)

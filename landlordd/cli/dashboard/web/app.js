@@ -42,6 +42,7 @@ export function onMove(arrive) {
       forgetChoices();
       state.job = null;
     }
+    document.getElementById("dialog").close();
     Object.assign(state, { place, data: undefined, trouble: null });
     redraw();
     refresh();

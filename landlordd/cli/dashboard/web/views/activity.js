@@ -24,10 +24,13 @@ const SENTENCES = {
   tenant_evicted: (event) => ["warn", "was evicted", event.reason],
   tenant_escalated: (event) => ["bad", "escalated", event.reason],
   tenant_cancelled: (event) => ["off", "was cancelled", event.reason],
-  checkpoint_passed: (event) => ["good", `passed ${event.checkpoint}`],
-  checkpoint_failed: (event) => ["bad", `had ${event.checkpoint} rejected`, event.reason],
-  check_finished: (event) => [event.passed ? "good" : "bad", `check ${event.passed ? "passed" : "failed"}`, event.command],
-  egress_denied: (event) => ["warn", `was refused ${event.host}:${event.port}`, event.reason],
+  checkpoint_passed: (event) => ["good", `passed its checkpoint “${event.checkpoint}”`],
+  checkpoint_failed: (event) => ["bad", `failed its checkpoint “${event.checkpoint}”`, event.reason],
+  check_finished: (event) => {
+    const who = event.role ? "" : "The merged files ";
+    return [event.passed ? "good" : "bad", `${who}${event.passed ? "passed" : "failed"} a check`, event.command];
+  },
+  egress_denied: (event) => ["warn", `${event.role ? "" : "A container "}was refused ${event.host}:${event.port}`, event.reason],
   host_allowed: (event) => ["good", `${event.host} is now allowed`],
 };
 

@@ -61,8 +61,9 @@ function call(entry, key, grows) {
   const isClaim = tool.startsWith(CLAIM);
   const subject = isClaim ? tool.slice(CLAIM.length) : (named ?? JSON.stringify(input)).slice(0, 300);
   const status = result ? (result.is_error ? "failed" : "passed") : entry.isAwaited && grows ? "running" : "cancelled";
-  return fold({ key, class: ["step call", result?.is_error && "failed"] },
-    summary(entry, isClaim ? "Claims" : tool, h("span.clip.mono", subject), mark(status)),
+  const fault = result?.is_error && h("span.fault", result.text.slice(0, 300));
+  return fold({ key, class: ["step call", fault && "failed"] },
+    summary(entry, isClaim ? "Claims" : tool, h("span.clip", h("span.mono", subject), fault), mark(status)),
     () => [
       fields.map(([name, value]) => [h("h4", name), output(asText(value))]),
       result && [h("h4", result.is_error ? "Error" : "Result"), output(result.text)],

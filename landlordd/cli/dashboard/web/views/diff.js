@@ -3,7 +3,8 @@
 import { h } from "../dom.js";
 import { count } from "../format.js";
 import { address } from "../place.js";
-import { empty, finder, fold, lineCounts, paged, panel } from "../widgets.js";
+import { chosen } from "../screen.js";
+import { empty, finder, fold, lineCounts, paged, panel, toggle } from "../widgets.js";
 
 const LINES_OPEN_AT_FIRST = 1500;
 const LINES_PER_PAGE = 2000;
@@ -23,12 +24,15 @@ async function load(source, job, role, earlier) {
 function draw(job, data, { place, steering }) {
   const role = steering && job.byRole.get(place.role)?.role;
   const { box, finds } = finder("find file", "Find a file");
-  const tools = [data?.review?.files.length > 5 && box, steering && whose(job, role)];
+  const tools = [data?.review?.files.length > 1 && [box, toggle("names only", "Names only")], steering && whose(job, role)];
   if (!data?.review?.files.length) return panel("Changes", tools, nothing(job, data, role));
   const { files, more: unlisted } = data.review;
   const tests = new Set(job.changes?.tests_touched);
-  let room = LINES_OPEN_AT_FIRST;
-  const fits = ({ insertions, deletions }) => insertions + deletions + 10 <= room && (room -= insertions + deletions + 10) >= 0;
+  let room = chosen("names only") ? 0 : LINES_OPEN_AT_FIRST;
+  const fits = (file) => {
+    const lines = file.hunks.split("\n").length;
+    return lines <= room && (room -= lines) >= 0;
+  };
   const [shown, more] = paged("files", files.filter((file) => finds(file.path)), 100);
   return panel("Changes", tools,
     shown.map((file) => fileRow(job, file, fits(file), tests.has(file.path))),
@@ -59,10 +63,11 @@ function wholeDiff(job) {
 }
 
 function fileRow(job, file, open, isTest) {
-  return fold({ key: `file ${file.path}`, class: "entry file", open },
+  return fold({ key: `file ${chosen("names only", false)} ${file.path}`, class: "entry file", open },
     [
       h("span.clip.mono", { title: file.path }, file.path),
       h("span.tag", file.kind),
+      file.mode && h("span.tag.warn", file.mode),
       isTest && h("span.tag.warn", { title: "A test or its configuration: read it" }, "test"),
       h("span.grows"),
       file.binary ? h("span.muted", "binary") : lineCounts(file),
@@ -80,11 +85,12 @@ function hunks(file) {
   const row = (line) => {
     const start = HUNK.exec(line);
     if (start) [before, after] = [Number(start[1]), Number(start[2])];
-    if (start || line[0] === "\\") return h(".line.hunk", h("span"), h("span"), h("code", line));
+    if (start || line[0] === "\\") return h(".line.hunk", h("span"), h("span"), h("i"), h("code", line));
     return h(".line", { class: { "+": "plus", "-": "minus" }[line[0]] },
       h("span", line[0] !== "+" && before++),
       h("span", line[0] !== "-" && after++),
-      h("code", line),
+      h("i", line[0]),
+      h("code", line.slice(1)),
     );
   };
   return [h(".patch", lines.map(row)), more];

@@ -62,10 +62,16 @@ function inBands(job, layers, draw, finds) {
     h("header", h("h3.clip", title), progress(tenants), h("span.muted", tallyInWords(tenants))),
     h(".slots", found[index].map((tenant) => draw(job, tenant, near.has(tenant.role)))),
   );
-  return h(".canvas", h(".bands", { class: [draw === chip && "dense", near.size > 0 && "pointing"] },
+  const style = { "--name": `${widthOfNames(job.tenants)}px` };
+  return h(".canvas", h(".bands", { style, class: [draw === chip && "dense", near.size > 0 && "pointing"] },
     layers.map(band),
     wires(ids, edges, { downward: true }),
   ));
+}
+
+/** About the pixels that the longest needs, within reason. */
+function widthOfNames(tenants) {
+  return 7 * Math.min(36, Math.max(8, ...tenants.map((tenant) => tenant.role.length)));
 }
 
 function node(job, tenant, isNear) {
@@ -84,6 +90,7 @@ function node(job, tenant, isNear) {
     onfocus: point,
     onmouseleave: leave,
     onblur: leave,
+    onclick: leave,
   };
 }
 
@@ -94,7 +101,7 @@ function card(job, tenant, isNear) {
     h("span.role", mark(tenant.status), h("strong.clip", tenant.role),
       attempts > 1 && h("span.tag.warn", count(attempts, "attempt")),
     ),
-    h("span.clip.remark", { class: tenant.doing && "mono" }, remarkOn(tenant) || tenant.status),
+    h("span.brief.remark", { class: tenant.doing && "mono" }, remarkOn(tenant) || tenant.status),
     h("span.foot",
       checkpoints.length > 0 && h("span.pips", pips, `${passed.size}/${checkpoints.length}`),
       h("span.sums", attempts ? `${duration(tenant.time)} · ${dollars(tenant.dollars)}` : "not started"),
@@ -103,7 +110,8 @@ function card(job, tenant, isNear) {
 }
 
 function chip(job, tenant, isNear) {
-  return h("a.slot.chip", node(job, tenant, isNear), mark(tenant.status), h("span.clip", tenant.role));
+  const retries = tenant.attempts > 1 && h("b", { title: count(tenant.attempts, "attempt") }, `×${tenant.attempts}`);
+  return h("a.slot.chip", node(job, tenant, isNear), mark(tenant.status), h("span.clip", tenant.role), retries);
 }
 
 /** What a workflow returned or a lone tenant said, which can be all that the job was for. */

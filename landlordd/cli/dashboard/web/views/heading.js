@@ -66,7 +66,7 @@ function callout(key, tone, title, body, buttons) {
 
 function approval(job, steering) {
   return job.status === "waiting" && callout("approval", "ask", "The plan waits for approval",
-    h("p", "No tenant starts until then. To change it first: ", h("code", `landlordctl approve ${job.id} -f FILE`)),
+    h("p", "No tenant starts without it. To run an edited plan: ", h("code", `landlordctl approve ${job.id} -f FILE`)),
     [
       h("a.button", { href: address(job.id, "plan") }, "Read the plan"),
       steering && h("button.primary", { onclick: () => steering.approve(job) }, "Approve"),

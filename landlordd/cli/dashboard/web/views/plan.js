@@ -18,8 +18,9 @@ function draw(job, { contracts = [], ...settings }) {
       [h("strong.clip", role), h("span.clip.muted.grows", objective)],
       () => facts([["objective", objective?.length > 80 && objective], ...fields(rest), ...checkpoints.map(checkpoint)]),
     );
+  const none = empty("No contracts", "A planner has yet to make them, or a workflow's script drives this job.");
   return [
-    panel("Contracts", null, contracts.length ? [shown.map(contract), more] : empty("This job has no contracts")),
+    panel("Contracts", null, contracts.length ? [shown.map(contract), more] : none),
     panel("The job", null, h(".padded", facts(fields(settings)))),
   ];
 }
@@ -38,5 +39,5 @@ function fields(given) {
 }
 
 function compact(value) {
-  return typeof value === "string" ? value : JSON.stringify(value, null, 1).replace(/\n\s*/g, " ");
+  return typeof value === "string" ? value : JSON.stringify(value);
 }

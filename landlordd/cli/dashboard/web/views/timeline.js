@@ -27,6 +27,7 @@ function draw(job) {
   return panel("Attempts", legend,
     h(".gantt", { class: rows.length > MOST_ROOMY && "dense" },
       h(".scale", clock.labels()),
+      rows.length > MOST_ROOMY && miniature(rows, clock),
       h(".rows", clock.rules(), rows.map((row) => line(job, row, clock))),
     ),
   );
@@ -38,6 +39,19 @@ function rowsOf(job) {
     ...stages.map(([stage, spans]) => ({ stage: STAGES[stage] ?? stage, spans, claims: [] })),
     ...job.tenants.filter((tenant) => tenant.spans.length),
   ].sort((a, b) => a.spans[0].start - b.spans[0].start);
+}
+
+/** All the rows in one glance, where they take several screens. */
+function miniature(rows, clock) {
+  const strokes = rows.flatMap(({ spans }, row) => spans.map((span) => ({ ...span, row })));
+  const byTone = [...Map.groupBy(strokes, (span) => (span.critical ? "accent" : toneOf(span.outcome)))].sort().reverse();
+  const stroke = ({ start, end, row }) => `M${1000 * clock.at(start)} ${row}H${1000 * clock.at(end)}`;
+  return h(".miniature", { "aria-hidden": "true" },
+    h("span.label.muted", "The whole job"),
+    h("svg", { viewBox: `0 0 1000 ${rows.length}`, preserveAspectRatio: "none" },
+      byTone.map(([tone, spans]) => h("path", { class: tone, d: spans.map(stroke).join("") })),
+    ),
+  );
 }
 
 function line(job, { stage, role, status, spans, claims }, clock) {
