@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
@@ -18,6 +18,7 @@ from landlordd.store.records import TenantRecord
 
 JOB_WORKFLOW = "wf"
 """The key of the workflow that a job was submitted as."""
+_MOST_PURPOSES = 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,10 @@ class Flow:
         """Have every integrator inherit these."""
         if patterns:
             self.run.journal.remember(f"protect:{digest(patterns)}", patterns)
+
+    def explain(self, snapshot: str, purpose: str) -> None:
+        """Have an integrator that is given this snapshot told what it was for."""
+        self.run.journal.remember(f"purpose:{snapshot}", purpose)
 
     async def tenant(self, assignment: Assignment) -> TenantRecord:
         self.protect(assignment.contract.protect)
@@ -90,7 +95,10 @@ class Flow:
     async def _settle(self, merged: Merge) -> TenantRecord | None:
         """Only those that conflict are settled, so that any merge which holds them can reuse the result."""
         inputs = merged.involved if len(merged.involved) > 1 else [merged.commit, *merged.left_out]
-        record = await self.tenant(await integration.settling(self.run, inputs))
+        assignment = await integration.settling(self.run, inputs)
+        purposes = [self.run.journal.recall(f"purpose:{commit}") for commit in inputs[:_MOST_PURPOSES]]
+        context = "\n".join(filter(None, [assignment.context, *purposes]))
+        record = await self.tenant(replace(assignment, context=context))
         if record.status is TenantStatus.ESCALATED:
             return record
         self.run.journal.remember(f"settled:{record.key}", [record.snapshot, *inputs])

@@ -16,7 +16,7 @@ from types import ModuleType
 from landlordd.shim import frames
 from landlordd.shim.loop import WRITABLE, Task
 from landlordd.shim.streams import Closed, Refusal
-from landlordd.shim.wf import MOST_TEXT_CHARS, Escalated, Line, WorkflowError
+from landlordd.shim.wf import MOST_TEXT_CHARS, Escalated, Line, Wf, WorkflowError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from landlordd.shim.loop import Loop
     from landlordd.shim.main import Shim
     from landlordd.shim.streams import Stream
-    from landlordd.shim.wf import Wf
 
 
 async def run(shim: Shim, stream: Stream, *, script: str, filename: str, opening: str) -> None:
@@ -87,7 +86,8 @@ def _main(talk: socket.socket, script: str, filename: str, opening: dict[str, An
 
     def load_and_run(wf: Wf) -> Any:
         module = sys.modules["workflow"] = ModuleType("workflow")
-        vars(module).update(Escalated=Escalated, WorkflowError=WorkflowError)
+        for names in (vars(module), vars(sys.modules["landlordd"])):
+            names.update(Wf=Wf, Escalated=Escalated, WorkflowError=WorkflowError)
         linecache.cache[filename] = len(script), None, [f"{line}\n" for line in script.split("\n")], filename
         exec(compile(script, filename, "exec", dont_inherit=True), vars(module))
         if not hasattr(module, "run"):

@@ -15,6 +15,8 @@ async def test_a_script_drives_agents_and_returns_a_value(workflows, rig, model)
     writes(model, "write", "a.txt", "from the first\n")
     model.script("<read>", [bash("cat a.txt"), lambda request: output({"count": len(request.results[0].text)})])
     body = f"""
+        from landlordd import Wf
+        assert isinstance(wf, Wf)
         wf.phase("Write")
         first = await wf.agent("<write>", label="step")
         print("between", wf.args["word"])
@@ -193,7 +195,8 @@ async def test_conflicts_go_to_an_integrator_which_can_be_resumed(workflows, rig
     result = await rig.resume(result.id, hint="keep both")
     assert (result.status, result.value) == ("complete", ["left done", "right done", "later done"])
     assert statuses(result) == dict.fromkeys(["left", "right", "later", "integrate"], "complete")
-    assert "keep both" in model.requests_for(integrator)[-1].first_message
+    told = model.requests_for(integrator)[-1].first_message
+    assert all(text in told for text in ("keep both", "- left: <left>", "- right: <right>"))
     assert rig.files(result.id) == {"both.txt": "left and right\n", "later.txt": ""}
 
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,12 @@ class Script:
     """Why this file of the operator's cannot run."""
 
 
+@lru_cache(256)
 def read_script(text: str, filename: str) -> Script:
-    """Finds what can be found without running any of it. Raises BadInput."""
+    """Finds what can be found without running any of it. Raises BadInput.
+
+    Not for threads: on Python 3.11, two that use `ast` at once can fail.
+    """
     if len(text) > MOST_SCRIPT_CHARS:
         raise TooLarge(f"{filename} is over the limit of {MOST_SCRIPT_CHARS:,} characters: pass data as its args")
     try:
@@ -52,7 +57,7 @@ def read_script(text: str, filename: str) -> Script:
         shown = "".join(f"\n    {one_line(each)}" for each in line if each.strip())
         raise BadInput(f"{place}: {type(error).__name__}: {error.msg}{shown}") from None
     except (ValueError, RecursionError, MemoryError) as error:
-        raise BadInput(f"{filename} cannot be read as Python: {error or 'it is nested too deeply'}") from None
+        raise BadInput(f"{filename} cannot be read as Python: {str(error) or 'it is nested too deeply'}") from None
     if "run" not in names or any(isinstance(node, ast.FunctionDef) and node.name == "run" for node in tree.body):
         raise BadInput(f"{filename} has no `async def run(wf)`, which is where a workflow starts")
     meta = _meta(tree)

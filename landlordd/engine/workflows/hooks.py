@@ -18,7 +18,7 @@ from landlordd.spec.base import Command, Invalid, Spec, Text, parse
 from landlordd.spec.contract import Contract, Patterns
 from landlordd.spec.errors import BadInput
 from landlordd.spec.states import TenantStatus
-from landlordd.spec.text import one_line, scrub, some_of
+from landlordd.spec.text import defuse, one_line, scrub, some_of
 from landlordd.store.diffs import summarize
 from landlordd.store.records import TenantRecord
 
@@ -69,7 +69,7 @@ def starts_of(run: Run, call: Call) -> list[str]:
 async def agent(scope: Scope, call: Call) -> Reply:
     own = parse(_Agent, {name: value for name, value in call.given.items() if name in _Agent.model_fields})
     fields = {name: value for name, value in call.given.items() if name not in ("phase", "verify")}
-    fields["label"] = one_line(own.label)
+    fields["label"] = one_line(defuse(own.label))
     try:
         contract = parse(Contract, {_AS_IN_A_CONTRACT.get(name, name): value for name, value in fields.items()})
         await scope.runtime.admit(contract)
@@ -164,6 +164,8 @@ async def _serve(scope: Scope, record: TenantRecord, assignment: Assignment) -> 
         if record.status in _UNFINISHED and not flow.is_ending:
             run.roster.move(record, TenantStatus.CANCELLED, "its workflow no longer waits for it")
         raise
+    if record.snapshot and record.snapshot != record.start:
+        flow.explain(record.snapshot, f"- {record.role}: {one_line(assignment.contract.instructions, 1000)}")
 
 
 def _results(scope: Scope, keys: Sequence[str]) -> list[TenantRecord]:

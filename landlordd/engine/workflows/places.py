@@ -107,10 +107,9 @@ async def _answer(stream: Stream, session: Session) -> None:
 
 async def _watch(scope: Scope, session: Session) -> None:
     """Counts ticks and not time, so that a host that was busy or asleep does not blame the script."""
-    patience = min(MOST_IDLE_SECONDS, scope.run.job.limits.command_timeout)
     idle, steps = 0.0, 0
-    while idle < patience:
+    while idle < MOST_IDLE_SECONDS:
         await asyncio.sleep(_TICK)
         is_waiting = scope.running or scope.runtime.flow.is_ending or session.steps > steps
         idle, steps = 0 if is_waiting else idle + _TICK, session.steps
-    session.fail(f"it went on for the limit of {patience:g} seconds with no call under way: leave the work to agents")
+    session.fail(f"it ran for the limit of {MOST_IDLE_SECONDS} seconds with no call under way: leave work to agents")

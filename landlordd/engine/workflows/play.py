@@ -46,7 +46,7 @@ async def play(runtime: Runtime, key: str, files: Files, wanted: Workflow) -> Re
     depth = key.count(NESTED)
     if depth > MOST_NESTING:
         raise BadInput(f"workflows nest at most {MOST_NESTING} deep")
-    workflow = await _find(runtime, wanted)
+    workflow = _find(runtime, wanted)
     async with asyncio.TaskGroup() as tasks:
         scope = Scope(runtime, key, files, tasks, _perform)
         opening = scope.recorded(f"{key}/opening") or scope.record(f"{key}/opening", Reply())
@@ -64,9 +64,9 @@ async def play(runtime: Runtime, key: str, files: Files, wanted: Workflow) -> Re
     return ending
 
 
-async def _find(runtime: Runtime, wanted: Workflow) -> Script | Defined:
+def _find(runtime: Runtime, wanted: Workflow) -> Script | Defined:
     if wanted.script is None:
-        return await runtime.find(wanted.name or "")
+        return runtime.find(wanted.name or "")
     return Script(wanted.filename, wanted.script, wanted.filename)
 
 

@@ -65,12 +65,12 @@ class Runtime:
                     raise Invalid([(place[2:], cause) for place, cause in error.problems]) from None
                 self._admitted.add(checked)
 
-    async def find(self, name: str) -> Script | Defined:
+    def find(self, name: str) -> Script | Defined:
         """A job keeps the script that it first found under a name, so that it can be replayed. Raises BadInput."""
         services, journal = self.run.services, self.run.journal
         if kept := journal.recall(f"script:{name}"):
             return Script(**kept)
-        found = await asyncio.to_thread(catalog.find, name, services.settings.workflows_dir, services.workflows)
+        found = catalog.find(name, services.settings.workflows_dir, services.workflows)
         if isinstance(found, Script):
             journal.remember(f"script:{name}", asdict(found))
         return found

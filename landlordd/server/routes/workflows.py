@@ -1,7 +1,5 @@
 """The workflows that can be run by name."""
 
-import asyncio
-
 from fastapi import APIRouter
 
 from landlordd.engine.workflows import catalog
@@ -14,7 +12,7 @@ router = APIRouter(tags=["workflows"])
 @router.get("/workflows")
 async def list_workflows(engine: TheEngine) -> list[NamedWorkflow]:
     """The built-in ones and those of `workflows_dir`, by name."""
-    known = await asyncio.to_thread(catalog.named, engine.settings.workflows_dir, {})
+    known = catalog.named(engine.settings.workflows_dir, {})
     return [
         NamedWorkflow(name=name, description=each.description, script=each.text, fault=each.fault)
         for name, each in sorted(known.items())

@@ -4,7 +4,10 @@ args: {"files": gitignore patterns}, and optionally "verify", in which {file} is
 "max_retries", for each file; "model"; "goal".
 """
 
+import asyncio
 import shlex
+
+from landlordd import Escalated
 
 meta = {
     "name": "migrate",
@@ -24,17 +27,21 @@ async def run(wf):
     async def migrate(path):
         # With "./", a name that begins with a dash is no option.
         word = shlex.quote(f"./{path}" if path.startswith("-") else path)
-        await wf.agent(
-            f"{goal}\n\nYour file is `{path}`. Other agents have the other files, so change only this one.",
-            label=path,
-            verify=args.get("verify", "").replace("{file}", word) or None,
-            model=args.get("model"),
-            max_retries=args.get("max_retries", 1),
-            max_dollars=args.get("max_dollars", 1),
-        )
-        return path
+        try:
+            await wf.agent(
+                f"{goal}\n\nYour file is `{path}`. Other agents have the other files, so change only this one.",
+                label=path,
+                verify=(args.get("verify") or "").replace("{file}", word) or None,
+                model=args.get("model"),
+                max_retries=args.get("max_retries", 1),
+                max_dollars=args.get("max_dollars", 1),
+            )
+        except Escalated:
+            return False
+        return True
 
     wf.phase("Migrate")
-    done = await wf.parallel(migrate(path) for path in paths)
-    failed = [path for path, result in zip(paths, done) if result is None]
+    # Not wf.parallel: a mistake in the args should fail the job, and not each file in turn.
+    done = await asyncio.gather(*map(migrate, paths))
+    failed = [path for path, is_done in zip(paths, done) if not is_done]
     return {"migrated": len(paths) - len(failed), "failed": failed}

@@ -68,4 +68,6 @@ async def run(wf):
     findings = [finding for kept in results for finding in kept or []]
     findings.sort(key=lambda finding: ["high", "medium", "low"].index(finding["severity"]))
     missed = [path for share, kept in zip(shares, results) if kept is None for path in share]
+    if paths and missed == paths:
+        raise RuntimeError("no reviewer came to an end, so nothing was reviewed")
     return {"findings": findings, "reviewed": len(paths) - len(missed), "not_reviewed": missed}

@@ -1,0 +1,83 @@
+"""`review`, `best-of-n` and `migrate`, and named workflows from the command line."""
+
+import json
+
+from landlordd.testing import bash, claim, output, refuse, say, write
+from tests.support.repositories import commit, repository
+from tests.support.workflows import script, script_migration
+
+
+async def test_migrate_delivers_what_passed_and_a_resume_runs_the_rest(workflows, rig, model):
+    failing = {"src/it's.txt"}
+    script_migration(model, failing)
+    source = {"src/a.txt": "old\n", "src/it's.txt": "old\n", "other.txt": "old\n"}
+    args = {"files": "src/*.txt", "verify": "grep -q new {file}", "max_retries": 0}
+
+    result = await workflows.run("migrate", args, goal="Renew it.", source=source)
+    assert (result.status, result.value) == ("partial", {"migrated": 1, "failed": ["src/it's.txt"]})
+    assert rig.files(result.id) == source | {"src/a.txt": "new\n"}
+
+    failing.clear()
+    model.requests.clear()
+    result = await rig.resume(result.id)
+    assert (result.status, result.value, len(model.requests)) == ("complete", {"migrated": 2, "failed": []}, 2)
+    assert rig.files(result.id) == source | {"src/a.txt": "new\n", "src/it's.txt": "new\n"}
+
+
+async def test_best_of_n_keeps_the_smallest_change_that_passes(workflows, rig, model):
+    candidates = [
+        [write("answer", "42\nand more\n"), claim("done")],
+        [write("answer", "41"), refuse()],
+        [write("answer", "42\n"), claim("done")],
+    ]
+    model.script("Answer it.", *candidates)
+    result = await workflows.run("best-of-n", goal="Answer it.", verify="grep -q 42 answer")
+    assert (result.status, result.value) == (
+        "complete",
+        {"winner": "candidate-3", "passed": ["candidate-3", "candidate-1"]},
+    )
+    assert result.tenants["candidate-2"].status == "escalated"
+    assert rig.files(result.id) == {"answer": "42\n"}
+
+
+def test_review_keeps_the_findings_that_are_not_refuted(shared_daemon, tmp_path):
+    source = repository(tmp_path / "source", {"same.py": b"x = 1\n", "sum.py": b"total = a + b\n"})
+    commit(source, {"sum.py": b"total = a - b\n"})
+    model = shared_daemon.model
+    real, false = (
+        {"path": "sum.py", "line": 1, "severity": "high", "problem": text} for text in ("subtracts", "is slow")
+    )
+    model.script(
+        "Review the changes to these files", [bash("git diff base -- sum.py"), output({"findings": [false, real]})]
+    )
+    model.script("sum.py:1:\nsubtracts", [output({"refuted": False, "evidence": "1 and 2 give -1"})])
+    model.script("sum.py:1:\nis slow", [output({"refuted": True, "evidence": "it is not"})])
+
+    result = shared_daemon.json("submit", "--workflow", "review", "--source", source, "--base", "HEAD~")
+    assert result["value"] == {"findings": [real | {"evidence": "1 and 2 give -1"}], "reviewed": 1, "not_reviewed": []}
+    assert "+total = a - b" in model.requests_for("Review the changes to these files")[1].results[0].text
+
+
+def test_named_workflows_are_listed_nested_and_resumed_from(idle_daemon, model, tmp_path):
+    (folder := tmp_path / "workflows").mkdir()
+    meta = 'meta = {"name": "greet", "description": "Says hello"}\n'
+    (folder / "hello.py").write_text(meta + script('return await wf.agent(f"Greet {wf.args}")'))
+    (folder / "broken.py").write_text("def")
+    (mine := tmp_path / "mine.py").write_text(script('return await wf.workflow("greet", wf.args) + typo'))
+    (tmp_path / "args.json").write_text(json.dumps("you"))
+    model.script("Greet you", [write("hello.txt", ""), say("Hello")])
+    idle_daemon.configure(workflows_dir=folder, max_tenants=1)
+    daemon = idle_daemon.start()
+
+    rows = [line.split(maxsplit=1) for line in daemon.ctl("workflows").stdout.splitlines()[1:]]
+    assert [name for name, _ in rows] == ["best-of-n", "broken", "greet", "migrate", "review"]
+    assert rows[1:3] == [
+        ["broken", "cannot run: broken.py, line 1: SyntaxError: invalid syntax def"],
+        ["greet", "Says hello"],
+    ]
+
+    failed = daemon.ctl("submit", "--workflow", mine, "--args", "@args.json", status=1)
+    assert 'File "mine.py", line 4, in run' in failed.stdout
+    mine.write_text(mine.read_text().replace("typo", '"!"'))
+    result = daemon.json("submit", "--workflow", mine, "--resume-from", "last")
+    assert (result["value"], result["cost"]["steps"], result["changes"]["files"]) == ("Hello!", 0, 1)
