@@ -1,10 +1,10 @@
 """The short form of tests/suites/chaos."""
 
-from tests.support.chaos import Chaos, planned_job
+from tests.support.chaos import Chaos
 
 
 def test_jobs_come_whole_through_kills_lost_containers_and_api_faults(idle_daemon, image):
-    chaos = Chaos(idle_daemon, 1, planned_job)
+    chaos = Chaos(idle_daemon, 1)
 
     chaos.run(kills=5)
 

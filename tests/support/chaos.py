@@ -41,6 +41,34 @@ FAULTS = [
 FAULT_RATE = 0.05
 COMMANDS = 3
 JOBS_AT_ONCE = 2
+ONCE = {
+    *("job_submitted", "plan_ready", "phase_started", "log", "job_complete"),
+    *("tenant_started", "checkpoint_passed", "tenant_complete"),
+}
+"""Events that come once in these jobs, or once for each tenant."""
+
+
+OUTER = """
+async def run(wf):
+    tag = wf.args
+    wf.phase("Side by side")
+    beside = wf.agent(f"<{tag}-beside>", verify=f"test -f {tag}-beside.done")
+    done = await wf.parallel([wf.workflow("inner", tag), beside])
+    wf.log(f"So far: {done}")
+    return [done, await wf.agent(f"<{tag}-last>")]
+"""
+INNER = """
+async def run(wf):
+    def stage(name):
+        return lambda previous, item, index: wf.agent(f"<{wf.args}-{name}-{item}>")
+
+    return await wf.pipeline(["a", "b"], stage("first"), stage("second"))
+"""
+
+
+def workflow_job(tag):
+    """A script that nests another, with a pipeline whose merges conflict."""
+    return Submission(job={"verify": f"test -f {tag}-last.done"}, workflow={"script": OUTER, "args": tag})
 
 
 def planned_job(tag):
@@ -100,7 +128,7 @@ class Replies:
 
 
 class Chaos:
-    def __init__(self, daemon, seed, make_job, engine=None):
+    def __init__(self, daemon, seed, engine=None):
         """Without a `Dockerd`, the machine's engine is used and is never restarted."""
         self.daemon = daemon
         self.engine = engine
@@ -109,7 +137,9 @@ class Chaos:
         """Tags, by id."""
         self.harm = Counter()
         self._chance = random.Random(seed)
-        self._make_job = make_job
+        self._kinds = itertools.cycle([planned_job, workflow_job])
+        (daemon.folder / "inner.py").write_text(INNER)
+        daemon.configure(workflows_dir=daemon.folder)
         daemon.model.script("chaos", self.replies)
         daemon.env |= engine.env if engine else {}
 
@@ -136,7 +166,7 @@ class Chaos:
     def _top_up(self):
         for _ in range(JOBS_AT_ONCE - len(self._running())):
             tag = f"chaos{len(self.jobs):04}"
-            self.jobs[self.daemon.client.submit(self._make_job(tag)).id] = tag
+            self.jobs[self.daemon.client.submit(next(self._kinds)(tag)).id] = tag
 
     def _let_work(self):
         """For a random number of model calls and a random part of a step, so that a slow machine gets as far."""
@@ -181,13 +211,15 @@ class Chaos:
         result = self.daemon.client.status(job)
         assert result.status == "complete", result
         assert {tenant.attempts for tenant in result.tenants.values()} == {1}, result
+        if int(tag[-1]) % 2:  # Every second job is the workflow.
+            said = [[f"{tag}-second-a is done", f"{tag}-second-b is done"], f"{tag}-beside is done"]
+            assert result.value == [said, f"{tag}-last is done"]
 
         events = list(self.daemon.client.events(job))
         assert [event.seq for event in events] == list(range(1, len(events) + 1))
-        once = ("job_submitted", "plan_ready", "tenant_started", "checkpoint_passed", "tenant_complete", "job_complete")
-        said = Counter((each.type, each.role, each.text) for each in events if each.type in (*once, "log"))
-        assert set(said.values()) == {1}, said
-        assert {role for kind, role, _ in said if kind == "tenant_complete"} == set(result.tenants)
+        counts = Counter((each.type, each.role) for each in events if each.type in ONCE)
+        assert set(counts.values()) == {1}, counts
+        assert {role for kind, role in counts if kind == "tenant_complete"} == set(result.tenants)
 
         requests = [request for request in self.daemon.model.requests if _tag_of(request) == tag]
         billed = sum(Prices({}).of(request.model).cost(request.usage) for request in requests)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.support.chaos import Chaos, planned_job
+from tests.support.chaos import Chaos
 from tests.support.dockerd import Dockerd
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
@@ -19,13 +19,12 @@ def engine(image):
 
 
 @pytest.mark.timeout(KILLS * 60)
-@pytest.mark.parametrize("make_job", [planned_job])
-def test_jobs_come_whole_through_every_failure(idle_daemon, engine, make_job, capsys):
-    chaos = Chaos(idle_daemon, SEED, make_job, engine)
+def test_jobs_come_whole_through_every_failure(idle_daemon, engine, capsys):
+    chaos = Chaos(idle_daemon, SEED, engine)
 
     chaos.run(KILLS)
 
     summary = chaos.audit()
     with capsys.disabled():
-        print(f"\n{make_job.__name__}: {summary}")
+        print(f"\n{summary}")
     assert chaos.harm["kills"] == KILLS
