@@ -36,7 +36,9 @@ def _run(spawned: bool) -> None:
 
     from landlordd.server.daemon import serve
     from landlordd.server.logs import start_logging
+    from landlordd.server.memory import return_freed_memory
 
+    return_freed_memory()
     start_logging(settings.log_format)
     asyncio.run(serve(settings, spawned=spawned))
 

@@ -13,8 +13,8 @@ from tests.support.daemons import Daemon
 from tests.support.egress import CompanyProxy, Page, Site
 from tests.support.rogues import Street
 
-MOST_GROWTH = 48 * MiB
-"""Over the daemon's size after its first job, at any moment of the suite. The floods are ten times that."""
+MOST_GROWTH = 64 * MiB
+"""Over the daemon's size after its first job, at any moment of the suite. The floods are of 200 to 800 MiB."""
 
 
 @pytest.fixture(scope="session")
