@@ -91,10 +91,13 @@ def _parent(git: Git, origin: Origin) -> str | None:
 
 
 def _message(heading: ChangesHeading) -> tuple[str, str]:
-    goal = defuse(heading.goal) or f"Apply Landlord job {heading.job}"
-    subject = one_line(goal, 72)
-    rest = "" if subject == goal else textwrap.fill(goal, 72) + "\n\n"
-    return subject, f"{rest}Landlord job {heading.job}, {heading.status}."
+    """The goal's first line is the subject. If that must be cut, the body has it in full."""
+    goal = defuse(heading.goal).strip() or f"Apply Landlord job {heading.job}"
+    first, _, rest = goal.partition("\n")
+    subject = one_line(first, 72)
+    lines = (rest if subject == " ".join(first.split()) else goal).strip("\n").splitlines()
+    body = "\n".join(textwrap.fill(line, 72, break_long_words=False, break_on_hyphens=False) for line in lines)
+    return subject, f"{body}\n\nLandlord job {heading.job}, {heading.status}.".lstrip("\n")
 
 
 class _Held(NamedTuple):

@@ -69,7 +69,8 @@ class Upload:
             for tree in self._trees:
                 tree.check()
         except TooLarge as error:
-            raise TooLarge(f"the source is too large: {error} (leave files out with .gitignore)") from None
+            cure = "list untracked files in .gitignore to leave them out, or give a subfolder as the source"
+            raise TooLarge(f"the source is too large: {error}; {cure}") from None
 
     @property
     def description(self) -> str:

@@ -111,7 +111,8 @@ class Tally:
 
     def largest(self) -> str:
         ranked = sorted(self._largest, reverse=True)
-        return ", ".join(f"{show_path(path)} ({show_size(size)})" for size, path in ranked)
+        worth_naming = [(size, path) for size, path in ranked if size >= min(ranked[0][0] / 100, 2**20)]
+        return ", ".join(f"{show_path(path)} ({show_size(size)})" for size, path in worth_naming)
 
     def check(self) -> None:
         """Raises TooLarge, naming the largest paths so far."""

@@ -45,7 +45,7 @@ RESULT = ODD_FILES | {
 
 def run(daemon, command, *options):
     """A job whose one tenant runs `command`. Returns its id and what the command printed."""
-    goal = f"Task {os.urandom(6).hex()}"
+    goal = f"Task {os.urandom(6).hex()}\n\nIn detail."
     daemon.model.script(goal, [bash(command), say("Done.")])
     job = daemon.json("submit", "--no-plan", goal, *options)["id"]
     (result,) = daemon.model.requests_for(goal)[-1].results
@@ -92,6 +92,7 @@ def test_a_follow_up_is_applied_with_the_work_before_it(shared_daemon, done, tmp
     assert (applied["branch"], applied["parent"]) == (f"landlord/{job}", git(done.repo, "rev-parse", "HEAD"))
     trees = [committed(done.repo, made["id"]) for made in applied["commits"]]
     assert trees == [SOURCE, RESULT, RESULT | {"later.txt": b"later\n"}]
+    assert git(done.repo, "log", "-1", "--format=%b", applied["branch"]).startswith("In detail.\n")
     assert "exists already" in shared_daemon.ctl("apply", job, cwd=done.repo, status=2).stderr
     assert "no git repository" in shared_daemon.ctl("apply", job, cwd=tmp_path, status=2).stderr
     assert "lacks the commit" in shared_daemon.ctl("apply", job, cwd=repository(tmp_path, {}), status=2).stderr

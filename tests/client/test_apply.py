@@ -38,12 +38,13 @@ BRANCH = "landlord/k3x9qa"
 def job(tmp_path):
     """What the daemon sends for a job that made `changes` to a source."""
 
-    def job(source, changes, *, earlier=None, ref=None):
+    def job(source, changes, *, earlier=None, ref=None, **about):
         chunks = Upload(source, ref).chunks() if source else [heading({}), END_MARK]
         with closing(received(tmp_path / "state", chunks)) as snapshots:
             start = edited(snapshots, snapshots.ref("source"), earlier or {})
             end = edited(snapshots, start, changes)
-            return b"".join(deliveries.changes(snapshots, ABOUT, snapshots.ref("source"), start, end))
+            about = ABOUT.model_copy(update=about)
+            return b"".join(deliveries.changes(snapshots, about, snapshots.ref("source"), start, end))
 
     return job
 
@@ -80,6 +81,18 @@ def test_the_branch_holds_the_result_on_top_of_the_submitted_commit(tmp_path, jo
     assert git(repo, "log", "-1", "--format=%B", BRANCH) == "Fix the \\x1b[31mbug\n\nLandlord job k3x9qa, complete.\n"
     assert git(repo, "for-each-ref", "--format=%(refname:short)").split() == [BRANCH, "main"]
     assert git(repo, "fsck", "--strict") == ""
+
+
+@pytest.mark.parametrize(
+    ("goal", "message"),
+    [
+        ("Add a flag\n\n- one\n  - two\n", "Add a flag\n\n- one\n  - two"),
+        ("word " * 20, f"{('word ' * 15)[:71]}…\n\n{'word ' * 13}word\n{'word ' * 5}word"),
+    ],
+)
+def test_the_message_is_the_whole_goal_under_a_short_subject(repo, job, goal, message):
+    apply(job(repo, {"a": b"new"}, goal=goal), repo)
+    assert git(repo, "log", "-1", "--format=%B", BRANCH) == f"{message}\n\nLandlord job k3x9qa, complete.\n"
 
 
 def test_uncommitted_source_and_earlier_jobs_are_commits_of_their_own(repo, job):

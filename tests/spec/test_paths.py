@@ -66,8 +66,10 @@ def test_too_many_bytes_names_the_largest():
 
 
 def test_one_huge_file_is_named():
-    with pytest.raises(TooLarge, match=r"larger than 256 MiB; the largest: dump.sql \(1 GiB\)"):
-        Listing().add("dump.sql", 2**30)
+    listing = Listing()
+    listing.add("README", 1000)
+    with pytest.raises(TooLarge, match=r"larger than 256 MiB; the largest: dump.sql \(1 GiB\)$"):
+        listing.add("dump.sql", 2**30)
 
 
 def test_too_many_files_names_the_fullest_folders(monkeypatch):

@@ -11,8 +11,10 @@ from landlordd.engine.engine import Delivery
 from landlordd.server.context import JobId, TheCaller, TheEngine
 from landlordd.spec.filestream import in_chunks
 from landlordd.spec.origin import ChangesHeading
+from landlordd.spec.text import head_and_tail
 from landlordd.store import deliveries, diffs
 
+_GOAL_CHARS = 10_000
 _BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 
 router = APIRouter(tags=["files"])
@@ -59,7 +61,8 @@ async def diff(delivery: TheDelivery) -> StreamingResponse:
 async def changes(job: JobId, engine: TheEngine, delivery: TheDelivery) -> StreamingResponse:
     """What a branch is made from: the source, the changes of the jobs that this one follows, and its own."""
     result = engine.result(job)
-    about = ChangesHeading(job=job, goal=result.goal, status=result.status)
+    goal = head_and_tail(engine.job_file(job).goal or result.goal, _GOAL_CHARS)
+    about = ChangesHeading(job=job, goal=goal, status=result.status)
     return _streamed(deliveries.changes(delivery.snapshots, about, delivery.source, delivery.start, delivery.end))
 
 
