@@ -97,10 +97,10 @@ class Shells:
         sandbox = await stack.enter_async_context(backend.open(spec))
         setup = await self._setup(shell, journal, job)
         await fill(sandbox, files.snapshots, files.start, files=files.end, setup=setup)
-        if job.start:
-            done = await sandbox.run(job.start, timeout=job.limits.command_timeout, max_output=OUTPUT_CHARS)
-            if not done.ok:
-                shell.notes.append(f"`start` failed:\n{done.report()}")
+        # Some command must run: only after one does the disk limit count files that are deleted but still open.
+        done = await sandbox.run(job.start or "true", timeout=job.limits.command_timeout, max_output=OUTPUT_CHARS)
+        if not done.ok:
+            shell.notes.append(f"`start` failed:\n{done.report()}")
         return sandbox
 
     async def _setup(self, shell: Shell, journal: Journal, job: Job) -> Setup | None:

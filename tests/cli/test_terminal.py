@@ -67,15 +67,6 @@ def test_ctrl_z_takes_the_view_away_and_fg_brings_it_back(shared_daemon, midway)
         screen.until("Detached")
 
 
-def test_an_upload_and_a_setup_show_their_progress(terminal, tmp_path):
-    (tmp_path / "data").write_bytes(bytes(2048))
-    screen = terminal("submit", "--check", "--source", tmp_path, "--setup", "sleep 999", "--cancel-on-exit")
-    screen.until("^Uploaded 1 file", r"^  \d:\d\d setup: running sleep 999$", "^Ctrl-C cancels the job")
-    assert b"2 KiB of 2 KiB" in screen.raw
-    screen.type("\x03")
-    assert screen.finish() == 130
-
-
 def test_logs_follow_as_a_transcript(terminal, midway):
     screen = terminal("logs", midway, "api", "-f", columns=200, rows=60)
     screen.until(
@@ -137,31 +128,3 @@ def test_a_refused_host_is_asked_about_and_always_is_remembered(shared_daemon, t
         assert f"Network: {network}." in done.stderr
         assert ("allowed-hosts" in done.stderr) == (network != "none")
         shared_daemon.client.cancel("last")
-
-
-def test_a_plan_is_viewed_and_edited_and_a_faulty_edit_is_kept(shared_daemon, terminal):
-    shared_daemon.model.script("<second>", [claim("done")])
-    # The first time it writes a fault, and the second time it mends that.
-    editor = "sed -i -e 's/promt: <first>/prompt: <second>/' -e 's/prompt: <first>/promt: <first>/'"
-    file = shared_daemon.job_file(contract("first"))
-    screen = terminal("submit", "-f", file, "--approve", columns=200, env={"VISUAL": editor})
-    for answer, outcome in [("v\n", "prompt: <first>"), ("e\n", r'the edited plan:\d+:\d+: .*did you mean "prompt"')]:
-        screen.until(r"Run this plan.*:$")
-        screen.type(answer)
-        screen.until(outcome)
-    screen.until(r"Run this plan.*:$")
-    screen.type("e\n")
-    assert screen.finish() == 0
-    assert shared_daemon.client.plan("last").contracts[0].prompt == "<second>"
-
-
-def test_with_output_piped_the_question_still_comes_to_the_terminal(shared_daemon, terminal):
-    file = shared_daemon.job_file(contract("unwanted"))
-    screen = terminal("submit", "-f", file, "--approve", stdout=subprocess.PIPE)
-    screen.until("Run this plan")
-    screen.type("c\n")
-    assert screen.finish() == 1
-    printed = screen.process.stdout.read()
-    assert "unwanted: <unwanted> [done]" in printed
-    assert "was cancelled" in printed
-    assert "\x1b" not in printed

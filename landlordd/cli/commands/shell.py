@@ -46,6 +46,8 @@ def command(job: str, role: str | None, script: str | None) -> None:
         for text in shell.notes:
             note(f"Warning: {text}")
         if is_terminal:
+            # So that the terminal is put back as it was.
+            signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
             stack.enter_context(keyboard_mode(tty.setraw))
             _follow_window(shell, wanted.window)
         threading.Thread(target=_send_input, args=[shell], daemon=True).start()
