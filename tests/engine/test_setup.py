@@ -24,6 +24,7 @@ async def test_tenants_and_checks_start_from_what_setup_made_and_it_is_never_del
     second = await rig.run(contract("a"), **job)
     other = await rig.run(contract("a"), **job | {"setup_env": {"TOKEN": "another-token-value"}})
 
+    assert all(f"`{job[key]}`" in model.requests[0].first_message for key in ("setup", "start"))
     assert set(rig.files(first.id)) == {".gitignore", "stamp"}
     assert rig.files(first.id)["stamp"] == rig.files(second.id)["stamp"] != rig.files(other.id)["stamp"]
 

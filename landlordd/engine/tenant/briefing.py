@@ -9,7 +9,7 @@ from landlordd.engine.tenant.claims import Claim
 from landlordd.spec.contract import AgentType
 from landlordd.spec.job import Job
 from landlordd.spec.network import Policy, describe
-from landlordd.spec.text import identifier, some_of
+from landlordd.spec.text import identifier, redact, some_of
 from landlordd.store.records import TenantRecord
 
 _INPUT_CHARS = 40_000
@@ -67,7 +67,11 @@ def first_message(
         "From the work that yours builds on, whose files you have": artifacts,
         "How to finish": _how_to_finish(assignment, record, claims),
         "Your container": "\n".join(
-            [network_sentence(network), *(_rules_for_files(assignment, job) if delivers_files else [])]
+            [
+                network_sentence(network),
+                *_made_ready(job),
+                *(_rules_for_files(assignment, job) if delivers_files else []),
+            ]
         ),
         f"This is attempt {record.attempt}": _last_attempt(record),
         "From your user": "\n".join(record.told),
@@ -89,6 +93,12 @@ def _how_to_finish(assignment: Assignment, record: TenantRecord, claims: Sequenc
     if assignment.verify:
         lines.append(f"When you finish, these must pass: {some_of(f'`{each}`' for each in assignment.verify)}.")
     return "\n".join(lines)
+
+
+def _made_ready(job: Job) -> list[str]:
+    """Or it would spend its first steps on installing packages and starting services."""
+    commands = filter(None, [job.setup and redact(job.setup, job.setup_env.values()), job.start])
+    return [f"This has been run already, here and for every check: `{command}`" for command in commands]
 
 
 def _rules_for_files(assignment: Assignment, job: Job) -> list[str]:
