@@ -5,7 +5,7 @@ from collections import Counter
 from landlordd.sandbox.egress.gate import Decision, Gate
 from landlordd.spec.errors import BadInput
 from landlordd.spec.events import EventType
-from landlordd.spec.network import HostRule, Policy, describe, is_within, with_hosts
+from landlordd.spec.network import HostRule, Policy, describe, is_within, lowered, with_hosts
 from landlordd.spec.settings import Settings
 from landlordd.store.journal import Journal
 
@@ -41,7 +41,11 @@ class Outlet:
     """The way out for one attempt or check, under the job's policy unless another is given."""
 
     def __init__(self, settings: Settings, journal: Journal, role: str | None, policy: Policy | None = None) -> None:
-        self.gate = Gate(settings, lambda: network_of(journal, policy), self._report, job=journal.job)
+        def allowed() -> Policy:
+            # The operator may have lowered the ceiling since a host was allowed.
+            return lowered(network_of(journal, policy), settings.ceilings.network)
+
+        self.gate = Gate(settings, allowed, self._report, job=journal.job)
         self._journal = journal
         self._role = role
         self._reported: Counter[Decision] = Counter()

@@ -44,9 +44,13 @@ class AuditLog:
     def knows(self, job: str) -> bool:
         return bool(self._database.read("SELECT 1 FROM audit WHERE job = ? LIMIT 1", [job]))
 
-    def find_job(self, prefix: str, viewer: int | None) -> str:
-        """The id of a job in the log, whether or not it has been removed."""
-        prefix = scrub(prefix)
+    def find_job(self, reference: str, uid: int, viewer: int | None) -> str:
+        """As `Jobs.find`, but among all the jobs that there have been."""
+        if reference == "last":
+            sql = "SELECT job FROM audit WHERE coalesce(owner, uid) = ? AND action = 'submit' ORDER BY seq DESC LIMIT 1"
+            for row in self._database.read(sql, [uid]):
+                return str(row[0])
+        prefix = scrub(reference)
         sql = "SELECT DISTINCT job FROM audit WHERE job >= ? AND job < ? AND owner = coalesce(?, owner) LIMIT 5"
         found = [str(row[0]) for row in self._database.read(sql, [prefix, prefix + "~", viewer])]
         if not found or not prefix:

@@ -61,6 +61,7 @@ async def test_rm_takes_all_of_a_job_but_its_spending_and_its_audit(office, rig,
     entries = await ok(office.ada.get("/audit", params={"job": job[:4]}))
     assert [entry["action"] for entry in entries] == ["rm", "cancel", "tell", "allow", "submit"]
     assert {(entry["uid"], entry["owner"], entry["job"]) for entry in entries} == {(ADA, ADA, job)}
+    assert await ok(office.ada.get("/audit?job=last")) == entries
     assert entries[3]["details"] == {"host": "a.example"}
     assert await ok(office.ada.get("/audit", params={"before": entries[1]["seq"], "limit": 1}), "action") == ["tell"]
 

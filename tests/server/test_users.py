@@ -11,8 +11,10 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from landlordd.client.upload import Upload
+from landlordd.engine.network import Outlet
 from landlordd.engine.run import submission_of
 from landlordd.sandbox.docker.endpoint import find_endpoint
+from landlordd.sandbox.egress.gate import FetchFailed
 from landlordd.server import leashes
 from landlordd.server.listener import MAX_CONNECTIONS
 from landlordd.spec import users
@@ -83,7 +85,8 @@ async def test_no_route_shows_or_changes_the_job_of_another_user(office, rig, mo
         assert (await office.bob.post("/jobs", json=WAITING_JOB | {field: ended})).text == absent.replace(
             "z" * 6, ended
         )
-    assert (await office.bob.get("/audit", params={"job": ended})).status_code == 404
+    for reference in (ended, "last"):
+        assert (await office.bob.get("/audit", params={"job": reference})).status_code == 404
     assert await ok(office.bob.get("/audit", params={"user": ADA})) == []
     assert await ok(office.bob.post("/gc?older_than=0")) == []
     assert (await office.bob.post("/gc?older_than=0&all_users=true")).status_code == 403
@@ -185,6 +188,19 @@ async def test_no_request_passes_a_ceiling(rig):
     for path in ("/jobs", f"/jobs/{cancelled}/resume"):
         assert "max_unfinished_jobs" in (await office.bob.post(path, json=WAITING_JOB if path == "/jobs" else {})).text
     await office.submit(office.ada)
+
+
+async def test_a_ceiling_that_is_lowered_binds_hosts_that_were_allowed_before(rig, model):
+    host = model.url.removeprefix("http://")
+    office = await Office.open(rig, private_hosts=[host])
+    job = await office.submit(office.ada)
+    rig.engine.allow(job, host)
+    engine = await rig.open(ceilings={"network": "none"})
+
+    with pytest.raises(FetchFailed):
+        await Outlet(engine.settings, engine.journal(job), None).gate.fetch(model.url)
+
+    assert [event["type"] for event in rig.events(job, "egress_allowed", "egress_denied")] == ["egress_denied"]
 
 
 VISITOR = """

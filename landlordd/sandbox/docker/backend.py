@@ -9,6 +9,7 @@ import dataclasses
 import os
 import secrets
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import cached_property
 
@@ -92,8 +93,12 @@ class DockerBackend:
             with closing(endpoint.client()) as client:
                 return ensure_image(client, name, report, runtime=self._settings.runtime)
 
+        # A thread of its own: a few jobs that wait for a slow build would fill the pool that all others need.
+        thread = ThreadPoolExecutor(1, "image")
+        ensuring = loop.run_in_executor(thread, ensure)
+        thread.shutdown(wait=False)
         try:
-            return (await self._probed(await asyncio.to_thread(ensure))).id
+            return (await self._probed(await ensuring)).id
         except HostDiskLow as error:
             raise Unavailable(f"{error}: free some space") from None
         except SandboxError as error:

@@ -45,7 +45,7 @@ async def audit(
 ) -> list[AuditEntry]:
     """Newest first. Admins see it all, and others what was done to their own jobs."""
     if job is not None:
-        job = caller.find(engine, job) if job == "last" else engine.audit_log.find_job(job, caller.scope)
+        job = engine.audit_log.find_job(job, caller.uid, caller.scope)
     uid = None if user is None else await asyncio.to_thread(users.uid_of, user)
     if user is not None and uid is None:
         raise NotFound(f'no user "{one_line(user, 80)}": give the uid of one who is gone')

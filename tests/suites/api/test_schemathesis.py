@@ -7,11 +7,13 @@ import importlib
 import importlib.util
 import subprocess
 import sys
+from contextlib import nullcontext, suppress
 
 import httpx2
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
+from hypothesis.errors import Unsatisfiable
 
 from landlordd.spec.places import socket_address
 from landlordd.testing import ScriptedModel, claim, write
@@ -90,7 +92,9 @@ def test_no_request_brings_a_server_error(daemon, http):
             seen.add(http.post(operation.path).status_code)
             break
         for mode in schemathesis.GenerationMode:
-            try_out(http, operation, mode, jobs, seen)
+            # A route that takes only free text has no wrong input.
+            with suppress(Unsatisfiable) if mode is schemathesis.GenerationMode.NEGATIVE else nullcontext():
+                try_out(http, operation, mode, jobs, seen)
 
     print(*(f"{label}: {sorted(statuses - {None})}" for label, statuses in answered.items()), sep="\n")
     assert len(answered) >= 25
@@ -100,10 +104,6 @@ def test_no_request_brings_a_server_error(daemon, http):
 
 
 def try_out(http, operation, mode, jobs, seen):
-    takes_input = operation.body or any(True for _ in operation.iter_parameters())
-    if mode is schemathesis.GenerationMode.NEGATIVE and not takes_input:
-        return
-
     @settings(
         derandomize=True,
         database=None,
