@@ -158,7 +158,7 @@ class Asker:
         return None
 
     def _settle(self, question: Question, answer: str) -> None:
-        self._asking = None
+        self._typed = ""
         self._view.ask(None)
         try:
             if question.settle(answer):
