@@ -162,7 +162,7 @@ class Files:
         await out(box, "chmod 751 f; ln -s f link")
         await box.edit("link", old, new)
         assert await box.read_bytes("f", max_bytes=99) == after
-        assert await out(box, "stat -c %a f; readlink link; ls -A") == "751\nf\nf\nlink\n"
+        assert await out(box, "find f -printf %m; readlink link; ls -A") == "751f\nf\nlink\n"
 
     @pytest.mark.parametrize(("old", "cause"), [("b", "not found"), ("aa", "more than once"), ("", "is empty")])
     async def test_an_edit_needs_one_match(self, box, old, cause):

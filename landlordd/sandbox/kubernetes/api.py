@@ -81,7 +81,6 @@ class Api:
                     protocols=["v4.channel.k8s.io"],
                     proxy=self._configuration.proxy,
                     server_hostname=self._configuration.tls_server_name,
-                    timeout=aiohttp.ClientWSTimeout(ws_close=1),
                 )
             except aiohttp.WSServerHandshakeError as error:
                 if error.status == HTTPStatus.FORBIDDEN:

@@ -142,14 +142,9 @@ class KubernetesBackend:
         certificates = self._certificates()
         async with self._pods.running(spec, image, certificates) as pod:
             socket = await self._api.exec(pod.name, CONTAINER, COMMAND)
-            channel = Channel(ExecPipe(socket, self._pods, pod, spec.limits), spec.egress)
-
-            async def hang_up() -> None:
-                await channel.failed.wait()
-                await socket.close()
-
-            # A tenant that broke the protocol must not go on until the caller next looks.
-            self._chores.start(hang_up())
+            pipe = ExecPipe(socket, self._pods, pod, spec.limits)
+            channel = Channel(pipe, spec.egress)
+            self._chores.start(pipe.hang_up_when(channel.failed))
             async with channel.running():
                 env = command_environment(image.env or {}, spec.env, own_ca=bool(certificates))
                 await remote.start_shim(channel, program(env, spec.limits.disk))

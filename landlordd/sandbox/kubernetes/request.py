@@ -6,7 +6,7 @@ Nothing that a job's author wrote is in it but the image and the limits: all els
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
@@ -29,7 +29,7 @@ class Image:
     reference: str
     env: Mapping[str, str] | None = None
     """What it sets. Unknown until a pod has run on it."""
-    api_addresses: Sequence[tuple[str, int]] = field(default=())
+    api_addresses: Sequence[tuple[str, int]] = ()
     """Where a pod would find the API server, if its network were open."""
 
 

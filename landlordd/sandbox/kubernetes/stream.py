@@ -20,6 +20,7 @@ from landlordd.spec.job import Limits
 PULSE_SECONDS = 5
 SILENCE_SECONDS = 30
 """Well under the patience of any call, so that a dead node is never taken for a shim that breaks the protocol."""
+_GOODBYE_SECONDS = 1
 _STDIN, _STDOUT, _STDERR, _ENDING = (bytes([number]) for number in range(4))
 _KILLED = {"reason": "ExitCode", "message": "137"}
 
@@ -52,6 +53,13 @@ class ExecPipe:
             await self._socket.send_bytes(_STDIN + data)
         except (aiohttp.ClientError, OSError):
             raise SandboxLost("the connection to the pod broke") from None
+
+    async def hang_up_when(self, failed: asyncio.Event) -> None:
+        """That ends the shim, so a tenant that broke the protocol does not go on until the caller next looks."""
+        await failed.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_GOODBYE_SECONDS):
+                await self._socket.close()
 
     async def _receive(self) -> aiohttp.WSMessage:
         try:

@@ -14,6 +14,7 @@ from landlordd.spec.errors import BadInput, Unavailable
 from tests.suites.kubernetes.cluster import ROOT
 from tests.suites.kubernetes.helpers import backend_on, manifest, no_pods, phases, pods_when
 from tests.support.conformance import out, sh
+from tests.support.engines import contract
 from tests.support.sandboxes import spec_for
 
 
@@ -57,16 +58,16 @@ def test_the_namespace_admits_only_restricted_pods(cluster):
         cluster.kubectl("run", "plain", "--image", cluster.image, "--dry-run=server")
 
 
-async def test_an_open_network_is_refused_unless_it_is_accepted(cluster, backend):
+async def test_an_open_network_is_refused_unless_it_is_accepted(cluster, backend, rig, model):
     image = await backend.prepare_image("slim", quietly)
     cluster.open_network()
     try:
         with pytest.raises(Unavailable, match=r"network of pods is open.*accept_open_network"):
             async with backend.open(spec_for(image)):
                 pass
-        async with backend_on(cluster) as another:
-            with pytest.raises(Unavailable, match="network of pods is open"):
-                await another.prepare_image("slim", quietly)
+        result = await rig.run(contract("a"))
+        assert (result.status, result.reason_code, model.requests) == ("failed", "engine", [])
+        assert "network of pods is open" in result.reason
         async with backend_on(cluster, accept_open_network=True) as careless, careless.open(spec_for(image)) as box:
             assert await out(box, "echo ran") == "ran\n"
     finally:

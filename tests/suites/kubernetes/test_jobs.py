@@ -1,8 +1,10 @@
 """Whole jobs on the cluster."""
 
 import http.server
+import os
 import threading
 
+from landlordd.spec.shells import ShellWanted
 from landlordd.testing import Hold, bash, claim, demo, say, write
 from tests.suites.kubernetes.helpers import phases, pods_when, quota
 from tests.support.demos import check_todo_api
@@ -104,3 +106,14 @@ async def run(wf):
 
     assert (result.status, result.value) == ("complete", ["wrote a", "wrote b"])
     assert rig.files(result.id) == {"a": "a", "b": "b"}
+
+
+async def test_a_shell_has_a_terminal_in_a_pod(rig, model):
+    model.script("<a>", [write("a", ""), claim("done")])
+    result = await rig.run(contract("a"))
+
+    wanted = ShellWanted(command="test -t 0 -a -e a && exit 3", term="xterm")
+    async with rig.engine.shells.open(result.id, wanted, os.getuid()) as shell:
+        lines = [line async for line in shell.terminal.lines()]
+
+    assert lines[-1].exit_status == 3
