@@ -33,7 +33,7 @@ async def take_in(services: Services, jobs: Jobs, uploads: Uploads, submission: 
     earlier = jobs.journal(submission.follows) if submission.follows else None
     redone = jobs.journal(submission.resume_from) if submission.resume_from else None
     if submission.workflow or redone:
-        submission = with_workflow_checked(services, submission, redone)
+        submission = await with_workflow_checked(services, submission, redone)
     job = _job_for(services, submission, owner, earlier, redone)
     will_plan = not (job.contracts or submission.workflow) and submission.mode != "check"
     await check_contracts(services, job, will_plan=will_plan)
@@ -50,7 +50,8 @@ async def take_in(services: Services, jobs: Jobs, uploads: Uploads, submission: 
             uploads.claim(submission.source, owner, folder)
         elif earlier:
             await asyncio.to_thread(_inherit_files, services.job_dir(earlier.job), _delivered(earlier), folder)
-        obstacle = redone and await take_over_files(services, redone, job, folder, with_source=not submission.source)
+        if redone:
+            obstacle = await take_over_files(services, redone, job, folder, with_source=not submission.source)
         with services.database.transaction():
             goal = job.goal or _title(submission, job)
             journal = jobs.add(job_id, owner, goal, JobStatus.PLANNING if will_plan else JobStatus.RUNNING)

@@ -1,12 +1,13 @@
 """Scripts that are wrong, and scripts that do not stop."""
 
 import asyncio
+import re
+from pathlib import Path
 
 import pytest
 
-from landlordd.engine.workflows import messages, places
-from landlordd.engine.workflows.runtime import MOST_EVENTS, SCRIPTS_PER_LEVEL
-from landlordd.shim.wf import MOST_PENDING
+from landlordd.engine.workflows import catalog, messages, places, runtime, session, syntax
+from landlordd.shim import wf as hooks
 from landlordd.spec.errors import BadInput
 from landlordd.testing import Hold, say
 from tests.support.engines import contract, until
@@ -101,7 +102,7 @@ async def test_a_script_that_breaks_down_fails_with_the_cause(workflows, monkeyp
     ids=range(9),
 )
 def test_what_no_wf_would_send_is_refused(line):
-    with pytest.raises(ValueError, match="."):
+    with pytest.raises(ValueError, match=r"\w"):
         messages.read(line)
 
 
@@ -118,7 +119,7 @@ async def test_an_endless_log_is_cut_and_then_stopped(workflows):
             wf.log("again")
 
     result = await workflows.run(flow)
-    assert (result.status, len(workflows.texts(result.id, "log"))) == ("failed", MOST_EVENTS)
+    assert (result.status, len(workflows.texts(result.id, "log"))) == ("failed", runtime.MOST_EVENTS)
     assert "limit of 100,000 log lines" in result.reason
     assert "log is at its limit" in result.warnings[0]
 
@@ -148,7 +149,7 @@ async def test_a_nested_fan_out_of_5000_stops_on_its_parents_budget(workflows, r
     result = await workflows.run(flow, budget={"max_steps": 3})
     assert (result.status, result.reason_code, result.value) == ("partial", "budget", None)
     assert asked(model) == ["first", "0", "1"]
-    assert len(result.tenants) <= MOST_PENDING + 3
+    assert len(result.tenants) <= hooks.MOST_PENDING + 3
     assert len(rig.events(result.id, "tenant_started")) == 4
 
 
@@ -172,8 +173,19 @@ async def test_fourteen_nested_scripts_take_turns_for_containers(workflows, rig,
         return await wf.parallel(wf.workflow("child", number) for number in range(14))
 
     job = await workflows.submit(flow)
-    await until(lambda: len(rig.engine.result(job).tenants) >= SCRIPTS_PER_LEVEL)
-    assert len(list(rig.state_dir.glob(f"work/{job}/script-*"))) == SCRIPTS_PER_LEVEL
+    await until(lambda: len(rig.engine.result(job).tenants) >= runtime.SCRIPTS_PER_LEVEL)
+    assert len(list(rig.state_dir.glob(f"work/{job}/script-*"))) == runtime.SCRIPTS_PER_LEVEL
     (tmp_path / "one.py").write_text("the job keeps the script that it began with")
     hold.release()
     assert (await workflows.wait(job)).value == ["done"] * 14
+
+
+def test_the_stated_limits_are_the_real_ones():
+    table = (Path(__file__).parents[2] / "docs/workflows.md").read_text().partition("## Limits")[2]
+    stated = re.findall(r"\d[\d,]*\d|\d", "".join(re.findall(r"(?m)^\|.*?\|(.*?)\|", table)))
+    assert [int(number.replace(",", "")) for number in stated] == [
+        *(catalog.MOST_SCRIPT_CHARS, syntax.CPU_SECONDS, places.MOST_IDLE_SECONDS, places.MOST_MEMORY >> 20),
+        *(hooks.MOST_CALLS, runtime.MOST_CALL_BYTES >> 20, hooks.MOST_PENDING, hooks.MOST_MESSAGE_BYTES >> 20),
+        *(messages.MOST_DEPTH, runtime.MOST_EVENTS, runtime.MOST_EVENT_BYTES >> 20, hooks.MOST_TEXT_CHARS),
+        *(session.MOST_MESSAGES, session.MOST_BYTES >> 20, runtime.MOST_NESTING, runtime.SCRIPTS_PER_LEVEL),
+    ]

@@ -17,7 +17,7 @@ from landlordd.store.journal import Journal
 from landlordd.store.snapshots import Snapshots
 
 
-def with_workflow_checked(services: Services, submission: Submission, redone: Journal | None) -> Submission:
+async def with_workflow_checked(services: Services, submission: Submission, redone: Journal | None) -> Submission:
     """With the args of the job that it resumes from, unless it has its own. Raises BadInput."""
     workflow = submission.workflow
     if workflow is None:
@@ -25,7 +25,7 @@ def with_workflow_checked(services: Services, submission: Submission, redone: Jo
     if submission.approve or submission.mode in ("single", "plan"):
         raise BadInput("a workflow has no plan to make, skip or approve")
     if workflow.script:
-        catalog.read_script(workflow.script, workflow.filename)
+        await catalog.check_script(workflow.script, workflow.filename)
     else:
         catalog.find(workflow.filename, services.settings.workflows_dir, services.workflows)
     if redone is None:

@@ -1,7 +1,10 @@
 """The workflows that can be run by name: the library's functions, the operator's scripts and the built-in ones."""
 
 import ast
-import warnings
+import asyncio
+import json
+import sys
+from asyncio.subprocess import PIPE
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,9 +12,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from landlordd.engine.workflows import syntax
 from landlordd.shim.wf import Wf
 from landlordd.spec.errors import BadInput, TooLarge
-from landlordd.spec.text import one_line, unknown
+from landlordd.spec.text import one_line, scrub, unknown
 
 MOST_SCRIPT_CHARS = 250_000
 _BUILT_IN = Path(__file__).with_name("builtin")
@@ -38,31 +42,28 @@ class Script:
     """Why this file of the operator's cannot run."""
 
 
-@lru_cache(256)
-def read_script(text: str, filename: str) -> Script:
-    """Finds what can be found without running any of it. Raises BadInput.
-
-    Not for threads: on Python 3.11, two that use `ast` at once can fail.
-    """
+async def check_script(text: str, filename: str) -> None:
+    """For a script from a user or a model. Raises BadInput."""
     if len(text) > MOST_SCRIPT_CHARS:
         raise TooLarge(f"{filename} is over the limit of {MOST_SCRIPT_CHARS:,} characters: pass data as its args")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text, filename)
-            names = compile(tree, filename, "exec", dont_inherit=True).co_names
-    except SyntaxError as error:
-        # Not `error.text`, which Python may fill from a file of that name on the host.
-        line = text.split("\n")[error.lineno - 1 : error.lineno] if error.lineno else []
-        place = f"{filename}, line {error.lineno}" if error.lineno else filename
-        shown = "".join(f"\n    {one_line(each)}" for each in line if each.strip())
-        raise BadInput(f"{place}: {type(error).__name__}: {error.msg}{shown}") from None
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise BadInput(f"{filename} cannot be read as Python: {str(error) or 'it is nested too deeply'}") from None
-    if "run" not in names or any(isinstance(node, ast.FunctionDef) and node.name == "run" for node in tree.body):
-        raise BadInput(f"{filename} has no `async def run(wf)`, which is where a workflow starts")
-    meta = _meta(tree)
-    name = one_line(str(meta.get("name") or "")) or filename.removesuffix(".py")
-    return Script(name, text, filename, one_line(str(meta.get("description") or ""), 1000))
+    reader = await asyncio.create_subprocess_exec(
+        sys.executable, "-ISB", syntax.__file__, stdin=PIPE, stdout=PIPE, start_new_session=True
+    )
+    answer, _ = await reader.communicate(json.dumps([text, filename]).encode())
+    if reader.returncode:
+        raise BadInput(f"{filename} could not be read as Python within {syntax.CPU_SECONDS} seconds: make it simpler")
+    if fault := json.loads(answer):
+        raise BadInput(scrub(fault))
+
+
+@lru_cache(256)
+def _named_script(text: str, filename: str) -> Script:
+    stem = filename.removesuffix(".py")
+    if fault := syntax.fault_in(text, filename):
+        return Script(stem, text, filename, fault=fault)
+    meta = _meta(ast.parse(text))
+    name, description = (one_line(str(meta.get(key) or ""), 1000) for key in ("name", "description"))
+    return Script(name or stem, text, filename, description)
 
 
 def _meta(tree: ast.Module) -> dict[str, Any]:
@@ -80,9 +81,7 @@ def _scripts_in(folder: Path) -> list[Script]:
     scripts = []
     for path in sorted(folder.glob("[!._]*.py")):
         try:
-            scripts.append(read_script(path.read_text(encoding="utf-8-sig"), path.name))
-        except BadInput as error:
-            scripts.append(Script(path.stem, "", path.name, fault=str(error)))
+            scripts.append(_named_script(path.read_text(encoding="utf-8-sig"), path.name))
         except (OSError, UnicodeDecodeError) as error:
             scripts.append(Script(path.stem, "", path.name, fault=f"cannot read {path.name}: {error}"))
     return scripts

@@ -142,7 +142,9 @@ async def files(scope: Scope, call: Call) -> Reply:
         paths = sorted(scrub(each.path) for each in found)
         return matching(paths, given.patterns) if given.patterns else paths
 
-    return scope.record(call.key, Reply(value=list(await asyncio.to_thread(listed))))
+    paths = await asyncio.to_thread(listed)
+    scope.runtime.count_bytes(sum(map(len, paths)))
+    return scope.record(call.key, Reply(value=list(paths)))
 
 
 def _enlist(scope: Scope, call: Call, contract: Contract, phase: str | None, *, kept: bool) -> TenantRecord:

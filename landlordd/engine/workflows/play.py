@@ -80,6 +80,7 @@ async def _perform(scope: Scope, call: Call) -> Reply:
 async def _nest(scope: Scope, call: Call) -> Reply:
     given = parse(_Nested, call.given)
     ending = await play(scope.runtime, call.key, scope.files, Workflow(name=given.name, args=given.args))
+    scope.runtime.count_bytes(len(ending.model_dump_json()))
     return scope.record(call.key, ending)
 
 

@@ -36,7 +36,8 @@ class Runtime:
         self._call_bytes = 0
         self._admitting = asyncio.Lock()
         self._admitted: set[str] = set()
-        self._events, self._event_bytes = run.journal.recall("said") or (0, 0)
+        said: list[int] = run.journal.recall("said") or [0, 0]
+        self._events, self._event_bytes = said
         # A replay does not go into calls that are over, so it would not come upon these again.
         for record in filter(None, map(run.roster.get, run.journal.recall_all("blamed:"))):
             if record.status is TenantStatus.ESCALATED and not record.passed_over:
@@ -48,9 +49,13 @@ class Runtime:
             return
         if len(self._calls) >= MOST_CALLS:
             raise TooLarge(f"it passed the limit of {MOST_CALLS:,} calls in one job")
-        if self._call_bytes + size > MOST_CALL_BYTES:
-            raise TooLarge(f"its calls passed the limit of {MOST_CALL_BYTES >> 20} MiB in one job")
+        self.count_bytes(size)
         self._calls.add(key)
+
+    def count_bytes(self, size: int) -> None:
+        """Of a call, or of a result that no model was paid for. Raises TooLarge."""
+        if self._call_bytes + size > MOST_CALL_BYTES:
+            raise TooLarge(f"its calls and their results passed the limit of {MOST_CALL_BYTES >> 20} MiB in one job")
         self._call_bytes += size
 
     async def admit(self, contract: Contract) -> None:
@@ -77,7 +82,7 @@ class Runtime:
 
     @property
     def is_muted(self) -> bool:
-        return bool(self._events >= MOST_EVENTS or self._event_bytes >= MOST_EVENT_BYTES)
+        return self._events >= MOST_EVENTS or self._event_bytes >= MOST_EVENT_BYTES
 
     def say(self, key: str, kind: EventType, text: str) -> None:
         """An event, unless it was given before under this key, as it will have been in a replay."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from landlordd.agent.tools import Tool, ToolContext, ToolError, ToolResult
 from landlordd.engine.tenant.attempt import Attempt
-from landlordd.engine.workflows.catalog import read_script
+from landlordd.engine.workflows.catalog import check_script
 from landlordd.engine.workflows.files import Files
 from landlordd.engine.workflows.messages import Reply
 from landlordd.engine.workflows.play import NESTED, play
@@ -43,7 +43,7 @@ async def _run(given: dict[str, Any], tenant: ToolContext) -> ToolResult:
     try:
         wanted = parse(Workflow, given)
         if wanted.script:
-            read_script(wanted.script, wanted.filename)
+            await check_script(wanted.script, wanted.filename)
         ending = await _play_for(tenant, wanted)
     except BadInput as error:
         raise ToolError(str(error)) from None
