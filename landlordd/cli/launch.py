@@ -40,9 +40,8 @@ def connect(*, renew: bool = False) -> Connection:
         with _turn_to_start(daemon.state_dir):
             info = _start_or_renew(connection, daemon.state_dir, renew)
     if stale := _stale_parts(info):
-        note(
-            f"landlordctl: {_staleness(stale)}; run landlordctl daemon stop, and the next command restarts it and its jobs"
-        )
+        cure = "run landlordctl daemon stop, and the next command restarts it and its jobs"
+        note(f"landlordctl: {_staleness(stale)}; {cure}")
     return connection
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 from landlordd.engine.network import Outlet
 from landlordd.engine.run import Run
@@ -43,11 +44,14 @@ async def in_fresh_container(
             return Completed(failure, exit_status=1)
         return await sandbox.run(command, timeout=run.job.limits.verify_timeout, max_output=OUTPUT_CHARS)
 
-    async with Workplace(run, spec_for(run, name, role), furnish, throwaway=True) as workplace:
+    outlet = Outlet(run.services.settings, run.journal, role)
+    spec = replace(spec_for(run, name), egress=outlet.gate)
+    async with Workplace(run, spec, furnish, throwaway=True) as workplace:
         try:
-            return await workplace.repeat(act)
+            done = await workplace.repeat(act)
         except (KeepsDying, ProtocolBroken, DiskLimitBroken) as error:
             return Completed(f"The check could not finish: {error}", exit_status=1)
+    return done if done.ok else replace(done, output=outlet.with_refusals(done.output))
 
 
 async def _prefix(run: Run, snapshot: str) -> str:

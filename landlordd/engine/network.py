@@ -51,10 +51,11 @@ class Outlet:
         self._reported: Counter[Decision] = Counter()
         self._refusals: dict[Decision, str] = {}
 
-    def take_refusals(self) -> list[str]:
-        """A line on each host that was refused since the last time."""
+    def with_refusals(self, text: str) -> str:
+        """Add a line on each host that was refused since the last time: curl and git do not show the proxy's reason."""
         refusals, self._refusals = self._refusals, {}
-        return list(refusals.values())
+        lines = [line for line in refusals.values() if line not in text]
+        return "\n".join([text.removesuffix("\n"), *lines]) if lines else text
 
     def _report(self, decision: Decision) -> None:
         journal = self._journal

@@ -85,8 +85,8 @@ async def _setup(run: Run, command: str) -> Setup:
 async def _make_setup(run: Run, command: str, path: Path) -> Setup:
     job = run.job
     secrets = list(job.setup_env.values())
-    gate = Outlet(run.services.settings, run.journal, None, job.setup_network).gate
-    spec = replace(spec_for(run, "setup"), egress=gate, env=job.env | job.setup_env)
+    outlet = Outlet(run.services.settings, run.journal, None, job.setup_network)
+    spec = replace(spec_for(run, "setup"), egress=outlet.gate, env=job.env | job.setup_env)
 
     async def furnish(sandbox: Sandbox) -> None:
         await fill(sandbox, run.snapshots, run.source)
@@ -95,7 +95,7 @@ async def _make_setup(run: Run, command: str, path: Path) -> Setup:
         run.progress("setup", f"running {one_line(redact(command, secrets))}")
         done = await sandbox.run(command, timeout=job.limits.verify_timeout, max_output=OUTPUT_CHARS)
         if not done.ok:
-            await _fail(run, f"setup failed:\n{done.report()}")
+            await _fail(run, f"setup failed:\n{outlet.with_refusals(done.report())}")
         path.parent.mkdir(parents=True, exist_ok=True)
         async with sandbox.paused():
             return await save_setup(

@@ -48,6 +48,7 @@ class Workplace:
         self._losses = 0
         self.replaced = False
         """Set when a container has been lost; whoever tells the model clears it."""
+        self.last_loss: str | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -157,6 +158,7 @@ class Workplace:
             await self._run.stop(JobStatus.FAILED, ReasonCode.ENGINE, str(error))
         if not isinstance(error, SandboxLost | Unavailable):
             raise error
+        self.last_loss = str(error)
         if isinstance(error, SandboxLost) and not self._run.services.backend.keeps_files:
             self._run.journal.emit(EventType.WARNING, text=f"a container was lost: {error}", **self._whose)
         await self._run.stop_if_disk_is_low()

@@ -1,6 +1,8 @@
 """The difference between two snapshots, as a patch and in figures."""
 
+import io
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
@@ -16,6 +18,7 @@ MAX_LISTED = 200
 # Matching lines up can take quadratic time. Past these sizes they are only counted, so a move goes unseen.
 _EXACT_FILE_BYTES = 2**20
 _EXACT_TOTAL_BYTES = 32 * 2**20
+_KINDS_OF_LINE = 2**17
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 
 
@@ -73,8 +76,13 @@ def _count(snapshots: Snapshots, change: Change, exact: bool) -> tuple[int, int]
         return _length(new), _length(old)
     if exact:
         return count_lines(old, new)
-    before, after = Counter(old.split(b"\n")), Counter(new.split(b"\n"))
+    before, after = _census(old), _census(new)
     return (after - before).total(), (before - after).total()
+
+
+def _census(text: bytes) -> Counter[int]:
+    """Lines by a short hash, which bounds the memory. Where very many differ, some cancel out."""
+    return Counter(zlib.crc32(line) % _KINDS_OF_LINE for line in io.BytesIO(text))
 
 
 def _length(text: bytes) -> int:

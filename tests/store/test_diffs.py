@@ -44,6 +44,14 @@ def test_summary(snapshots):
     ]
 
 
+def test_a_small_change_to_a_long_file_is_counted_exactly(snapshots):
+    text = b"".join(b"%d\n" % number for number in range(200_000))
+    start = store(snapshots, {"long": text})
+    end = store(snapshots, {"long": text.replace(b"\n1000\n", b"\none\ntwo\n")})
+    summary = summarize(snapshots, start, end)
+    assert (summary.insertions, summary.deletions) == (2, 1)
+
+
 def test_a_huge_change_is_counted_but_not_listed_in_full(snapshots):
     lines = b"".join(b"%d\n" % number for number in range(200_000))
     old = store(snapshots, {"data": lines})

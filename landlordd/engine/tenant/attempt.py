@@ -102,7 +102,8 @@ class Attempt:
         record = self.record
         news = [f"From your user: {text}" for text in record.told[record.heard :]]
         if self._workplace.replaced:
-            news.append(self.desk.replacement_note)
+            cause = f"\n[{self._workplace.last_loss}]" if self._workplace.last_loss else ""
+            news.append(self.desk.replacement_note + cause)
         if self.desk.start_failure:
             news.append(self.desk.start_failure)
         if (network := network_of(self.run.journal)) != self._network:
@@ -164,7 +165,7 @@ class Attempt:
                         return ToolResult(f"{INTERRUPTED}\n[{error}]", is_error=True)
                 else:
                     self._workplace.worked()
-                    return self._with_refusals(result)
+                    return replace(result, text=self.desk.network.with_refusals(result.text))
 
     async def _run_and_save(self, tool: Tool, call: Call) -> ToolResult:
         try:
@@ -173,11 +174,6 @@ class Attempt:
             result = ToolResult(str(error), is_error=True)
         warning = await self.desk.save_step() if tool.writes else None
         return replace(result, text=f"{result.text}\n{warning}") if warning else result
-
-    def _with_refusals(self, result: ToolResult) -> ToolResult:
-        """Programs such as curl and git do not show the reason that the proxy gave them."""
-        lines = [line for line in self.desk.network.take_refusals() if line not in result.text]
-        return replace(result, text="\n".join([result.text, *lines])) if lines else result
 
     async def _record_start(self, tool: Tool, call: Call) -> None:
         run, record = self.run, self.record
