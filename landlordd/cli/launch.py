@@ -39,7 +39,9 @@ def connect(*, renew: bool = False) -> Connection:
     if info is None or (renew and _stale_parts(info)):
         with _turn_to_start(daemon.state_dir):
             info = _start_or_renew(connection, daemon.state_dir, renew)
-    if stale := _stale_parts(info):
+    if not info["fingerprints"]:
+        _mention_version(info)
+    elif stale := _stale_parts(info):
         cure = "run landlordctl daemon stop, and the next command restarts it and its jobs"
         note(f"landlordctl: {_staleness(stale)}; {cure}")
     return connection
@@ -61,7 +63,7 @@ def _mention_version(info: Info) -> None:
 def _stale_parts(info: Info) -> list[str]:
     """What the daemon would take differently if this process started it now."""
     if not info["fingerprints"]:
-        return []  # It is another user's, and shared.
+        return []  # It is a service, or another user's.
     ours, theirs = fingerprints(info["salt"]), info["fingerprints"]
     # A shell that could not have started this daemon, such as one for watching, need not have all it has.
     names = ours.keys() | theirs.keys() if _could_replace(info) else ours.keys()

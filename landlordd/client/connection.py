@@ -13,7 +13,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from landlordd.spec.errors import ERRORS_BY_CODE, BadInput, LandlordError, NotFound, Unavailable
-from landlordd.spec.places import socket_address
+from landlordd.spec.places import SYSTEM_SOCKET, socket_address
+from landlordd.spec.service import USERS_GROUP
 from landlordd.spec.text import one_line
 
 Query = Mapping[str, str | int | bool | None]
@@ -171,12 +172,14 @@ class Connection:
                 link.connect(address)
         except PermissionError:
             link.close()
+            group = f"the group {USERS_GROUP}, and log in again" if self.socket_path == SYSTEM_SOCKET else "its group"
             raise Unavailable(
-                f"you may not use the daemon's socket {self.socket_path}: ask to be added to its group"
+                f"you may not use the daemon's socket {self.socket_path}: ask to be added to {group}"
             ) from None
         except OSError:
             link.close()
-            raise Disconnected(f"no daemon listens on {self.socket_path}: start one with landlordd") from None
+            cure = "sudo systemctl start landlordd" if self.socket_path == SYSTEM_SOCKET else "landlordd"
+            raise Disconnected(f"no daemon listens on {self.socket_path}: start one with {cure}") from None
         return link
 
 

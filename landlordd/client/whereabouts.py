@@ -21,6 +21,11 @@ def find_daemon() -> Whereabouts:
         return Whereabouts(_full(named, "LANDLORD_SOCKET"))
     if _has_system_service():
         return Whereabouts(places.SYSTEM_SOCKET)
+    return own_daemon()
+
+
+def own_daemon() -> Whereabouts:
+    """Raises BadInput."""
     # The two keys are read by hand, since the settings' model takes longer to load than `ls` to run.
     config = places.config_file()
     written = places.read_config(config) if config else {}

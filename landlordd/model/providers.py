@@ -6,6 +6,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from landlordd.spec.errors import Unavailable
+from landlordd.spec.service import KEY_CREDENTIAL, credential_key, has_credential
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic, AsyncAnthropicBedrock, AsyncAnthropicVertex
@@ -17,7 +18,7 @@ _LIBRARY = {"bedrock": "boto3", "vertex": "google.auth"}
 
 def find_key(given: str | None) -> str | None:
     """The key for Anthropic's own API, without the line end that comes along from a file."""
-    return (given or os.environ.get("ANTHROPIC_API_KEY", "")).strip() or None
+    return (given or os.environ.get("ANTHROPIC_API_KEY", "")).strip() or credential_key() or None
 
 
 def check_setup(provider: str, key: str | None) -> None:
@@ -63,5 +64,10 @@ def build_sdk(provider: str, key: str | None, silence: float) -> "Sdk":
     except Exception as error:  # Regions, profiles, proxies and certificates each fail in their own way.
         raise Unavailable(f"cannot set up the provider {provider}: {error}") from None
     if not (key or sdk.auth_token or sdk.credentials):
+        if has_credential():
+            raise Unavailable(
+                f"there is no API key: put it in the file {KEY_CREDENTIAL} beside the service's settings, "
+                "and restart the service"
+            )
         raise Unavailable("there is no API key: set ANTHROPIC_API_KEY where the daemon is started")
     return sdk

@@ -19,9 +19,11 @@ from landlordd.server.context import Process
 from landlordd.server.housekeeping import keep_house
 from landlordd.server.leashes import Leashes
 from landlordd.server.listener import MonitorProtocol, PeerProtocol, ensure_free, listening, listening_on_tcp
+from landlordd.server.systemd import Manager
 from landlordd.spec import places
 from landlordd.spec.api import DaemonInfo
 from landlordd.spec.fingerprints import fingerprints
+from landlordd.spec.service import Scope
 from landlordd.spec.settings import Settings
 from landlordd.spec.text import scrub
 from landlordd.spec.version import __version__
@@ -42,35 +44,40 @@ class _Server(uvicorn.Server):
 async def serve(settings: Settings, *, spawned: bool = False) -> None:
     """Returns after SIGTERM, SIGINT or a request to stop. Raises Unavailable if it cannot start."""
     stopping = _stop_on_signals()
-    info = _describe(spawned)
+    manager = Manager.adopt()
+    info = _describe(spawned, manager.scope)
     if spawned:
         # It outlives its client, whose folder may be deleted or unmounted.
         os.chdir("/")
-    ensure_free(settings.socket_path)
+    if not manager.listener:
+        ensure_free(settings.socket_path)
     _allow_many_files()
     # The socket stays open until the engine has drained, so that a client waits for this daemon to be gone
     # rather than starting one that the lock would refuse.
     with ExitStack() as last:
-        async with Engine.open(settings) as engine:
-            listener = last.enter_context(listening(settings.socket_path, settings.socket_group))
-            log.info("listening", socket=str(settings.socket_path), version=info.version, pid=info.pid)
-            await _answer(engine, Process(info, stopping, Leashes(engine)), listener)
+        async with manager.watched(), Engine.open(settings) as engine:
+            listener = last.enter_context(manager.listener or listening(settings.socket_path, settings.socket_group))
+            path = manager.listener.getsockname() if manager.listener else settings.socket_path
+            log.info("listening", socket=str(path), version=info.version, pid=info.pid)
+            await _answer(engine, Process(info, stopping, Leashes(engine)), listener, manager)
     log.info("stopped")
 
 
-def _describe(spawned: bool) -> DaemonInfo:
+def _describe(spawned: bool, service: Scope | None) -> DaemonInfo:
     salt, config = secrets.token_hex(16), places.config_file()
     return DaemonInfo(
         version=__version__,
         pid=os.getpid(),
         spawned=spawned,
+        service=service,
         settings_file=scrub(str(config.absolute())) if config else None,
         salt=salt,
-        fingerprints=fingerprints(salt),
+        # A service takes nothing from a shell, so no shell can find it stale.
+        fingerprints={} if service else fingerprints(salt),
     )
 
 
-async def _answer(engine: Engine, process: Process, listener: socket.socket) -> None:
+async def _answer(engine: Engine, process: Process, listener: socket.socket, manager: Manager) -> None:
     servers = {_server(create_app(engine, process), PeerProtocol): listener.dup()}
     if address := engine.settings.metrics_address:
         servers[_server(create_monitor(engine), MonitorProtocol, ("Connection", "close"))] = listening_on_tcp(address)
@@ -79,7 +86,9 @@ async def _answer(engine: Engine, process: Process, listener: socket.socket) -> 
         for server, link in servers.items():
             tasks.create_task(server.serve([link]))
         housekeeper = tasks.create_task(keep_house(engine))
+        manager.ready()
         await process.stopping.wait()
+        manager.stopping(engine.settings.stop_grace)
         log.info("stopping", jobs_to_resume=len(engine.active_jobs()))
         housekeeper.cancel()
         await process.leashes.aclose()

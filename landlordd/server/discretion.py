@@ -3,6 +3,7 @@
 import os
 import re
 
+from landlordd.spec.service import credential_key
 from landlordd.spec.text import redact
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSW", re.IGNORECASE)
@@ -12,7 +13,6 @@ _SECRET_SHAPE = re.compile(r"(?<=://)[^/\s'\"]+(?=@)|sk-ant-[\w-]+")
 
 
 def discreet(text: str) -> str:
-    secrets = [
-        value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET
-    ]
+    values = [credential_key(), *(value for name, value in os.environ.items() if _SECRET_NAME.search(name))]
+    secrets = [value for value in values if len(value) >= _SHORTEST_SECRET]
     return _SECRET_SHAPE.sub("[hidden]", redact(text, secrets))

@@ -9,6 +9,7 @@ from landlordd.spec.base import Spec, Text
 from landlordd.spec.contract import Name
 from landlordd.spec.errors import ERRORS_BY_CODE
 from landlordd.spec.job import Job
+from landlordd.spec.service import Scope
 
 ErrorCode = StrEnum("ErrorCode", list(ERRORS_BY_CODE))  # type: ignore[misc]
 
@@ -68,11 +69,13 @@ class DaemonInfo(BaseModel):
     pid: int
     spawned: bool
     """Whether a client started it, rather than a person or a service manager."""
+    service: Scope | None = None
+    """Which systemd runs it, if one does."""
     settings_file: str | None
     """Null for all but its own user and admins."""
     salt: str
     fingerprints: dict[str, str]
-    """Of its key, endpoints and settings. Empty for all but its own user and root."""
+    """Of its key, endpoints and settings. Empty under systemd, and for all but its own user and root."""
 
 
 class AuditEntry(BaseModel):

@@ -6,10 +6,13 @@ import click
 
 from landlordd.cli.console import json_option, print_json, say
 from landlordd.cli.following import open_client
+from landlordd.cli.service.layout import installed_scope
+from landlordd.cli.service.systemctl import examine
 from landlordd.cli.wording import table
 from landlordd.spec import places
 from landlordd.spec.api import Finding
 from landlordd.spec.errors import BadInput, Unavailable
+from landlordd.spec.service import Scope
 
 
 @click.command("doctor")
@@ -35,7 +38,17 @@ def _examine() -> list[Finding]:
     except BadInput as error:
         return [Finding(name="settings", ok=False, text=str(error))]
     except Unavailable as error:
-        return [Finding(name="daemon", ok=False, text=str(error))]
+        return [Finding(name="daemon", ok=False, text=str(error)), *_service(installed_scope())]
     daemon = f"version {info.version}, process {info.pid}, on {client.connection.socket_path}"
-    settings = info.settings_file or f"the defaults; to change them, write {places.user_config()}"
-    return [Finding(name="daemon", ok=True, text=daemon), Finding(name="settings", ok=True, text=settings), *checks]
+    unnamed = f"the defaults; to change them, write {places.user_config()}"
+    settings = info.settings_file or (unnamed if info.fingerprints or info.service == "user" else "the operator's")
+    return [
+        Finding(name="daemon", ok=True, text=daemon),
+        *_service(info.service),
+        Finding(name="settings", ok=True, text=settings),
+        *checks,
+    ]
+
+
+def _service(scope: Scope | None) -> list[Finding]:
+    return [examine(scope)] if scope else []

@@ -74,6 +74,12 @@ def _find_tool() -> str:
             "no registry answers, and this host has no apt to bootstrap from: "
             f"give the engine a registry mirror, {_OTHER_CURE}"
         )
+    if os.geteuid() != 0 and "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
+        # An ordinary user's mmdebstrap needs the setuid program newuidmap.
+        raise StepFailed(
+            "no registry answers, and a hardened service cannot bootstrap a base: "
+            f"run `sudo landlordctl service install --build FLAVOUR`, {_OTHER_CURE}"
+        )
     if shutil.which("mmdebstrap", path=_search_path()):
         return "mmdebstrap"
     if os.geteuid() == 0 and shutil.which("debootstrap", path=_search_path()):

@@ -9,6 +9,7 @@ from landlordd.server.context import TheCaller, TheEngine, TheProcess
 from landlordd.server.findings import examine, strangers
 from landlordd.spec.api import DaemonInfo, Finding
 from landlordd.spec.errors import Forbidden, WrongState
+from landlordd.spec.service import SERVICE, SOCKET, as_typed
 
 router = APIRouter(tags=["daemon"])
 
@@ -30,6 +31,9 @@ async def stop(
     """Answers at once, with the jobs that will go on at the next start."""
     if not caller.is_operator:
         raise Forbidden("only the daemon's own user or root may stop it")
+    if scope := process.info.service:
+        cure = as_typed(scope, "systemctl", f"stop {SOCKET} {SERVICE}")
+        raise WrongState(f"systemd runs this daemon, and would start it again: use {cure}")
     if if_idle and engine.active_jobs():
         raise WrongState("the daemon has unfinished jobs")
     await engine.audit(caller.uid, "stop")

@@ -1,0 +1,1 @@
+"""Puts the systemd units in place, and reads how they are doing."""
