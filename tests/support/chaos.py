@@ -5,6 +5,7 @@ which replies were stored, and the delivered files show how often each command r
 """
 
 import itertools
+import json
 import random
 import re
 import sqlite3
@@ -213,7 +214,8 @@ class Chaos:
         assert {tenant.attempts for tenant in result.tenants.values()} == {1}, result
         if int(tag[-1]) % 2:  # Every second job is the workflow.
             said = [[f"{tag}-second-a is done", f"{tag}-second-b is done"], f"{tag}-beside is done"]
-            assert result.value == [said, f"{tag}-last is done"]
+            unnumbered = json.loads(re.sub(r"reply#\d+#\\n", "", json.dumps(result.value)))
+            assert unnumbered == [said, f"{tag}-last is done"], result.value
 
         events = list(self.daemon.client.events(job))
         assert [event.seq for event in events] == list(range(1, len(events) + 1))

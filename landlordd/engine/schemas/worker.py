@@ -148,6 +148,7 @@ def main(cpu_seconds: float) -> None:
         vars(sys.modules[f"jsonschema.{module}"])["re"] = regex
     with contextlib.suppress(ValueError):  # macOS has no such limit, and a lower one may be set already
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # With the daemon gone, there is nothing more to say.
     for line in sys.stdin.buffer:
         # SIGPROF has no handler: the kernel ends the process, even inside C code and with the daemon gone.
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
