@@ -113,7 +113,7 @@ def test_a_missing_key_is_named(machine):
 
 
 def test_a_backup_is_restored(machine):
-    job = json.loads(machine.sh(submit("Say who you are", "--json 2>/dev/null"), "bob"))["job_id"]
+    job = json.loads(machine.sh(submit("Say who you are", "--json 2>/dev/null"), "bob"))["id"]
     machine.sh("""
         systemctl stop landlordd.socket landlordd.service
         tar -C / --xattrs --sparse -cf /root/landlord.tar var/lib/landlord etc/landlord
