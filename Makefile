@@ -27,6 +27,9 @@ test: lint
 test-%: install
 	$(BIN)/pytest tests/suites/$*
 
+bench: install
+	$(BIN)/python -m benchmarks
+
 # One module of benchmarks/ each: make bench-commands
 bench-%: install
 	$(BIN)/python -m benchmarks.$*

@@ -15,7 +15,7 @@ from contextlib import AsyncExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from benchmarks.commands import fresh_spec
+from benchmarks.boxes import fresh_spec
 from benchmarks.measure import interleave, meets, print_timings
 from landlordd.sandbox.base import Sandbox
 from landlordd.sandbox.docker.backend import DockerBackend

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.commands import fresh_spec, run_true
+from benchmarks.boxes import fresh_spec, run_true
 from benchmarks.measure import interleave, print_timings
 from landlordd.spec.job import MiB
 from landlordd.testing import Hold, ScriptedModel, bash, claim

@@ -1,5 +1,6 @@
 """Times contenders in turns, so that a busy machine slows them alike and their ratios hold."""
 
+import asyncio
 import random
 import statistics
 import time
@@ -23,11 +24,16 @@ class Timing:
 
 
 async def interleave(
-    contenders: Mapping[str, Contender], rounds: int, *, warm_up: int = 2, between: Contender | None = None
+    contenders: Mapping[str, Contender],
+    rounds: int,
+    *,
+    warm_up: int = 2,
+    between: Contender | None = None,
+    self_timed: bool = False,
 ) -> dict[str, Timing]:
     """Each round runs all once, in a new order, so none always inherits another's after-effects.
 
-    `between` runs before each turn, and is not timed.
+    `between` runs before each turn, and is not timed. With `self_timed`, each contender returns its own seconds.
     """
     taken: dict[str, list[float]] = {name: [] for name in contenders}
     order = random.Random(0)
@@ -36,9 +42,14 @@ async def interleave(
             if between:
                 await between()
             started = time.perf_counter()
-            await contenders[name]()
-            taken[name].append(time.perf_counter() - started)
+            own = await contenders[name]()
+            taken[name].append(own if self_timed else time.perf_counter() - started)
     return {name: Timing(seconds[warm_up:]) for name, seconds in taken.items()}
+
+
+async def rest() -> None:
+    """Far less than lies between two commands of an agent."""
+    await asyncio.sleep(0.02)
 
 
 def print_timings(title: str, timings: Mapping[str, Timing]) -> None:

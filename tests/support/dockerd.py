@@ -50,7 +50,7 @@ class Dockerd:
         # In a network namespace of its own, since an engine with no bridge deletes the machine's.
         command = ["unshare", "--net", *self.command()]
         with (self.folder / "log").open("ab") as log:
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+            self.process = subprocess.Popen(command, cwd=self.folder, stdout=log, stderr=log, start_new_session=True)
         eventually(lambda: self.process.poll() is not None or self._answers())
         assert self.process.poll() is None, (self.folder / "log").read_text()[-5000:]
         return self

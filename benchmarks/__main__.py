@@ -1,0 +1,10 @@
+"""The benchmarks behind the targets in docs/performance.md, one after another. Exits 1 if one misses its target."""
+
+import subprocess
+import sys
+
+NAMES = ("sandboxes", "commands", "steps", "dag", "crowd", "contracts", "ls")
+
+missed = [name for name in NAMES if subprocess.run([sys.executable, "-u", "-m", f"benchmarks.{name}"]).returncode]
+print(f"\nMissed a target or failed: {', '.join(missed)}" if missed else "\nEvery target is met.")
+sys.exit(bool(missed))
