@@ -59,7 +59,7 @@ def the_demo(camera: Camera, daemon: Daemon) -> None:
     for view in ("timeline", "spend", "checks", "diff", "activity"):
         camera.view(job, view)
     show(camera.page, camera.url, job, "transcripts", "storage")
-    camera.page.locator(".step.call", has_text="python3 -m unittest").locator("summary").click()
+    camera.page.locator(".step.call", has_text="python3 -m unittest").locator("summary").last.click()
     camera.page.emulate_media(color_scheme="dark")
     camera.view(job, "transcripts", "storage", height=720)
     camera.page.emulate_media(color_scheme="light")

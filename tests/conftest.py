@@ -1,3 +1,5 @@
+import signal
+
 pytest_plugins = [
     "tests.support.daemons",
     "tests.support.engines",
@@ -9,3 +11,6 @@ pytest_plugins = [
     "tests.support.trees",
     "tests.support.workflows",
 ]
+
+# A shell starts a background run with Ctrl-C ignored, and every program under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
