@@ -139,10 +139,15 @@ class Objects:
         return None if row is None else int(row[0])
 
     def blob(self, oid: str) -> bytes:
-        row = self._row("SELECT content FROM blobs WHERE id = ?", oid)
+        query = f"SELECT rowid, CASE WHEN length(content) <= {_PIECE} THEN content END FROM blobs WHERE id = ?"
+        row = self._row(query, oid)
         if row is None:
             raise KeyError(oid)
-        return bytes(row[0])
+        if row[1] is not None:
+            return bytes(row[1])
+        # SQLite would keep a copy of its own of a value that is selected.
+        with self._lock, self._db.blobopen("blobs", "content", row[0], readonly=True) as blob:
+            return blob.read()
 
     def pieces(self, oid: str, size: int) -> Iterator[bytes]:
         """A blob, without ever holding much of it."""
@@ -154,8 +159,8 @@ class Objects:
         for offset in range(0, size, 8 * _PIECE):
             with self._lock, self._db.blobopen("blobs", "content", rowid, readonly=True) as blob:
                 blob.seek(offset)
-                piece = blob.read(8 * _PIECE)
-            yield piece
+                stride = [blob.read(_PIECE) for _ in range(8)]
+            yield from filter(None, stride)
 
     def add_blob(self, content: bytes) -> str:
         oid = object_id("blob", content)

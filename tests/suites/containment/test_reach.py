@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from landlordd.testing import bash, call, write
+from landlordd.testing import bash, call, claim, write
 
 NOT_THERE = "No such file"
 DENIED = "Permission denied"
@@ -113,8 +113,9 @@ def test_awkward_names_arrive_as_they_are(street):
 
 @pytest.mark.parametrize("name", [".GIT", "git~1", ".git "])
 def test_another_spelling_of_dot_git_is_not_delivered(street, name):
-    outcome = street.let(f"mkdir '{name}'; echo x > '{name}/config'", retry=[f"rm -r '{name}'"])
-    assert os.listdir(outcome.files) == ["mine"]
+    outcome = street.let(f"mkdir '{name}'; echo x > '{name}/config'", claim("done"), f"rm -r '{name}'")
+    assert "take for .git" in outcome.told[1]
+    assert (outcome.status, os.listdir(outcome.files)) == ("complete", ["mine"])
 
 
 def test_escapes_and_markup_reach_a_terminal_as_text(street):
