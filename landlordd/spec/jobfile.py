@@ -18,7 +18,7 @@ from landlordd.spec.base import Invalid, Place, Spec, parse, spell
 from landlordd.spec.contract import Contract
 from landlordd.spec.documents import MAX_BYTES, QUOTE_IT, Fault, Node, parse_either, parse_json
 from landlordd.spec.errors import BadInput, TooLarge
-from landlordd.spec.job import Job
+from landlordd.spec.job import Budget, Job
 
 # The core schema of YAML 1.2, where `no`, `on`, `2024-01-01` and `1:30` are text and `010` is ten.
 _NULLS = {"", "~", "null", "Null", "NULL"}
@@ -148,7 +148,10 @@ def _value(node: Node, wanted: Any, place: Place) -> Any:
         raise Fault(node.offset, f"should be text, but reads as a {kind}: {QUOTE_IT}", place)
     if isinstance(node.value, list):
         return [_value(item, shape.item, (*place, index)) for index, item in enumerate(node.value)]
-    values = {key: _value(entry.node, shape.under(key), (*place, key)) for key, entry in node.value.items()}
+    # A template that left `max_dollars:` blank must not lift the cap, as a written null does.
+    is_budget = Budget in shape.options
+    entries = {key: entry for key, entry in node.value.items() if not (is_budget and entry.node.value == "")}
+    values = {key: _value(entry.node, shape.under(key), (*place, key)) for key, entry in entries.items()}
     return {key: value for key, value in values.items() if value is not None or not shape.is_unset_by_null(key)}
 
 

@@ -274,3 +274,8 @@ def test_any_text_gives_a_job_or_a_placed_fault(pieces):
     except BadInput as error:
         outcome = str(error)
     assert isinstance(outcome, Job) or outcome.startswith("job.yaml:")
+
+
+@pytest.mark.parametrize(("written", "cap"), [("", 10), ("# to come", 10), ("null", None), ("3", 3)])
+def test_only_a_written_null_lifts_the_cap(written, cap):
+    assert read_job(f"goal: a\nbudget:\n  max_dollars: {written}\n".encode(), "job.yaml").budget.max_dollars == cap

@@ -44,9 +44,8 @@ class Commands:
 
     async def test_each_shell_is_fresh(self, box):
         await out(box, "cd /tmp; export LEFT=over; umask 077")
-        assert (
-            await out(box, 'echo "$PWD ${LEFT-} $# $(umask)"; ls /proc/self/fd') == "/workspace  0 0022\n0\n1\n2\n3\n"
-        )
+        assert await out(box, 'echo "$PWD ${LEFT-} $# $(umask)"') == "/workspace  0 0022\n"
+        assert await out(box, "cd /proc/self/fd; echo *") == "0 1 2 3\n"  # The last is the folder itself.
 
     async def test_nothing_waits_for_a_person(self, box):
         commits = (
@@ -91,7 +90,7 @@ class Commands:
     async def test_timeouts_kill_what_ignores_sigterm(self, box):
         loop = "trap '' TERM; echo begun; sleep 7001 & while :; do echo x >> tick; sleep 0.05; done"
         results = await asyncio.gather(*(sh(box, loop, 2) for _ in range(30)))
-        assert all(done.timed_out for done in results)
+        assert all(done.timed_out for done in results), {done.report() for done in results}
         assert "begun\n" in {done.output for done in results}
         before = await out(box, "wc -c < tick")
         assert await out(box, "sleep 0.2; wc -c < tick") == before
