@@ -38,7 +38,8 @@ END
 cat >/run/kubelet.yaml <<END
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-featureGates: {KubeletInUserNamespace: true}
+# With no cgroups for pods, the code for resizing one now and then crashes the kubelet.
+featureGates: {KubeletInUserNamespace: true, InPlacePodVerticalScaling: false}
 authentication: {x509: {clientCAFile: /cluster/ca.pem}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 cgroupsPerQOS: false
