@@ -1,5 +1,7 @@
 """Lost shims, pods, daemons and nodes. The last test leaves the cluster a node short."""
 
+import asyncio
+
 from landlordd.testing import Hold, bash, call, claim, say, write
 from tests.suites.kubernetes.helpers import no_pods, phases, pods_when
 from tests.support.engines import contract
@@ -13,7 +15,7 @@ async def test_a_deleted_pod_costs_no_step_and_the_model_is_told_what_is_gone(cl
     model.script("<a>", [first, bash("ls . ~; git log --oneline | wc -l").held(hold), claim("done")])
     job = await rig.submit(contract("a", max_retries=0), source={"old": ""})
     await hold.reached(timeout=300)
-    cluster.kubectl("delete", "pods", "--all")
+    await asyncio.to_thread(cluster.kubectl, "delete", "pods", "--all")
     hold.release()
 
     result = await rig.engine.wait(job)
