@@ -66,5 +66,5 @@ def meets(claim: str, value: float, *, at_most: float | None = None, at_least: f
     """Print a figure beside its target, and say whether it meets it."""
     met = (at_most is None or value <= at_most) and (at_least is None or value >= at_least)
     target = f"at least {at_least:g}" if at_most is None else f"at most {at_most:g}"
-    print(f"  {claim}: {value:.2f} (target: {target}){'' if met else '  MISSED'}")
+    print(f"  {claim}: {value:.3f} (target: {target}){'' if met else '  MISSED'}")
     return met

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import logging
 import os
 import secrets
 import socket
@@ -113,6 +114,7 @@ async def openai_agents(image: str) -> AsyncIterator[Box]:
 
 async def serve(image: str, answers: io.TextIOBase) -> None:
     set_tracing_disabled(True)
+    logging.disable(logging.INFO)
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(32))
     openers = {"swe-rex": swe_rex, "mini-swe-agent": mini_swe_agent, "openai-agents": openai_agents}
     trials = {name: Trial(partial(opener, image)) for name, opener in openers.items()}

@@ -1,6 +1,8 @@
 """What every workflow is built from: serving contracts, merging their files, and checking the result."""
 
 import asyncio
+import functools
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +21,7 @@ from landlordd.store.records import TenantRecord
 JOB_WORKFLOW = "wf"
 """The key of the workflow that a job was submitted as."""
 _MOST_PURPOSES = 20
+_MERGES_KEPT = 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class Flow:
         self.delivered: str | None = None
         self.value: JsonValue = None
         self._settling = asyncio.Lock()
+        # Tenants that wait for the same dependencies all ask at the same moment, and one merge serves them.
+        self._merging = threading.Lock()
+        self._merged = functools.lru_cache(_MERGES_KEPT)(lambda commits: merge(run.snapshots, commits))
 
     @property
     def is_ending(self) -> bool:
@@ -78,7 +84,8 @@ class Flow:
             tips = heads(snapshots, commits)
             if set(heads(snapshots, [*tips, *inputs])) == set(tips):
                 commits = [settled, *tips]
-        return merge(snapshots, commits)
+        with self._merging:
+            return self._merged(tuple(commits))
 
     async def join(self, commits: Sequence[str]) -> Joined:
         """Merge snapshots, with an integrator where they conflict."""

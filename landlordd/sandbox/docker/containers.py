@@ -86,15 +86,19 @@ class Containers:
     async def remove(self, name: str) -> None:
         """Returns when the container is gone."""
         async with self._calling("remove the container"):
+            container = self._docker.containers.container(name)
             while True:
                 try:
-                    return await self._docker.containers.container(name).delete(force=True, v=True)
+                    return await container.delete(force=True, v=True)
                 except DockerError as error:
                     if error.status == 404:
                         return None
                     if error.status != 409:  # The engine is removing it already.
                         raise
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(0.005)
+                # With a timeout, since a removal that fails is never announced.
+                with suppress(DockerError, TimeoutError):
+                    await container.wait(condition="removed", timeout=1)
 
     async def labelled(self, labels: Mapping[str, str]) -> list[str]:
         """The names of the containers that bear all of these labels."""
