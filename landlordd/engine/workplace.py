@@ -15,6 +15,7 @@ from landlordd.spec.events import EventType
 from landlordd.spec.states import JobStatus, ReasonCode
 
 MOST_LOSSES = 5
+_HEAD_START = 0.03
 """Containers that may die in a row, on a healthy engine, before the work in them is blamed."""
 
 T = TypeVar("T")
@@ -45,6 +46,7 @@ class Workplace:
         self._throwaway = throwaway
         self._holder: asyncio.Task[None] | None = None
         self._ready: asyncio.Future[Sandbox | Exception] | None = None
+        self._delayed: asyncio.TimerHandle | None = None
         self._losses = 0
         self.replaced = False
         """Set when a container has been lost; whoever tells the model clears it."""
@@ -57,6 +59,10 @@ class Workplace:
         await self.close()
         if self._throwaway:
             self._run.chores.create_task(self._run.discard(self._spec.name))
+
+    def begin_soon(self) -> None:
+        """While the first model call is in flight, and not before: starting takes the CPU that sending it needs."""
+        self._delayed = asyncio.get_running_loop().call_later(_HEAD_START, self.begin)
 
     def begin(self) -> asyncio.Future[Sandbox | Exception]:
         """Start the container, if it is not started, without waiting for it."""
@@ -84,6 +90,8 @@ class Workplace:
             await asyncio.wait([holder])
 
     def _let_go(self) -> asyncio.Task[None] | None:
+        if self._delayed:
+            self._delayed.cancel()
         holder, self._holder, self._ready = self._holder, None, None
         if holder:
             holder.cancel()

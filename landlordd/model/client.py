@@ -5,6 +5,8 @@ import json
 import threading
 from typing import TYPE_CHECKING, Any
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from landlordd.model.assembly import Assembly
 from landlordd.model.caching import body_of
 from landlordd.model.errors import Denied, ModelError, Transient
@@ -79,11 +81,8 @@ class ModelClient:
 
         # The SDK walks a body in Python, so it is given bytes, unless it must rewrite it for a cloud.
         body = body_of(request)
-        payload: dict[str, Any] = (
-            {"content": json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")}
-            if self._provider == "anthropic"
-            else {"body": scrub(body)}
-        )
+        is_own = self._provider == "anthropic"
+        payload: dict[str, Any] = {"content": _encoded(body)} if is_own else {"body": scrub(body)}
         try:
             # As `object`, events stay dictionaries, which spares building a typed model for each delta.
             return await sdk.post(
@@ -117,3 +116,11 @@ class ModelClient:
             return Transient(f"the model API sent a garbled reply ({said})", maybe_billed=True)
         # All that is left to fail before sending is the credentials library, with errors of its own.
         return Denied(f"cannot get credentials for {self._provider} ({said}): give the daemon working ones")
+
+
+def _encoded(body: dict[str, Any]) -> bytes:
+    """The whole history is encoded at each step, and `json` takes several times as long."""
+    try:
+        return to_json(body)
+    except (PydanticSerializationError, ValueError):  # half of a surrogate pair, or very deep nesting
+        return json.dumps(body, ensure_ascii=False).encode(errors="replace")

@@ -60,7 +60,7 @@ class Attempt:
         agent = Agent(self.talk, self._tools, self, self._window, self._assignment.contract.max_steps)
         async with self._workplace:
             if self.record.listed and any(tool.in_sandbox for tool in self._tools.values()):
-                self._workplace.begin()  # so that it starts while the first model call is in flight
+                self._workplace.begin_soon()
             try:
                 await agent.run()
             except Evicted:

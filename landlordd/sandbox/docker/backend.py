@@ -90,7 +90,7 @@ class DockerBackend:
             loop.call_soon_threadsafe(progress, line)
 
         def ensure() -> str:
-            with closing(endpoint.client()) as client:
+            with closing(endpoint.client(self._containers.api_version)) as client:
                 return ensure_image(client, name, report, runtime=self._settings.runtime)
 
         # A thread of its own: a few jobs that wait for a slow build would fill the pool that all others need.

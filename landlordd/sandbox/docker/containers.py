@@ -35,6 +35,11 @@ class Containers:
         self.endpoint = endpoint
         self._docker = endpoint.async_client()
 
+    @property
+    def api_version(self) -> str:
+        """It is "auto" until the first call. Asking the engine takes longer than finding an image."""
+        return self._docker.api_version.removeprefix("v")
+
     async def describe_engine(self) -> Engine:
         """Raises Unavailable."""
         try:

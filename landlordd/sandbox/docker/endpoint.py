@@ -29,10 +29,10 @@ class Endpoint:
     def socket_path(self) -> str | None:
         return self.url.removeprefix("unix://") if self.url.startswith("unix://") else None
 
-    def client(self) -> docker.DockerClient:
+    def client(self, version: str = "auto") -> docker.DockerClient:
         """A blocking client, which the caller closes. Raises Unavailable."""
         try:
-            return docker.DockerClient(self.url, version="auto", tls=self.tls or False)
+            return docker.DockerClient(self.url, version=version, tls=self.tls or False)
         except DockerException as error:
             raise self.unavailable(error) from None
 
