@@ -20,12 +20,19 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+# A first build reaches a registry or a Debian mirror, which no test should.
+image-%: install
+	$(BIN)/python -m tests.support.flavours $*
+
+test: lint image-slim
 	$(BIN)/pytest --quiet --numprocesses 3
 
 # The slower suites, one folder each in tests/suites: make test-llama
-test-%: install
+test-%: image-slim
 	$(BIN)/pytest tests/suites/$*
+
+test-clients test-projects: image-default
+test-projects: image-postgresql
 
 bench: install
 	$(BIN)/python -m benchmarks

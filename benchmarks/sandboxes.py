@@ -23,7 +23,7 @@ TRUE, SMALL, LARGE, ONE, MANY = ROUNDS = (
     ("bash true", "true", [], 200),
     ("Write and read 4 KiB", "files", [4096], 20),
     ("Write and read 5 MiB", "files", [5 * MiB], 20),
-    ("One sandbox, to the end of its first command", "ready", [1], 20),
+    ("One sandbox ready", "ready", [1], 20),
     ("16 sandboxes at once", "ready", [16], 5),
 )
 
