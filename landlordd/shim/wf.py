@@ -165,15 +165,14 @@ class Line:
         self._last_id = 0
         self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._room = asyncio.Semaphore(MOST_PENDING)
+        self._is_at_rest = False
+        """Whether it has dealt with every reply, so that only a timer can move it."""
 
     async def drive(self, run: Callable[[Wf], Any], receive: Callable[[], Awaitable[bytes]]) -> None:
         """Run a workflow, and tell the engine how it ended."""
         listening = asyncio.ensure_future(self._listen(receive))
         try:
-            started = run(Wf(self._opening, self))
-            if not inspect.isawaitable(started):
-                raise TypeError("a workflow is written as `async def run(wf)`")
-            self._send("what the workflow returned", op="end", value=await started)
+            self._send("what the workflow returned", op="end", value=await started(run(Wf(self._opening, self))))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             self._send("the error", op="end", error=_account(error), escalated=isinstance(error, Escalated))
         finally:
@@ -194,7 +193,7 @@ class Line:
                 reply = await answer
             finally:
                 if self._waiting.pop(number, None):
-                    self._send("a cancel", op="drop", id=number)
+                    self._send("a cancel", op="drop", id=number, timed_out=self._is_at_rest)
         if reply["error"] is not None:
             raise (Escalated if reply["escalated"] else WorkflowError)(reply["error"])
         return reply["value"]
@@ -207,7 +206,9 @@ class Line:
                 for _ in range(_QUIET_TURNS):
                     await asyncio.sleep(0)
             self._send("a request", op="next")
+            self._is_at_rest = True
             reply = json.loads(await receive())
+            self._is_at_rest = False
             self.budget.spent = max(self.budget.spent, reply["spent"])
             answer = self._waiting.pop(reply["id"], None)
             if answer and not answer.done():
@@ -221,6 +222,13 @@ class Line:
         if len(line) > MOST_MESSAGE_BYTES:
             raise WorkflowError(f"{what} is over the limit of {MOST_MESSAGE_BYTES >> 20} MiB")
         self._write(line)
+
+
+def started(returned: Any) -> Awaitable[Any]:
+    """What a call of a workflow's `run` gave."""
+    if not inspect.isawaitable(returned):
+        raise TypeError("a workflow is written as `async def run(wf)`")
+    return returned
 
 
 async def _result(value: Any) -> Any:
@@ -237,6 +245,8 @@ def _ids(results: Iterable[Any]) -> list[str]:
 
 def _as_data(value: Any) -> Any:
     """The library's users pass its own models, such as a Contract, and theirs."""
+    if isinstance(value, type) and hasattr(value, "model_json_schema"):
+        return value.model_json_schema()
     if hasattr(value, "given"):
         return value.given()
     if hasattr(value, "model_dump"):

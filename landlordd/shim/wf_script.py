@@ -16,7 +16,7 @@ from types import ModuleType
 from landlordd.shim import frames
 from landlordd.shim.loop import WRITABLE, Task
 from landlordd.shim.streams import Closed, Refusal
-from landlordd.shim.wf import MOST_TEXT_CHARS, Escalated, Line, Wf, WorkflowError
+from landlordd.shim.wf import MOST_TEXT_CHARS, Escalated, Line, Wf, WorkflowError, started
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,7 +96,14 @@ def _main(talk: socket.socket, script: str, filename: str, opening: dict[str, An
 
     async def drive() -> None:
         line = Line(opening, lambda message: talk.sendall(message + b"\n"))
-        sys.stdout = sys.stderr = _Printed(line)
-        await line.drive(load_and_run, lambda: asyncio.get_running_loop().run_in_executor(None, answers.readline))
+        sys.stdout = sys.stderr = printed = _Printed(line)
+
+        async def run_to_its_end(wf: Wf) -> Any:
+            try:
+                return await started(load_and_run(wf))
+            finally:
+                printed.write("\n")
+
+        await line.drive(run_to_its_end, lambda: asyncio.get_running_loop().run_in_executor(None, answers.readline))
 
     asyncio.run(drive())

@@ -18,8 +18,10 @@ class TenantRecord(BaseModel):
     depends_on: list[str] = []
     checkpoints: list[str] = []
     phase: str | None = None
+    task: str = ""
+    """A digest of its instructions, if it is a `wf.tenant`. Those with the same one are rivals."""
     passed_over: bool = False
-    """Whether its workflow, told that it had escalated, chose another's work. Then the job does not need it."""
+    """Whether its workflow, told that it had escalated, chose a rival's work. Then the job does not need it."""
     status: TenantStatus = TenantStatus.PENDING
 
     start: str | None = None

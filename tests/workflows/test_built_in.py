@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from landlordd.spec.errors import BadInput
 from landlordd.testing import bash, claim, output, refuse, say, write
 from tests.support.repositories import commit, repository
 from tests.support.workflows import script, script_migration
@@ -81,3 +84,21 @@ def test_named_workflows_are_listed_nested_and_resumed_from(idle_daemon, model, 
     mine.write_text(mine.read_text().replace("typo", '"!"'))
     result = daemon.json("submit", "--workflow", mine, "--resume-from", "last")
     assert (result["value"], result["cost"]["steps"], result["changes"]["files"]) == ("Hello!", 0, 1)
+
+
+async def test_args_that_do_not_fit_are_refused(workflows):
+    for name, args, complaint in [
+        ("migrate", {"files": "a.py", "verfy": "false"}, "'verfy' was unexpected"),
+        ("migrate", None, "'files' is a required property"),
+        ("best-of-n", {"n": "2"}, "args.n: "),
+        ("best-of-n", {"models": "fast"}, "args.models: "),
+        ("best-of-n", {"models": '["fast"]'}, "a string stands where"),
+        ("review", ["a.py"], "is not of type 'object'"),
+    ]:
+        with pytest.raises(BadInput, match=f"{complaint}.*landlordctl workflows {name}"):
+            await workflows.submit(name, args, goal="Go")
+
+    async def flow(wf):
+        await wf.workflow("review", {"modle": "fast"})
+
+    assert "'modle' was unexpected" in (await workflows.run(flow)).reason

@@ -2,6 +2,9 @@
 
 import asyncio
 
+import pytest
+from pydantic import BaseModel
+
 from landlordd.shim.wf import Escalated, WorkflowError
 from landlordd.spec.contract import Contract
 from landlordd.testing import Hold, bash, claim, offered, output, refuse, say, write
@@ -234,3 +237,32 @@ async def test_a_cancel_is_never_turned_into_none(workflows, rig, model):
     assert (await rig.resume(job)).status == "complete"
     assert went_on == [["quick done", "at last"]]
     assert asked(model).count("quick") == 1
+
+
+@pytest.mark.parametrize(("second_task", "status"), [("<task> one", "complete"), ("<task> two", "partial")])
+async def test_a_merge_makes_up_only_for_a_rival(workflows, model, second_task, status):
+    model.script("<task>", [refuse()], [claim("done")])
+
+    async def flow(wf):
+        await wf.tenant(contract("first", prompt="<task> one", max_retries=0))
+        await wf.merge(await wf.tenant(contract("second", prompt=second_task)))
+
+    result = await workflows.run(flow)
+    assert (result.status, statuses(result)) == (status, {"first": "escalated", "second": "complete"})
+
+
+async def test_a_pydantic_class_serves_as_a_schema(workflows, model):
+    class Count(BaseModel):
+        number: int
+
+    model.script("<count>", [output({"number": "many"}), output({"number": 3})])
+
+    async def flow(wf):
+        return await wf.agent("<count>", schema=Count)
+
+    assert (await workflows.run(flow)).value == {"number": 3}
+
+
+async def test_a_last_print_with_no_newline_is_logged(workflows):
+    result = await workflows.run(script('print("one")\nprint("two", end="")'))
+    assert workflows.texts(result.id, "log") == ["one", "two"]

@@ -5,6 +5,7 @@ import asyncio
 import aiodocker
 import pytest
 
+from landlordd.engine.workflows import timeouts
 from landlordd.spec.errors import BadInput
 from landlordd.testing import Hold, claim, offered, refuse, say, write
 from tests.support.engines import contract, statuses
@@ -170,3 +171,80 @@ async def test_only_a_workflow_that_has_ended_can_be_resumed_from(workflows, rig
         await workflows.submit(flow, resume_from=await workflows.submit(flow))
     with pytest.raises(BadInput, match="ran no workflow"):
         await workflows.submit(flow, resume_from=await rig.submit(contract("a"), how={"approve": True}))
+
+
+def impatient(*, catches):
+    """Its first execution gives up on <slow> once the model has been asked, and each later one after a moment."""
+    hold = Hold()
+
+    async def flow(wf):
+        call = asyncio.create_task(wf.agent("<slow>", label="slow"))
+        await hold.reached()
+        try:
+            return await asyncio.wait_for(call, flow.patience)
+        except TimeoutError:
+            if not catches:
+                raise
+            return [await wf.agent("<fallback>", label="fallback"), await wf.agent("<last>", label="last")]
+
+    flow.patience = 0.05
+    return flow, hold
+
+
+@pytest.mark.parametrize("how", ["restart", "resume"])
+async def test_a_call_that_timed_out_is_not_started_again(workflows, rig, model, how):
+    (flow, slow), last = impatient(catches=True), Hold()
+    model.script("<slow>", [write("slow.txt", "").held(slow), say("slow done")])
+    model.script("<last>", [say("last done").held(last)])
+    writes(model, "fallback", "fallback.txt", "")
+    job = await workflows.submit(flow)
+    await last.reached()
+    slow.release()
+    flow.patience = 2
+
+    if how == "restart":
+        await workflows.open()
+    else:
+        await rig.engine.cancel(job)
+    last.release()
+    result = await (workflows.wait(job) if how == "restart" else rig.resume(job))
+
+    assert (result.status, result.value) == ("complete", ["fallback done", "last done"])
+    assert statuses(result) == {"slow": "cancelled", "fallback": "complete", "last": "complete"}
+    assert (list(rig.files(job)), asked(model).count("slow")) == (["fallback.txt"], 1)
+
+
+async def test_a_timeout_that_failed_the_workflow_gets_another_chance(workflows, rig, model, monkeypatch):
+    monkeypatch.setattr(timeouts, "MARGIN_SECONDS", 3600)
+    flow, slow = impatient(catches=False)
+    model.script("<slow>", [say("slow done").held(slow)])
+    result = await workflows.run(flow)
+    assert result.status == "failed"
+
+    slow.release()
+    flow.patience = 60
+    assert (await rig.resume(result.id)).value == "slow done"
+
+
+async def test_a_call_that_timed_out_starts_if_it_is_still_wanted(workflows, rig, model, monkeypatch):
+    monkeypatch.setattr(timeouts, "MARGIN_SECONDS", 0)
+    (flow, slow), fallback = impatient(catches=True), Hold()
+    model.script("<slow>", [say("slow done").held(slow)])
+    model.script("<fallback>", [say("never").held(fallback)])
+    job = await workflows.submit(flow)
+    await fallback.reached()
+    slow.release()
+    flow.patience = None
+    await workflows.open()
+    assert (await workflows.wait(job)).value == "slow done"
+
+
+async def test_reuse_under_other_settings_is_warned_of(workflows):
+    async def flow(wf):
+        return await wf.agent("<a>")
+
+    first = await workflows.run(flow, env={"MODE": "one"})
+    assert (await workflows.run(flow, resume_from=first.id)).warnings == []
+    result = await workflows.run(flow, resume_from=first.id, env={"MODE": "two"}, models={"default": "fast"})
+    assert result.cost.steps == 0
+    assert "with that job's env, models" in result.warnings[0]

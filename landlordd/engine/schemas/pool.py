@@ -71,6 +71,16 @@ class Schemas:
             raise Mismatch(answer["fault"])
         return answer.get("decoded", data)
 
+    async def fault_in(self, schema: Schema, data: object, name: str) -> str | None:
+        """Why data that is used as it stands does not fit, if it does not."""
+        try:
+            answer = await self._ask(_as_json(schema), _as_json(data), _as_json(name))
+        except Mismatch as error:
+            return f"{name}: {error}"
+        return (
+            f"{name}: a string stands where an array or object should" if "decoded" in answer else answer.get("fault")
+        )
+
     async def aclose(self) -> None:
         self._closed = True
         worker, self._idle = self._idle, None

@@ -11,10 +11,12 @@ from landlordd.engine.workflows import catalog
 from landlordd.engine.workflows.reuse import WORK
 from landlordd.spec.errors import BadInput, WrongState
 from landlordd.spec.events import EventType
-from landlordd.spec.job import Job, Submission
+from landlordd.spec.job import Job, Submission, Workflow
 from landlordd.spec.states import TenantStatus
 from landlordd.store.journal import Journal
 from landlordd.store.snapshots import Snapshots
+
+_SURROUNDINGS = ("image", "setup", "setup_env", "start", "env", "models", "agent_types")
 
 
 async def with_workflow_checked(services: Services, submission: Submission, redone: Journal | None) -> Submission:
@@ -24,21 +26,25 @@ async def with_workflow_checked(services: Services, submission: Submission, redo
         raise BadInput("resume_from is for a workflow, and none is given")
     if submission.approve or submission.mode in ("single", "plan"):
         raise BadInput("a workflow has no plan to make, skip or approve")
+    if redone and submission.follows:
+        raise BadInput("--resume-from starts from the files that its job started from, so it cannot go with --from")
+    if redone:
+        workflow = _with_args_of(redone, workflow)
     if workflow.script:
         await catalog.check_script(workflow.script, workflow.filename)
     else:
-        catalog.find(workflow.filename, services.settings.workflows_dir, services.workflows)
-    if redone is None:
-        return submission
-    if submission.follows:
-        raise BadInput("--resume-from starts from the files that its job started from, so it cannot go with --from")
+        found = catalog.find(workflow.filename, services.settings.workflows_dir, services.workflows)
+        if submission.mode != "check":
+            await catalog.check_args(services.schemas, found, workflow.args)
+    return submission.model_copy(update={"workflow": workflow})
+
+
+def _with_args_of(redone: Journal, workflow: Workflow) -> Workflow:
     if (before := submission_of(redone).workflow) is None:
         raise BadInput(f"job {redone.job} ran no workflow (to go on with it: landlordctl resume {redone.job})")
     if not redone.status.has_ended:
         raise WrongState(f"job {redone.job} is still {redone.status} (see: landlordctl cancel {redone.job})")
-    if "args" in workflow.model_fields_set:
-        return submission
-    return submission.model_copy(update={"workflow": workflow.model_copy(update={"args": before.args})})
+    return workflow if "args" in workflow.model_fields_set else workflow.model_copy(update={"args": before.args})
 
 
 async def take_over_files(services: Services, old: Journal, job: Job, folder: Path, *, with_source: bool) -> str | None:
@@ -68,6 +74,10 @@ def take_over_calls(old: Journal, new: Journal, obstacle: str | None) -> None:
     if obstacle:
         new.emit(EventType.WARNING, text=f"nothing of job {old.job} is reused: {obstacle}")
         return
+    then, now = submission_of(old).job, submission_of(new).job
+    if changed := ", ".join(name for name in _SURROUNDINGS if getattr(then, name) != getattr(now, name)):
+        text = f"what is reused of job {old.job} was done and checked with that job's {changed}, and is not run again"
+        new.emit(EventType.WARNING, text=text)
     positions = {reply["key"]: reply["position"] for reply in old.recall_all("reply:")}
     done = [record for record in old.tenants() if record.status is TenantStatus.COMPLETE and record.listed]
     done.sort(key=lambda record: positions.get(record.key, math.inf))

@@ -12,6 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from landlordd.engine.schemas import Schemas
 from landlordd.engine.workflows import syntax
 from landlordd.shim.wf import Wf
 from landlordd.spec.errors import BadInput, TooLarge
@@ -40,6 +41,8 @@ class Script:
     description: str = ""
     fault: str | None = None
     """Why this file of the operator's cannot run."""
+    args: Any = True
+    """The JSON Schema of its args."""
 
 
 async def check_script(text: str, filename: str) -> None:
@@ -56,6 +59,16 @@ async def check_script(text: str, filename: str) -> None:
         raise BadInput(scrub(fault))
 
 
+async def check_args(schemas: Schemas, workflow: Script | Defined, args: object) -> None:
+    """None is checked as an empty object, so that a required key is named. Raises BadInput."""
+    if isinstance(workflow, Defined) or workflow.args is True:
+        return
+    if fault := await schemas.check(workflow.args):
+        raise BadInput(f'{workflow.filename}: meta["args"] is {fault}')
+    if fault := await schemas.fault_in(workflow.args, {} if args is None else args, "args"):
+        raise BadInput(f"{fault} (see: landlordctl workflows {workflow.name})")
+
+
 @lru_cache(256)
 def _named_script(text: str, filename: str) -> Script:
     stem = filename.removesuffix(".py")
@@ -63,7 +76,7 @@ def _named_script(text: str, filename: str) -> Script:
         return Script(stem, text, filename, fault=fault)
     meta = _meta(ast.parse(text))
     name, description = (one_line(str(meta.get(key) or ""), 1000) for key in ("name", "description"))
-    return Script(name or stem, text, filename, description)
+    return Script(name or stem, text, filename, description, args=meta.get("args", True))
 
 
 def _meta(tree: ast.Module) -> dict[str, Any]:

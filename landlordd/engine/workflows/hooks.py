@@ -18,7 +18,7 @@ from landlordd.spec.base import Command, Invalid, Spec, Text, parse
 from landlordd.spec.contract import Contract, Patterns
 from landlordd.spec.errors import BadInput
 from landlordd.spec.states import TenantStatus
-from landlordd.spec.text import defuse, one_line, scrub, some_of
+from landlordd.spec.text import defuse, digest, one_line, scrub, some_of
 from landlordd.store.diffs import summarize
 from landlordd.store.records import TenantRecord
 
@@ -96,6 +96,7 @@ async def tenant(scope: Scope, call: Call) -> Reply:
     contract = given.contract.model_copy(update={"depends_on": [each.role for each in before]})
     await scope.runtime.admit(contract)
     record = _enlist(scope, call, contract, given.phase, kept=False)
+    run.roster.update(record, task=digest(contract.instructions))
     cause = next((each for each in before if each.status is not TenantStatus.COMPLETE), None)
     start = record.start or call.start
     if not (cause or record.start):
@@ -118,7 +119,8 @@ async def merge(scope: Scope, call: Call) -> Reply:
     for record in chosen:
         if record.status is not TenantStatus.COMPLETE:
             raise BadInput(f"{record.role} is {record.status}, and only the work of a complete tenant can be merged")
-    losers = [record for record in map(roster.get, scope.candidates) if record and chosen]
+    done = {record.task for record in chosen}
+    losers = [record for record in map(roster.get, scope.candidates) if record and record.task in done]
 
     def conclude(joined: Joined) -> Reply:
         for record in chosen:

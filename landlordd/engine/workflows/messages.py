@@ -29,6 +29,8 @@ class Drop(_Message):
 
     op: Literal["drop"]
     id: int
+    timed_out: bool = False
+    """A timer did it and not a reply, so that replaying the replies would not do it again."""
 
 
 class Next(_Message):

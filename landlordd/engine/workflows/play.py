@@ -6,7 +6,7 @@ from pydantic import JsonValue
 
 from landlordd.engine.flow import JOB_WORKFLOW
 from landlordd.engine.workflows import hooks
-from landlordd.engine.workflows.catalog import Defined, Script
+from landlordd.engine.workflows.catalog import Defined, Script, check_args
 from landlordd.engine.workflows.files import Files
 from landlordd.engine.workflows.messages import Call, Reply
 from landlordd.engine.workflows.places import in_container, in_process
@@ -36,6 +36,7 @@ async def conduct(runtime: Runtime, wanted: Workflow) -> None:
     except BadInput as error:
         ending = Reply(error=str(error))
     if ending.error is not None and not (ending.escalated and flow.escalated):
+        runtime.timeouts.clear()
         await run.stop(JobStatus.FAILED, ReasonCode.SCRIPT, ending.error)
     flow.value = ending.value
     await flow.deliver([files.head])
@@ -47,6 +48,7 @@ async def play(runtime: Runtime, key: str, files: Files, wanted: Workflow) -> Re
     if depth > MOST_NESTING:
         raise BadInput(f"workflows nest at most {MOST_NESTING} deep")
     workflow = _find(runtime, wanted)
+    await check_args(runtime.run.services.schemas, workflow, wanted.args)
     async with asyncio.TaskGroup() as tasks:
         scope = Scope(runtime, key, files, tasks, _perform)
         opening = scope.recorded(f"{key}/opening") or scope.record(f"{key}/opening", Reply())
@@ -71,6 +73,7 @@ def _find(runtime: Runtime, wanted: Workflow) -> Script | Defined:
 
 
 async def _perform(scope: Scope, call: Call) -> Reply:
+    await scope.runtime.timeouts.hold_back(call.key)
     try:
         return await _HOOKS[call.hook](scope, call)
     except BadInput as error:

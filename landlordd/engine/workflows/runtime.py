@@ -10,6 +10,7 @@ from landlordd.engine.flow import Flow
 from landlordd.engine.workflows import catalog
 from landlordd.engine.workflows.catalog import Defined, Script
 from landlordd.engine.workflows.reuse import Earlier
+from landlordd.engine.workflows.timeouts import Timeouts
 from landlordd.shim.wf import MOST_CALLS
 from landlordd.spec.base import Invalid
 from landlordd.spec.contract import Contract
@@ -31,6 +32,7 @@ class Runtime:
         self.flow = flow
         self.run = run = flow.run
         self.earlier = Earlier(run)
+        self.timeouts = Timeouts(run.journal)
         self.containers: dict[int, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(SCRIPTS_PER_LEVEL))
         self._calls: set[str] = set()
         self._call_bytes = 0

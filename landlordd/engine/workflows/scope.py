@@ -22,7 +22,7 @@ class Scope:
         self.blamed: dict[str, None] = {}
         """The keys of escalated tenants that the workflow has been told of."""
         self.candidates: set[str] = set()
-        """Those of them that came from `wf.tenant`, for which it may choose another."""
+        """Those of them that came from `wf.tenant`, for which it may choose a rival."""
         self._tasks = tasks
         self._perform = perform
 
@@ -55,7 +55,7 @@ class Scope:
 
     def recorded(self, key: str) -> Reply | None:
         """The reply to give again. Errors other than escalations cost nothing to meet again, and may be gone."""
-        if (stored := self.run.journal.recall(f"reply:{key}")) is None:
+        if key in self.runtime.timeouts or (stored := self.run.journal.recall(f"reply:{key}")) is None:
             return None
         reply = Reply.model_validate(stored)
         if reply.error is not None and not reply.escalated:

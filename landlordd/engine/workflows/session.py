@@ -7,6 +7,7 @@ can give in its order, then new ones as they come. New work starts only when not
 import asyncio
 import heapq
 import json
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -33,6 +34,7 @@ class Session:
         self._latest = opening
         """The newest reply that the workflow has been given. Its calls start from the files of that moment."""
         self._ending: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        self._began = time.monotonic()
         self._repeats: Counter[str] = Counter()
         self._messages = self._bytes = 0
         self._open: dict[int, Call] = {}
@@ -80,9 +82,7 @@ class Session:
             case Ask():
                 self._take(message, size)
             case Drop():
-                call = self._open.pop(message.id, None)
-                if call and call.key in self._scope.running:
-                    self._scope.running[call.key].cancel()
+                self._drop(message)
             case Next():
                 self._wanted.set()
             case Say():
@@ -92,6 +92,13 @@ class Session:
             case End():
                 error = head_and_tail(message.error or "", _ERROR_CHARS)
                 self._end(Reply(error=error, escalated=message.escalated and bool(self._scope.blamed)))
+
+    def _drop(self, drop: Drop) -> None:
+        scope, call = self._scope, self._open.pop(drop.id, None)
+        if call and drop.timed_out and not scope.runtime.flow.is_ending:
+            scope.runtime.timeouts.add(call.key, time.monotonic() - self._began)
+        if call and call.key in scope.running:
+            scope.running[call.key].cancel()
 
     def _key(self, kind: str, content: object) -> str:
         name = f"{self._scope.key}/{kind}:{digest(content)}"

@@ -6,6 +6,16 @@ args, all optional: {"n": 3, "models": ids or tiers to take in turn, "goal": ...
 meta = {
     "name": "best-of-n",
     "description": "Give GOAL to several tenants, and keep the smallest change that passes --verify",
+    "args": {
+        "type": "object",
+        "properties": {
+            "n": {"type": "integer", "minimum": 1},
+            "models": {"type": "array", "items": {"type": "string"}},
+            "goal": {"type": "string"},
+            "verify": {"type": "string"},
+        },
+        "additionalProperties": False,
+    },
 }
 
 
@@ -13,9 +23,9 @@ async def run(wf):
     args = wf.args or {}
     goal, verify = args.get("goal", wf.goal), args.get("verify", wf.verify)
     models = args.get("models") or ["default"]
-    count = args.get("n", max(len(models), 3))
-    if not (goal and verify and count >= 1):
-        raise ValueError('best-of-n needs a "GOAL", --verify CMD and an n of 1 or more')
+    count = int(args.get("n", max(len(models), 3)))
+    if not (goal and verify):
+        raise ValueError('best-of-n needs a "GOAL" and --verify CMD')
 
     def candidate(index):
         return {

@@ -12,6 +12,20 @@ from landlordd import Escalated
 meta = {
     "name": "migrate",
     "description": "Apply GOAL to many files: one agent a file, each with its own check and cap",
+    "args": {
+        "type": ["object", "array", "string"],
+        "items": {"type": "string"},
+        "properties": {
+            "files": {"type": ["string", "array"], "items": {"type": "string"}},
+            "verify": {"type": ["string", "null"]},
+            "max_dollars": {"type": ["number", "null"]},
+            "max_retries": {"type": "integer"},
+            "model": {"type": ["string", "null"]},
+            "goal": {"type": "string"},
+        },
+        "required": ["files"],
+        "additionalProperties": False,
+    },
 }
 
 

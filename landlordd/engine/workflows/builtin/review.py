@@ -6,6 +6,14 @@ args, all optional: {"files": gitignore patterns, "model": an id or a tier}
 meta = {
     "name": "review",
     "description": "Review the changes since --base, and keep the findings that a second agent cannot refute",
+    "args": {
+        "type": "object",
+        "properties": {
+            "files": {"type": ["string", "array"], "items": {"type": "string"}},
+            "model": {"type": ["string", "null"]},
+        },
+        "additionalProperties": False,
+    },
 }
 
 MOST_REVIEWERS = 12
