@@ -84,7 +84,13 @@ async def diff(
     offset: Annotated[int, Field(ge=0, description="The character to go on from, in a long patch.")] = 0,
 ) -> str:
     """A job's changes, as a patch for `git apply`. Empty if there are none."""
-    patch = (await _ask(lambda client: client.diff(job, role))).decode(errors="replace")
+    try:
+        patch = (await _ask(lambda client: client.diff(job, role))).decode()
+    except UnicodeDecodeError:
+        raise ToolError(
+            "The changes hold text that is not UTF-8, which this reply would corrupt. "
+            "Get them with `landlordctl diff JOB` or `landlordctl apply JOB`."
+        ) from None
     end = offset + DIFF_CHARS
     if end >= len(patch):
         return patch[offset:]

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from landlordd.cli.wording import count, quoted_tail
-from landlordd.spec.events import Event, EventType
+from landlordd.spec.events import WHOLE_WORK, Event, EventType
 from landlordd.spec.text import one_line, some_of
 
 _MOST_CONTRACTS = 30
@@ -109,6 +109,8 @@ def _sentence(kind: str, fields: dict[str, Any]) -> str:
             return "started" + (f" (attempt {fields['attempt']})" if fields["attempt"] > 1 else "")
         case EventType.TENANT_COMPLETE:
             return "complete" + (" (reused)" if fields.get("reused") else "")
+        case EventType.CHECKPOINT_FAILED if fields["checkpoint"] == WHOLE_WORK:
+            return f"its work was rejected: {one_line(fields['reason'], 400)}"
         case EventType.TOOL_CALLED:
             return describe_call(fields["tool"], one_line(fields.get("text", ""), 120))
         case EventType.CHECK_FINISHED:

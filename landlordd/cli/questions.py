@@ -8,6 +8,7 @@ from typing import Protocol
 
 import click
 
+from landlordd.cli.approving import approve_edited
 from landlordd.cli.console import note
 from landlordd.cli.hosts import allow_always, always_file
 from landlordd.cli.jobflags import Document, Draft
@@ -99,9 +100,7 @@ class PlanQuestion:
         self._edited = edited
         file = Document("the edited plan", edited.encode())
         written = read_job(file.data, file.name, os.environ).given()
-        draft = Draft(file, written, written)
-        with draft.tracing_faults():
-            self._client.approve(self._job, draft.job())
+        approve_edited(self._client, self._job, Draft(file, written, written))
         return True
 
 

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import os
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -67,7 +67,9 @@ class _Call:
         self._submission = submission
         self._options = options
         self._workflows = {**defined_workflows(), **{each.name: each for each in workflows}}
-        self._tools = [workflow_tool() if each is workflow_tool else each for each in options.get("tools") or ()]
+        if not isinstance(tools := options.get("tools") or (), Iterable):
+            raise BadInput("tools should be a list: tools=[my_tool]")
+        self._tools = [workflow_tool() if each is workflow_tool else each for each in tools]
         self._settings = _settings_of(options)
         self._out = None if (out := options.get("out")) is None else Path(out).absolute()
         self._source = None if (source := options.get("source")) is None else Path(source).absolute()

@@ -20,6 +20,8 @@ _PATIENCE = 20
 
 async def examine(engine: Engine) -> list[Finding]:
     needs = {"docker": _containers, "credentials": _credentials, "disk": _disk}
+    if engine.settings.mcp_servers:
+        needs["mcp"] = _mcp_servers
     return await asyncio.gather(*(_finding(name, check, engine) for name, check in needs.items()))
 
 
@@ -50,6 +52,12 @@ async def _containers(engine: Engine) -> str:
 async def _credentials(engine: Engine) -> str:
     await asyncio.to_thread(engine.model.check)
     return f"found for {engine.settings.provider}, and not tried"
+
+
+async def _mcp_servers(engine: Engine) -> str:
+    if faults := await engine.services.tools.connect(again=True):
+        raise Unavailable(". ".join(faults))
+    return f"{some_of(engine.settings.mcp_servers)} answered"
 
 
 async def _disk(engine: Engine) -> str:

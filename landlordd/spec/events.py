@@ -8,6 +8,10 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 _HEADING = ("seq", "time", "job", "type")
 
 
+WHOLE_WORK = "its work"
+"""The `checkpoint` of a rejection where the tenant had none to claim."""
+
+
 class EventType(StrEnum):
     """Each comment names the fields that the event adds."""
 

@@ -36,6 +36,11 @@ async def test_another_agent_submits_follows_reads_and_cancels(shared_daemon, tm
         assert (await ask("status", job=slow["id"], wait_seconds=0.1))["status"] == "running"
         assert (await ask("cancel", job=slow["id"]))["status"] == "cancelled"
 
+        shared_daemon.model.script("Latin for MCP", [bash(r"printf 'caf\351\n' > menu"), say("Written.")])
+        latin = await ask("submit", goal="Latin for MCP", plan=False)
+        await ask("status", job=latin["id"], wait_seconds=300)
+        assert "not UTF-8" in await ask("diff", job=latin["id"], fails=True)
+
         assert 'no job "zzzzzz"' in await ask("status", job="zzzzzz", fails=True)
         assert "needs a goal" in await ask("submit", fails=True)
         assert "not a folder" in await ask("submit", goal="Go", source=str(tmp_path / "none"), fails=True)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -79,10 +80,13 @@ def test_a_plan_is_a_job_file_with_the_files_variables_and_no_secret(daemon):
 def test_a_detached_job_is_approved_as_edited_and_told_something(daemon):
     hold = Hold()
     daemon.model.script("<edited>", [bash("true").held(hold), claim("done")])
-    job = daemon.ctl("submit", "-f", daemon.job_file(contract("proposed")), "--approve", "-d").stdout.strip()
+    job = daemon.ctl(
+        "submit", "-f", daemon.job_file(contract("proposed"), verify="true"), "--approve", "-d"
+    ).stdout.strip()
     eventually(lambda: daemon.client.status(job).status == "waiting")
     proposed = daemon.ctl("plan", "--of", job).stdout
-    daemon.ctl("approve", job, "-f", "-", stdin=proposed.replace("proposed", "edited"))
+    edited = re.sub("(?m)^verify: .*", "", proposed.replace("proposed", "edited"))
+    assert "kept as it was: verify." in daemon.ctl("approve", job, "-f", "-", stdin=edited).stderr
     hold.wait()
     daemon.ctl("tell", job, "edited", "Use tabs.")
     assert daemon.json("allow", job, "Example.com")["network"] == ["example.com"]

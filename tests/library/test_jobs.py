@@ -112,6 +112,7 @@ async def test_what_a_killed_program_left_is_cleared_by_the_next_call(home):
         ({"out": __file__}, "not a folder"),
         ({"ref": "main"}, "add source="),
         ({"on_event": []}, "should be a function"),
+        ({"tools": print}, "should be a list"),
         ({"tools": ["bash"]}, "should be a function or a tool"),
         ({"settings": {"max_tenant": 1}}, 'did you mean "max_tenants"'),
     ],

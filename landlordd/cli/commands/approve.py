@@ -2,6 +2,7 @@
 
 import click
 
+from landlordd.cli.approving import approve_edited
 from landlordd.cli.console import json_option
 from landlordd.cli.following import open_client, report
 from landlordd.cli.jobflags import Draft
@@ -16,8 +17,6 @@ def command(job: str, file: str | None, as_json: bool) -> None:
 
     `landlordctl plan --of JOB` prints the plan, ready to edit.
     """
-    draft = Draft.of_file(file)
-    edited = None if file is None else draft.job()
-    with draft.tracing_faults():
-        result = open_client().approve(job, edited)
+    draft, client = Draft.of_file(file), open_client()
+    result = client.approve(job) if file is None else approve_edited(client, job, draft)
     report(result, f"Approved. To follow it: landlordctl wait {result.id}", as_json)

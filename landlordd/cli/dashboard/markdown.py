@@ -152,7 +152,7 @@ def _tenants(overview: Overview) -> list[str]:
     objectives = {sketch.role: sketch.objective for sketch in overview.tenants}
     rows = []
     for role, tenant in sorted(result.tenants.items(), key=lambda item: _URGENCY.index(item[1].status)):
-        about = (tenant.status != TenantStatus.COMPLETE and tenant.last_error) or objectives.get(role)
+        about = (tenant.status != TenantStatus.COMPLETE and tenant.last_error) or objectives.get(role) or tenant.phase
         passed = f"{len(result.artifacts.get(role, {}))} of {len(tenant.checkpoints)}" if tenant.checkpoints else ""
         status = f"{_MARKS[tenant.status]} {tenant.status}"
         cells = [status, passed, str(tenant.attempts), dollars(tenant.dollars), _cell(about) if about else ""]

@@ -18,14 +18,12 @@ from landlordd.engine.tenant.fences import trespass
 from landlordd.engine.tenant.judge import diff_for_judge, judging
 from landlordd.sandbox.files import Unfit
 from landlordd.spec.contract import Checkpoint
-from landlordd.spec.events import EventType
+from landlordd.spec.events import WHOLE_WORK, EventType
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import digest, head_and_tail, one_line, scrub, some_of
 from landlordd.store.records import TenantRecord
 
 MOST_REJECTIONS = 3
-_ENDING = "its work"
-"""What is rejected when a tenant that has nothing to claim ends its turn too soon."""
 
 Delegate = Callable[[Assignment], Awaitable[TenantRecord]]
 
@@ -85,7 +83,7 @@ class Duty:
         """For a tenant that has nothing to claim and has ended its turn."""
         verdict = await self._examine(None, text, is_last=True)
         if verdict.fault:
-            return self._rejection(_ENDING, verdict)
+            return self._rejection(WHOLE_WORK, verdict)
         return ToolResult("Accepted.", effect=lambda: self._accept(None, text, verdict))
 
     async def _examine(self, point: Checkpoint | None, data: Any, *, is_last: bool) -> Verdict:
