@@ -14,6 +14,7 @@ from landlordd.cli.screen import can_ask
 from landlordd.cli.summary import summary
 from landlordd.cli.views import PlainView, Show, is_live, open_view
 from landlordd.client import Client
+from landlordd.client.whereabouts import find_daemon
 from landlordd.spec.errors import LandlordError
 from landlordd.spec.result import JobResult
 from landlordd.spec.states import JobStatus
@@ -34,10 +35,13 @@ cancel_on_exit_option = click.option(
 
 def open_client(*, renew: bool = False) -> Client:
     """A client of the daemon that `launch.connect` finds or starts."""
-    return Client(
-        connect(renew=renew).socket_path,
-        on_lost=lambda: note("landlordctl: the daemon went away; waiting for it to come back"),
-    )
+    return Client(connect(renew=renew).socket_path, on_lost=_mention_loss)
+
+
+def _mention_loss() -> None:
+    """It is not started from here, since it may have been stopped on purpose."""
+    cure = " (to start it: landlordctl ls, in another terminal)" if find_daemon().state_dir else ""
+    note(f"landlordctl: the daemon went away; waiting for it to come back{cure}")
 
 
 def see_through(

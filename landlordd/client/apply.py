@@ -120,14 +120,18 @@ class _Graft:
         self._submodules |= {path for path, file in commits.tree.items() if file.mode == GITLINK}
         self._as_committed: set[str] = set()
         """Source files that are not empty, and are the same bytes on disk as in the parent."""
+        self._known: set[str] = set()
+        """The paths that the source had, or had deleted."""
 
     def add_source(self, files: Iterable[File]) -> None:
         """What was not committed."""
         uncommitted = {self._prefix + path for path in self._origin.uncommitted} - self._submodules
         held = dict.fromkeys(uncommitted, _Held(DELETED, 0, 0))
+        self._known |= uncommitted
         is_empty = True
         for file in files:
             path, is_empty = self._prefix + file.path, False
+            self._known.add(path)
             committed = self._parent_tree.get(path)
             if committed and file.content and committed.oid == self._commits.oid_of(file.content):
                 self._as_committed.add(path)
@@ -147,8 +151,9 @@ class _Graft:
             raise BadInput(
                 f"the job changed a submodule, which no commit here can hold ({_listed(inside)}): {_INSTEAD}"
             )
-        if not self._origin.commit:
-            self._warn_of_replacing(held)
+        self._warn_of_replacing(held)
+        if hidden := held.keys() & {self._prefix + path for path in self._origin.hidden}:
+            self.warnings.append(f"commits your own edits, which git status hides, to: {_listed(hidden)}")
         if filtered := self._put(held):
             raise BadInput(f"the job changed files that only a git filter can store ({_listed(filtered)}): {_INSTEAD}")
 
@@ -180,8 +185,9 @@ class _Graft:
         return {found["filter"] for found in self._git.attributes(files, "filter").values()}
 
     def _warn_of_replacing(self, paths: Iterable[str]) -> None:
-        """With no submitted commit the parent is HEAD, which may hold what the job never saw."""
-        unseen = {path for path, file in self._parent_tree.items() if file.size} - self._as_committed
+        """The job saw nothing outside a sparse checkout. With no submitted commit, HEAD may be anything."""
+        seen = self._known if self._origin.commit else self._as_committed
+        unseen = {path for path, file in self._parent_tree.items() if file.size} - seen
         taken = unseen | {folder for path in unseen for folder in folders_of(path)}
         if replaced := [path for path in paths if path in taken or not unseen.isdisjoint(folders_of(path))]:
             self.warnings.append(f"replaces files of HEAD that the job never saw: {_listed(replaced)}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from landlordd.client.connection import Connection
 from landlordd.client.git import Git
 from landlordd.client.source import Source
+from landlordd.client.unwatched import Unwatched, unwatched_in
 from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.filestream import heading, in_chunks
 from landlordd.spec.origin import TAG_PATTERN, Origin, UploadHeading
@@ -62,6 +63,7 @@ class Upload:
         self._folder = folder.resolve()
         self._heading = UploadHeading(has_base=base is not None)
         self._state = ""
+        self._unwatched = Unwatched([], [])
         self.source = Source(self._folder)
         self._trees = [self.source]
         try:
@@ -80,9 +82,16 @@ class Upload:
 
     @property
     def warnings(self) -> list[str]:
-        missing = some_of(map(show_path, self.source.missing_submodules))
-        cure = "git submodule update --init --recursive"
-        return [f"submodules that are not checked out arrive empty: {missing} (see: {cure})"] if missing else []
+        kinds = [
+            (
+                self.source.missing_submodules,
+                "submodules that are not checked out arrive empty",
+                "see: git submodule update --init --recursive",
+            ),
+            (self._unwatched.absent, "files that are not checked out are left out", "--ref HEAD gives them all"),
+            (self._unwatched.edited, "edits that git status hides are uploaded", "--ref HEAD leaves them out"),
+        ]
+        return [f"{what}: {some_of(map(show_path, paths))} ({cure})" for paths, what, cure in kinds if paths]
 
     def chunks(self) -> Iterator[bytes]:
         """The stream that the daemon takes."""
@@ -109,12 +118,17 @@ class Upload:
         elif git.line("rev-parse", "--is-inside-work-tree") == "true":
             self.source.add_work_tree(git)
             changed = self._note_changes(git) if commit else []
+            self._unwatched = unwatched_in(git)
         else:
             raise BadInput(f"{self._shown} has no work tree: name a commit with --ref")
         self._state = f" at {commit[:7]}{self._state}" if commit else ""
         self._heading.tag = commit and _nearest_tag(git, commit)
         self._heading.origin = Origin.model_construct(
-            commit=commit, subfolder=git.subfolder, uncommitted=changed, submodules=self.source.submodules
+            commit=commit,
+            subfolder=git.subfolder,
+            uncommitted=changed,
+            hidden=self._unwatched.edited,
+            submodules=self.source.submodules,
         )
 
     def _note_changes(self, git: Git) -> list[str]:

@@ -34,10 +34,10 @@ async def run_start(run: Run, sandbox: Sandbox) -> str | None:
 async def in_fresh_container(
     run: Run, command: str, snapshot: str, *, name: str, role: str | None = None, head: str | None = None
 ) -> Completed:
-    """`head` is what the throwaway .git holds, where that is not the snapshot itself."""
+    """`head` is what the throwaway .git has committed, where that is not the snapshot itself."""
 
     async def furnish(sandbox: Sandbox) -> None:
-        await fill(sandbox, run.snapshots, head or snapshot, files=snapshot, setup=run.setup)
+        await fill(sandbox, run.snapshots, head or snapshot, files=snapshot, staged=True, setup=run.setup)
 
     async def act(sandbox: Sandbox) -> Completed:
         if failure := await run_start(run, sandbox):

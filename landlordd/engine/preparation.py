@@ -8,13 +8,14 @@ from typing import NoReturn
 from landlordd.engine.checks import OUTPUT_CHARS, in_fresh_container, spec_for
 from landlordd.engine.network import Outlet
 from landlordd.engine.run import Run
+from landlordd.engine.tenant.fences import unmatched
 from landlordd.engine.workplace import KeepsDying, Workplace
 from landlordd.sandbox.base import DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.sandbox.files import Setup, Unfit, fill, save_setup
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.events import EventType
 from landlordd.spec.states import JobStatus, ReasonCode
-from landlordd.spec.text import digest, one_line, redact
+from landlordd.spec.text import digest, one_line, redact, some_of
 
 _IMAGE_TRIES = 3
 
@@ -33,8 +34,13 @@ async def prepare(run: Run) -> None:
             done = await in_fresh_container(run, "true", run.source, name="start")
         if not done.ok:
             await _fail(run, done.output)
+    paths = (item.path for item in run.snapshots.entries(run.source))
+    idle = await asyncio.to_thread(unmatched, run.job.protect, paths)
     with run.journal.transaction():
         run.journal.remember("prepared", True)
+        if idle:
+            text = f"protect: no file matches {some_of(idle)} (a pattern counts from the top of the source)"
+            run.journal.emit(EventType.WARNING, text=text)
         for warning in run.setup.warnings if run.setup else ():
             run.journal.emit(EventType.WARNING, text=warning)
 

@@ -55,11 +55,13 @@ async def serve(settings: Settings, *, spawned: bool = False) -> None:
     # The socket stays open until the engine has drained, so that a client waits for this daemon to be gone
     # rather than starting one that the lock would refuse.
     with ExitStack() as last:
+        # Before any job is resumed, since the port may be taken.
+        monitor = last.enter_context(listening_on_tcp(address)) if (address := settings.metrics_address) else None
         async with manager.watched(), Engine.open(settings) as engine:
             listener = last.enter_context(manager.listener or listening(settings.socket_path, settings.socket_group))
             path = manager.listener.getsockname() if manager.listener else settings.socket_path
             log.info("listening", socket=str(path), version=info.version, pid=info.pid)
-            await _answer(engine, Process(info, stopping, Leashes(engine)), listener, manager)
+            await _answer(engine, Process(info, stopping, Leashes(engine)), listener, monitor, manager)
     log.info("stopped")
 
 
@@ -77,10 +79,12 @@ def _describe(spawned: bool, service: Scope | None) -> DaemonInfo:
     )
 
 
-async def _answer(engine: Engine, process: Process, listener: socket.socket, manager: Manager) -> None:
+async def _answer(
+    engine: Engine, process: Process, listener: socket.socket, monitor: socket.socket | None, manager: Manager
+) -> None:
     servers = {_server(create_app(engine, process), PeerProtocol): listener.dup()}
-    if address := engine.settings.metrics_address:
-        servers[_server(create_monitor(engine), MonitorProtocol, ("Connection", "close"))] = listening_on_tcp(address)
+    if monitor:
+        servers[_server(create_monitor(engine), MonitorProtocol, ("Connection", "close"))] = monitor.dup()
     process.leashes.restore()
     async with asyncio.TaskGroup() as tasks:
         for server, link in servers.items():

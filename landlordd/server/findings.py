@@ -7,11 +7,14 @@ from collections.abc import Awaitable, Callable
 from pydantic import ByteSize
 
 from landlordd.engine.accounts import EVERYONE_ELSE
+from landlordd.engine.admission import check_contracts, resolve
 from landlordd.engine.engine import Engine
+from landlordd.sandbox.docker.overlays import read_certificates
 from landlordd.server.discretion import discreet
 from landlordd.spec import users
 from landlordd.spec.api import Finding
 from landlordd.spec.errors import LandlordError, Unavailable
+from landlordd.spec.job import Job
 from landlordd.spec.settings import Settings
 from landlordd.spec.text import some_of
 
@@ -20,6 +23,10 @@ _PATIENCE = 20
 
 async def examine(engine: Engine) -> list[Finding]:
     needs = {"docker": _containers, "credentials": _credentials, "disk": _disk}
+    if engine.settings.defaults.given() or engine.settings.agent_types:
+        needs["defaults"] = _defaults
+    if engine.settings.ca_bundle:
+        needs["ca_bundle"] = _ca_bundle
     if engine.settings.mcp_servers:
         needs["mcp"] = _mcp_servers
     return await asyncio.gather(*(_finding(name, check, engine) for name, check in needs.items()))
@@ -52,6 +59,18 @@ async def _containers(engine: Engine) -> str:
 async def _credentials(engine: Engine) -> str:
     await asyncio.to_thread(engine.model.check)
     return f"found for {engine.settings.provider}, and not tried"
+
+
+async def _defaults(engine: Engine) -> str:
+    await engine.services.tools.connect()
+    await check_contracts(engine.services, resolve(Job(), engine.settings), will_plan=True)
+    return "a job can start with them"
+
+
+async def _ca_bundle(engine: Engine) -> str:
+    assert engine.settings.ca_bundle
+    await asyncio.to_thread(read_certificates, engine.settings.ca_bundle)
+    return "holds certificates"
 
 
 async def _mcp_servers(engine: Engine) -> str:

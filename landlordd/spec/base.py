@@ -83,6 +83,8 @@ class Spec(BaseModel):
         use_attribute_docstrings=True,
     )
     synonyms: ClassVar[dict[str, str]] = {}
+    misplaced: ClassVar[dict[str, str]] = {}
+    """Keys that people expect here, and where to give each instead."""
 
     @classmethod
     def key_for(cls, written: str) -> str | None:
@@ -97,6 +99,16 @@ class Spec(BaseModel):
     def known_keys(cls) -> list[str]:
         return [field.alias or name for name, field in cls.model_fields.items()]
 
+    @classmethod
+    def _unknown(cls, written: str) -> str:
+        if hint := cls.misplaced.get(to_snake(written)):
+            return f'unknown key "{one_line(written, 80)}" ({hint})'
+        for name, field in cls.model_fields.items():
+            table = field.annotation
+            if isinstance(table, type) and issubclass(table, Spec) and table.key_for(written):
+                return f'unknown key "{one_line(written, 80)}" (it belongs under "{name}")'
+        return unknown("key", written, cls.known_keys())
+
     @model_validator(mode="before")
     @classmethod
     def _respell_keys(cls, data: Any) -> Any:
@@ -106,7 +118,7 @@ class Spec(BaseModel):
         for written, value in data.items():
             key = cls.key_for(str(written))
             if key is None:
-                raise problem_at((str(written),), unknown("key", str(written), cls.known_keys()))
+                raise problem_at((str(written),), cls._unknown(str(written)))
             if key in respelled:
                 raise problem_at((written,), f'"{key}" is given twice')
             respelled[key] = value

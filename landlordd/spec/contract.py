@@ -31,7 +31,7 @@ def _printable(name: str) -> str:
 
 # Git takes each of these without a word, and matches nothing: the files meant would go unguarded.
 _MISTAKEN_PATTERNS = {
-    r"[\r\n]|, ": "holds several patterns: give each as an item of its own",
+    r"[\r\n]|, |\A[^{]*(\*,|,\*)": "holds several patterns: give each as an item of its own",
     r"(?<!\\)\{[^{},]*+,[^{}]*+\}": "has braces, which gitignore patterns lack: give one pattern for each choice",
     r"\\\w": "has a backslash: separate folders with /",
     r"(\A!?|/)\.\.?(/|\Z)": 'has a "." or ".." part: write it from the top of the source, such as src/**',

@@ -1,7 +1,7 @@
 """A job as its file gives it, and the requests that start and steer one."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, ByteSize, Field, JsonValue, StringConstraints, model_validator
 
@@ -63,6 +63,8 @@ class Budget(Spec):
 
 class Job(Spec):
     """A job file."""
+
+    misplaced: ClassVar = {flag: f"give it as --{flag}" for flag in ("source", "ref", "base", "out", "workflow")}
 
     goal: Text | None = None
     """Planned into contracts, unless contracts are given."""

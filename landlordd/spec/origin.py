@@ -36,6 +36,8 @@ class Origin(BaseModel):
     """Where the source lies in its repository. The paths below count from there."""
     uncommitted: list[RelativePath] = []
     """Files of the commit that were changed or deleted on disk. Others may differ too, through filters."""
+    hidden: list[RelativePath] = []
+    """Those that were changed where git had been told not to look. Their edits are not meant to be committed."""
     submodules: list[RelativePath] = []
 
 

@@ -1,7 +1,7 @@
 """The operator's settings: a TOML file, with `LANDLORD_<KEY>` variables over it."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -83,6 +83,8 @@ class McpServer(Spec):
 
 
 class Settings(Spec):
+    misplaced: ClassVar = {"api_key": "set ANTHROPIC_API_KEY in the daemon's environment"}
+
     state_dir: FullPath = Field(default_factory=places.default_state_dir)
     socket: FullPath | None = None
     socket_group: Name | None = None

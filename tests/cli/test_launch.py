@@ -51,3 +51,13 @@ def test_the_reason_why_the_daemon_would_not_start_reaches_the_user(idle_daemon)
     done = idle_daemon.ctl("ls", status=2)
     assert done.stderr.startswith(f"landlordctl: {config}: ")
     assert 'did you mean "max_tenants"' in done.stderr
+
+
+def test_doctor_finds_the_settings_that_would_fail_a_job(idle_daemon, tmp_path):
+    idle_daemon.configure(
+        ca_bundle=tmp_path / "none.pem",
+        defaults={"image": "slim", "models": {"default": "no-such-model"}},
+        mcp_servers={"gone": {"command": "/no/such/program"}},
+    )
+    checks = idle_daemon.start().json("doctor", status=3)["checks"]
+    assert [check["name"] for check in checks if not check["ok"]] == ["defaults", "ca_bundle", "mcp"]

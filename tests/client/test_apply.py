@@ -222,3 +222,25 @@ def test_refusals_leave_the_repository_as_it_was(tmp_path, repo, job):
     shutil.rmtree(repo / ".git")
     with pytest.raises(BadInput, match="lacks the commit"):
         apply(stream, repository(repo, {"other": b""}))
+
+
+@pytest.mark.parametrize("flag", ["--skip-worktree", "--assume-unchanged"])
+def test_an_edit_that_git_status_hides_is_committed_only_with_a_warning(repo, job, flag):
+    git(repo, "update-index", flag, "a", "lib/b")
+    put(repo, {"a": b"1\npassword\n"})
+    assert Upload(repo).warnings == ["edits that git status hides are uploaded: a (--ref HEAD leaves them out)"]
+
+    assert apply(job(repo, {"lib/b": b"3\n"}), repo).warnings == []
+    assert history(repo) == [["lib/b"]]
+    applied = apply(job(repo, {"a": b"2\npassword\n"}), repo, "other")
+    assert applied.warnings == ["commits your own edits, which git status hides, to: a"]
+
+
+def test_what_lies_outside_a_sparse_checkout_is_replaced_only_with_a_warning(repo, job):
+    git(repo, "sparse-checkout", "set", "elsewhere")
+    assert Upload(repo).warnings == ["files that are not checked out are left out: lib/b (--ref HEAD gives them all)"]
+
+    assert apply(job(repo, {"lib/c": b"3\n"}), repo).warnings == []
+    assert history(repo) == [["lib/c"]]
+    applied = apply(job(repo, {"lib/b": b"3\n"}), repo, "other")
+    assert applied.warnings == ["replaces files of HEAD that the job never saw: lib/b"]

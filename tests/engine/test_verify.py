@@ -129,3 +129,28 @@ async def test_a_judge_weighs_the_claim_in_its_tenants_slot(rig, model):
     shown = model.requests_for(offered("emit_verdict"))[0].first_message
     assert all(part in shown for part in ("It really works", '{"n": 1}', "+stub"))
     assert "It is a stub" in model.requests_for("<a>")[1].results[1].text
+
+
+async def test_git_lists_the_delivered_files_to_a_check(rig, model):
+    model.script("<a>", [bash("mv old moved; echo 2 > kept; echo new > new; ln -s new link") + claim("done")])
+    command = "git fsck --full && git diff --exit-code && git ls-files | xargs && git show :kept && git show HEAD:kept"
+
+    result = await rig.run(contract("a", checked(command)), source={"old": "old\n", "kept": "1\n"})
+
+    assert result.status == "complete"
+    assert "kept link moved new\n2\n1\n" in result.checks[0].output
+
+
+async def test_an_ignored_log_among_the_tests_is_named_and_one_at_the_top_is_not(rig, model):
+    model.script("<a>", [bash("mkdir tests; touch server.log tests/sample.log") + claim("done")])
+    result = await rig.run(contract("a"), source={".gitignore": "*.log\n"})
+    assert result.warnings[0].endswith("left out: tests/sample.log.")
+
+
+async def test_a_protected_place_that_holds_nothing_is_warned_of(rig, model):
+    model.script("<a>", [claim("done")])
+    protect = ["tests/**", "conftest.py", "**/setup.cfg", "/home/ada/shop/tests", "src/tests"]
+    result = await rig.run(contract("a"), source={"tests/t.py": ""}, protect=protect)
+    assert result.warnings == [
+        "protect: no file matches /home/ada/shop/tests, src/tests (a pattern counts from the top of the source)"
+    ]

@@ -95,7 +95,8 @@ class Duty:
         except Unfit as error:
             return Verdict(f"Your files cannot be saved: {error}")
         names = some_of(map(scrub, captured.left_out), 20)
-        left_out = f"These new files match .gitignore and were left out: {names}." if names else ""
+        why = "match .gitignore, or were made by setup," if self._run.setup else "match .gitignore"
+        left_out = f"These new files {why} and were left out: {names}." if names else ""
         return Verdict(fault, captured.commit, left_out)
 
     async def _fault_in(self, snapshot: str, point: Checkpoint | None, data: Any, is_last: bool) -> str | None:

@@ -7,6 +7,8 @@ from pathspec import GitIgnoreSpec
 
 from landlordd.spec.text import scrub, some_of
 
+_MOST_TRIED = 20
+
 
 def trespass(paths: Iterable[str], protect: Iterable[Sequence[str]], only: Sequence[str]) -> str | None:
     """Why these changed paths cannot be accepted, if so."""
@@ -22,6 +24,14 @@ def trespass(paths: Iterable[str], protect: Iterable[Sequence[str]], only: Seque
     if faults:
         faults.append("Put them back as they were (`git status` and `git checkout -- PATH` help).")
     return " ".join(faults) or None
+
+
+def unmatched(patterns: Iterable[str], paths: Iterable[str]) -> list[str]:
+    """Those that name a place where there is nothing. A bare name may be meant to stop a file from being added."""
+    placed = [pattern for pattern in dict.fromkeys(patterns) if "/" in pattern.rstrip("/") and pattern[0] != "!"]
+    placed = [pattern for pattern in placed if not pattern.startswith("**/")][:_MOST_TRIED]
+    names = [scrub(path) for path in paths] if placed else []
+    return [pattern for pattern in placed if names and not matching(names, [pattern])]
 
 
 def matching(names: list[str], patterns: Sequence[str]) -> list[str]:

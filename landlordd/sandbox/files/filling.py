@@ -20,13 +20,17 @@ async def fill(
     start: str,
     *,
     files: str | None = None,
+    staged: bool = False,
     setup: Setup | None = None,
 ) -> None:
-    """Replace all of /workspace and $HOME. Git's HEAD holds `start`, and so do the files unless given."""
+    """Replace all of /workspace and $HOME. Git's HEAD holds `start`, and so do the files unless given.
+
+    With `staged`, git's index holds those files too, as after `git add --all`.
+    """
     history = await asyncio.to_thread(_History.of, snapshots, start)
     arguments = {"key": baseline_key(start, setup), "refs": history.refs, "with_setup": setup is not None}
     try:
-        async with talk_to(sandbox, "trees.filling.fill", arguments) as talk:
+        async with talk_to(sandbox, "trees.filling.fill", arguments | {"staged": staged}) as talk:
             await talk.send(_pieces(snapshots, history, start, files or start, setup))
             await talk.finish()
     except Unfit as error:

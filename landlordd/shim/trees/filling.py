@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 _PACK = ".git/objects/pack/pack-start"
 
 
-def fill(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, refs: dict[str, str], with_setup: bool) -> None:
+def fill(
+    reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, refs: dict[str, str], with_setup: bool, staged: bool
+) -> None:
     """Reads six lists, then the contents of the first three in order, then setup's archive."""
     extras, tracked, overrides, skipped, made, excluded = (wire.read_rows(reader) for _ in range(6))
     disk.clear(".")
@@ -27,9 +29,18 @@ def fill(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, refs: dict[
         os.mkdir(folder)
     baseline = Baseline(key, {path: Baseline.describe(mode, oid) for path, mode, oid, _ in tracked}, made)
     git.create(".git", refs, exclude_file(excluded))
-    index = _write_start(reader, extras, tracked, skip, baseline)
-    for path, mode, _, size in overrides:
-        disk.create(path, mode, wire.read_pieces(reader, size))
+    count = len({row[1] for row in extras} | {row[2] for row in tracked + (overrides if staged else [])})
+    with open(f"{_PACK}.pack", "wb") as file:
+        pack = git.Pack(file, count)
+        index = _write_start(reader, pack, extras, tracked, skip, baseline)
+        if staged:
+            index = [entry for entry, row in zip(index, tracked) if row[0] not in skip]
+        for path, mode, oid, size in overrides:
+            pieces = wire.read_pieces(reader, size)
+            found = disk.create(path, mode, pack.add("blob", oid, size, pieces) if staged else pieces)
+            if staged:
+                index.append(git.index_entry(os.fsencode(path), mode, oid, found))
+        disk.create(f"{_PACK}.idx", 0o644, [pack.finish()])
     if with_setup:
         from landlordd.shim.trees.setup import unpack
 
@@ -39,24 +50,21 @@ def fill(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, refs: dict[
 
 
 def _write_start(
-    reader: BinaryIO, extras: list[Any], tracked: list[Any], skip: set[str], baseline: Baseline
+    reader: BinaryIO, pack: git.Pack, extras: list[Any], tracked: list[Any], skip: set[str], baseline: Baseline
 ) -> list[bytes]:
     """Each file arrives once, and goes both to its place and into the pack. Returns git's index entries."""
     index = []
-    with open(f"{_PACK}.pack", "wb") as file:
-        pack = git.Pack(file, len({row[1] for row in extras} | {row[2] for row in tracked}))
-        for kind, oid, size in extras:
-            for _ in pack.add(kind, oid, size, wire.read_pieces(reader, size)):
+    for kind, oid, size in extras:
+        for _ in pack.add(kind, oid, size, wire.read_pieces(reader, size)):
+            pass
+    for path, mode, oid, size in tracked:
+        pieces = pack.add("blob", oid, size, wire.read_pieces(reader, size))
+        found = None
+        if path in skip:
+            for _ in pieces:
                 pass
-        for path, mode, oid, size in tracked:
-            pieces = pack.add("blob", oid, size, wire.read_pieces(reader, size))
-            found = None
-            if path in skip:
-                for _ in pieces:
-                    pass
-            else:
-                found = disk.create(path, mode, pieces)
-                baseline.signatures[path] = disk.signature(found)
-            index.append(git.index_entry(os.fsencode(path), mode, oid, found))
-        disk.create(f"{_PACK}.idx", 0o644, [pack.finish()])
+        else:
+            found = disk.create(path, mode, pieces)
+            baseline.signatures[path] = disk.signature(found)
+        index.append(git.index_entry(os.fsencode(path), mode, oid, found))
     return index

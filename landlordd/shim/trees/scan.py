@@ -20,7 +20,7 @@ _MAX_TOLD_PER_FOLDER = 5
 _MAX_GITIGNORE_BYTES = 1024 * 1024
 # Nobody is surprised that these are ignored.
 _BUILD_FOLDERS = ("build", "dist", "target", "coverage", "htmlcov")
-_BUILD_ENDINGS = (".log", ".o", ".so", ".class")
+_BUILD_ENDINGS = (".o", ".so", ".class")
 
 
 class _Folder:
@@ -143,4 +143,5 @@ class Scan:
 
 
 def _is_expected(path: str, name: str) -> bool:
-    return ignore.is_cache(name) or path in _BUILD_FOLDERS or name.endswith(_BUILD_ENDINGS)
+    is_top_log = path == name and name.endswith(".log")  # Further down it may be a test's data.
+    return ignore.is_cache(name) or path in _BUILD_FOLDERS or name.endswith(_BUILD_ENDINGS) or is_top_log
