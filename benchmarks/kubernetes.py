@@ -98,6 +98,7 @@ def main() -> None:
         asyncio.run(sandboxes(cluster))
         with Daemon(Path(folder), model, max_tenants=TENANTS, **cluster.settings()) as daemon:
             daemon_costs(daemon.start())
+            daemon.log.unlink()
 
 
 if __name__ == "__main__":
