@@ -37,6 +37,8 @@ async def wait_running(box, word, count):
 
 @pytest.mark.asyncio(loop_scope="class")
 class Commands:
+    ignored_signals = "TERM"
+
     async def test_output_comes_in_order_with_the_status(self, box):
         done = await sh(box, "echo 1; echo 2 >&2; echo 3; exit 7")
         assert done.report() == "1\n2\n3\n[exit status 7]"
@@ -88,7 +90,7 @@ class Commands:
         assert await out(box, "touch go; until [ -e survived ]; do sleep 0.01; done") == ""
 
     async def test_timeouts_kill_what_ignores_sigterm(self, box):
-        loop = "trap '' TERM; echo begun; sleep 7001 & while :; do echo x >> tick; sleep 0.05; done"
+        loop = f"trap '' {self.ignored_signals}; echo begun; sleep 7001 & while :; do echo x >> tick; sleep 0.05; done"
         results = await asyncio.gather(*(sh(box, loop, 2) for _ in range(30)))
         assert all(done.timed_out for done in results), {done.report() for done in results}
         assert "begun\n" in {done.output for done in results}

@@ -75,6 +75,7 @@ class TestGvisor(OnAnEngine):
     settings = {"runtime": "runsc"}
     limits = {"memory": "256MiB", "pids": 256}  # gVisor's own threads and memory count.
     bomb_seconds = 240
+    ignored_signals = "TERM HUP"  # It hangs up on a group that loses one process while another is paused.
 
     @pytest.mark.asyncio(loop_scope="class")
     async def test_the_kernel_is_gvisors(self, box):

@@ -42,7 +42,7 @@ class TestRootless:
                 await backend.prepare_image("slim", print)
 
     def test_a_daemon_of_another_user_is_told_so(self, engine, idle_daemon):
-        refusal = idle_daemon.start().ctl("submit", "--no-plan", "Anything", status=1).stderr
+        refusal = idle_daemon.start().ctl("submit", "--no-plan", "Anything", status=1).stdout
         assert "run the daemon as the user who runs the engine" in " ".join(refusal.split())
         assert idle_daemon.model.requests == []
 
