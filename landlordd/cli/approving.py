@@ -9,7 +9,7 @@ from landlordd.spec.result import JobResult
 def approve_edited(client: Client, job: str, draft: Draft) -> JobResult:
     """A field that the edit leaves out stays, since it may be a cap or a check. Whoever deleted it must be told."""
     edited = draft.job()
-    kept = [name for name, value in client.plan(job).given().items() if value and name not in edited.given()]
+    kept = [name for name, value in client.plan(job).given().items() if value and name not in edited.model_fields_set]
     with draft.tracing_faults():
         result = client.approve(job, edited)
     if kept:

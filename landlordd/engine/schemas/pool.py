@@ -77,9 +77,9 @@ class Schemas:
             answer = await self._ask(_as_json(schema), _as_json(data), _as_json(name))
         except Mismatch as error:
             return f"{name}: {error}"
-        return (
-            f"{name}: a string stands where an array or object should" if "decoded" in answer else answer.get("fault")
-        )
+        if "decoded" in answer:
+            return f"{name}: a string stands where an array or object should"
+        return answer.get("fault")
 
     async def aclose(self) -> None:
         self._closed = True

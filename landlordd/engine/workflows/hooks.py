@@ -95,8 +95,9 @@ async def tenant(scope: Scope, call: Call) -> Reply:
         raise BadInput("depends_on means nothing here: pass the results of those tenants as after=")
     contract = given.contract.model_copy(update={"depends_on": [each.role for each in before]})
     await scope.runtime.admit(contract)
-    record = _enlist(scope, call, contract, given.phase, kept=False)
-    run.roster.update(record, task=digest(contract.instructions))
+    with run.journal.transaction():
+        record = _enlist(scope, call, contract, given.phase, kept=False)
+        run.roster.update(record, task=digest(contract.instructions))
     cause = next((each for each in before if each.status is not TenantStatus.COMPLETE), None)
     start = record.start or call.start
     if not (cause or record.start):

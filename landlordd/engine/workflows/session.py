@@ -95,9 +95,11 @@ class Session:
 
     def _drop(self, drop: Drop) -> None:
         scope, call = self._scope, self._open.pop(drop.id, None)
-        if call and drop.timed_out and not scope.runtime.flow.is_ending:
+        if call is None:
+            return
+        if drop.timed_out and not scope.runtime.flow.is_ending:
             scope.runtime.timeouts.add(call.key, time.monotonic() - self._began)
-        if call and call.key in scope.running:
+        if call.key in scope.running:
             scope.running[call.key].cancel()
 
     def _key(self, kind: str, content: object) -> str:

@@ -28,9 +28,14 @@ async def fill(
     With `staged`, git's index holds those files too, as after `git add --all`.
     """
     history = await asyncio.to_thread(_History.of, snapshots, start)
-    arguments = {"key": baseline_key(start, setup), "refs": history.refs, "with_setup": setup is not None}
+    arguments = {
+        "key": baseline_key(start, setup),
+        "refs": history.refs,
+        "with_setup": setup is not None,
+        "staged": staged,
+    }
     try:
-        async with talk_to(sandbox, "trees.filling.fill", arguments | {"staged": staged}) as talk:
+        async with talk_to(sandbox, "trees.filling.fill", arguments) as talk:
             await talk.send(_pieces(snapshots, history, start, files or start, setup))
             await talk.finish()
     except Unfit as error:
