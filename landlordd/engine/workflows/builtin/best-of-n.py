@@ -24,8 +24,8 @@ async def run(wf):
     goal, verify = args.get("goal", wf.goal), args.get("verify", wf.verify)
     models = args.get("models") or ["default"]
     count = int(args.get("n", max(len(models), 3)))
-    if not (goal and verify):
-        raise ValueError('best-of-n needs a "GOAL" and --verify CMD')
+    if not (goal and verify and count >= 1):
+        raise ValueError('best-of-n needs a "GOAL", --verify CMD and an n of 1 or more')
 
     def candidate(index):
         return {
