@@ -14,9 +14,9 @@ from aiodocker import Docker
 from aiodocker.containers import DockerContainer
 
 from benchmarks.peers.trial import Box, Trial
-from landlordd.sandbox.base import JOB_LABEL, NoEgress, Sandbox, SandboxSpec
 from landlordd.sandbox.docker.backend import DockerBackend
 from landlordd.sandbox.docker.endpoint import find_endpoint
+from landlordd.sandbox.protocol import JOB_LABEL, NoEgress, Sandbox, SandboxSpec
 from landlordd.spec.settings import Settings
 
 OURS, BARE, EXEC = "Landlord", "bare subprocess", "aiodocker exec"

@@ -11,9 +11,9 @@ from contextlib import aclosing
 from pathlib import Path
 
 from benchmarks.measure import Timing, interleave, meets, print_timings
-from landlordd.sandbox.base import Sandbox, SandboxSpec
 from landlordd.sandbox.docker.backend import DockerBackend
-from landlordd.sandbox.egress.gate import Gate
+from landlordd.sandbox.egress.proxy import Gate
+from landlordd.sandbox.protocol import Sandbox, SandboxSpec
 from landlordd.spec.settings import Settings
 
 MEGABYTES = 300

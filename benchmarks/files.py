@@ -17,15 +17,15 @@ from pathlib import Path
 
 from benchmarks.boxes import fresh_spec
 from benchmarks.measure import interleave, meets, print_timings
-from landlordd.sandbox.base import Sandbox
 from landlordd.sandbox.docker.backend import DockerBackend
 from landlordd.sandbox.files import capture, fill
+from landlordd.sandbox.protocol import Sandbox
 from landlordd.spec.job import MiB
 from landlordd.spec.paths import FILE
 from landlordd.spec.settings import Settings
-from landlordd.store.merges import merge
-from landlordd.store.snapshots import Entry, Item, Snapshots
-from landlordd.store.trees import Draft
+from landlordd.store.snapshots.merges import merge
+from landlordd.store.snapshots.repository import Entry, Item, Snapshots
+from landlordd.store.snapshots.trees import Draft
 from landlordd.testing import ScriptedModel, bash, claim
 from tests.support.daemons import Daemon
 from tests.support.engines import contract

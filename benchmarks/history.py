@@ -13,8 +13,8 @@ from pathlib import Path
 
 from benchmarks.measure import Contender, interleave, meets, print_timings
 from landlordd.spec.job import Job
-from landlordd.store.database import Database
-from landlordd.store.jobs import Jobs
+from landlordd.store.journal.database import Database
+from landlordd.store.journal.jobs import Jobs
 from landlordd.testing import ScriptedModel, bash, claim
 from tests.support.daemons import Daemon
 from tests.support.engines import contract

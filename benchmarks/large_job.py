@@ -8,14 +8,14 @@ import random
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
-from landlordd.engine.roster import Roster
+from landlordd.engine.tenant.roster import Roster
 from landlordd.spec.contract import Checkpoint, Contract
 from landlordd.spec.events import EventType
 from landlordd.spec.job import Budget, Job, Submission
 from landlordd.spec.states import JobStatus, TenantStatus
-from landlordd.store.calls import Calls
-from landlordd.store.database import Database
-from landlordd.store.jobs import Jobs
+from landlordd.store.journal.calls import Calls
+from landlordd.store.journal.database import Database
+from landlordd.store.journal.jobs import Jobs
 from tests.support.daemons import Daemon, eventually
 
 STAGES = {"survey": 12, "port": 144, "test": 120, "review": 23, "release": 1}

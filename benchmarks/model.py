@@ -11,7 +11,7 @@ from functools import partial
 import anthropic
 
 from benchmarks.measure import interleave, meets, print_timings
-from landlordd.model.client import ModelClient
+from landlordd.model.anthropic.client import ModelClient
 from landlordd.model.messages import Request
 from landlordd.spec.settings import Settings
 from landlordd.testing import ScriptedModel, bash, write

@@ -10,8 +10,8 @@ from functools import partial
 
 from benchmarks.large_job import add_large_job
 from benchmarks.measure import interleave, print_timings
-from landlordd.cli.board import Board
-from landlordd.cli.drawing import Frame, draw
+from landlordd.cli.live.board import Board
+from landlordd.cli.live.drawing import Frame, draw
 from landlordd.testing import ScriptedModel
 from tests.support.daemons import Daemon
 from tests.support.terminals import Terminal

@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from landlordd.agent.custom.functions import tool as tool
-    from landlordd.agent.custom.handles import BlockingSandbox as BlockingSandbox
-    from landlordd.agent.custom.handles import Sandbox as Sandbox
-    from landlordd.agent.standard import standard_tools as standard_tools
-    from landlordd.agent.tools import Tool as Tool
-    from landlordd.agent.tools import ToolError as ToolError
+    from landlordd.agent.tools.builtin_tools import standard_tools as standard_tools
+    from landlordd.agent.tools.functions import tool as tool
+    from landlordd.agent.tools.handles import BlockingSandbox as BlockingSandbox
+    from landlordd.agent.tools.handles import Sandbox as Sandbox
+    from landlordd.agent.tools.tool import Tool as Tool
+    from landlordd.agent.tools.tool import ToolError as ToolError
     from landlordd.agent.types import BUILT_IN_AGENT_TYPES as BUILT_IN_AGENT_TYPES
     from landlordd.client.api import Client as Client
     from landlordd.engine.workflows.tool import workflow_tool as workflow_tool
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from landlordd.library.jobs import run_tenant as run_tenant
     from landlordd.library.workflows import run_workflow as run_workflow
     from landlordd.library.workflows import run_workflow_script as run_workflow_script
-    from landlordd.sandbox.base import Refused as Refused
+    from landlordd.sandbox.protocol import Refused as Refused
     from landlordd.shim.wf import Escalated as Escalated
     from landlordd.shim.wf import Wf as Wf
     from landlordd.shim.wf import WorkflowError as WorkflowError
@@ -41,17 +41,17 @@ if TYPE_CHECKING:
 else:
     # Each is loaded when it is first used: `landlordctl` imports this package, and the engine takes a second.
     _EXPORTS = {
-        "agent.custom.functions": ["tool"],
-        "agent.custom.handles": ["BlockingSandbox", "Sandbox"],
-        "agent.standard": ["standard_tools"],
-        "agent.tools": ["Tool", "ToolError"],
+        "agent.tools.functions": ["tool"],
+        "agent.tools.handles": ["BlockingSandbox", "Sandbox"],
+        "agent.tools.builtin_tools": ["standard_tools"],
+        "agent.tools.tool": ["Tool", "ToolError"],
         "agent.types": ["BUILT_IN_AGENT_TYPES"],
         "client.api": ["Client"],
         "engine.workflows.tool": ["workflow_tool"],
         "library.defining": ["define_workflow"],
         "library.jobs": ["NoPlan", "TenantRun", "decompose", "orchestrate", "resolve_order", "run_tenant"],
         "library.workflows": ["run_workflow", "run_workflow_script"],
-        "sandbox.base": ["Refused"],
+        "sandbox.protocol": ["Refused"],
         "shim.wf": ["Escalated", "Wf", "WorkflowError"],
         "spec.contract": ["AgentType", "Checkpoint", "Contract"],
         "spec.errors": ["BadInput", "LandlordError", "Unavailable"],

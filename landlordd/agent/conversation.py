@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from landlordd.agent.tools import Call
+from landlordd.agent.tools.tool import Call
 from landlordd.model.messages import Reply, Request
 
 FIRST_ROOM = 16_000

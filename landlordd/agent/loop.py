@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from landlordd.agent import summing
+from landlordd.agent import compaction
 from landlordd.agent.conversation import Conversation, Opening, Setback
-from landlordd.agent.tools import Call, Tool, ToolResult
+from landlordd.agent.tools.tool import Call, Tool, ToolResult
 from landlordd.model.errors import Rejected, TooLong
 from landlordd.model.messages import Reply
 from landlordd.model.windows import Window
@@ -76,7 +76,7 @@ class Agent:
             elif talk.last_text is None:
                 await self._take_step()
             elif talk.summing:
-                summing.go_on_from_summary(talk, host.opening())
+                compaction.go_on_from_summary(talk, host.opening())
             else:
                 await host.end_turn(talk.last_text)
 
@@ -104,8 +104,8 @@ class Agent:
         self._check_progress()
         if not talk.summing:
             self._host.pass_news()
-        if summing.is_near_limit(talk, self._window.context):
-            summing.ask_for_summary(talk)
+        if compaction.is_near_limit(talk, self._window.context):
+            compaction.ask_for_summary(talk)
         try:
             await self._host.ask(self._keep)
         except TooLong as error:
@@ -146,13 +146,13 @@ class Agent:
             case "refusal":
                 raise Evicted(f"the model refused ({setback.text or 'no category given'})")
             case "too_long" | "model_context_window_exceeded":
-                if hopeless or not summing.ask_for_summary_of_less(talk, self._host.opening()):
+                if hopeless or not compaction.ask_for_summary_of_less(talk, self._host.opening()):
                     reason = "the prompt is too long for the model's context window, however it is summed up"
                     raise Evicted(reason, final=True)
             case "rejected":
                 if talk.setbacks >= 3:
                     raise Evicted(f"the model API keeps rejecting its requests: {setback.text}", final=True)
-                summing.go_on_from_digest(talk, self._host.opening(), setback.text)
+                compaction.go_on_from_digest(talk, self._host.opening(), setback.text)
             case _ if hopeless:
                 raise Evicted(f"{talk.setbacks} replies in a row could not be used ({setback.kind})")
             case "max_tokens":

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from landlordd.spec.events import TranscriptLine
-from landlordd.store.journal import Entry
+from landlordd.store.journal.journal import Entry
 
 
 def lines_of(entry: Entry, role: str) -> list[TranscriptLine]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from landlordd.agent.tools import Tool, matching
+from landlordd.agent.tools.tool import Tool, matching
 from landlordd.spec.contract import AgentType, Contract
 
 BUILT_IN_AGENT_TYPES: Mapping[str, AgentType] = {

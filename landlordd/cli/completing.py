@@ -6,7 +6,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from landlordd.client.connection import Connection, job_path
-from landlordd.client.whereabouts import find_daemon
+from landlordd.client.discovery import find_daemon
 from landlordd.spec.errors import LandlordError
 from landlordd.spec.text import defuse, one_line
 

@@ -14,7 +14,7 @@ from landlordd.cli.screen import can_ask
 from landlordd.cli.summary import summary
 from landlordd.cli.views import PlainView, Show, is_live, open_view
 from landlordd.client import Client
-from landlordd.client.whereabouts import find_daemon
+from landlordd.client.discovery import find_daemon
 from landlordd.spec.errors import LandlordError
 from landlordd.spec.result import JobResult
 from landlordd.spec.states import JobStatus

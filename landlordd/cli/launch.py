@@ -11,7 +11,7 @@ from typing import Any
 
 from landlordd.cli.console import note
 from landlordd.client.connection import Connection, Disconnected
-from landlordd.client.whereabouts import find_daemon
+from landlordd.client.discovery import find_daemon
 from landlordd.spec.errors import BadInput, LandlordError, Unavailable, WrongState
 from landlordd.spec.fingerprints import CREDENTIALS, fingerprints
 from landlordd.spec.version import __version__

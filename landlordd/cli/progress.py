@@ -5,8 +5,8 @@ from collections import defaultdict
 from datetime import datetime
 from typing import Any
 
-from landlordd.cli.wording import count, quoted_tail
 from landlordd.spec.events import WHOLE_WORK, Event, EventType
+from landlordd.spec.format import count, quoted_tail
 from landlordd.spec.text import one_line, some_of
 
 _MOST_CONTRACTS = 30

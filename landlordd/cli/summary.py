@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from landlordd.cli.progress import positional
-from landlordd.cli.wording import QUOTE, count, dollars, quoted_tail, table
+from landlordd.spec.format import QUOTE, count, dollars, quoted_tail, table
 from landlordd.spec.network import describe
 from landlordd.spec.result import Changes, FileChange, JobResult, TenantResult
 from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus

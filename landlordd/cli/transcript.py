@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from landlordd.cli.progress import clock, describe_call
-from landlordd.cli.wording import count
 from landlordd.spec.events import TranscriptLine
+from landlordd.spec.format import count
 from landlordd.spec.text import defuse, one_line
 
 Styled = tuple[str, str]

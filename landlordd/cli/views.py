@@ -73,7 +73,7 @@ def open_view(show: Show, result: JobResult, hint: str) -> Iterator[View]:
     if not is_live(show):
         yield PlainView(show)
         return
-    from landlordd.cli.live import LiveView
+    from landlordd.cli.live.view import LiveView
 
     with LiveView(_stream(show), result, hint) as view:
         yield view

@@ -7,14 +7,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Unpack
 
-from landlordd.client.apply import Applied, apply_job
 from landlordd.client.connection import Connection, Disconnected, Query, job_path
+from landlordd.client.discovery import find_daemon
 from landlordd.client.download import export_files
+from landlordd.client.git.apply import Applied, apply_job
 from landlordd.client.operating import DaemonCalls, Progress
 from landlordd.client.shells import RemoteShell, open_shell
 from landlordd.client.upload import Uploaded, upload_source
 from landlordd.client.viewing import ViewCalls
-from landlordd.client.whereabouts import find_daemon
 from landlordd.spec.api import Garbage, Resumed
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput

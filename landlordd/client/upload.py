@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from landlordd.client.connection import Connection
-from landlordd.client.git import Git
-from landlordd.client.source import Source
-from landlordd.client.unwatched import Unwatched, unwatched_in
+from landlordd.client.git.command import Git
+from landlordd.client.git.hidden_changes import Unwatched, unwatched_in
+from landlordd.client.git.source import Source
 from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.filestream import heading, in_chunks
 from landlordd.spec.origin import TAG_PATTERN, Origin, UploadHeading

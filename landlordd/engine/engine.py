@@ -10,19 +10,21 @@ from typing import Self
 import filelock
 import structlog
 
-from landlordd.agent.toolbox import AnyTool, Toolbox
-from landlordd.engine import network, reports, steering
-from landlordd.engine.accounts import Accounts
-from landlordd.engine.intake import take_in
-from landlordd.engine.roster import Roster
-from landlordd.engine.run import Halt, Run, submission_of
+from landlordd.agent.tools.toolbox import AnyTool, Toolbox
+from landlordd.engine.budget.quotas import Accounts
+from landlordd.engine.containers import network
+from landlordd.engine.containers.shells import Shells
+from landlordd.engine.containers.slots import Slots
+from landlordd.engine.gc import Upkeep
+from landlordd.engine.job import control
+from landlordd.engine.job.run import Halt, Run, submission_of
+from landlordd.engine.job.submit import take_in
+from landlordd.engine.job.supervisor import halt_for, record_end, supervise
 from landlordd.engine.services import Services
-from landlordd.engine.shells import Shells
-from landlordd.engine.slots import Slots
-from landlordd.engine.supervisor import halt_for, record_end, supervise
-from landlordd.engine.upkeep import Upkeep
+from landlordd.engine.tenant.roster import Roster
+from landlordd.engine.views import results
 from landlordd.engine.workflows.tool import WORKFLOW_TOOL
-from landlordd.model.client import ModelClient
+from landlordd.model.anthropic.client import ModelClient
 from landlordd.model.prices import Prices
 from landlordd.sandbox.backends import make_backend
 from landlordd.spec.errors import TooLarge, Unavailable, WrongState
@@ -32,14 +34,14 @@ from landlordd.spec.network import describe
 from landlordd.spec.result import JobResult, JobSummary, Spend
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus, ReasonCode
-from landlordd.store import calls
-from landlordd.store.audit import AuditLog, Detail
-from landlordd.store.database import Database
-from landlordd.store.jobs import Jobs
-from landlordd.store.journal import Journal
-from landlordd.store.records import Ending
-from landlordd.store.snapshots import Snapshots
-from landlordd.store.sources import Uploads
+from landlordd.store.journal import calls
+from landlordd.store.journal.audit import AuditLog, Detail
+from landlordd.store.journal.database import Database
+from landlordd.store.journal.jobs import Jobs
+from landlordd.store.journal.journal import Journal
+from landlordd.store.journal.records import Ending
+from landlordd.store.snapshots.repository import Snapshots
+from landlordd.store.snapshots.uploads import Uploads
 
 log = structlog.get_logger()
 
@@ -205,7 +207,7 @@ class Engine:
         return [number for run in self._runs.values() for number in run.ledger.in_flight]
 
     def result(self, job: str) -> JobResult:
-        return reports.result_of(self.journal(job), self._in_flight())
+        return results.result_of(self.journal(job), self._in_flight())
 
     def job_file(self, job: str) -> Job:
         """With the planner's contracts once there are some, and without the variables, which may be secret."""
@@ -217,19 +219,19 @@ class Engine:
 
     def events(self, job: str, after: int = 0, follow: bool = False) -> AsyncIterator[list[str]]:
         """Batches of JSON texts. A follow ends when the job has, and gives an empty batch now and then."""
-        return reports.events_of(self.journal(job), after, follow)
+        return results.events_of(self.journal(job), after, follow)
 
     def transcript(
         self, job: str, role: str | None = None, after: int = 0, follow: bool = False
     ) -> AsyncIterator[list[TranscriptLine]]:
-        return reports.transcript_of(self.journal(job), role, after, follow)
+        return results.transcript_of(self.journal(job), role, after, follow)
 
     @contextmanager
     def files(self, job: str, role: str | None = None) -> Iterator[Delivery]:
         """The job's result, or one tenant's latest snapshot."""
         journal = self.journal(job)
         record = Roster(journal).find(role) if role else None
-        end = (record.snapshot or record.start) if record else reports.ending_of(journal).snapshot
+        end = (record.snapshot or record.start) if record else results.ending_of(journal).snapshot
         if end is None:
             whose = f'the tenant "{role}"' if role else f"job {job}"
             raise WrongState(f"{whose} has no files yet (see: landlordctl status {job})")
@@ -266,17 +268,17 @@ class Engine:
             if submission_of(journal).mode != "check":
                 await asyncio.to_thread(self.model.check)
         seq = journal.last_seq()
-        steering.reopen(self.services, journal, resumption)
+        control.reopen(self.services, journal, resumption)
         self._launch(journal)
         await self.services.database.flush()
         return seq
 
     async def approve(self, job: str, edited: Job | None = None) -> None:
-        await steering.approve(self._running(job), edited)
+        await control.approve(self._running(job), edited)
         await self.services.database.flush()
 
     def tell(self, job: str, role: str, text: str) -> None:
-        steering.tell(self._running(job), role, text)
+        control.tell(self._running(job), role, text)
 
     def allow(self, job: str, host: str) -> None:
         """For a job that has ended, it counts from when the job is resumed or followed up."""

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import NoReturn
 from weakref import WeakValueDictionary
 
-from landlordd.agent.toolbox import Toolbox
-from landlordd.engine.accounts import Accounts
+from landlordd.agent.tools.toolbox import Toolbox
+from landlordd.engine.budget.quotas import Accounts
+from landlordd.engine.containers.slots import Slots
 from landlordd.engine.schemas import Schemas
-from landlordd.engine.slots import Slots
 from landlordd.engine.workflows.catalog import Defined
+from landlordd.model.anthropic.client import ModelClient
 from landlordd.model.backoff import Backoff
-from landlordd.model.client import ModelClient
 from landlordd.model.prices import Prices
-from landlordd.sandbox.base import Backend
+from landlordd.sandbox.protocol import Backend
 from landlordd.spec.settings import Settings
-from landlordd.store.database import Database
+from landlordd.store.journal.database import Database
 
 
 async def until_cancelled() -> NoReturn:

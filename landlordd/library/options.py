@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 
-from landlordd.agent.toolbox import AnyTool
+from landlordd.agent.tools.toolbox import AnyTool
 from landlordd.spec.events import Event
 from landlordd.spec.fields import JobFields, Plain
 

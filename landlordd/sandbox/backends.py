@@ -2,8 +2,8 @@
 
 from importlib.util import find_spec
 
-from landlordd.sandbox.base import Backend
 from landlordd.sandbox.docker.backend import DockerBackend
+from landlordd.sandbox.protocol import Backend
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.settings import Settings
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 
 import structlog
 
-from landlordd.sandbox.base import Egress, ProtocolBroken, Refused, SandboxError, SandboxLost
+from landlordd.sandbox.protocol import Egress, ProtocolBroken, Refused, SandboxError, SandboxLost
 from landlordd.shim import frames
 from landlordd.shim.frames import BadFrame
 

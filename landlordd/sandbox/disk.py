@@ -10,7 +10,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from landlordd.sandbox.base import (
+from landlordd.sandbox.channel import Channel
+from landlordd.sandbox.protocol import (
     DiskLimitBroken,
     HostDiskLow,
     ProtocolBroken,
@@ -18,7 +19,6 @@ from landlordd.sandbox.base import (
     SandboxError,
     SandboxLost,
 )
-from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.remote import call
 from landlordd.sandbox.workdirs import ENTRY_BYTES, MAX_ENTRIES, Usage, WorkDir
 from landlordd.spec.paths import show_size

@@ -6,7 +6,7 @@ from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
 
-from landlordd.sandbox.base import HOME, WORKSPACE
+from landlordd.sandbox.protocol import HOME, WORKSPACE
 
 USER = "tenant"
 HOSTNAME = "sandbox"

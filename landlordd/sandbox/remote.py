@@ -10,7 +10,8 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from landlordd.sandbox.base import (
+from landlordd.sandbox.channel import Channel
+from landlordd.sandbox.protocol import (
     Completed,
     DiskLimitBroken,
     ProtocolBroken,
@@ -19,7 +20,6 @@ from landlordd.sandbox.base import (
     SandboxLost,
     Stream,
 )
-from landlordd.sandbox.channel import Channel
 from landlordd.spec.job import Limits
 from landlordd.spec.paths import show_size
 from landlordd.spec.text import scrub

@@ -1,6 +1,6 @@
 """The shim's stderr, on which an honest one writes only as it dies."""
 
-from landlordd.sandbox.base import ProtocolBroken
+from landlordd.sandbox.protocol import ProtocolBroken
 from landlordd.spec.text import defuse, one_line
 
 _MAX_BYTES = 64 * 1024

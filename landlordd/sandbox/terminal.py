@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from landlordd.sandbox.base import ProtocolBroken, Sandbox, Stream
+from landlordd.sandbox.protocol import ProtocolBroken, Sandbox, Stream
 from landlordd.sandbox.remote import PATIENCE
 from landlordd.shim import frames
 from landlordd.spec.shells import ShellLine, ShellWanted, Window

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from landlordd.engine.engine import Engine
 from landlordd.server import routes
 from landlordd.server.context import Process
-from landlordd.server.refusals import answer_failures
+from landlordd.server.errors import answer_failures
 from landlordd.server.routes import monitoring
 from landlordd.spec.api import Refusal
 from landlordd.spec.version import __version__

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 
 from landlordd.engine.engine import Engine
-from landlordd.server.leashes import Leashes
+from landlordd.server.cancel_on_disconnect import Leashes
 from landlordd.server.listener import is_operator
 from landlordd.spec import users
 from landlordd.spec.api import DaemonInfo

@@ -15,10 +15,10 @@ from fastapi import FastAPI
 
 from landlordd.engine.engine import Engine
 from landlordd.server.app import create_app, create_monitor
+from landlordd.server.cancel_on_disconnect import Leashes
 from landlordd.server.context import Process
-from landlordd.server.housekeeping import keep_house
-from landlordd.server.leashes import Leashes
 from landlordd.server.listener import MonitorProtocol, PeerProtocol, ensure_free, listening, listening_on_tcp
+from landlordd.server.scheduled_gc import keep_house
 from landlordd.server.systemd import Manager
 from landlordd.spec import places
 from landlordd.spec.api import DaemonInfo

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from landlordd.server.refusals import refusal
+from landlordd.server.errors import refusal
 from landlordd.spec import places, users
 from landlordd.spec.errors import TooLarge, Unavailable
 from landlordd.spec.network import HostRule

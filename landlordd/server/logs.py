@@ -8,7 +8,7 @@ from typing import Literal
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
-from landlordd.server.discretion import discreet
+from landlordd.server.redaction import discreet
 from landlordd.spec.text import defuse
 
 _SYSLOG_PRIORITY = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}

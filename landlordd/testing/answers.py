@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from landlordd.model.failures import STATUS_OF_TYPE
+from landlordd.model.anthropic.failures import STATUS_OF_TYPE
 from landlordd.model.messages import Usage
 from landlordd.testing.holds import Hold
 

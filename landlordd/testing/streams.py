@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from landlordd.model.assembly import USAGE_NAMES
+from landlordd.model.anthropic.stream import USAGE_NAMES
 from landlordd.model.messages import Block, Usage
 from landlordd.testing.answers import Answer, Part
 from landlordd.testing.prefixes import CHARACTERS_PER_TOKEN, tokens_in, use_cache

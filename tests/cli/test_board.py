@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from landlordd.cli.board import Board
-from landlordd.cli.drawing import Frame, draw
-from landlordd.cli.graph import gutter, in_order
+from landlordd.cli.live.board import Board
+from landlordd.cli.live.drawing import Frame, draw
+from landlordd.cli.live.graph import gutter, in_order
 from landlordd.cli.transcript import Layout, lay_out
 from landlordd.spec.events import Event, TranscriptLine
 from landlordd.spec.result import JobResult

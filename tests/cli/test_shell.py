@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from landlordd.engine.shells import FOLDER
+from landlordd.engine.containers.shells import FOLDER
 from landlordd.spec.errors import Forbidden
 from landlordd.spec.shells import ShellWanted
 from landlordd.testing import claim, say, write

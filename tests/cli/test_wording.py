@@ -4,8 +4,8 @@ import pytest
 
 from landlordd.cli.progress import PlainProgress
 from landlordd.cli.summary import summary
-from landlordd.cli.wording import dollars
 from landlordd.spec.events import Event
+from landlordd.spec.format import dollars
 from landlordd.spec.result import JobResult
 from landlordd.spec.states import ReasonCode
 

@@ -5,14 +5,14 @@ from contextlib import closing
 
 import pytest
 
-from landlordd.client.apply import apply_changes
-from landlordd.client.git import Git
+from landlordd.client.git.apply import apply_changes
+from landlordd.client.git.command import Git
 from landlordd.client.upload import Upload
 from landlordd.spec.errors import BadInput
 from landlordd.spec.filestream import END_MARK, file_start, heading
 from landlordd.spec.origin import ChangesHeading
 from landlordd.spec.paths import FILE
-from landlordd.store import deliveries
+from landlordd.store.snapshots import deliveries
 from tests.support.repositories import (
     ODD_FILES,
     Link,

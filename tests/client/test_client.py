@@ -8,7 +8,7 @@ import pytest
 
 from landlordd.client import Client
 from landlordd.client.connection import Connection, Disconnected
-from landlordd.client.whereabouts import Whereabouts, find_daemon
+from landlordd.client.discovery import Whereabouts, find_daemon
 from landlordd.server.listener import listening
 from landlordd.spec import places
 from landlordd.spec.base import Invalid

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from landlordd.cli.dashboard.markdown import MOST_BYTES, as_markdown
-from landlordd.cli.dashboard.page import report_page
+from landlordd.dashboard.markdown import MOST_BYTES, as_markdown
+from landlordd.dashboard.page import report_page
 from landlordd.engine.views.report import report_of
-from landlordd.engine.views.review import MOST_FILES, review_of
 from landlordd.spec.paths import EXECUTABLE, FILE, LINK
 from landlordd.spec.views import Report
-from landlordd.store.snapshots import Entry, Snapshots
+from landlordd.store.snapshots.repository import Entry, Snapshots
+from landlordd.store.snapshots.review import MOST_FILES, review_of
 from landlordd.testing import bash, claim, say
 from tests.support.dashboards import ESCAPES, MARKDOWN, MARKUP
 from tests.support.engines import contract

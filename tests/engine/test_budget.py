@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from landlordd.engine.accounts import Accounts
-from landlordd.engine.ledger import BudgetSpent, Ledger, Want
+from landlordd.engine.budget.ledger import BudgetSpent, Ledger, Want
+from landlordd.engine.budget.quotas import Accounts
 from landlordd.model.messages import Usage
 from landlordd.model.prices import Prices
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import Budget
 from landlordd.spec.settings import Price
-from landlordd.store.calls import Calls
-from landlordd.store.database import Database
+from landlordd.store.journal.calls import Calls
+from landlordd.store.journal.database import Database
 from landlordd.testing import Hold, bash, call, claim
 from tests.support.engines import contract, statuses
 

@@ -1,6 +1,6 @@
 import asyncio
 
-from landlordd.engine.slots import Slots
+from landlordd.engine.containers.slots import Slots
 
 
 async def order_of_service(size, holders):

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from landlordd.model.client import ModelClient
+from landlordd.model.anthropic.client import ModelClient
 from landlordd.model.errors import Denied, Rejected, TooLong, Transient
 from landlordd.model.messages import Usage
 from landlordd.spec.errors import Unavailable

@@ -3,8 +3,8 @@ from email.utils import formatdate
 
 import pytest
 
+from landlordd.model.anthropic.failures import failure_of
 from landlordd.model.errors import Denied, Rejected, TooLong, Transient
-from landlordd.model.failures import failure_of
 
 
 @pytest.mark.parametrize(

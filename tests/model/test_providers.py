@@ -13,7 +13,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from landlordd.model.client import ModelClient
+from landlordd.model.anthropic.client import ModelClient
 from landlordd.model.errors import Denied, Transient
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.settings import Settings

@@ -6,7 +6,7 @@ import os
 import pytest
 import pytest_asyncio
 
-from landlordd.sandbox.base import DiskLimitBroken, HostDiskLow
+from landlordd.sandbox.protocol import DiskLimitBroken, HostDiskLow
 from tests.support.conformance import clear, out, sh
 from tests.support.sandboxes import docker_backend, spec_for
 

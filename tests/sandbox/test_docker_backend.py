@@ -10,8 +10,8 @@ from contextlib import AsyncExitStack, closing
 import pytest
 import trustme
 
-from landlordd.sandbox.base import INSTANCE_LABEL, SandboxLost
 from landlordd.sandbox.docker.endpoint import find_endpoint
+from landlordd.sandbox.protocol import INSTANCE_LABEL, SandboxLost
 from landlordd.shim.frames import MAX_CONNECTIONS
 from landlordd.spec.errors import Unavailable
 from tests.support.conformance import out, sh

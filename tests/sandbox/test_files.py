@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 import pytest_asyncio
 
-from landlordd.sandbox.base import DiskLimitBroken
 from landlordd.sandbox.files import Setup, Unfit, capture, fill, save_setup
+from landlordd.sandbox.protocol import DiskLimitBroken
 from landlordd.spec.paths import EXECUTABLE, LINK
-from landlordd.store.snapshots import Snapshots
+from landlordd.store.snapshots.repository import Snapshots
 from tests.support.sandboxes import docker_backend, spec_for
 from tests.support.trees import ODD_TREE, child, files_of, store
 

@@ -6,11 +6,11 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from landlordd.sandbox.base import DiskLimitBroken, ProtocolBroken, Refused
-from landlordd.sandbox.files import Setup, Unfit, capture, save_setup, talk
+from landlordd.sandbox.files import Setup, Unfit, capture, save_setup, tree_stream
+from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Refused
 from landlordd.shim.trees.wire import encode, encode_rows
 from landlordd.spec.paths import FILE, LINK
-from landlordd.store.objects import object_id
+from landlordd.store.snapshots.objects import object_id
 from tests.support.trees import files_of, store
 
 START = {"src/a.py": b"a\n", "link": (LINK, b"/etc")}
@@ -105,7 +105,7 @@ async def test_an_endless_list(snapshots):
 
 
 async def test_silence(snapshots, monkeypatch):
-    monkeypatch.setattr(talk, "DEADLINE_SECONDS", 0.05)
+    monkeypatch.setattr(tree_stream, "DEADLINE_SECONDS", 0.05)
     with pytest.raises(ProtocolBroken, match="did not finish"):
         await capture_from(snapshots, [asyncio.Future()])
 

@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from landlordd.sandbox.backends import make_backend
-from landlordd.sandbox.base import DiskLimitBroken, SandboxLost
 from landlordd.sandbox.kubernetes.network import api_addresses, check_policies
 from landlordd.sandbox.kubernetes.request import Image, pod_request
 from landlordd.sandbox.kubernetes.status import Pod, UnfitImage
+from landlordd.sandbox.protocol import DiskLimitBroken, SandboxLost
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.job import Limits
 from landlordd.spec.settings import Settings

@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager
 import pytest
 
 from landlordd.sandbox import remote
-from landlordd.sandbox.base import ProtocolBroken, Refused, SandboxLost
 from landlordd.sandbox.channel import Channel
+from landlordd.sandbox.protocol import ProtocolBroken, Refused, SandboxLost
 from landlordd.shim.frames import AMOUNT, CHUNK, CLOSE, CREDIT, DATA, END, HEADER, OPEN, READY, encode
 from landlordd.spec.job import Limits
 from tests.support.sandboxes import spec_for

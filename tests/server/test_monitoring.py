@@ -10,7 +10,7 @@ import httpx2
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from landlordd.server.discretion import discreet
+from landlordd.server.redaction import discreet
 from landlordd.spec.job import Job
 from landlordd.spec.places import socket_address
 from landlordd.testing import bash, claim

@@ -5,11 +5,11 @@ import os
 
 import pytest
 
-from landlordd.engine.accounts import quota_of
+from landlordd.engine.budget.quotas import quota_of
 from landlordd.spec.base import Invalid, parse
 from landlordd.spec.settings import Price, Settings
 from landlordd.spec.users import name_of
-from landlordd.store.database import days_ago
+from landlordd.store.journal.database import days_ago
 from landlordd.testing import Hold, call, claim
 from tests.support.engines import contract
 from tests.support.users import ADA, BOB, Office, ok

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from landlordd.model.providers import find_key
-from landlordd.server.discretion import discreet
+from landlordd.model.anthropic.providers import find_key
+from landlordd.server.redaction import discreet
 from tests.support.daemons import LANDLORDD, PATIENCE
 
 

@@ -13,9 +13,9 @@ import pytest
 
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.images import LABEL, outdated
-from landlordd.server import housekeeping
+from landlordd.server import scheduled_gc
 from landlordd.spec.errors import NotFound
-from landlordd.store.database import days_ago
+from landlordd.store.journal.database import days_ago
 from landlordd.testing import Hold, bash, claim
 from tests.support.engines import contract, until
 from tests.support.users import ADA, IDLE_JOB, WAITING_JOB, Office, ok
@@ -131,9 +131,9 @@ async def test_the_daemon_applies_retention_unasked(rig, monkeypatch):
     office = await Office.open(rig, retention_days=1)
     old, new = await office.run(office.ada, IDLE_JOB), await office.run(office.ada, IDLE_JOB)
     age(rig, old, 2)
-    monkeypatch.setattr(housekeeping, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(scheduled_gc, "_FIRST_PAUSE", 0)
 
-    housekeeper = asyncio.create_task(housekeeping.keep_house(rig.engine))
+    housekeeper = asyncio.create_task(scheduled_gc.keep_house(rig.engine))
     await until(lambda: kept(rig, "jobs") == {new})
     housekeeper.cancel()
 

@@ -11,11 +11,11 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from landlordd.client.upload import Upload
-from landlordd.engine.network import Outlet
-from landlordd.engine.run import submission_of
+from landlordd.engine.containers.network import Outlet
+from landlordd.engine.job.run import submission_of
 from landlordd.sandbox.docker.endpoint import find_endpoint
-from landlordd.sandbox.egress.gate import FetchFailed
-from landlordd.server import leashes
+from landlordd.sandbox.egress.proxy import FetchFailed
+from landlordd.server import cancel_on_disconnect
 from landlordd.server.listener import MAX_CONNECTIONS
 from landlordd.spec import users
 from landlordd.testing import Hold, claim
@@ -245,13 +245,13 @@ def test_on_the_real_socket_a_user_is_known_by_the_kernel_and_has_so_many_connec
 async def test_a_job_whose_client_does_not_return_after_a_restart_is_cancelled(rig, model, monkeypatch):
     model.script("<a>", [claim("done").held(Hold())])
     job = await rig.submit(contract("a"))
-    before = leashes.Leashes(rig.engine)
+    before = cancel_on_disconnect.Leashes(rig.engine)
     before.restore()
     before.attach(job)
     await before.aclose()
 
-    monkeypatch.setattr(leashes, "_SECONDS_TO_TAKE_HOLD", 0)
-    after = leashes.Leashes(await rig.open())
+    monkeypatch.setattr(cancel_on_disconnect, "_SECONDS_TO_TAKE_HOLD", 0)
+    after = cancel_on_disconnect.Leashes(await rig.open())
     assert rig.engine.active_jobs() == [job]
     after.restore()
     assert (await rig.engine.wait(job)).status == "cancelled"

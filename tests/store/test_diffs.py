@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 
 from landlordd.spec.paths import EXECUTABLE, LINK
-from landlordd.store.diffs import patch, summarize
+from landlordd.store.snapshots.diffs import patch, summarize
 from tests.support.trees import ODD_TREE, any_tree, git, read_folder, store, write_folder
 
 

@@ -3,8 +3,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from landlordd.spec.paths import EXECUTABLE, LINK
-from landlordd.store.merges import heads, is_ancestor, merge, new_markers, with_markers
-from landlordd.store.trees import Draft, Item
+from landlordd.store.snapshots.merges import heads, is_ancestor, merge, new_markers, with_markers
+from landlordd.store.snapshots.trees import Draft, Item
 from tests.support.trees import any_tree, child, files_of, store
 
 TEXT = b"".join(b"line %d\n" % number for number in range(20))

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from landlordd.spec.errors import BadInput
 from landlordd.spec.filestream import END_MARK, file_start
 from landlordd.spec.paths import FILE, LINK
-from landlordd.store.snapshots import Entry, Snapshots
+from landlordd.store.snapshots.repository import Entry, Snapshots
 from tests.support.trees import ODD_TREE, any_tree, files_of, git, store, write_folder
 
 

@@ -6,9 +6,8 @@ import pytest
 from landlordd.spec.errors import BadInput, NotFound, TooLarge, Unavailable
 from landlordd.spec.filestream import END_MARK, file_start, heading
 from landlordd.spec.paths import FILE, LINK
-from landlordd.store import sources
-from landlordd.store.snapshots import Snapshots
-from landlordd.store.sources import Uploads
+from landlordd.store.snapshots.repository import Snapshots
+from landlordd.store.snapshots.uploads import Uploads
 from tests.support.transfers import files_in, stream_of
 
 PLAIN = heading({})
@@ -64,7 +63,7 @@ async def test_a_bad_upload_is_refused_and_leaves_nothing(tmp_path, uploads, sen
 
 
 async def test_an_endless_upload_is_cut_off(uploads, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_UPLOAD_BYTES", 2**20)
+    monkeypatch.setattr("landlordd.store.snapshots.uploads.MAX_UPLOAD_BYTES", 2**20)
     with pytest.raises(TooLarge, match="larger than 1 MiB"):
         await uploads.receive(stream_of(iter(lambda: bytes(65536), None)), 7)
 
@@ -75,7 +74,7 @@ async def test_the_disk_keeps_its_reserve(uploads):
 
 
 async def test_unclaimed_uploads_are_capped_for_each_user_and_dropped_when_stale(uploads, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_UNCLAIMED", 1)
+    monkeypatch.setattr("landlordd.store.snapshots.uploads.MAX_UNCLAIMED", 1)
     stale = await uploads.receive(stream_of([PLAIN, ONE_FILE]), 7)
     with pytest.raises(TooLarge, match="no job has used"):
         await uploads.receive(stream_of([PLAIN, ONE_FILE]), 7)

@@ -9,7 +9,7 @@ import random
 
 import pytest
 
-from landlordd.sandbox.base import Refused
+from landlordd.sandbox.protocol import Refused
 from tests.support.sandboxes import eventually
 
 

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from landlordd.sandbox.egress.gate import Gate
+from landlordd.sandbox.egress.proxy import Gate
 from landlordd.spec.settings import Settings
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from landlordd.model.client import ModelClient
+from landlordd.model.anthropic.client import ModelClient
 from landlordd.model.messages import Request
 from landlordd.spec.settings import Settings
 from landlordd.testing import ScriptedModel

@@ -6,7 +6,7 @@ import re
 
 import h11
 
-from landlordd.sandbox.egress.heads import BadRequest, parse_head
+from landlordd.sandbox.egress.request_parser import BadRequest, parse_head
 from landlordd.shim import frames
 from landlordd.spec.network import canonical_host
 

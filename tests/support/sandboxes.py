@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager, closing, contextmanager
 
 import pytest
 
-from landlordd.sandbox.base import NoEgress, SandboxSpec
 from landlordd.sandbox.docker.backend import DockerBackend
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.images import ensure_image
+from landlordd.sandbox.protocol import NoEgress, SandboxSpec
 from landlordd.spec.job import Limits
 from landlordd.spec.settings import Settings
 

@@ -4,8 +4,8 @@ import asyncio
 import os
 
 from landlordd.spec.paths import EXECUTABLE, FILE, LINK
-from landlordd.store.snapshots import Entry, Snapshots
-from landlordd.store.sources import Uploads
+from landlordd.store.snapshots.repository import Entry, Snapshots
+from landlordd.store.snapshots.uploads import Uploads
 from tests.support.repositories import Link, Script, as_value
 
 

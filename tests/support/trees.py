@@ -8,7 +8,7 @@ import pytest
 from hypothesis import strategies as st
 
 from landlordd.spec.paths import EXECUTABLE, FILE, LINK, folders_of
-from landlordd.store.snapshots import Entry, Snapshots
+from landlordd.store.snapshots.repository import Entry, Snapshots
 
 ODD_TREE = {
     "binary.bin": bytes(range(256)) * 300,

@@ -6,8 +6,8 @@ import os
 import httpx2
 
 from landlordd.server.app import create_app
+from landlordd.server.cancel_on_disconnect import Leashes
 from landlordd.server.context import Process
-from landlordd.server.leashes import Leashes
 from landlordd.spec.api import DaemonInfo
 from tests.support.engines import contract
 

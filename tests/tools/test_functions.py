@@ -13,8 +13,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from landlordd import BadInput, BlockingSandbox, Refused, Sandbox, ToolError, orchestrate, standard_tools, tool
-from landlordd.agent.toolbox import Toolbox
-from landlordd.agent.tools import MAX_RESULT_CHARS
+from landlordd.agent.tools.tool import MAX_RESULT_CHARS
+from landlordd.agent.tools.toolbox import Toolbox
 from landlordd.spec.settings import Settings
 from landlordd.testing import call, claim
 from tests.support.engines import contract, until

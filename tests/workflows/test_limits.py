@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from landlordd.engine.workflows import catalog, messages, places, runtime, session, syntax
+from landlordd.engine.workflows import catalog, executors, messages, runtime, session, syntax
 from landlordd.shim import wf as hooks
 from landlordd.spec.errors import BadInput
 from landlordd.testing import Hold, say
@@ -80,7 +80,7 @@ async def test_a_script_has_no_network_no_files_and_no_secrets(workflows):
 )
 async def test_a_script_that_breaks_down_fails_with_the_cause(workflows, monkeypatch, body, fault):
     if body.startswith("while"):
-        monkeypatch.setattr(places, "MOST_IDLE_SECONDS", 1)  # tests/suites/workflows waits for the real one
+        monkeypatch.setattr(executors, "MOST_IDLE_SECONDS", 1)  # tests/suites/workflows waits for the real one
     result = await workflows.run(script(body), limits={"memory": "64MiB"})
     assert (result.status, result.reason_code) == ("failed", "script")
     assert fault in result.reason
@@ -184,7 +184,7 @@ def test_the_stated_limits_are_the_real_ones():
     table = (Path(__file__).parents[2] / "docs/workflows.md").read_text().partition("## Limits")[2]
     stated = re.findall(r"\d[\d,]*\d|\d", "".join(re.findall(r"(?m)^\|.*?\|(.*?)\|", table)))
     assert [int(number.replace(",", "")) for number in stated] == [
-        *(catalog.MOST_SCRIPT_CHARS, syntax.CPU_SECONDS, places.MOST_IDLE_SECONDS, places.MOST_MEMORY >> 20),
+        *(catalog.MOST_SCRIPT_CHARS, syntax.CPU_SECONDS, executors.MOST_IDLE_SECONDS, executors.MOST_MEMORY >> 20),
         *(hooks.MOST_CALLS, runtime.MOST_CALL_BYTES >> 20, hooks.MOST_PENDING, hooks.MOST_MESSAGE_BYTES >> 20),
         *(messages.MOST_DEPTH, runtime.MOST_EVENTS, runtime.MOST_EVENT_BYTES >> 20, hooks.MOST_TEXT_CHARS),
         *(session.MOST_MESSAGES, session.MOST_BYTES >> 20, runtime.MOST_NESTING, runtime.SCRIPTS_PER_LEVEL),

@@ -7,7 +7,7 @@ import click
 
 from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.cli.launch import connect
-from landlordd.client.apply import apply_job
+from landlordd.client.git.apply import apply_job
 
 
 @click.command("apply")

@@ -9,7 +9,7 @@ import click
 
 from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.cli.launch import connect
-from landlordd.cli.wording import table
+from landlordd.spec.format import table
 
 _PAGE = 10_000
 

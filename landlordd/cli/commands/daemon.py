@@ -4,7 +4,7 @@ import click
 
 from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.client.connection import Connection
-from landlordd.client.whereabouts import find_daemon
+from landlordd.client.discovery import find_daemon
 from landlordd.spec.text import some_of
 
 

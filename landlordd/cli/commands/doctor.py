@@ -8,10 +8,10 @@ from landlordd.cli.console import json_option, print_json, say
 from landlordd.cli.following import open_client
 from landlordd.cli.service.layout import installed_scope
 from landlordd.cli.service.systemctl import examine
-from landlordd.cli.wording import table
 from landlordd.spec import places
 from landlordd.spec.api import Finding
 from landlordd.spec.errors import BadInput, Unavailable
+from landlordd.spec.format import table
 from landlordd.spec.service import Scope
 
 

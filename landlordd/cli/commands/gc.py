@@ -4,7 +4,7 @@ import click
 
 from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.cli.launch import connect
-from landlordd.cli.wording import count, table
+from landlordd.spec.format import count, table
 from landlordd.spec.paths import show_size
 
 

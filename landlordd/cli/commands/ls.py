@@ -9,7 +9,7 @@ import click
 
 from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.cli.launch import connect
-from landlordd.cli.wording import dollars, table
+from landlordd.spec.format import dollars, table
 from landlordd.spec.text import one_line
 from landlordd.spec.users import name_of
 

@@ -10,8 +10,8 @@ from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.cli.following import follow, open_client
 from landlordd.cli.submitting import job_options, read_stdin_once, start
 from landlordd.cli.summary import summary
-from landlordd.cli.wording import dollars
 from landlordd.spec.errors import BadInput, LandlordError
+from landlordd.spec.format import dollars
 from landlordd.spec.job import Job
 from landlordd.spec.jobfile import write_job
 from landlordd.spec.states import JobStatus

@@ -47,9 +47,9 @@ def command(job: str, output: str, kind: str | None, as_json: bool) -> None:
 
 
 def _written(document: object, kind: str) -> str:
-    from landlordd.cli.dashboard.markdown import as_markdown
-    from landlordd.cli.dashboard.page import report_page
     from landlordd.cli.summary import summary
+    from landlordd.dashboard.markdown import as_markdown
+    from landlordd.dashboard.page import report_page
     from landlordd.spec.views import Report
 
     report = Report.model_validate(document)

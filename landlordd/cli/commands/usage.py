@@ -7,7 +7,7 @@ import click
 
 from landlordd.cli.console import json_option, print_json, say
 from landlordd.cli.following import open_client
-from landlordd.cli.wording import dollars, table
+from landlordd.spec.format import dollars, table
 from landlordd.spec.result import Cost
 from landlordd.spec.users import name_of
 

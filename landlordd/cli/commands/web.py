@@ -35,7 +35,7 @@ def command(job: str | None, port: int, no_open: bool, as_json: bool) -> None:
 
 
 async def _serve(daemon_socket: Path, port: int, place: str, as_json: bool, opens: bool) -> None:
-    from landlordd.cli.dashboard.server import serving
+    from landlordd.dashboard.server import serving
 
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

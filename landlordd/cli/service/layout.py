@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from landlordd.client.whereabouts import find_daemon, own_daemon
+from landlordd.client.discovery import find_daemon, own_daemon
 from landlordd.spec import places
 from landlordd.spec.errors import BadInput
 from landlordd.spec.service import KEY_CREDENTIAL, SERVICE, SOCKET, Scope

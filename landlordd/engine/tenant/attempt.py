@@ -8,23 +8,24 @@ from functools import partial
 
 from landlordd.agent.conversation import Conversation, Opening
 from landlordd.agent.loop import INTERRUPTED, Agent, Evicted
-from landlordd.agent.tools import Call, Tool, ToolError, ToolResult
+from landlordd.agent.tools.tool import Call, Tool, ToolError, ToolResult
 from landlordd.agent.types import tools_for
-from landlordd.engine.ledger import LEAST_ROOM, AllowanceSpent, Want
-from landlordd.engine.network import network_of
-from landlordd.engine.run import Run
-from landlordd.engine.slots import Slot
-from landlordd.engine.tenant import asking, briefing
+from landlordd.engine.budget import model_call
+from landlordd.engine.budget.ledger import LEAST_ROOM, AllowanceSpent, Want
+from landlordd.engine.containers.container import KeepsDying
+from landlordd.engine.containers.network import network_of
+from landlordd.engine.containers.slots import Slot
+from landlordd.engine.job.run import Run
+from landlordd.engine.tenant import briefing
 from landlordd.engine.tenant.assignment import Assignment
-from landlordd.engine.tenant.desk import Desk
-from landlordd.engine.tenant.duty import Delegate, Duty
-from landlordd.engine.workplace import KeepsDying
+from landlordd.engine.tenant.claims import Delegate, Duty
+from landlordd.engine.tenant.workspace import Desk
 from landlordd.model.messages import Reply
 from landlordd.model.windows import window_of
-from landlordd.sandbox.base import DiskLimitBroken, HostDiskLow, ProtocolBroken, Refused, Sandbox, SandboxLost
-from landlordd.sandbox.egress.gate import FetchFailed
+from landlordd.sandbox.egress.proxy import FetchFailed
+from landlordd.sandbox.protocol import DiskLimitBroken, HostDiskLow, ProtocolBroken, Refused, Sandbox, SandboxLost
 from landlordd.spec.events import EventType
-from landlordd.store.records import TenantRecord
+from landlordd.store.journal.records import TenantRecord
 
 
 class Attempt:
@@ -129,7 +130,7 @@ class Attempt:
             allowance=allowance,
         )
         try:
-            await asking.ask(self.run, want, talk.request, keep)
+            await model_call.ask(self.run, want, talk.request, keep)
         except AllowanceSpent:
             raise Evicted(f"its max_dollars of ${allowance:g} leaves no room for another model call") from None
 

@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from landlordd.engine.tenant.assignment import ASIDE, Assignment
-from landlordd.engine.tenant.claims import Claim
+from landlordd.engine.tenant.claim_tools import Claim
 from landlordd.spec.contract import AgentType
 from landlordd.spec.job import Job
 from landlordd.spec.network import Policy, describe
 from landlordd.spec.text import identifier, redact, some_of
-from landlordd.store.records import TenantRecord
+from landlordd.store.journal.records import TenantRecord
 
 _INPUT_CHARS = 40_000
 """What the artifacts of all dependencies may add up to in a prompt."""

@@ -6,8 +6,8 @@ from typing import Any
 from landlordd.engine.tenant.assignment import Assignment, OutputTool
 from landlordd.spec.contract import AgentType, Checkpoint, Contract
 from landlordd.spec.text import head_and_tail
-from landlordd.store.diffs import patch
-from landlordd.store.snapshots import Snapshots
+from landlordd.store.snapshots.diffs import patch
+from landlordd.store.snapshots.repository import Snapshots
 
 _DIFF_BYTES = 60_000
 _DATA_CHARS = 20_000

@@ -8,10 +8,10 @@ from landlordd.spec.network import permits
 from landlordd.spec.result import JobResult
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.views import CheckRun, Claim, Overview, Sketch
-from landlordd.store import digests
-from landlordd.store.database import now
-from landlordd.store.digests import Fields
-from landlordd.store.journal import Journal
+from landlordd.store.journal import queries
+from landlordd.store.journal.database import now
+from landlordd.store.journal.journal import Journal
+from landlordd.store.journal.queries import Fields
 
 _CLAIMS = (EventType.CHECKPOINT_PASSED, EventType.CHECKPOINT_FAILED)
 _CHATTER = (EventType.TOOL_CALLED, EventType.EGRESS_ALLOWED)
@@ -20,13 +20,13 @@ _MOST_LISTED = 1000
 
 
 def overview_of(journal: Journal, result: JobResult) -> Overview:
-    events = digests.events_of_kind(journal, {*timeline.KINDS, *_CLAIMS})
-    recent = [] if result.status.has_ended else digests.latest_events(journal, _RECENT)
+    events = queries.events_of_kind(journal, {*timeline.KINDS, *_CLAIMS})
+    recent = [] if result.status.has_ended else queries.latest_events(journal, _RECENT)
     tenants = _sketches(result, events, recent)
     moment = now()
     spans = timeline.spans_of(events)
     timeline.mark_critical_path(spans, {tenant.role: tenant.depends_on for tenant in tenants}, moment)
-    destinations = digests.destinations(journal)
+    destinations = queries.destinations(journal)
     for each in destinations:
         if each.allow and permits(result.network, each.host, each.port):
             each.allow = None
@@ -47,13 +47,13 @@ def overview_of(journal: Journal, result: JobResult) -> Overview:
 
 
 def checks_of(journal: Journal) -> list[CheckRun]:
-    events = digests.events_of_kind(journal, [EventType.CHECK_FINISHED], last=_MOST_LISTED)
+    events = queries.events_of_kind(journal, [EventType.CHECK_FINISHED], last=_MOST_LISTED)
     return [CheckRun(**event) for event in events]
 
 
 def activity_of(journal: Journal) -> list[Event]:
     """The latest events, but for those that other views sum up."""
-    events = digests.events_of_kind(journal, set(EventType).difference(_CHATTER), last=_MOST_LISTED)
+    events = queries.events_of_kind(journal, set(EventType).difference(_CHATTER), last=_MOST_LISTED)
     return [Event.model_validate(_without(event, "contracts", "output")) for event in events]
 
 

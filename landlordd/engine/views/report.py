@@ -9,14 +9,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from landlordd.engine.engine import Engine
-from landlordd.engine.run import submission_of
+from landlordd.engine.job.run import submission_of
 from landlordd.engine.views.overview import activity_of, checks_of, overview_of
-from landlordd.engine.views.review import review_of
 from landlordd.spec.errors import WrongState
 from landlordd.spec.events import TranscriptLine
 from landlordd.spec.text import head_and_tail, redact
 from landlordd.spec.views import Report, Review
-from landlordd.store import digests
+from landlordd.store.journal import queries
+from landlordd.store.snapshots.review import review_of
 
 _CHARS_PER_TEXT = 6000
 _CHARS_OF_TRANSCRIPTS = 12_000_000
@@ -33,7 +33,7 @@ async def report_of(engine: Engine, job: str) -> Report:
     report = Report(
         overview=overview,
         plan=engine.job_file(job).given(),
-        spend=digests.spending(journal),
+        spend=queries.spending(journal),
         checks=checks_of(journal),
         activity=activity_of(journal),
         review=await _review(engine, job, secrets),

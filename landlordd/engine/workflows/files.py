@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
-from landlordd.engine.flow import Flow, Joined
+from landlordd.engine.merge.merger import Flow, Joined
 
 T = TypeVar("T")
 

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from landlordd.engine.run import Run
+from landlordd.engine.job.run import Run
 from landlordd.spec.states import TenantStatus
-from landlordd.store.history import ancestry
-from landlordd.store.records import TenantRecord
+from landlordd.store.journal.records import TenantRecord
+from landlordd.store.snapshots.history import ancestry
 
 WORK = {"key", "start", "snapshot", "passed", "output"}
 """What is taken over of a tenant's record."""

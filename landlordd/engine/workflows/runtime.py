@@ -5,8 +5,8 @@ from collections import defaultdict
 from contextvars import ContextVar
 from dataclasses import asdict
 
-from landlordd.engine.admission import check_contracts
-from landlordd.engine.flow import Flow
+from landlordd.engine.merge.merger import Flow
+from landlordd.engine.validate import check_contracts
 from landlordd.engine.workflows import catalog
 from landlordd.engine.workflows.catalog import Defined, Script
 from landlordd.engine.workflows.reuse import Earlier

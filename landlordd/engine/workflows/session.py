@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NoReturn
 
-from landlordd.engine.workflows import hooks, messages
+from landlordd.engine.workflows import calls, messages
 from landlordd.engine.workflows.messages import Ask, Call, Drop, End, Next, Reply, Say
 from landlordd.engine.workflows.scope import Scope
 from landlordd.shim.wf import MOST_PENDING, MOST_TEXT_CHARS
@@ -118,7 +118,7 @@ class Session:
         scope = self._scope
         if ask.id <= self._last_id or len(self._open) >= MOST_PENDING:
             raise ValueError(f"a call out of order, or more than {MOST_PENDING:,} at once")
-        key = self._key(ask.hook, hooks.content(ask.hook, ask.given))
+        key = self._key(ask.hook, calls.content(ask.hook, ask.given))
         scope.runtime.count_call(key, size)
         self._last_id = ask.id
         self.steps += 1
@@ -172,7 +172,7 @@ class Session:
         scope, call = self._scope, self._open[number]
         if reply := scope.recorded(call.key):
             return reply
-        call.reused = await scope.runtime.earlier.can_stand_in(call.key, hooks.starts_of(self._run, call))
+        call.reused = await scope.runtime.earlier.can_stand_in(call.key, calls.starts_of(self._run, call))
         if number not in self._open:
             return None
         task = scope.start(call)

@@ -7,7 +7,7 @@ fired, and starts only if the workflow still wants it then.
 
 import asyncio
 
-from landlordd.store.journal import Journal
+from landlordd.store.journal.journal import Journal
 
 MARGIN_SECONDS = 5.0
 

@@ -4,12 +4,12 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from landlordd.agent.tools import Tool, ToolContext, ToolError, ToolResult
+from landlordd.agent.tools.tool import Tool, ToolContext, ToolError, ToolResult
 from landlordd.engine.tenant.attempt import Attempt
 from landlordd.engine.workflows.catalog import check_script
 from landlordd.engine.workflows.files import Files
 from landlordd.engine.workflows.messages import Reply
-from landlordd.engine.workflows.play import NESTED, play
+from landlordd.engine.workflows.runner import NESTED, play
 from landlordd.engine.workflows.runtime import RUNTIME
 from landlordd.sandbox.files import Unfit
 from landlordd.spec.base import parse

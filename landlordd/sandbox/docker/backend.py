@@ -16,7 +16,17 @@ from functools import cached_property
 from aiodocker.containers import DockerContainer
 
 from landlordd.sandbox import remote
-from landlordd.sandbox.base import (
+from landlordd.sandbox.background_tasks import Chores
+from landlordd.sandbox.channel import Channel
+from landlordd.sandbox.disk import DiskWatch, check_floor
+from landlordd.sandbox.docker.containers import Containers
+from landlordd.sandbox.docker.endpoint import find_endpoint
+from landlordd.sandbox.docker.overlays import make_overlays
+from landlordd.sandbox.docker.request import Engine, Image, container_request, dropped_limits
+from landlordd.sandbox.images import ensure_image
+from landlordd.sandbox.images.outdated import prune_images
+from landlordd.sandbox.program import CA_FILE, UNPRIVILEGED, command_environment, program
+from landlordd.sandbox.protocol import (
     INSTANCE_LABEL,
     JOB_LABEL,
     HostDiskLow,
@@ -26,16 +36,6 @@ from landlordd.sandbox.base import (
     SandboxLost,
     SandboxSpec,
 )
-from landlordd.sandbox.channel import Channel
-from landlordd.sandbox.chores import Chores
-from landlordd.sandbox.disk import DiskWatch, check_floor
-from landlordd.sandbox.docker.containers import Containers
-from landlordd.sandbox.docker.endpoint import find_endpoint
-from landlordd.sandbox.docker.overlays import make_overlays
-from landlordd.sandbox.docker.request import Engine, Image, container_request, dropped_limits
-from landlordd.sandbox.images import ensure_image
-from landlordd.sandbox.images.outdated import prune_images
-from landlordd.sandbox.program import CA_FILE, UNPRIVILEGED, command_environment, program
 from landlordd.sandbox.workdirs import WorkDir, delete_tree, job_dir, work_dir
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.job import GiB

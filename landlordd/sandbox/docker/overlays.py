@@ -4,8 +4,8 @@ import hashlib
 import ssl
 from pathlib import Path
 
-from landlordd.sandbox.base import Sandbox
 from landlordd.sandbox.program import CA_FILE, HOSTNAME, account_entries
+from landlordd.sandbox.protocol import Sandbox
 from landlordd.shim.pods import with_entry
 from landlordd.spec.errors import Unavailable
 

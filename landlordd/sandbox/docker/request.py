@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
-from landlordd.sandbox.base import HOME, WORKSPACE
 from landlordd.sandbox.program import COMMAND, HOSTNAME, UNPRIVILEGED, WRITABLE, shim_environment
+from landlordd.sandbox.protocol import HOME, WORKSPACE
 from landlordd.sandbox.workdirs import WorkDir
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import Limits, MiB

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import h11
 
-from landlordd.sandbox.base import Stream
-from landlordd.sandbox.egress.heads import Head, end_to_end
+from landlordd.sandbox.egress.request_parser import Head, end_to_end
 from landlordd.sandbox.egress.routes import CHUNK, Route
 from landlordd.sandbox.egress.upstream import Unreachable
+from landlordd.sandbox.protocol import Stream
 from landlordd.spec.network import HostRule
 
 _CLOSE = (b"Connection", b"close")

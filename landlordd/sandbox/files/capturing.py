@@ -7,9 +7,9 @@ from typing import IO, Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from landlordd.sandbox.base import DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.sandbox.files.setup import PATHS, SCAN_LIMITS, Setup, baseline_key, remind
-from landlordd.sandbox.files.talk import Talk, Unfit, talk_to
+from landlordd.sandbox.files.tree_stream import Talk, Unfit, talk_to
+from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.shim.trees import wire
 from landlordd.spec.errors import BadInput
 from landlordd.spec.paths import (
@@ -22,8 +22,8 @@ from landlordd.spec.paths import (
     show_path,
     show_size,
 )
-from landlordd.store.snapshots import Item, Snapshots
-from landlordd.store.trees import Clash, Draft
+from landlordd.store.snapshots.repository import Item, Snapshots
+from landlordd.store.snapshots.trees import Clash, Draft
 
 _MAX_LEFT_OUT = 50
 _DELETED = 0

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 import pygit2
 
-from landlordd.sandbox.base import Sandbox, SandboxLost
 from landlordd.sandbox.files.setup import Setup, baseline_key
-from landlordd.sandbox.files.talk import Unfit, talk_to
+from landlordd.sandbox.files.tree_stream import Unfit, talk_to
+from landlordd.sandbox.protocol import Sandbox, SandboxLost
 from landlordd.shim.trees import wire
-from landlordd.store.objects import FOLDER, SIGNATURE, encode_commit, encode_tree, object_id
-from landlordd.store.snapshots import Item, Snapshots
+from landlordd.store.snapshots.objects import FOLDER, SIGNATURE, encode_commit, encode_tree, object_id
+from landlordd.store.snapshots.repository import Item, Snapshots
 
 
 async def fill(

@@ -10,12 +10,12 @@ from typing import IO
 
 from pydantic import TypeAdapter
 
-from landlordd.sandbox.base import DiskLimitBroken, Sandbox
-from landlordd.sandbox.files.talk import Talk, talk_to
+from landlordd.sandbox.files.tree_stream import Talk, talk_to
+from landlordd.sandbox.protocol import DiskLimitBroken, Sandbox
 from landlordd.shim.trees import wire
 from landlordd.spec import paths
 from landlordd.spec.text import some_of
-from landlordd.store.snapshots import Snapshots, sync_folder
+from landlordd.store.snapshots.repository import Snapshots, sync_folder
 
 MIN_SECRET_LENGTH = 8
 """Shorter values, such as "1" or "true", turn up in any file by chance."""

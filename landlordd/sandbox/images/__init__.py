@@ -4,8 +4,8 @@ import docker
 import docker.errors
 
 from landlordd.sandbox.images.builder import LABEL, Builder, Progress
+from landlordd.sandbox.images.custom import ensure_foreign
 from landlordd.sandbox.images.flavour import ensure_flavour, flavours
-from landlordd.sandbox.images.foreign import ensure_foreign
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.text import one_line
 

@@ -13,7 +13,7 @@ import aiohttp
 from kubernetes_asyncio import config
 from kubernetes_asyncio.client import ApiClient, Configuration
 
-from landlordd.sandbox.base import SandboxLost
+from landlordd.sandbox.protocol import SandboxLost
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.kubernetes import Kubernetes
 from landlordd.spec.text import one_line

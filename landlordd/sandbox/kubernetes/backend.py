@@ -8,9 +8,8 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 from landlordd.sandbox import remote
-from landlordd.sandbox.base import NoEgress, Sandbox, SandboxError, SandboxSpec
+from landlordd.sandbox.background_tasks import Chores
 from landlordd.sandbox.channel import Channel
-from landlordd.sandbox.chores import Chores
 from landlordd.sandbox.docker.overlays import read_certificates
 from landlordd.sandbox.images import flavours
 from landlordd.sandbox.kubernetes import network
@@ -20,6 +19,7 @@ from landlordd.sandbox.kubernetes.request import CONTAINER, Image
 from landlordd.sandbox.kubernetes.status import Pod, UnfitImage
 from landlordd.sandbox.kubernetes.stream import ExecPipe, start_pulse
 from landlordd.sandbox.program import COMMAND, command_environment, program
+from landlordd.sandbox.protocol import NoEgress, Sandbox, SandboxError, SandboxSpec
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.job import Limits
 from landlordd.spec.settings import Settings

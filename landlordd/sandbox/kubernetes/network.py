@@ -13,8 +13,8 @@ from typing import Any
 
 from yarl import URL
 
-from landlordd.sandbox.base import Refused
 from landlordd.sandbox.channel import Channel
+from landlordd.sandbox.protocol import Refused
 from landlordd.sandbox.remote import call
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.text import defuse, one_line

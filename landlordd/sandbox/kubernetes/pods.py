@@ -8,7 +8,11 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any
 
-from landlordd.sandbox.base import (
+from landlordd.sandbox.background_tasks import Chores
+from landlordd.sandbox.kubernetes.api import Api, Denied
+from landlordd.sandbox.kubernetes.request import Image, pod_request
+from landlordd.sandbox.kubernetes.status import Pod
+from landlordd.sandbox.protocol import (
     INSTANCE_LABEL,
     JOB_LABEL,
     WAIT_NOTICE_SECONDS,
@@ -16,10 +20,6 @@ from landlordd.sandbox.base import (
     SandboxLost,
     SandboxSpec,
 )
-from landlordd.sandbox.chores import Chores
-from landlordd.sandbox.kubernetes.api import Api, Denied
-from landlordd.sandbox.kubernetes.request import Image, pod_request
-from landlordd.sandbox.kubernetes.status import Pod
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.job import Limits
 from landlordd.spec.settings import Settings

@@ -12,8 +12,8 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from landlordd.sandbox.base import HOME, WORKSPACE
 from landlordd.sandbox.program import CA_FILE, HOSTNAME, UNPRIVILEGED, account_entries, shim_environment
+from landlordd.sandbox.protocol import HOME, WORKSPACE
 from landlordd.spec.job import Limits, MiB
 from landlordd.spec.settings import Settings
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from landlordd.sandbox.base import DiskLimitBroken, SandboxError, SandboxLost
 from landlordd.sandbox.kubernetes.request import CONTAINER, WORK_VOLUME
+from landlordd.sandbox.protocol import DiskLimitBroken, SandboxError, SandboxLost
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.job import Limits
 from landlordd.spec.paths import show_size

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from landlordd.server.context import TheCaller, TheEngine, TheProcess
-from landlordd.server.findings import examine, strangers
+from landlordd.server.doctor import examine, strangers
 from landlordd.spec.api import DaemonInfo, Finding
 from landlordd.spec.errors import Forbidden, WrongState
 from landlordd.spec.service import SERVICE, SOCKET, as_typed

@@ -12,7 +12,7 @@ from landlordd.server.context import JobId, TheCaller, TheEngine
 from landlordd.spec.filestream import in_chunks
 from landlordd.spec.origin import ChangesHeading
 from landlordd.spec.text import head_and_tail
-from landlordd.store import deliveries, diffs
+from landlordd.store.snapshots import deliveries, diffs
 
 _GOAL_CHARS = 10_000
 _BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}

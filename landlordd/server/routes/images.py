@@ -6,12 +6,12 @@ from fnmatch import fnmatchcase
 
 from fastapi import APIRouter
 
-from landlordd.sandbox.base import Backend
 from landlordd.sandbox.images import flavours
+from landlordd.sandbox.protocol import Backend
 from landlordd.server.bodies import EventStream, JsonRoute, sse
 from landlordd.server.context import TheEngine
-from landlordd.server.discretion import discreet
-from landlordd.server.refusals import fault_of
+from landlordd.server.errors import fault_of
+from landlordd.server.redaction import discreet
 from landlordd.spec.api import BuildLine, ImageWanted
 from landlordd.spec.errors import BadInput, Forbidden, LandlordError
 from landlordd.spec.text import scrub, some_of, unknown

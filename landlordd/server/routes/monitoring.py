@@ -5,7 +5,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from landlordd.server.context import TheCaller, TheEngine
-from landlordd.server.findings import examine
+from landlordd.server.doctor import examine
 from landlordd.server.metrics import scrape
 from landlordd.spec.api import Health
 from landlordd.spec.errors import Forbidden, Unavailable

@@ -9,12 +9,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
 
-from landlordd.engine.shells import Shell
-from landlordd.sandbox.base import Refused, SandboxError
+from landlordd.engine.containers.shells import Shell
+from landlordd.sandbox.protocol import Refused, SandboxError
 from landlordd.sandbox.terminal import Terminal
 from landlordd.server.bodies import EventStream, JsonRoute, sse
 from landlordd.server.context import JobId, TheCaller, TheEngine
-from landlordd.server.refusals import fault_of
+from landlordd.server.errors import fault_of
 from landlordd.spec.errors import LandlordError, WrongState
 from landlordd.spec.shells import ShellLine, ShellWanted, Window
 

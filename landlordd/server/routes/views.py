@@ -6,12 +6,12 @@ from fastapi import APIRouter
 
 from landlordd.engine.views.overview import activity_of, checks_of, overview_of
 from landlordd.engine.views.report import report_of
-from landlordd.engine.views.review import review_of
 from landlordd.server.context import JobId, TheEngine
 from landlordd.server.routes.files import TheDelivery
 from landlordd.spec.events import Event
 from landlordd.spec.views import CheckRun, Overview, Report, Review, Spending
-from landlordd.store import digests
+from landlordd.store.journal import queries
+from landlordd.store.snapshots.review import review_of
 
 router = APIRouter(tags=["views"])
 
@@ -25,7 +25,7 @@ async def overview(job: JobId, engine: TheEngine) -> Overview:
 @router.get("/jobs/{job}/spend")
 async def spend(job: JobId, engine: TheEngine) -> Spending:
     """Over time, in at most 400 points, and by model."""
-    return digests.spending(engine.journal(job))
+    return queries.spending(engine.journal(job))
 
 
 @router.get("/jobs/{job}/checks")

@@ -4,8 +4,8 @@ import tracemalloc
 import pytest
 
 from landlordd.sandbox.egress.fetch import MAX_BYTES, MAX_CHARACTERS
-from landlordd.sandbox.egress.gate import FetchFailed
 from landlordd.sandbox.egress.pages import page_text
+from landlordd.sandbox.egress.proxy import FetchFailed
 from tests.support.egress import CompanyProxy, Page, Rig
 
 

@@ -4,8 +4,8 @@ import ssl
 
 import pytest
 
-from landlordd.sandbox.egress import gate
-from landlordd.sandbox.egress.gate import Decision
+from landlordd.sandbox.egress import proxy
+from landlordd.sandbox.egress.proxy import Decision
 from tests.support.egress import CompanyProxy, Page, Rig
 
 
@@ -100,13 +100,13 @@ async def test_failures_beyond_the_gate_are_502s(tls_site):
 async def test_limits_on_the_head(monkeypatch):
     rig = Rig("none")
     assert (await rig.send("GET http://site.test/" + "x" * 100_000)).startswith("HTTP/1.1 431")
-    monkeypatch.setattr(gate, "HEAD_SECONDS", 0.05)
+    monkeypatch.setattr(proxy, "HEAD_SECONDS", 0.05)
     assert (await rig.send("GET http://si")).startswith("HTTP/1.1 408")
     assert rig.decisions == []
 
 
 async def test_an_idle_tunnel_is_closed(site, monkeypatch):
-    monkeypatch.setattr(gate, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(proxy, "IDLE_SECONDS", 0.05)
     assert await open_to(site).send(connect(site.address)) == "HTTP/1.1 200 Connection established\r\n\r\n"
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from landlordd.sandbox.egress.heads import MAX_HEAD, BadRequest, parse_head
+from landlordd.sandbox.egress.request_parser import MAX_HEAD, BadRequest, parse_head
 from tests.support.properties import check_head
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)

@@ -2,7 +2,7 @@
 
 import json
 
-from landlordd.sandbox.egress.gate import Gate
+from landlordd.sandbox.egress.proxy import Gate
 from landlordd.spec.settings import Settings
 from tests.support.sandboxes import spec_for
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from landlordd.sandbox import remote
-from landlordd.sandbox.base import NoEgress
 from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.disk import DiskWatch
 from landlordd.sandbox.docker.containers import Containers
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.docker.request import Image, container_request
 from landlordd.sandbox.program import command_environment, program
+from landlordd.sandbox.protocol import NoEgress
 from landlordd.sandbox.workdirs import WorkDir
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.job import Limits

@@ -9,7 +9,7 @@ import pytest
 import trustme
 from kubernetes_asyncio.config import incluster_config
 
-from landlordd.sandbox.base import DiskLimitBroken, SandboxLost
+from landlordd.sandbox.protocol import DiskLimitBroken, SandboxLost
 from landlordd.spec.errors import BadInput, Unavailable
 from tests.suites.kubernetes.cluster import ROOT
 from tests.suites.kubernetes.helpers import backend_on, manifest, no_pods, phases, pods_when

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
+from landlordd.model.anthropic.client import ModelClient
 from landlordd.model.backoff import Backoff
-from landlordd.model.client import ModelClient
 from landlordd.model.errors import TooLong, Transient
 from landlordd.model.messages import Reply, Usage
 from landlordd.spec.settings import Settings

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from landlordd.client.shells import open_shell
-from landlordd.engine.shells import FOLDER, MOST_PER_USER
+from landlordd.engine.containers.shells import FOLDER, MOST_PER_USER
 from landlordd.spec.errors import TooLarge
 from landlordd.spec.shells import ShellWanted
 from landlordd.testing import Hold, claim

@@ -1,0 +1,190 @@
+"""The tools of one MCP server. A call is never sent twice, and a server that has gone is started again."""
+
+import asyncio
+import json
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+import httpx2
+import mcp
+import structlog
+from mcp import types
+from mcp.client.streamable_http import streamable_http_client
+
+from landlordd.agent.tools.tool import MAX_RESULT_CHARS, Tool, ToolContext, ToolError, ToolResult, mcp_prefix
+from landlordd.spec.settings import McpServer
+from landlordd.spec.text import digest, head_and_tail, identifier, one_line, redact, scrub
+from landlordd.spec.version import __version__
+
+CONNECT_SECONDS = 30
+PROBE_SECONDS = 10
+MOST_TOOLS = 500
+_DESCRIPTION_CHARS = 4000
+_LONGEST_NAME = 64
+
+log = structlog.get_logger()
+
+
+@asynccontextmanager
+async def _client_of(server: McpServer) -> AsyncIterator[mcp.Client]:
+    connect = partial(
+        mcp.Client,
+        client_info=types.Implementation(name="landlordd", version=__version__),
+        cache=None,
+        validate_tool_results=False,
+    )
+    if server.url:
+        async with (
+            httpx2.AsyncClient(headers=server.headers, timeout=httpx2.Timeout(CONNECT_SECONDS, read=None)) as http,
+            connect(streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)) as client,
+        ):
+            yield client
+    else:
+        program = mcp.StdioServerParameters(command=server.command or "", args=server.args, env=server.env)
+        # The process's own stderr: a notebook's has no descriptor to hand to a child.
+        async with connect(mcp.stdio_client(program, errlog=sys.__stderr__ or sys.stderr)) as client:
+            yield client
+
+
+class _Session:
+    """Holds a connection open in a task of its own, since the task that enters a client must also leave it."""
+
+    def __init__(self, server: McpServer) -> None:
+        self.client: asyncio.Future[mcp.Client] = asyncio.get_running_loop().create_future()
+        self._task = asyncio.create_task(self._hold(server))
+
+    async def _hold(self, server: McpServer) -> None:
+        try:
+            async with _client_of(server) as client:
+                self.client.set_result(client)
+                await asyncio.Event().wait()
+        except Exception as error:  # once it is open, calls find out for themselves
+            if not self.client.done():
+                self.client.set_exception(error)
+
+    async def aclose(self) -> None:
+        self.client.cancel()
+        if not self._task.cancelling():
+            self._task.cancel()
+        await asyncio.wait([self._task])
+
+
+class ServerLink:
+    def __init__(self, name: str, server: McpServer) -> None:
+        self.name = name
+        self.tools: dict[str, Tool] = {}
+        """As it last listed them."""
+        self.has_listed = False
+        self.fault: str | None = None
+        """Why the last try to connect failed, if it did."""
+        self._server = server
+        self._session: _Session | None = None
+        self._turn = asyncio.Lock()
+        self._calls = 0
+
+    async def learn_tools(self, *, again: bool) -> None:
+        """Connect, unless its tools are known. After a failure, only if `again`."""
+        if self.has_listed:
+            return
+        was_trying = self._turn.locked()
+        async with self._turn:
+            if not self.has_listed and (not self.fault or (again and not was_trying)):
+                await self._connect()
+
+    async def aclose(self) -> None:
+        if self._session:
+            await self._session.aclose()
+            self._session = None
+
+    async def _connect(self) -> mcp.Client | None:
+        await self.aclose()
+        self._session = _Session(self._server)
+        try:
+            client = await self._list(self._session, CONNECT_SECONDS)
+        except Exception as error:
+            await self.aclose()
+            self.fault = f'the MCP server "{self.name}" cannot be reached: {self._cause(error)}'
+            log.warning(self.fault)
+            return None
+        self.fault = None
+        return client
+
+    async def _list(self, session: _Session, seconds: float) -> mcp.Client:
+        async with asyncio.timeout(seconds):
+            client = await asyncio.shield(session.client)
+            page = await client.list_tools()
+            listed = page.tools
+            while page.next_cursor and len(listed) <= MOST_TOOLS:
+                page = await client.list_tools(cursor=page.next_cursor)
+                listed += page.tools
+        if len(listed) > MOST_TOOLS:
+            raise ValueError(f"it lists more than the limit of {MOST_TOOLS} tools")
+        self.tools = {tool.name: tool for tool in map(self._tool, listed)}
+        self.has_listed = True
+        return client
+
+    async def _live_client(self) -> mcp.Client:
+        """An idle server is first asked for its tools, which is safe to do twice, to see that it is still there."""
+        async with self._turn:
+            if session := self._session:
+                try:
+                    return session.client.result() if self._calls else await self._list(session, PROBE_SECONDS)
+                except Exception as error:
+                    log.warning("an MCP server has gone", server=self.name, cause=self._cause(error))
+            if client := await self._connect():
+                return client
+            raise ToolError(f"The call was not made: {self.fault}")
+
+    async def _call(self, name: str, given: dict[str, Any], context: ToolContext) -> ToolResult:
+        client, seconds = await self._live_client(), context.command_timeout
+        self._calls += 1
+        try:
+            async with asyncio.timeout(seconds):
+                result = await client.call_tool(name, given)
+        except TimeoutError:
+            raise ToolError(f"The call timed out after {seconds:g} seconds. It may have partly run.") from None
+        except mcp.ConnectionClosedError:
+            lost = f'The connection to the MCP server "{self.name}" was lost, and the call may have partly run.'
+            raise ToolError(f"{lost} The next call connects again.") from None
+        except Exception as error:
+            raise ToolError(f'The MCP server "{self.name}" failed: {self._cause(error)}') from None
+        finally:
+            self._calls -= 1
+        return ToolResult(head_and_tail(_text_of(result), MAX_RESULT_CHARS), result.is_error)
+
+    def _tool(self, listed: types.Tool) -> Tool:
+        wanted = mcp_prefix(self.name) + listed.name
+        name = identifier(wanted, _LONGEST_NAME)
+        if name != wanted:
+            name = f"{name[: _LONGEST_NAME - 7]}_{digest(wanted)[:6]}"
+        # The Messages API refuses these at the root. The server still checks its input.
+        schema = {key: value for key, value in listed.input_schema.items() if key not in ("anyOf", "oneOf", "allOf")}
+        description = head_and_tail(scrub(listed.description or listed.name), _DESCRIPTION_CHARS)
+        run = partial(self._call, listed.name)
+        return Tool(name, description, scrub(schema) | {"type": "object"}, run, writes=False)
+
+    def _cause(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        text = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
+        server = self._server
+        return one_line(redact(text, [server.url or "", *server.headers.values(), *server.env.values()]), 2000)
+
+
+def _text_of(result: types.CallToolResult) -> str:
+    if not result.content and result.structured_content is not None:
+        return json.dumps(result.structured_content, ensure_ascii=False)
+    return "\n".join(map(_block_text, result.content))
+
+
+def _block_text(block: types.ContentBlock) -> str:
+    match block:
+        case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
+            return text
+        case types.ResourceLink():
+            return f"[{block.name}: {block.uri}]"
+        case _:
+            return f"[{block.type} left out: only text is passed on]"

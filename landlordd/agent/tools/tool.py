@@ -1,0 +1,81 @@
+"""What a tool is, and what it may ask of the tenant that calls it."""
+
+import json
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, Protocol
+
+from landlordd.sandbox.protocol import Sandbox
+from landlordd.spec.text import identifier, one_line
+
+MAX_RESULT_CHARS = 30_000
+"""Of one result of a custom tool. The middle of a longer one is dropped."""
+
+
+class ToolError(Exception):
+    """The call failed in a way that the model should hear of."""
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    input: dict[str, Any]
+
+    @property
+    def subject(self) -> str:
+        """What the call is about, in a line."""
+        named = (self.input.get(key) for key in ("command", "pattern", "path", "url"))
+        subject = next((value for value in named if isinstance(value, str)), None)
+        return one_line(subject or (json.dumps(self.input, ensure_ascii=False) if self.input else ""))
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+    effect: Callable[[], None] | None = None
+    """Runs in the transaction that stores the result, so that a crash leaves both or neither."""
+
+
+class ToolContext(Protocol):
+    @property
+    def command_timeout(self) -> float:
+        """The most seconds that one command may take."""
+
+    async def sandbox(self) -> Sandbox:
+        """The tenant's container, once it is ready."""
+
+    async def fetch(self, url: str) -> str:
+        """A page as text, under the job's network policy. Raises ToolError."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    input_schema: dict[str, Any]
+    run: Callable[[dict[str, Any], ToolContext], Awaitable[ToolResult]]
+    """Raises ToolError or Refused for the model to hear, and lets SandboxError through."""
+    repeatable: bool = False
+    """Whether a call that was interrupted may simply run again."""
+    in_sandbox: bool = False
+    """Whether it always needs the container."""
+    writes: bool = True
+    """Whether it may change the tenant's files."""
+    on_request: bool = False
+    """Whether it goes only to the agent types that give its very name."""
+
+    def definition(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "input_schema": self.input_schema}
+
+
+def mcp_prefix(server: str) -> str:
+    """How the name of each tool of this MCP server begins."""
+    return f"mcp__{identifier(server, 24)}__"
+
+
+def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:
+    """The names that a list of tools stands for, in its order. In a list, `*` is any text."""
+    return list(dict.fromkeys(name for pattern in patterns for name in names if fnmatchcase(name, pattern)))

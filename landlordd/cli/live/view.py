@@ -1,0 +1,159 @@
+"""The live view: a board that is drawn over in place, beneath the lines that are worth keeping."""
+
+import os
+import signal
+import time
+import tty
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Self, TextIO
+
+from rich.live import Live
+from rich.text import Text
+
+from landlordd.cli.live.board import Board
+from landlordd.cli.live.drawing import Frame, draw
+from landlordd.cli.progress import PlainProgress
+from landlordd.cli.screen import console_on, is_in_front, keyboard_mode
+from landlordd.spec.events import Event, EventType
+from landlordd.spec.format import QUOTE
+from landlordd.spec.result import JobResult
+from landlordd.spec.text import defuse
+
+_SECONDS_PER_FRAME = 0.1
+_ON_THE_BOARD = (
+    EventType.TOOL_CALLED,
+    EventType.TENANT_STARTED,
+    EventType.CHECKPOINT_PASSED,
+    EventType.TENANT_COMPLETE,
+    EventType.TENANT_CANCELLED,
+    EventType.PROGRESS,
+)
+_STYLES: dict[str, str] = {
+    EventType.CHECK_FINISHED: "yellow",
+    EventType.CHECKPOINT_FAILED: "yellow",
+    EventType.TENANT_EVICTED: "yellow",
+    EventType.EGRESS_DENIED: "yellow",
+    EventType.WARNING: "yellow",
+    EventType.WAITING: "yellow",
+    EventType.TENANT_ESCALATED: "red",
+    EventType.PHASE_STARTED: "bold",
+}
+
+
+class LiveView:
+    def __init__(self, stream: TextIO, result: JobResult, hint: str) -> None:
+        self._stream = stream
+        self._hint = hint
+        self._board = Board(result)
+        self._progress = PlainProgress()
+        self._console = console_on(stream)
+        self._question: tuple[str, str] | None = None
+        self._keyboard = ExitStack()
+        self._unprinted: list[Text] = []
+        self._drawn: list[Text] = []
+        self._drawn_at = 0.0
+        self._is_to_suspend = False
+
+    def __enter__(self) -> Self:
+        # With stderr redirected here, a `note` from any thread lands above the board.
+        self._live = Live(
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=os.isatty(2),
+        )
+        self._live.start()
+        # Hidden, it would stay so after a kill.
+        self._console.show_cursor()
+        self._drawn = []
+        signal.signal(signal.SIGTSTP, self._on_ctrl_z)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        self.ask(None)
+        self._live.update(Text())
+        self._print_kept_lines()
+        self._live.stop()
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        self.__exit__()
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+    def tell(self, events: Sequence[Event]) -> None:
+        self.recall(events)
+        for event in filter(_is_worth_keeping, events):
+            if lines := [defuse(line) for line in self._progress.lines(event)]:
+                clock, _, sentence = lines[0].partition(" ")
+                self._unprinted.append(Text.assemble((clock, "dim"), " ", (sentence, _STYLES.get(event.type, ""))))
+                self._unprinted += map(self._detail, lines[1:])
+
+    def recall(self, events: Sequence[Event]) -> None:
+        for event in events:
+            self._board.take_event(event)
+
+    def update(self, result: JobResult) -> None:
+        self._board.take_result(result)
+
+    def ask(self, question: str | None, typed: str = "") -> None:
+        """The terminal's own echo would be drawn over, so the view shows what is typed."""
+        if question and not self._question:
+            self._keyboard.enter_context(keyboard_mode(tty.setcbreak))
+        elif not question:
+            self._keyboard.close()
+        self._question = (question, typed) if question else None
+
+    def refresh(self) -> None:
+        if self._is_to_suspend:
+            self._is_to_suspend = False
+            with self.set_aside():
+                signal.raise_signal(signal.SIGTSTP)
+        if time.monotonic() - self._drawn_at < _SECONDS_PER_FRAME:
+            return
+        self._drawn_at = time.monotonic()
+        lines = self._lines() if is_in_front(self._stream) else []
+        has_changed, self._drawn = lines != self._drawn, lines
+        self._live.update(Text("\n").join(lines), refresh=has_changed)
+        self._print_kept_lines()
+
+    def _on_ctrl_z(self, *_: object) -> None:
+        """The board must go first, or its next frame would wipe out what the user's shell has written since."""
+        self._is_to_suspend = True
+
+    def _detail(self, line: str) -> Text:
+        """Quoted output is cut and not wrapped, so that it stays behind its bar."""
+        if not line.startswith(QUOTE):
+            return Text(line)
+        quoted = Text(line.expandtabs(), "dim")
+        quoted.truncate(self._console.width, overflow="ellipsis")
+        return quoted
+
+    def _lines(self) -> list[Text]:
+        # The last column stays empty, since terminals differ on where the cursor is once it is filled.
+        width, height = self._console.width - 1, self._console.height
+        if self._question:
+            question, typed = self._question
+            foot = Text.assemble((defuse(question), "bold"), " ", defuse(typed))
+        else:
+            foot = Text(self._hint, "dim")
+        below = list(foot.wrap(self._console, width))
+        # On a tall terminal, a third is left for the lines above.
+        room = max(height * 2 // 3, min(height - 2, 12)) - len(below)
+        return [Text(), *draw(self._board, Frame(width, max(room, 1), time.time())), *below][-height:]
+
+    def _print_kept_lines(self) -> None:
+        if self._unprinted:
+            self._console.print(Text("\n").join(self._unprinted), soft_wrap=True)
+            self._unprinted.clear()
+
+
+def _is_worth_keeping(event: Event) -> bool:
+    if event.type == EventType.CHECK_FINISHED:
+        return not getattr(event, "passed", False)
+    return event.type not in _ON_THE_BOARD

@@ -1,0 +1,163 @@
+"""Finds the files of a source, on disk or in a commit, and holds them to the limits before any is read."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from landlordd.client.git.command import GITLINK, Git
+from landlordd.spec.errors import BadInput
+from landlordd.spec.filestream import END_MARK, file_start
+from landlordd.spec.paths import (
+    EXECUTABLE,
+    FILE,
+    LINK,
+    MAX_FILES,
+    Listing,
+    Tally,
+    encode_path,
+    folders_of,
+    show_path,
+)
+
+_PIECE = 256 * 1024
+
+
+class _Found(NamedTuple):
+    path: str
+    mode: int
+    size: int
+    git: Git | None = None
+    """With `oid`, where a committed file lies. Any other is read from disk."""
+    oid: str = ""
+
+
+class Source:
+    """One tree of files. Every method raises BadInput."""
+
+    def __init__(self, folder: Path) -> None:
+        self.submodules: list[str] = []
+        self.missing_submodules: list[str] = []
+        self.tally = Tally()
+        self._folder = folder
+        self._root = os.fsencode(folder) + b"/"
+        self._files: list[_Found] = []
+
+    def add_plain_folder(self) -> None:
+        """What git would see if the folder were a new repository."""
+        with tempfile.TemporaryDirectory() as scratch:
+            Git(Path(scratch)).run("init", "--bare", "--template=")
+            self.add_work_tree(Git(self._folder, git_dir=Path(scratch)))
+
+    def add_work_tree(self, git: Git, prefix: str = "") -> None:
+        """Tracked files, and untracked ones that are not ignored, as they are on disk."""
+        staged = (record.partition("\t") for record in git.records("ls-files", "-z", "--stage"))
+        modes = {prefix + path: int(facts[:6], 8) for facts, _, path in staged}
+        for path in git.records("ls-files", "-z", "--others", "--exclude-standard"):
+            # A repository inside this one is listed as its folder, with a final slash.
+            modes.setdefault(prefix + path.removesuffix("/"), FILE)
+        trusts_modes = git.config.get("core.filemode") != "false"
+        is_link: dict[str, bool] = {}
+        for path, known_mode in modes.items():
+            status = None if self._is_behind_a_link(path, is_link) else self._status(path)
+            if status is None:
+                continue
+            if stat.S_ISLNK(status.st_mode):
+                self._add(_Found(path, LINK, status.st_size))
+            elif stat.S_ISREG(status.st_mode):
+                executable = status.st_mode & stat.S_IXUSR if trusts_modes else known_mode == EXECUTABLE
+                self._add(_Found(path, EXECUTABLE if executable else FILE, status.st_size))
+            elif stat.S_ISDIR(status.st_mode):
+                self._add_inner_repository(path, is_submodule=known_mode == GITLINK)
+
+    def add_commit(self, git: Git, commit: str, prefix: str = "") -> None:
+        for name, (mode, oid, size) in git.tree(commit).items():
+            path = prefix + name
+            if mode != GITLINK:
+                self._add(_Found(path, mode, size, git, oid))
+                continue
+            self.submodules.append(path)
+            if (inner := self._repository_at(path)) and inner.commit_of(oid):
+                self.add_commit(inner, oid, f"{path}/")
+            else:
+                self.missing_submodules.append(path)
+
+    def check(self) -> None:
+        self.tally.check()
+        listing = Listing()
+        for file in self._files:
+            listing.add(file.path, file.size)
+
+    def pieces(self) -> Iterator[bytes]:
+        """The tree in the format of `spec.filestream`."""
+        for git, group in groupby(self._files, key=lambda file: file.git):
+            files = list(group)
+            if git:
+                for file, content in zip(files, git.blobs(file.oid for file in files), strict=True):
+                    yield from (file_start(file.path, file.mode, len(content)), content)
+            else:
+                for file in files:
+                    yield from self._from_disk(file)
+        yield END_MARK
+
+    def _add(self, file: _Found) -> None:
+        self._files.append(file)
+        self.tally.add(file.path, file.size)
+        # Sizes are judged once all are known, so that the refusal names the very largest.
+        if self.tally.files > MAX_FILES:
+            self.tally.check()
+
+    def _add_inner_repository(self, path: str, *, is_submodule: bool) -> None:
+        if is_submodule:
+            self.submodules.append(path)
+        if inner := self._repository_at(path):
+            self.add_work_tree(inner, f"{path}/")
+        elif is_submodule:
+            self.missing_submodules.append(path)
+
+    def _repository_at(self, path: str) -> Git | None:
+        folder = Path(os.fsdecode(self._root + encode_path(path)))
+        git = Git.around(folder) if os.path.lexists(folder / ".git") else None
+        return git if git and not git.subfolder else None
+
+    def _is_behind_a_link(self, path: str, is_link: dict[str, bool]) -> bool:
+        """A tracked folder may have given way to a link, and what lies there is not the source's."""
+        folder = next(folders_of(path), None)
+        if folder is not None and folder not in is_link:
+            is_link[folder] = self._is_behind_a_link(folder, is_link) or os.path.islink(
+                self._root + encode_path(folder)
+            )
+        return folder is not None and is_link[folder]
+
+    def _status(self, path: str) -> os.stat_result | None:
+        try:
+            return os.lstat(self._root + encode_path(path))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise _unreadable(path, error) from None
+
+    def _from_disk(self, file: _Found) -> Iterator[bytes]:
+        place = self._root + encode_path(file.path)
+        try:
+            if file.mode == LINK:
+                target = os.readlink(place)
+                yield file_start(file.path, LINK, len(target)) + target
+                return
+            with open(os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as opened:
+                left = os.fstat(opened.fileno()).st_size
+                yield file_start(file.path, file.mode, left)
+                while left and (piece := opened.read(min(left, _PIECE))):
+                    left -= len(piece)
+                    yield piece
+        except OSError as error:
+            raise _unreadable(file.path, error) from None
+        if left:
+            raise BadInput(f'"{show_path(file.path)}" shrank while it was read: submit again')
+
+
+def _unreadable(path: str, error: OSError) -> BadInput:
+    return BadInput(f'cannot read "{show_path(path)}" in the source: {error.strerror}')

@@ -1,0 +1,184 @@
+"""A job's report as the body of a pull request.
+
+All text that Landlord did not write goes in a code span or a fence. There it can be no markup, link or
+@mention, and can close no issue.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from landlordd.spec.format import count, dollars
+from landlordd.spec.network import describe
+from landlordd.spec.result import Check, FileChange, JobResult
+from landlordd.spec.states import TenantStatus
+from landlordd.spec.text import defuse, head_and_tail, one_line
+from landlordd.spec.views import Overview, Report
+
+MOST_BYTES = 65_536
+"""GitHub's limit is in characters, and none of those is under a byte."""
+
+_MOST_DRAWN = 20
+_URGENCY = [TenantStatus.ESCALATED, TenantStatus.RUNNING, TenantStatus.CANCELLED, *TenantStatus]
+_MARKS = {"complete": "✅", "escalated": "❌", "cancelled": "⏹️", "running": "⏳", "pending": "⏸️"}
+
+
+def as_markdown(report: Report) -> str:
+    """Each part has a share of the limit, so that no flood in one can push another out."""
+    overview = report.overview
+    result = overview.result
+    goal = report.plan.get("goal")
+    parts = [
+        f"## Landlord job {result.id}: {result.status}",
+        _fenced(goal if isinstance(goal, str) else result.goal, 1000),
+        _figures(overview),
+        _section("Why it stopped", [_fenced(result.reason, 600)] if result.reason else [], 5000),
+        _section("Before you merge", _cautions(result), 5000),
+        _section("Output", _output(result), 8000),
+        _section("Checks", _checks(result), 12_000),
+        _section("Changes", _changes(result), 9000),
+        _section("Tenants", _tenants(overview), 9000),
+        _graph(overview),
+        _section("Network", _network(overview), 3000),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _code(text: str, limit: int = 120) -> str:
+    line = one_line(defuse(text), limit) or " "
+    ticks = _ticks(line, 1)
+    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+
+
+def _cell(text: str, limit: int = 120) -> str:
+    """In a table a bar ends the cell even inside a code span, and renderers differ on escaping it."""
+    return _code(text.replace("|", "\N{BROKEN BAR}"), limit)
+
+
+def _fenced(text: str, limit: int) -> str:
+    body = head_and_tail(defuse(text).strip(), limit)
+    ticks = _ticks(body, 3)
+    return f"{ticks}text\n{body}\n{ticks}"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _section(title: str, entries: Iterable[str], room: int) -> str:
+    """As many whole entries as fit in `room` bytes."""
+    listed, shown = list(entries), []
+    for entry in listed:
+        if (room := room - len(entry.encode()) - 1) < 0:
+            break
+        shown.append(entry)
+    more = [f"\n… and {len(listed) - len(shown):,} more, in the HTML report."] if len(shown) < len(listed) else []
+    return "\n".join([f"### {title}\n", *shown, *more]).rstrip() if listed else ""
+
+
+def _table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return [f"| {' | '.join(heading)} |\n{'|---' * len(heading)}|", *lines] if lines else []
+
+
+def _figures(overview: Overview) -> str:
+    result = overview.result
+    done = sum(tenant.status == TenantStatus.COMPLETE for tenant in result.tenants.values())
+    cap = f" of {dollars(result.max_dollars)}" if result.max_dollars else ""
+    took = datetime.fromisoformat(result.ended or overview.now) - datetime.fromisoformat(result.created)
+    minutes, seconds = divmod(round(took.total_seconds()), 60)
+    return " · ".join(
+        [
+            f"**{done:,} of {count(len(overview.tenants), 'tenant')}** complete",
+            f"**{dollars(result.cost.dollars)}**{cap} in {count(result.cost.steps, 'model call')}",
+            f"{minutes:,} min {seconds} s" if minutes else f"{seconds} s",
+            f"network: {_code(describe(result.network))}",
+        ]
+    )
+
+
+def _cautions(result: JobResult) -> list[str]:
+    touched = result.changes.tests_touched if result.changes else []
+    return [
+        *([f"- Left out, since it could not be merged: the work of {_some(result.left_out)}"] * bool(result.left_out)),
+        *([f"- Tests or their configuration changed, so read them: {_some(touched)}"] * bool(touched)),
+        *(f"- Warning: {_code(warning, 300)}" for warning in result.warnings),
+    ]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(_code(name, 80) for name in names[:8]) + (f" and {len(names) - 8:,} more" if names[8:] else "")
+
+
+def _output(result: JobResult) -> list[str]:
+    outputs = [tenant.output for tenant in result.tenants.values()]
+    answer = outputs[0] if result.value is None and len(outputs) == 1 else result.value
+    if answer in (None, ""):
+        return []
+    return [_fenced(answer if isinstance(answer, str) else json.dumps(answer, indent=2, ensure_ascii=False), 1900)]
+
+
+def _checks(result: JobResult) -> list[str]:
+    if not result.checks:
+        return ["No verify command ran on exactly these files."] if result.changes and result.changes.files else []
+    checks = sorted(result.checks, key=lambda check: check.passed)
+    return ["Each ran in a fresh container, on exactly these files.\n", *map(_check, checks)]
+
+
+def _check(check: Check) -> str:
+    verdict = f"{'✅ Passed' if check.passed else '❌ **Failed**'} in {check.seconds:.1f} s: {_code(check.command)}\n"
+    if not check.output.strip():
+        return verdict
+    opened = "" if check.passed else " open"
+    return f"{verdict}\n<details{opened}><summary>Output</summary>\n\n{_fenced(check.output, 1500)}\n\n</details>\n"
+
+
+def _changes(result: JobResult) -> list[str]:
+    changes = result.changes
+    if not (changes and changes.files):
+        return ["No files changed."] if changes else []
+    total = f"{count(changes.files, 'file')} changed, +{changes.insertions:,} -{changes.deletions:,}\n"
+    rows = ([_cell(file.path), file.kind, _size(file)] for file in changes.listed)
+    return [total, *_table(["File", "Change", "Lines"], rows)]
+
+
+def _size(file: FileChange) -> str:
+    return "binary" if file.binary else f"+{file.insertions:,} -{file.deletions:,}"
+
+
+def _tenants(overview: Overview) -> list[str]:
+    result = overview.result
+    objectives = {sketch.role: sketch.objective for sketch in overview.tenants}
+    rows = []
+    for role, tenant in sorted(result.tenants.items(), key=lambda item: _URGENCY.index(item[1].status)):
+        about = (tenant.status != TenantStatus.COMPLETE and tenant.last_error) or objectives.get(role) or tenant.phase
+        passed = f"{len(result.artifacts.get(role, {}))} of {len(tenant.checkpoints)}" if tenant.checkpoints else ""
+        status = f"{_MARKS[tenant.status]} {tenant.status}"
+        cells = [status, passed, str(tenant.attempts), dollars(tenant.dollars), _cell(about) if about else ""]
+        rows.append([_cell(role, 60), *cells])
+    return _table(["Tenant", "Status", "Checkpoints", "Attempts", "Cost", "Objective or error"], rows)
+
+
+def _graph(overview: Overview) -> str:
+    """Mermaid has no literal text, so a label keeps only letters and digits."""
+    numbers = {tenant.role: number for number, tenant in enumerate(overview.tenants)}
+    edges = [
+        f"  t{numbers[role]} --> t{numbers[tenant.role]}"
+        for tenant in overview.tenants
+        for role in dict.fromkeys(tenant.depends_on)
+        if role in numbers
+    ]
+    if not edges or len(numbers) > _MOST_DRAWN:
+        return ""
+    labels = (re.sub("[^A-Za-z0-9]+", " ", role)[:30].strip() or "tenant" for role in numbers)
+    nodes = [f'  t{number}["{label}"]' for number, label in enumerate(labels)]
+    return "\n".join(["```mermaid", "flowchart LR", *nodes, *edges, "```"])
+
+
+def _network(overview: Overview) -> list[str]:
+    rows = (
+        [_cell(f"{each.host}:{each.port}"), "allowed" if each.allowed else "refused", f"{each.connections:,}"]
+        for each in overview.destinations
+    )
+    return _table(["Host", "Decision", "Connections"], rows)

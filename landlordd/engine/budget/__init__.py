@@ -1,0 +1,1 @@
+"""Keeps spending within a job's budget and its user's quota."""

@@ -1,0 +1,149 @@
+"""Keeps a job within its budget and its user's quota: the most that a call can cost is set aside first."""
+
+import asyncio
+import math
+from dataclasses import asdict, dataclass
+
+from landlordd.engine.budget.quotas import Account
+from landlordd.model.messages import Usage
+from landlordd.model.prices import Tariff
+from landlordd.spec.job import Budget
+from landlordd.store.journal.calls import Amount, Calls
+
+LEAST_ROOM = 2000
+"""A reply with fewer tokens to use is not worth paying for."""
+
+
+class BudgetSpent(Exception):
+    """The job can afford no further call."""
+
+
+class AllowanceSpent(Exception):
+    """This attempt can afford no further call, though the job may."""
+
+
+@dataclass(frozen=True)
+class Want:
+    tenant: int
+    attempt: int
+    model: str
+    tariff: Tariff
+    prompt_tokens: int
+    """An upper bound."""
+    room: int
+    """The `max_tokens` wished for."""
+    least_room: int = LEAST_ROOM
+    allowance: float | None = None
+    """The most dollars that this attempt may spend in all."""
+
+    def room_within(self, dollars: float) -> int:
+        prompt_rate, output_rate = self.tariff.worst_rates(self.prompt_tokens)
+        left = dollars - self.prompt_tokens * prompt_rate
+        if left >= self.room * output_rate:
+            return self.room
+        return math.floor(left / output_rate) if left > 0 else 0
+
+    def amount(self, room: int) -> Amount:
+        prompt_rate, output_rate = self.tariff.worst_rates(self.prompt_tokens)
+        return Amount(self.prompt_tokens * prompt_rate + room * output_rate, 1, self.prompt_tokens + room)
+
+
+@dataclass(frozen=True)
+class Reservation:
+    number: int
+    max_tokens: int
+    model: str
+    tariff: Tariff
+
+
+def room_left(want: Want, budget: Budget, taken: Amount) -> tuple[int, str]:
+    """The largest `max_tokens` that the budget allows, and the cap that holds it there."""
+    rooms = [(want.room, "")]
+    if budget.max_steps is not None and taken.steps >= budget.max_steps:
+        rooms.append((0, f"max_steps of {budget.max_steps:,}"))
+    if budget.max_dollars is not None:
+        rooms.append((want.room_within(budget.max_dollars - taken.dollars), f"cap of ${budget.max_dollars:g}"))
+    if budget.max_tokens is not None:
+        rooms.append((budget.max_tokens - taken.tokens - want.prompt_tokens, f"max_tokens of {budget.max_tokens:,}"))
+    return min(rooms)
+
+
+class Ledger:
+    def __init__(self, calls: Calls, budget: Budget, account: Account) -> None:
+        self.budget = budget
+        self.in_flight: dict[int, Amount] = {}
+        self._calls = calls
+        self._account = account
+        self._closed = calls.taken()
+        """By calls that are over, whether or not their usage was learned."""
+        self._queue = asyncio.Lock()
+        self._landed = asyncio.Event()
+
+    @property
+    def spent(self) -> float:
+        return self._closed.dollars
+
+    async def reserve(self, want: Want) -> Reservation:
+        """Waits for calls in flight where that can make room. Raises BudgetSpent or AllowanceSpent."""
+        wished = want.room
+        if want.allowance is not None:
+            wished = want.room_within(want.allowance - self._calls.confirmed_in(want.tenant, want.attempt))
+            if wished < want.least_room:
+                raise AllowanceSpent
+        async with self._queue:
+            room = await self._room(want, wished)
+            amount = want.amount(room)
+            number = self._calls.reserve(
+                want.tenant, want.attempt, want.model, amount.dollars, want.prompt_tokens, room
+            )
+            self.in_flight[number] = amount
+            self._account.in_flight += 1
+            return Reservation(number, room, want.model, want.tariff)
+
+    async def _room(self, want: Want, wished: int) -> int:
+        """Nothing is awaited after the last look, so no other job of the user can take the same dollars."""
+        account = self._account
+        while True:
+            in_budget, cap = room_left(want, self.budget, sum(self.in_flight.values(), self._closed))
+            in_quota = wished if account.quota is None else want.room_within(account.quota - account.use().taken)
+            if in_budget < wished and self.in_flight:
+                await _next(self._landed)
+            elif in_quota < min(wished, in_budget) and account.in_flight:
+                await _next(account.landed)
+            elif min(wished, in_budget) < want.least_room:
+                raise BudgetSpent(f"the budget is spent: the job's {cap} leaves no room for another model call")
+            elif in_quota < want.least_room:
+                raise BudgetSpent(
+                    f"the user's daily quota of ${account.quota:g} leaves no room for another model call: "
+                    "resume the job after midnight UTC, or ask the operator for more"
+                )
+            else:
+                return min(wished, in_budget, in_quota)
+
+    def confirm(self, reservation: Reservation, usage: Usage) -> None:
+        dollars = reservation.tariff.cost(usage)
+        self._calls.confirm(reservation.number, dollars, asdict(usage))
+        self._account.meter.count(reservation.model, dollars, usage)
+        self._land(reservation, Amount(dollars, 1, usage.prompt_tokens + usage.output_tokens))
+
+    def release(self, reservation: Reservation) -> None:
+        """The API surely charged nothing."""
+        self._calls.release(reservation.number)
+        self._land(reservation, Amount())
+
+    def abandon(self, reservation: Reservation) -> None:
+        """Unless it was confirmed or released, its usage will never be learned, and it stays set aside."""
+        if reservation.number in self.in_flight:
+            self._land(reservation, self.in_flight[reservation.number])
+
+    def _land(self, reservation: Reservation, amount: Amount) -> None:
+        del self.in_flight[reservation.number]
+        self._closed += amount
+        self._landed.set()
+        self._account.in_flight -= 1
+        self._account.landed.set()
+
+
+async def _next(event: asyncio.Event) -> None:
+    event.clear()
+    await event.wait()

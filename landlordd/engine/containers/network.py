@@ -1,0 +1,74 @@
+"""A job's network as it stands now, and the events that record each decision on it."""
+
+from collections import Counter
+
+from landlordd.sandbox.egress.proxy import Decision, Gate
+from landlordd.spec.errors import BadInput
+from landlordd.spec.events import EventType
+from landlordd.spec.network import HostRule, Policy, describe, is_within, lowered, with_hosts
+from landlordd.spec.settings import Settings
+from landlordd.store.journal.journal import Journal
+
+# A tenant can connect in a loop, and must not be able to fill the journal that way.
+EVENTS_PER_HOST = 20
+EVENTS_PER_ATTEMPT = 1000
+_REFUSALS_TOLD = 5
+
+
+def network_of(journal: Journal, policy: Policy | None = None) -> Policy:
+    """The job's policy, or the one given, with the hosts that its user has allowed since."""
+    return with_hosts(policy or journal.recall("network"), journal.recall_all("allowed:"))
+
+
+def allowable(settings: Settings, host: str) -> str:
+    """The rule in its one spelling. Raises BadInput."""
+    try:
+        rule = str(HostRule.parse(host))
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+    if not is_within([rule], ceiling := settings.ceilings.network):
+        raise BadInput(f"{rule} is outside the operator's ceiling on the network ({describe(ceiling)})")
+    return rule
+
+
+def allow(journal: Journal, rule: str) -> None:
+    with journal.transaction():
+        journal.remember(f"allowed:{rule}", rule)
+        journal.emit(EventType.HOST_ALLOWED, host=rule)
+
+
+class Outlet:
+    """The way out for one attempt or check, under the job's policy unless another is given."""
+
+    def __init__(self, settings: Settings, journal: Journal, role: str | None, policy: Policy | None = None) -> None:
+        def allowed() -> Policy:
+            # The operator may have lowered the ceiling since a host was allowed.
+            return lowered(network_of(journal, policy), settings.ceilings.network)
+
+        self.gate = Gate(settings, allowed, self._report, job=journal.job)
+        self._journal = journal
+        self._role = role
+        self._reported: Counter[Decision] = Counter()
+        self._refusals: dict[Decision, str] = {}
+
+    def with_refusals(self, text: str) -> str:
+        """Add a line on each host that was refused since the last time: curl and git do not show the proxy's reason."""
+        refusals, self._refusals = self._refusals, {}
+        lines = [line for line in refusals.values() if line not in text]
+        return "\n".join([text.removesuffix("\n"), *lines]) if lines else text
+
+    def _report(self, decision: Decision) -> None:
+        journal = self._journal
+        if not decision.allowed and len(self._refusals) < _REFUSALS_TOLD:
+            self._refusals[decision] = decision.explain(journal.job)
+        if self._reported[decision] >= EVENTS_PER_HOST or (count := self._reported.total()) > EVENTS_PER_ATTEMPT:
+            return
+        self._reported[decision] += 1
+        fields = {"host": decision.host, "port": decision.port, **({"role": self._role} if self._role else {})}
+        if count == EVENTS_PER_ATTEMPT:
+            text = f"{self._role or 'a container'} made so many connections that further ones are not listed"
+            journal.emit(EventType.WARNING, text=text)
+        elif decision.allowed:
+            journal.emit(EventType.EGRESS_ALLOWED, **fields)
+        else:
+            journal.emit(EventType.EGRESS_DENIED, **fields, reason=decision.reason, allow=decision.allow)

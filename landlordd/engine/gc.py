@@ -1,0 +1,200 @@
+"""Gives the disk back: removes jobs, and collects what no job needs.
+
+A job's row goes first, so a removal that is cut short leaves only folders that belong to no job, and the
+next collection takes those. What a job spent, and its part of the audit log, stay.
+"""
+
+import asyncio
+import secrets
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import structlog
+
+from landlordd.engine.services import Services
+from landlordd.sandbox.walk import walk
+from landlordd.sandbox.workdirs import delete_tree
+from landlordd.spec.api import Garbage
+from landlordd.spec.errors import NotFound, Unavailable, WrongState
+from landlordd.spec.states import JobStatus
+from landlordd.store.journal.audit import AuditLog
+from landlordd.store.journal.database import days_ago
+from landlordd.store.journal.jobs import Jobs, is_id
+from landlordd.store.snapshots.uploads import STALE_SECONDS
+
+SETUP_DAYS = 14
+"""A cached setup is kept for this long after the last job that used it has ended."""
+_PARTIAL_SECONDS = 24 * 3600
+
+log = structlog.get_logger()
+
+
+class Upkeep:
+    def __init__(self, services: Services, jobs: Jobs, audit_log: AuditLog) -> None:
+        self._services = services
+        self._jobs = jobs
+        self._audit_log = audit_log
+        self._state_dir = services.settings.state_dir
+        self._readers: Counter[str] = Counter()
+        self._collecting = asyncio.Lock()
+
+    @contextmanager
+    def using(self, *jobs: str) -> Iterator[None]:
+        """Their files stay meanwhile. If they are removed, the next collection takes the files."""
+        self._readers += Counter(jobs)
+        try:
+            yield
+        finally:
+            self._readers -= Counter(jobs)
+
+    async def remove(self, job: str, uid: int | None) -> Garbage:
+        """Raises WrongState for a job that has not ended."""
+        removed = await self._remove(job, uid, "rm")
+        await self._services.database.compact()
+        return removed
+
+    async def collect(
+        self, uid: int | None, owner: int | None, *, days: float | None, shared: bool, dry_run: bool = False
+    ) -> list[Garbage]:
+        """Take the garbage of one owner, or with None of all, and their jobs that ended over `days` ago.
+
+        `shared` adds what belongs to nobody: old images, and folders whose job is gone.
+        """
+        async with self._collecting:
+            found = [each async for each in self._old_jobs(uid, owner, days, dry_run)]
+            found += [each async for each in self._leftovers(owner, shared, dry_run)]
+            found += [each async for each in self._setups(owner, days, dry_run)]
+            found += [each async for each in self._uploads(owner, shared, dry_run)]
+            found += await self._images(dry_run) if shared else []
+            if not dry_run:
+                await self._services.database.compact()
+            return found
+
+    async def _remove(self, job: str, uid: int | None, action: str) -> Garbage:
+        journal, database = self._jobs.journal(job), self._services.database
+        if not journal.status.has_ended:
+            raise WrongState(f"job {job} is still {journal.status}: cancel it first, or use landlordctl rm --force")
+        before = database.used_bytes()
+        with database.transaction():
+            self._audit_log.record(uid, action, job)
+            self._jobs.remove(job)
+        rows = max(0, before - database.used_bytes())
+        log.info("job removed", job=job, uid=uid)
+        # Or a power cut could bring back a job that has no files.
+        await database.flush()
+        return Garbage(kind="job", name=job, bytes=rows + await self._take_files(job, dry_run=False))
+
+    async def _old_jobs(
+        self, uid: int | None, owner: int | None, days: float | None, dry_run: bool
+    ) -> AsyncIterator[Garbage]:
+        if days is None:
+            return
+        cutoff = days_ago(days)
+        for job in self._jobs.ended_by(cutoff, owner):
+            with suppress(NotFound):
+                # It may have been resumed while those before it were removed.
+                if (ended := self._jobs.journal(job).row()["ended"]) is None or ended > cutoff:
+                    continue
+                if dry_run:
+                    yield Garbage(kind="job", name=job, bytes=await self._take_files(job, dry_run=True))
+                else:
+                    yield await self._remove(job, uid, "gc")
+
+    async def _leftovers(self, owner: int | None, shared: bool, dry_run: bool) -> AsyncIterator[Garbage]:
+        """The work dirs of complete jobs, which nothing resumes, and all the folders of jobs that are gone."""
+        with_work = await asyncio.to_thread(_ids_in, self._state_dir / "work")
+        stored = await asyncio.to_thread(_ids_in, self._state_dir / "jobs")
+        for job in sorted(with_work | (stored - self._jobs.ids())):
+            try:
+                row = self._jobs.journal(job).row()
+            except NotFound:
+                if shared and not self._readers[job] and not self._is_being_made(job):
+                    yield Garbage(kind="leftover", name=job, bytes=await self._take_files(job, dry_run=dry_run))
+            else:
+                if row["status"] == JobStatus.COMPLETE and owner in (None, row["owner"]) and not self._readers[job]:
+                    yield Garbage(kind="leftover", name=job, bytes=await self._take_work(job, dry_run=dry_run))
+
+    def _is_being_made(self, job: str) -> bool:
+        """A new job has its folder before it has its row."""
+        folder = self._services.job_dir(job)
+        return folder.exists() and not self._audit_log.knows(job) and not _is_older(folder, STALE_SECONDS)
+
+    async def _take_files(self, job: str, *, dry_run: bool) -> int:
+        if self._readers[job]:
+            return 0
+        return await self._take_work(job, dry_run=dry_run) + await _take(self._services.job_dir(job), dry_run)
+
+    async def _take_work(self, job: str, *, dry_run: bool) -> int:
+        size = await asyncio.to_thread(_size_of, self._state_dir / "work" / job)
+        try:
+            if not dry_run:
+                await self._services.backend.discard(job)
+        except (Unavailable, OSError) as error:
+            log.warning("a work dir could not be deleted", job=job, error=str(error))
+            return 0
+        return size
+
+    async def _setups(self, owner: int | None, days: float | None, dry_run: bool) -> AsyncIterator[Garbage]:
+        cutoff = days_ago(SETUP_DAYS if days is None else min(days, SETUP_DAYS))
+        for path in sorted(self._state_dir.glob(f"setups/{'[0-9]*' if owner is None else owner}/*")):
+            if path.name.startswith("."):
+                is_wanted = not _is_older(path, _PARTIAL_SECONDS)
+            else:
+                is_wanted = self._jobs.need_setup(int(path.parent.name), path.name, cutoff, list(self._readers))
+            if not is_wanted:
+                with suppress(FileNotFoundError):
+                    # Out of the way at once, so that no job can load it while it is being deleted.
+                    gone = path if dry_run else path.rename(path.with_name(f".gone-{secrets.token_hex(8)}"))
+                    yield Garbage(kind="setup", name=path.name, bytes=await _take(gone, dry_run))
+
+    async def _uploads(self, owner: int | None, shared: bool, dry_run: bool) -> AsyncIterator[Garbage]:
+        for path in sorted(self._state_dir.glob("uploads/*" if shared and owner is None else f"uploads/{owner}-*")):
+            if _is_older(path, STALE_SECONDS):
+                yield Garbage(kind="upload", name=path.name, bytes=await _take(path, dry_run))
+
+    async def _images(self, dry_run: bool) -> list[Garbage]:
+        try:
+            tags = await self._services.backend.prune_images(dry_run=dry_run)
+        except Unavailable as error:
+            log.warning("old images could not be removed", error=str(error))
+            return []
+        return [Garbage(kind="image", name=tag, bytes=None) for tag in tags]
+
+
+def _ids_in(folder: Path) -> set[str]:
+    """Probes and shells have folders here too, under names that are no ids."""
+    return {path.name for path in folder.glob("*") if is_id(path.name)}
+
+
+def _is_older(path: Path, seconds: float) -> bool:
+    try:
+        return path.lstat().st_mtime < time.time() - seconds
+    except FileNotFoundError:
+        return False
+
+
+def _size_of(path: Path) -> int:
+    try:
+        inside = sum(found.status.st_blocks for found in walk(path)) if path.is_dir() else 0
+        return (path.lstat().st_blocks + inside) * 512
+    except FileNotFoundError:
+        return 0
+
+
+async def _take(path: Path, dry_run: bool) -> int:
+    """Delete a file or a folder, and return the bytes that it held. What will not go is left for next time."""
+
+    def take() -> int:
+        size = _size_of(path)
+        if not dry_run:
+            delete_tree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        return size
+
+    try:
+        return await asyncio.to_thread(take)
+    except OSError as error:
+        log.warning("garbage could not be deleted", path=str(path), error=str(error))
+        return 0

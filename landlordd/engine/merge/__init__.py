@@ -1,0 +1,1 @@
+"""Merges the files of tenants, with an integrator where they conflict or fail their check."""

@@ -1,0 +1,1 @@
+"""Turns a goal into contracts, and runs each when its dependencies are done."""

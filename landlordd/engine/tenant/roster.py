@@ -1,0 +1,106 @@
+"""A job's tenants, and the one place where their states change."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from landlordd.spec.contract import Contract
+from landlordd.spec.errors import NotFound
+from landlordd.spec.events import EventType
+from landlordd.spec.states import TENANT_MOVES, TenantStatus
+from landlordd.spec.text import unknown
+from landlordd.store.journal.journal import Journal
+from landlordd.store.journal.records import TenantRecord
+
+_ENDING_EVENTS = {
+    TenantStatus.COMPLETE: EventType.TENANT_COMPLETE,
+    TenantStatus.ESCALATED: EventType.TENANT_ESCALATED,
+    TenantStatus.CANCELLED: EventType.TENANT_CANCELLED,
+}
+
+
+class Roster:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._by_key = {record.key: record for record in journal.tenants()}
+        self._by_role = {record.role: record for record in self._by_key.values() if record.listed}
+        self._repeats: Counter[str] = Counter()
+
+    def __iter__(self) -> Iterator[TenantRecord]:
+        return iter(self._by_key.values())
+
+    def get(self, key: str) -> TenantRecord | None:
+        return self._by_key.get(key)
+
+    def find(self, role: str) -> TenantRecord:
+        """Raises NotFound."""
+        if role not in self._by_role:
+            raise NotFound(f"{unknown('tenant', role, self._by_role)} in job {self._journal.job}")
+        return self._by_role[role]
+
+    def enlist(
+        self, key: str, contract: Contract, *, listed: bool = True, kept: bool = False, phase: str | None = None
+    ) -> TenantRecord:
+        """The record for `key`, which is made if this is the first that the job hears of it."""
+        if key not in self._by_key:
+            record = TenantRecord(
+                number=len(self._by_key) + 1,
+                key=key,
+                role=self._free_role(contract.role) if listed else contract.role,
+                listed=listed,
+                kept=kept,
+                phase=phase,
+                depends_on=contract.depends_on,
+                checkpoints=[checkpoint.name for checkpoint in contract.checkpoints],
+            )
+            self._journal.save(record)
+            self._by_key[key] = record
+            if listed:
+                self._by_role[record.role] = record
+        return self._by_key[key]
+
+    def _free_role(self, wanted: str) -> str:
+        role = wanted
+        while role in self._by_role:
+            self._repeats[wanted] += 1
+            role = f"{wanted}#{self._repeats[wanted] + 1}"
+        return role
+
+    def update(self, record: TenantRecord, **changes: Any) -> None:
+        for name, value in changes.items():
+            setattr(record, name, value)
+        self._journal.save(record)
+
+    def emit(self, record: TenantRecord, kind: EventType, **fields: object) -> None:
+        if record.listed:
+            self._journal.emit(kind, role=record.role, **fields)
+
+    def move(self, record: TenantRecord, status: TenantStatus, reason: str | None = None, **fields: object) -> None:
+        assert status in TENANT_MOVES[record.status], f"{record.key}: {record.status} cannot become {status}"
+        with self._journal.transaction():
+            self.update(record, status=status, last_error=reason)
+            if status in _ENDING_EVENTS:
+                self.emit(record, _ENDING_EVENTS[status], **({"reason": reason} if reason else {}), **fields)
+
+    def cancel_unfinished(self, reason: str) -> None:
+        for record in self:
+            if record.status in (TenantStatus.PENDING, TenantStatus.RUNNING):
+                self.move(record, TenantStatus.CANCELLED, reason)
+
+    def revive(self, role: str | None, hint: str | None) -> None:
+        """For a resume: the cancelled go on where they stood, and the escalated get fresh retries."""
+        chosen = self.find(role) if role else None
+        for record in self:
+            is_chosen = chosen is None or record is chosen
+            if record.status is TenantStatus.ESCALATED and (is_chosen or not record.listed) and not record.passed_over:
+                self.update(record, retries_used=0)
+            elif record.status is not TenantStatus.CANCELLED:
+                continue
+            self.move(record, TenantStatus.PENDING)
+            if hint and (record is chosen or (is_chosen and record.attempt)):
+                self.tell(record, hint)
+
+    def tell(self, record: TenantRecord, text: str) -> None:
+        with self._journal.transaction():
+            self.update(record, told=[*record.told, text])
+            self.emit(record, EventType.TENANT_TOLD, text=text)

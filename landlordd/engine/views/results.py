@@ -1,0 +1,105 @@
+"""Reads a job back from the journal: its result, its events and its transcript."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import suppress
+from typing import TypeVar
+
+from landlordd.agent.transcript import lines_of
+from landlordd.engine.containers.network import network_of
+from landlordd.spec.errors import NotFound
+from landlordd.spec.events import TranscriptLine
+from landlordd.spec.result import JobResult, TenantResult
+from landlordd.spec.text import unknown
+from landlordd.store.journal.calls import cost_of, dollars_by_tenant
+from landlordd.store.journal.journal import Journal
+from landlordd.store.journal.records import Ending
+
+_EVENT_BATCH = 500
+_ENTRY_BATCH = 50
+_HEARTBEAT = 15
+
+T = TypeVar("T")
+
+
+def ending_of(journal: Journal) -> Ending:
+    """Empty while the job runs."""
+    return Ending.model_validate((journal.status.has_ended and journal.recall("ending")) or {})
+
+
+def result_of(journal: Journal, in_flight: Collection[int] = ()) -> JobResult:
+    ending = ending_of(journal)
+    dollars = dollars_by_tenant(journal.database, journal.job)
+    records = [record for record in journal.tenants() if record.listed]
+    tenants = {
+        record.role: TenantResult(
+            status=record.status,
+            attempts=record.attempt,
+            output=record.output,
+            last_error=record.last_error,
+            depends_on=record.depends_on,
+            checkpoints=record.checkpoints,
+            phase=record.phase,
+            dollars=dollars.get(record.number, 0),
+        )
+        for record in records
+    }
+    return JobResult(
+        **journal.row(),
+        **ending.model_dump(exclude={"snapshot"}),
+        tenants=tenants,
+        artifacts={record.role: record.passed for record in records if record.passed},
+        cost=cost_of(journal.database, journal.job, in_flight),
+        network=network_of(journal),
+        max_dollars=journal.recall("max_dollars"),
+        warnings=journal.warnings(),
+        last_seq=journal.last_seq(),
+    )
+
+
+def events_of(journal: Journal, after: int, follow: bool) -> AsyncIterator[list[str]]:
+    def read() -> list[str] | None:
+        nonlocal after
+        batch = journal.events(after, _EVENT_BATCH)
+        after += len(batch)
+        return batch or None
+
+    after = max(after, 0)
+    return _batches(journal, read, follow)
+
+
+def transcript_of(journal: Journal, role: str | None, after: int, follow: bool) -> AsyncIterator[list[TranscriptLine]]:
+    """Raises NotFound."""
+    roles = journal.roles()
+    numbers = {name: number for number, name in roles.items()}
+    if role is not None and role not in numbers:
+        raise NotFound(f"{unknown('tenant', role, numbers)} in job {journal.job}")
+
+    def read() -> list[TranscriptLine] | None:
+        nonlocal after
+        entries = journal.entries(after, _ENTRY_BATCH, numbers[role] if role else None)
+        if not entries:
+            return None
+        after = entries[-1].seq
+        if any(entry.tenant not in roles for entry in entries):
+            roles.update(journal.roles())
+        return [line for entry in entries for line in lines_of(entry, roles[entry.tenant])]
+
+    return _batches(journal, read, follow)
+
+
+async def _batches(journal: Journal, read: Callable[[], list[T] | None], follow: bool) -> AsyncIterator[list[T]]:
+    """`read` gives None when it has caught up. An empty batch is a sign of life."""
+    with journal.watch() as changed:
+        while True:
+            changed.clear()
+            if (batch := read()) is not None:
+                yield batch
+                await asyncio.sleep(0)
+            elif journal.status.has_ended or not follow:  # in this order, a job that was removed raises
+                return
+            else:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), _HEARTBEAT)
+                if not changed.is_set():
+                    yield []

@@ -1,0 +1,1 @@
+"""The Anthropic Messages API, as Anthropic, Bedrock and Vertex serve it."""

@@ -1,0 +1,113 @@
+"""One tenant's way out: the proxy that its container talks to, and `web_fetch`."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+import h11
+
+from landlordd.sandbox.egress.decisions import Decision
+from landlordd.sandbox.egress.fetch import FetchFailed, fetch
+from landlordd.sandbox.egress.relay import Relay
+from landlordd.sandbox.egress.request_parser import BadRequest, Head, parse_head
+from landlordd.sandbox.egress.routes import Denied, Resolver, Router, system_resolver
+from landlordd.sandbox.egress.upstream import Unreachable
+from landlordd.sandbox.protocol import Refused, SandboxError, Stream
+from landlordd.spec.network import Policy
+from landlordd.spec.settings import Settings
+
+__all__ = ["Decision", "FetchFailed", "Gate"]
+
+HEAD_SECONDS = 30.0
+CONNECT_SECONDS = 30.0
+IDLE_SECONDS = 600.0
+_LINGER_SECONDS = 2.0
+
+
+class Gate:
+    """`policy` is read for each connection, and `report` hears of each decision."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        policy: Callable[[], Policy],
+        report: Callable[[Decision], None],
+        *,
+        job: str,
+        resolver: Resolver = system_resolver,
+    ) -> None:
+        self._router = Router(settings, policy, report, job, resolver)
+
+    async def fetch(self, url: str) -> str:
+        """GET a page as text. Raises FetchFailed."""
+        return await fetch(self._router, url)
+
+    async def serve(self, stream: Stream) -> None:
+        """Answer one connection. Nothing that either side does raises; the caller closes the stream."""
+        try:
+            await self._answer(stream)
+            await _linger(stream)
+        except* (OSError, h11.ProtocolError, SandboxError, Refused):
+            pass  # Broken off or idle for too long, and too late for an error response.
+
+    async def _answer(self, stream: Stream) -> None:
+        try:
+            if head := await _read_head(stream):
+                await self._carry(head, stream)
+        except* (BadRequest, Denied, Unreachable) as errors:
+            async with asyncio.timeout(HEAD_SECONDS):
+                await stream.write(_error_response(errors.exceptions[0]))
+                await stream.end()
+
+    async def _carry(self, head: Head, stream: Stream) -> None:
+        route = await self._router.route("https" if head.path is None else "http", head.host, head.port)
+        try:
+            reader, writer = await asyncio.wait_for(route.connect(), CONNECT_SECONDS)
+        except TimeoutError:
+            raise Unreachable(f"no connection to {route} within {CONNECT_SECONDS:g} s") from None
+        try:
+            async with asyncio.timeout(IDLE_SECONDS) as idle:
+
+                def on_traffic() -> None:
+                    if not idle.expired():
+                        idle.reschedule(asyncio.get_running_loop().time() + IDLE_SECONDS)
+
+                await Relay(head, route, stream, reader, writer, on_traffic).run()
+                writer.close()
+                await writer.wait_closed()
+        finally:
+            writer.transport.abort()
+
+
+async def _read_head(stream: Stream) -> Head | None:
+    """None if the tenant hung up first."""
+    received = b""
+    try:
+        async with asyncio.timeout(HEAD_SECONDS):
+            while data := await stream.read():
+                received += data
+                if head := parse_head(received):
+                    return head
+    except TimeoutError:
+        raise BadRequest(f"no whole request came within {HEAD_SECONDS:g} s", 408) from None
+    return None
+
+
+async def _linger(stream: Stream) -> None:
+    # A socket that is closed with bytes unread is reset, and its client may never see our response.
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LINGER_SECONDS):
+            while await stream.read():
+                pass
+
+
+def _error_response(error: BaseException) -> bytes:
+    if isinstance(error, Denied):
+        status, text = 403, str(error)
+    else:
+        status, text = error.status if isinstance(error, BadRequest) else 502, f"Landlord's proxy: {error}."
+    # The text is the reason phrase too: of an answer to CONNECT, clients show that at most.
+    return (
+        f"HTTP/1.1 {status} {text}\r\nContent-Type: text/plain\r\nContent-Length: {len(text) + 1}\r\n"
+        f"Connection: close\r\n\r\n{text}\n"
+    ).encode("ascii")

@@ -1,0 +1,95 @@
+"""The list of jobs: making, finding and listing them."""
+
+import json
+import re
+import secrets
+from collections.abc import Collection
+
+from landlordd.spec.errors import BadInput, NotFound
+from landlordd.spec.result import JobSummary
+from landlordd.spec.states import JobStatus
+from landlordd.spec.text import one_line, scrub, some_of
+from landlordd.store.journal.calls import cost_of
+from landlordd.store.journal.database import Database, now
+from landlordd.store.journal.journal import Journal, Watchers
+
+# No look-alikes, and no "l", so that no id begins like "last".
+_LETTERS = "abcdefghjkmnpqrstuvwxyz"
+_DIGITS = "23456789"
+
+
+def is_id(name: str) -> bool:
+    return bool(re.fullmatch(f"[{_LETTERS}][{_LETTERS}{_DIGITS}]{{5}}", name))
+
+
+class Jobs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._watchers = Watchers()
+
+    def journal(self, job: str) -> Journal:
+        return Journal(self._database, self._watchers, job)
+
+    def new_id(self) -> str:
+        """An id that no job has had. It starts with a letter, so that YAML and spreadsheets read it as text."""
+        while True:
+            job = secrets.choice(_LETTERS) + "".join(secrets.choice(_LETTERS + _DIGITS) for _ in range(5))
+            sql = "SELECT 1 FROM jobs WHERE id = ? UNION ALL SELECT 1 FROM audit WHERE job = ? LIMIT 1"
+            if not self._database.read(sql, [job, job]):
+                return job
+
+    def add(self, job: str, owner: int, goal: str, status: JobStatus) -> Journal:
+        self._database.write(
+            "INSERT INTO jobs (id, owner, goal, status, created) VALUES (?, ?, ?, ?, ?)",
+            [job, owner, scrub(one_line(goal)), status, now()],
+        )
+        return self.journal(job)
+
+    def find(self, reference: str, owner: int, *, sees_all: bool = False) -> str:
+        """The id for an id, a unique prefix, or `last`: the owner's newest job."""
+        reference = scrub(reference)
+        if reference == "last":
+            sql = "SELECT id FROM jobs WHERE owner = ? ORDER BY number DESC LIMIT 1"
+            for row in self._database.read(sql, [owner]):
+                return str(row[0])
+            raise NotFound('you have no jobs yet (start one with: landlordctl submit "GOAL")')
+        sql = "SELECT id FROM jobs WHERE id >= ? AND id < ? AND (? OR +owner = ?) ORDER BY id LIMIT 5"
+        found = [str(row[0]) for row in self._database.read(sql, [reference, reference + "~", sees_all, owner])]
+        if not found or not reference:
+            raise NotFound(f'no job "{one_line(reference, 40)}" (see: landlordctl ls)')
+        if len(found) > 1:
+            raise BadInput(f'several jobs start with "{reference}", such as {some_of(found)}')
+        return found[0]
+
+    def newest(self, owner: int | None, limit: int, in_flight: Collection[int]) -> list[JobSummary]:
+        where, values = ("", []) if owner is None else ("WHERE owner = ?", [owner])
+        rows = self._database.read(f"SELECT * FROM jobs {where} ORDER BY number DESC LIMIT ?", [*values, limit])
+        return [JobSummary(**row, cost=cost_of(self._database, row["id"], in_flight)) for row in rows]
+
+    def unfinished(self) -> list[str]:
+        return [row[0] for row in self._database.read("SELECT id FROM jobs WHERE ended IS NULL ORDER BY number")]
+
+    def count_unfinished(self, owner: int) -> int:
+        return int(self._database.read("SELECT count(*) FROM jobs WHERE ended IS NULL AND +owner = ?", [owner])[0][0])
+
+    def count_by_status(self) -> dict[str, int]:
+        return {row[0]: row[1] for row in self._database.read("SELECT status, count(*) FROM jobs GROUP BY status")}
+
+    def ids(self) -> set[str]:
+        return {row[0] for row in self._database.read("SELECT id FROM jobs")}
+
+    def ended_by(self, time: str, owner: int | None) -> list[str]:
+        sql = "SELECT id FROM jobs WHERE ended <= ? AND owner = coalesce(?, owner) ORDER BY number"
+        return [row[0] for row in self._database.read(sql, [time, owner])]
+
+    def need_setup(self, owner: int, key: str, since: str, in_use: Collection[str]) -> bool:
+        """Whether a job with that setup is unfinished, has ended since that time, or is one of those in use."""
+        sql = (
+            "SELECT 1 FROM memos JOIN jobs ON id = job WHERE key = 'setup' AND value = ? AND +owner = ?"
+            " AND (ended IS NULL OR ended > ? OR id IN (SELECT value FROM json_each(?))) LIMIT 1"
+        )
+        return bool(self._database.read(sql, [json.dumps(key), owner, since, json.dumps(list(in_use))]))
+
+    def remove(self, job: str) -> None:
+        """With its events, memos, tenants and conversations."""
+        self._database.write("DELETE FROM jobs WHERE id = ?", [job])

@@ -1,0 +1,29 @@
+"""Snapshots on their way to a client, in the format of `spec.filestream` and in flat memory."""
+
+from collections.abc import Iterable, Iterator
+
+from landlordd.spec.filestream import DELETED, END_MARK, file_start, heading
+from landlordd.spec.origin import ChangesHeading
+from landlordd.store.snapshots.repository import Item, Snapshots
+
+
+def files(snapshots: Snapshots, commit: str) -> Iterator[bytes]:
+    yield heading({})
+    yield from _tree(snapshots, snapshots.entries(commit))
+
+
+def changes(snapshots: Snapshots, about: ChangesHeading, source: str, start: str, end: str) -> Iterator[bytes]:
+    """All of `source`, then what differs from there to `start`, and from there to `end`."""
+    yield heading(about.model_dump() | {"origin": snapshots.meta.get("origin")})
+    yield from _tree(snapshots, snapshots.entries(source))
+    for old, new in ((source, start), (start, end)):
+        changed = snapshots.changed(old, new)
+        yield from (file_start(change.path, DELETED, 0) for change in changed if not change.new)
+        yield from _tree(snapshots, (change.new for change in changed if change.new))
+
+
+def _tree(snapshots: Snapshots, items: Iterable[Item]) -> Iterator[bytes]:
+    for item in items:
+        yield file_start(item.path, item.mode, item.size)
+        yield from snapshots.objects.pieces(item.oid, item.size)
+    yield END_MARK

@@ -1,0 +1,119 @@
+"""One job's files. A snapshot is named by its commit id."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import starmap
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from landlordd.spec.filestream import read_starts
+from landlordd.spec.paths import LINK, Listing, check_content
+from landlordd.store.snapshots.objects import Objects
+from landlordd.store.snapshots.trees import Change, Draft, Item, compare, walk
+
+__all__ = ["Change", "Entry", "Item", "Snapshots"]
+
+
+class Entry(NamedTuple):
+    path: str
+    mode: int
+    """One of `spec.paths.MODES`."""
+    content: bytes
+    """For a link, its target."""
+
+
+class Snapshots:
+    """Every method blocks, and is safe in any thread. What one has returned survives a power cut."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.is_dir():
+            path.mkdir(parents=True, exist_ok=True)
+            sync_folder(path.parent)
+        self.objects = Objects(path / "objects.sqlite")
+
+    def close(self) -> None:
+        self.objects.close()
+
+    def empty(self) -> str:
+        return self.write([], "No files")
+
+    def write(self, entries: Iterable[Entry], message: str) -> str:
+        """A commit with no parent. Raises BadInput or TooLarge, and then has stored nothing."""
+        listing = Listing()
+
+        def add(path: str, mode: int, content: bytes) -> Item:
+            listing.add(path, len(content))
+            check_content(path, mode, content)
+            return Item(path, mode, self.objects.add_blob(content), len(content))
+
+        return self._root_commit(starmap(add, entries), message)
+
+    def write_stream(self, file: IO[bytes], message: str) -> str:
+        """As `write`, from the next tree of a `spec.filestream`. No large file is ever held whole."""
+
+        def add(path: str, mode: int, size: int) -> Item:
+            oid = self.objects.add_from(file, size)
+            check_content(path, mode, next(self.objects.pieces(oid, size)) if mode == LINK else b"")
+            return Item(path, mode, oid, size)
+
+        return self._root_commit(starmap(add, read_starts(file.read)), message)
+
+    def copy_from(self, other: "Snapshots", commit: str) -> str:
+        """The same files as a commit with no parent in this store."""
+
+        def add(item: Item) -> Item:
+            self.objects.add_pieces(item.oid, item.size, other.objects.pieces(item.oid, item.size))
+            return item
+
+        return self._root_commit(map(add, other.entries(commit)), "Starting files")
+
+    def _root_commit(self, items: Iterator[Item], message: str) -> str:
+        """`items` is drawn within the transaction, so what it stores is rolled back with the rest."""
+        draft = Draft(self.objects)
+        with self.objects.transaction():
+            for item in items:
+                draft.put(item)
+            return self.objects.add_commit(draft.save(), [], message)
+
+    def tree_id(self, commit: str) -> str:
+        """Equal for two snapshots exactly if their files are."""
+        return self.objects.commit(commit).root.oid
+
+    def entries(self, commit: str) -> Iterator[Item]:
+        return walk(self.objects, self.tree_id(commit))
+
+    def read(self, oid: str) -> bytes:
+        return self.objects.blob(oid)
+
+    def changed(self, old: str, new: str) -> list[Change]:
+        return list(compare(self.objects, self.tree_id(old), self.tree_id(new)))
+
+    def ref(self, name: str) -> str | None:
+        try:
+            return str(self.objects.record(f"ref {name}"))
+        except KeyError:
+            return None
+
+    def set_ref(self, name: str, commit: str) -> None:
+        self.objects.set_record(f"ref {name}", commit)
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        """What the upload said of the source, such as its nearest `tag`."""
+        try:
+            return dict(self.objects.record("meta"))
+        except KeyError:
+            return {}
+
+    def set_meta(self, meta: Mapping[str, Any]) -> None:
+        self.objects.set_record("meta", dict(meta))
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the names in a folder survive a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,127 @@
+"""Applies one side's changes to the files merged so far. The work follows the size of the change."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from landlordd.spec.paths import LINK
+from landlordd.store.snapshots.lines import MAX_TEXT_BYTES, is_text, merge_text
+from landlordd.store.snapshots.objects import Objects
+from landlordd.store.snapshots.renames import find_renames
+from landlordd.store.snapshots.trees import Change, Clash, Draft, Item, compare
+
+TEXT = "text"
+BINARY = "binary"
+MODE = "mode"
+LINKS = "link"
+EDIT_DELETE = "edit against delete"
+RENAME_DELETE = "rename against delete"
+RENAME_RENAME = "rename against rename"
+FILE_FOLDER = "file against folder"
+
+
+class Dispute(NamedTuple):
+    path: str
+    kind: str
+    base: Item | None
+    other_paths: tuple[str, ...] = ()
+    """Where else the sides keep the file."""
+
+
+class ThreeWay:
+    """In a dispute, whatever loses least stands: the edit, the folder, both new names, else our side."""
+
+    def __init__(self, objects: Objects, draft: Draft, base: str, label: str) -> None:
+        self._objects = objects
+        self._draft = draft
+        self._base = base
+        self._label = label
+        self._undo: dict[str, Item | None] = {}
+        self.disputes: list[Dispute] = []
+
+    def apply(self, changes: list[Change]) -> None:
+        pending = {change.path: change for change in changes}
+        moved = self._follow_renames(pending)
+        results = {path: self._merge(change, self._draft.get(path)) for path, change in pending.items()}
+        self._write(results | moved)
+
+    def undo(self) -> None:
+        self._write(dict(self._undo))
+
+    def _write(self, results: Mapping[str, Item | None]) -> None:
+        # Removals come first, since they may make way for a folder or a file of the same name.
+        for path in results:
+            self._remove(path)
+        for item in filter(None, results.values()):
+            try:
+                self._draft.put(item)
+            except Clash as clash:
+                self.disputes.append(Dispute(clash.path, FILE_FOLDER, None))
+                if clash.path != item.path:
+                    self._remove(clash.path)
+                    self._draft.put(item)
+
+    def _remove(self, path: str) -> None:
+        self._undo.setdefault(path, self._draft.get(path))
+        self._draft.remove(path)
+
+    def _follow_renames(self, pending: dict[str, Change]) -> dict[str, Item | None]:
+        """Settle the files that both sides changed and one of them moved, taking them out of `pending`."""
+        contested = [
+            (old, ours, theirs)
+            for path, old, theirs in pending.values()
+            if old and (ours := self._draft.get(path)) != old and not (ours and theirs)
+        ]
+        if not contested:
+            return {}
+        their_moves = find_renames(self._objects, pending.values())
+        our_moves = find_renames(self._objects, compare(self._objects, self._base, self._draft.save().oid))
+        results: dict[str, Item | None] = {}
+        for old, ours, theirs in contested:
+            ours, theirs = our_moves.get(old.path, ours), their_moves.get(old.path, theirs)
+            targets = tuple(dict.fromkeys(i.path for i in (ours, theirs) if i and i.path != old.path))
+            if not targets:
+                continue
+            if not ours or not theirs or len(targets) > 1:
+                kind = RENAME_RENAME if ours and theirs else RENAME_DELETE
+                self.disputes.append(Dispute(old.path, kind, old, targets))
+            elif ours.path == theirs.path or not (targets[0] in pending and self._draft.get(targets[0])):
+                del pending[old.path]
+                pending.pop(targets[0], None)
+                results[old.path] = None
+                results[targets[0]] = self._merge_files(targets[0], old, ours, theirs)
+        return results
+
+    def _merge(self, change: Change, ours: Item | None) -> Item | None:
+        path, base, theirs = change
+        if ours in (base, theirs):
+            return theirs
+        if ours and theirs:
+            return self._merge_files(path, base, ours, theirs)
+        self.disputes.append(Dispute(path, EDIT_DELETE, base))
+        return ours or theirs
+
+    def _merge_files(self, path: str, base: Item | None, ours: Item, theirs: Item) -> Item:
+        kind, merged = self._merge_contents(base, ours, theirs)
+        mode = theirs.mode if base and base.mode == ours.mode else ours.mode
+        if (ours.mode == LINK) != (theirs.mode == LINK):
+            kind, merged, mode = LINKS, ours, ours.mode
+        elif ours.mode != theirs.mode and not (base and base.mode in (ours.mode, theirs.mode)):
+            kind = kind or MODE
+        if kind:
+            self.disputes.append(Dispute(path, kind, base, (base.path,) if base else ()))
+        return Item(path, mode, merged.oid, merged.size)
+
+    def _merge_contents(self, base: Item | None, ours: Item, theirs: Item) -> tuple[str | None, Item]:
+        if ours.oid == theirs.oid or (base and base.oid == theirs.oid):
+            return None, ours
+        if base and base.oid == ours.oid:
+            return None, theirs
+        if LINK in (ours.mode, theirs.mode):
+            return LINKS, ours
+        if any(item and item.size > MAX_TEXT_BYTES for item in (base, ours, theirs)):
+            return BINARY, ours
+        texts = [self._objects.blob(item.oid) if item else b"" for item in (base, ours, theirs)]
+        if not all(map(is_text, texts)):
+            return BINARY, ours
+        text, clean = merge_text(texts[0], texts[1], texts[2], self._label)
+        return None if clean else TEXT, ours._replace(oid=self._objects.add_blob(text), size=len(text))

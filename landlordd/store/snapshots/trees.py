@@ -1,0 +1,110 @@
+"""Walks, compares and edits trees, reading only the folders that matter."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from landlordd.store.snapshots.objects import EMPTY, FOLDER, Node, Objects
+
+
+class Item(NamedTuple):
+    """A file or link in a snapshot."""
+
+    path: str
+    mode: int
+    oid: str
+    size: int
+
+
+class Change(NamedTuple):
+    path: str
+    old: Item | None
+    new: Item | None
+
+
+class Clash(Exception):
+    """One side has a file at `path`, and the other a folder."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.path = path
+
+
+def _item(path: str, node: Node) -> Item | None:
+    return None if node.mode == FOLDER else Item(path, node.mode, node.oid, node.size)
+
+
+def walk(objects: Objects, tree: str, prefix: str = "") -> Iterator[Item]:
+    for name, node in objects.tree(tree).items():
+        if node.mode == FOLDER:
+            yield from walk(objects, node.oid, f"{prefix}{name}/")
+        else:
+            yield Item(prefix + name, node.mode, node.oid, node.size)
+
+
+def compare(objects: Objects, old: str, new: str, prefix: str = "") -> Iterator[Change]:
+    if old == new:
+        return
+    olds, news = objects.tree(old), objects.tree(new)
+    for name in sorted({name for name, _ in olds.items() ^ news.items()}):
+        path, before, after = prefix + name, olds.get(name, EMPTY), news.get(name, EMPTY)
+        change = Change(path, _item(path, before), _item(path, after))
+        if change.old or change.new:
+            yield change
+        folders = (EMPTY.oid if change.old else before.oid, EMPTY.oid if change.new else after.oid)
+        yield from compare(objects, *folders, f"{path}/")
+
+
+class Draft:
+    """A tree that is being edited. Its folders are read when first needed, and written only if changed."""
+
+    def __init__(self, objects: Objects, root: Node = EMPTY) -> None:
+        self._objects = objects
+        self._saved: Node | None = root
+        self._children: dict[str, Node | Draft] = dict(objects.tree(root.oid))
+
+    def _child(self, name: str) -> "Node | Draft | None":
+        child = self._children.get(name)
+        if isinstance(child, Node) and child.mode == FOLDER:
+            child = self._children[name] = Draft(self._objects, child)
+        return child
+
+    def get(self, path: str) -> Item | None:
+        found: Node | Draft | None = self
+        for name in path.split("/"):
+            found = found._child(name) if isinstance(found, Draft) else None
+        return _item(path, found) if isinstance(found, Node) else None
+
+    def put(self, item: Item) -> None:
+        """Add or replace a file. Raises Clash, and then has changed nothing."""
+        *names, last = item.path.split("/")
+        folder = self
+        for depth, name in enumerate(names, 1):
+            folder._saved = None
+            child = folder._child(name)
+            if isinstance(child, Node):
+                raise Clash("/".join(names[:depth]))
+            folder._children[name] = child = child or Draft(self._objects)
+            folder = child
+        if isinstance(folder._child(last), Draft):
+            raise Clash(item.path)
+        folder._saved = None
+        folder._children[last] = Node(item.mode, item.oid, item.size)
+
+    def remove(self, path: str) -> None:
+        """Remove a file, if there is one, and the folders that this leaves empty."""
+        name, _, rest = path.partition("/")
+        child = self._child(name)
+        self._saved = None
+        if rest and isinstance(child, Draft):
+            child.remove(rest)
+            if not child._children:
+                del self._children[name]
+        elif not rest and isinstance(child, Node):
+            del self._children[name]
+
+    def save(self) -> Node:
+        if self._saved is None:
+            children = self._children.items()
+            nodes = {name: child.save() if isinstance(child, Draft) else child for name, child in children}
+            self._saved = self._objects.add_tree(nodes)
+        return self._saved
