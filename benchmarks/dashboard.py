@@ -17,7 +17,7 @@ from landlordd.testing import demo
 from tests.support.browsers import FLAGS, VIEWS, chromium_path
 from tests.support.dashboards import dashboard_of
 
-_MOST_TIMES_THE_DEMO = 3
+_MAX_TIMES_THE_DEMO = 3
 _PAINTED = """view => new Promise(done => {
     const isDrawn = () => document.querySelector(`#${view}[aria-busy=false]`);
     const look = () => (isDrawn() ? setTimeout(done) : requestAnimationFrame(look));
@@ -44,7 +44,7 @@ async def _measure(url: str, jobs: dict[str, str]) -> bool:
             timings = await interleave(contenders, rounds, warm_up=1, between=partial(page.goto, "about:blank"))
             print_timings(f"Opening the page at its {view}", timings)
             ratio = timings["300 tenants"].median / timings["the demo"].median
-            met.append(meets("times the demo's", ratio, at_most=_MOST_TIMES_THE_DEMO))
+            met.append(meets("times the demo's", ratio, at_most=_MAX_TIMES_THE_DEMO))
         await _open(page, url, jobs["300 tenants"], "graph")
         print("\nThe graph, 1,440 pixels wide")
         readable = await page.evaluate(_READABLE)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.measure import Timing, interleave, meets, print_timings
 from landlordd.sandbox.docker.backend import DockerBackend
-from landlordd.sandbox.egress.proxy import Gate
+from landlordd.sandbox.egress.proxy import Proxy
 from landlordd.sandbox.protocol import Sandbox, SandboxSpec
 from landlordd.spec.settings import Settings
 
@@ -72,7 +72,7 @@ async def delay(sandbox: Sandbox, url: str) -> bool:
 async def main(port: int, state: Path) -> bool:
     address = f"127.0.0.1:{port}"
     settings = Settings(state_dir=state, private_hosts=[address])
-    gate = Gate(settings, lambda: [address], lambda decision: None, job="bench")
+    gate = Proxy(settings, lambda: [address], lambda decision: None, job="bench")
     async with aclosing(DockerBackend(settings, f"bench-{secrets.token_hex(4)}")) as backend:
         image = await backend.prepare_image("default", print)
         async with backend.open(SandboxSpec("bench", "egress", image, gate)) as sandbox:

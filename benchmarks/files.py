@@ -24,8 +24,8 @@ from landlordd.spec.job import MiB
 from landlordd.spec.paths import FILE
 from landlordd.spec.settings import Settings
 from landlordd.store.snapshots.merges import merge
-from landlordd.store.snapshots.repository import Entry, Item, Snapshots
-from landlordd.store.snapshots.trees import Draft
+from landlordd.store.snapshots.repository import FileEntry, Item, Repository
+from landlordd.store.snapshots.trees import TreeBuilder
 from landlordd.testing import ScriptedModel, bash, claim
 from tests.support.daemons import Daemon
 from tests.support.engines import contract
@@ -38,13 +38,13 @@ EDITED = "p0/d0/f0.py"
 TENANTS = 3
 
 
-def entries(count: int) -> Iterator[Entry]:
+def entries(count: int) -> Iterator[FileEntry]:
     """Twenty files to a folder. As in real projects, most are small and a few are large."""
     chance = random.Random(0)
     for number in range(count):
         size = int(chance.lognormvariate(math.log(MEAN_FILE_BYTES) - 0.5, 1))
         content = chance.randbytes(size // 2).hex().encode()
-        yield Entry(f"p{number // 400}/d{number // 20}/f{number}.py", FILE, content)
+        yield FileEntry(f"p{number // 400}/d{number // 20}/f{number}.py", FILE, content)
 
 
 def write_tree(folder: Path, count: int) -> Path:
@@ -63,7 +63,7 @@ class Bench:
 
     sandbox: Sandbox
 
-    def __init__(self, backend: DockerBackend, image: str, snapshots: Snapshots, count: int) -> None:
+    def __init__(self, backend: DockerBackend, image: str, snapshots: Repository, count: int) -> None:
         self._backend = backend
         self._image = image
         self._snapshots = snapshots
@@ -144,12 +144,12 @@ def memory_and_store(tree: Path, idle_peak: float) -> bool:
     return flat & meets("store / distinct files", stored / (files + 5), at_most=1.15)
 
 
-async def merging(snapshots: Snapshots) -> bool:
+async def merging(snapshots: Repository) -> bool:
     objects = snapshots.objects
     start = snapshots.write(entries(5_000), "Files")
 
     def one_more_file(number: int) -> str:
-        draft, content = Draft(objects, objects.commit(start).root), b"%d\n" % number
+        draft, content = TreeBuilder(objects, objects.commit(start).root), b"%d\n" % number
         draft.put(Item(f"p0/d0/new{number}", FILE, objects.add_blob(content), len(content)))
         return objects.add_commit(draft.save(), [start], "Changes")
 
@@ -169,7 +169,7 @@ async def one_size(backend: DockerBackend, image: str, count: int, idle_peak: fl
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         tree = write_tree(folder / "tree", count)
-        bench = Bench(backend, image, stack.enter_context(closing(Snapshots(folder / "store"))), count)
+        bench = Bench(backend, image, stack.enter_context(closing(Repository(folder / "store"))), count)
         stack.push_async_callback(bench.aclose)
         met = [await filling(bench, tree, ROUNDS[count]), memory_and_store(tree, idle_peak)]
         return all([*met, await snapshotting(bench, tree)])
@@ -181,7 +181,7 @@ async def main() -> bool:
         backend = DockerBackend(Settings(state_dir=folder / "state"), f"bench-{os.getpid()}")
         stack.push_async_callback(backend.aclose)
         image = await backend.prepare_image("slim", print)
-        met = [await merging(stack.enter_context(closing(Snapshots(folder / "store"))))]
+        met = [await merging(stack.enter_context(closing(Repository(folder / "store"))))]
         idle_peak, _ = whole_job(write_tree(folder / "tree", 20), folder / "daemon")
         return all(met + [await one_size(backend, image, count, idle_peak) for count in ROUNDS])
 

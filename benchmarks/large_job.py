@@ -90,7 +90,7 @@ class _History:
 
     def _tenant(self, contract: Contract, second: float) -> float:
         """Returns when it ends."""
-        record = self._roster.enlist(f"contract:{contract.role}", contract)
+        record = self._roster.get_or_create(f"contract:{contract.role}", contract)
         attempts = 1 + (self._chance.random() < 0.1)
         pace = self._chance.uniform(0.4, 2)
 

@@ -11,7 +11,7 @@ from functools import partial
 import anthropic
 
 from benchmarks.measure import interleave, meets, print_timings
-from landlordd.model.anthropic.client import ModelClient
+from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.messages import Request
 from landlordd.spec.settings import Settings
 from landlordd.testing import ScriptedModel, bash, write
@@ -34,7 +34,7 @@ async def by_helper(sdk: anthropic.AsyncAnthropic, request: Request) -> None:
         await stream.get_final_message()
 
 
-async def long_history(model: ScriptedModel, client: ModelClient, sdk: anthropic.AsyncAnthropic) -> bool:
+async def long_history(model: ScriptedModel, client: AnthropicModel, sdk: anthropic.AsyncAnthropic) -> bool:
     model.script("history", lambda _: bash("ls"))
     contenders = {}
     for steps in (0, 300):
@@ -47,7 +47,7 @@ async def long_history(model: ScriptedModel, client: ModelClient, sdk: anthropic
     return meets("ours over the helper at 300 steps", ratio, at_most=1)
 
 
-async def large_input(model: ScriptedModel, client: ModelClient, sdk: anthropic.AsyncAnthropic) -> bool:
+async def large_input(model: ScriptedModel, client: AnthropicModel, sdk: anthropic.AsyncAnthropic) -> bool:
     contenders = {}
     for size, name in ((500_000, "0.5 MB"), (5_000_000, "5 MB")):
         model.script(name, [write("file", "x" * size).usage(output_tokens=1).in_deltas(DELTA)])
@@ -62,7 +62,7 @@ async def large_input(model: ScriptedModel, client: ModelClient, sdk: anthropic.
 async def main() -> bool:
     with ScriptedModel() as model:
         os.environ.update(model.env)
-        client = ModelClient(Settings())
+        client = AnthropicModel(Settings())
         async with anthropic.AsyncAnthropic() as sdk:
             met = [await long_history(model, client, sdk), await large_input(model, client, sdk)]
         await client.aclose()

@@ -8,7 +8,7 @@ from landlordd.spec.text import head_and_tail
 
 _SHARE_OF_WINDOW = 0.75
 _DIGEST_CHARS = 20_000
-_LEAST_HISTORY = 400
+_MIN_HISTORY = 400
 
 _ASK = (
     "This conversation is near its length limit. Write a summary from which you can go on in a new one, where "
@@ -17,41 +17,41 @@ _ASK = (
 )
 
 
-def is_near_limit(talk: Conversation, context_tokens: int) -> bool:
-    has_replies = len(talk.messages) > 1
-    return has_replies and not talk.summing and talk.likely_tokens > _SHARE_OF_WINDOW * context_tokens
+def is_near_limit(conversation: Conversation, context_tokens: int) -> bool:
+    has_replies = len(conversation.messages) > 1
+    return has_replies and not conversation.summing and conversation.likely_tokens > _SHARE_OF_WINDOW * context_tokens
 
 
-def ask_for_summary(talk: Conversation) -> None:
+def ask_for_summary(conversation: Conversation) -> None:
     """Within the conversation, whose cached prefix makes this the cheap way."""
-    talk.add_note(_ASK, "sum_up")
+    conversation.add_note(_ASK, "sum_up")
 
 
-def ask_for_summary_of_less(talk: Conversation, opening: Opening) -> bool:
+def ask_for_summary_of_less(conversation: Conversation, opening: Opening) -> bool:
     """Where the conversation is already too long: show half of it in a new one. False if it cannot shrink."""
-    history = _history(talk)
-    if not history or (talk.summing and not talk.request(0).tools and len(history) < _LEAST_HISTORY):
+    history = _history(conversation)
+    if not history or (conversation.summing and not conversation.request(0).tools and len(history) < _MIN_HISTORY):
         return False
     asking = replace(opening, tools=[], text=f"{opening.text}\n\n{_ASK}\n\n# The conversation, shortened")
-    talk.open(asking, head_and_tail(history, len(history) // 2), summing=True)
+    conversation.open(asking, head_and_tail(history, len(history) // 2), summing=True)
     return True
 
 
-def go_on_from_summary(talk: Conversation, opening: Opening) -> None:
-    summary = talk.last_text or head_and_tail(_history(talk), _DIGEST_CHARS)
-    talk.open(opening, f"# Your summary of your work so far\n{summary}")
+def go_on_from_summary(conversation: Conversation, opening: Opening) -> None:
+    summary = conversation.last_text or head_and_tail(_history(conversation), _DIGEST_CHARS)
+    conversation.open(opening, f"# Your summary of your work so far\n{summary}")
 
 
-def go_on_from_digest(talk: Conversation, opening: Opening, why: str) -> None:
+def go_on_from_digest(conversation: Conversation, opening: Opening, why: str) -> None:
     """With no model call, since it is the API that refuses this conversation."""
-    digest = head_and_tail(_history(talk), _DIGEST_CHARS)
-    talk.open(opening, f"# Your work so far\n{digest}\n[That conversation could not go on: {why}]")
+    digest = head_and_tail(_history(conversation), _DIGEST_CHARS)
+    conversation.open(opening, f"# Your work so far\n{digest}\n[That conversation could not go on: {why}]")
 
 
-def _history(talk: Conversation) -> str:
+def _history(conversation: Conversation) -> str:
     """All but the task itself, as plain text."""
-    blocks = [block for message in talk.messages for block in message["content"]][1:]
-    return "\n".join(filter(None, [talk.carried, *map(_plain, blocks)]))
+    blocks = [block for message in conversation.messages for block in message["content"]][1:]
+    return "\n".join(filter(None, [conversation.carried, *map(_plain, blocks)]))
 
 
 def _plain(block: Block) -> str:

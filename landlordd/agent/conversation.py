@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from landlordd.agent.tools.tool import Call
+from landlordd.agent.tools.tool import ToolCall
 from landlordd.model.messages import Reply, Request
 
-FIRST_ROOM = 16_000
+FIRST_MAX_TOKENS = 16_000
 # The API's own wrapping: its instructions for tool use, and the marks around each block.
 _OPENING_TOKENS = 800
 _BLOCK_TOKENS = 16
@@ -32,7 +32,7 @@ class Opening:
 
 
 @dataclass(frozen=True)
-class Setback:
+class FailedCall:
     """A call that brought no reply to keep."""
 
     kind: str
@@ -62,9 +62,9 @@ class Conversation:
         self.repeats = 0
         """Turns in a row with the same calls and results."""
         self.warned = False
-        self.setbacks = 0
+        self.failed_calls = 0
         """Since the last reply that did work."""
-        self.room = FIRST_ROOM
+        self.max_tokens = FIRST_MAX_TOKENS
         """The `max_tokens` to ask for."""
         self._last_turn = b""
         self._clear()
@@ -77,13 +77,13 @@ class Conversation:
         """What the opening holds of earlier conversations."""
         self.summing = False
         """Whether the next reply is a summary."""
-        self.pending: list[Call] = []
+        self.pending: list[ToolCall] = []
         self.started: str | None = None
         """The pending call that has begun to run."""
         self.turn_chars = 0
         self.last_text: str | None = None
         """Set while the model has ended its turn and nothing has been said since."""
-        self.setback: Setback | None = None
+        self.failed_call: FailedCall | None = None
         self.cut_at = 0
         """The `max_tokens` that the last reply did not fit in."""
         self._turn = hashlib.sha256()
@@ -91,7 +91,7 @@ class Conversation:
         self._unmeasured_bytes = 0
 
     @property
-    def most_tokens(self) -> int:
+    def max_prompt_tokens(self) -> int:
         """An upper bound on the next prompt: no token is shorter than a byte."""
         return self._measured_tokens + self._unmeasured_bytes
 
@@ -110,13 +110,13 @@ class Conversation:
         tokens = reply.usage.prompt_tokens + reply.usage.output_tokens
         self._add("reply", {"content": reply.content, "tokens": tokens})
 
-    def add_setback(self, setback: Setback) -> None:
-        self._add("setback", vars(setback))
+    def add_failed_call(self, failed_call: FailedCall) -> None:
+        self._add("setback", vars(failed_call))
 
-    def add_call(self, call: Call) -> None:
+    def add_call(self, call: ToolCall) -> None:
         self._add("call", {"id": call.id})
 
-    def add_result(self, call: Call, text: str, is_error: bool) -> None:
+    def add_result(self, call: ToolCall, text: str, is_error: bool) -> None:
         self._add("result", {"id": call.id, "tool": call.name, "text": text, "is_error": is_error})
 
     def add_note(self, text: str, kind: NoteKind = "news") -> None:
@@ -133,7 +133,7 @@ class Conversation:
             case "reply":
                 self._on_reply(**data)
             case "setback":
-                self._on_setback(Setback(**data))
+                self._on_failed_call(FailedCall(**data))
             case "call":
                 self.started = data["id"]
                 self.calls_made += 1
@@ -151,25 +151,25 @@ class Conversation:
 
     def _on_reply(self, content: list[Block], tokens: int) -> None:
         self.steps += 1
-        self.setback, self.cut_at, self.room = None, 0, FIRST_ROOM
+        self.failed_call, self.cut_at, self.max_tokens = None, 0, FIRST_MAX_TOKENS
         self._measured_tokens, self._unmeasured_bytes = tokens, _BLOCK_TOKENS
         self._turn, self.turn_chars = hashlib.sha256(), 0
         if not self.summing:
-            self.setbacks = 0
+            self.failed_calls = 0
             calls = (block for block in content if block["type"] == "tool_use")
-            self.pending = [Call(block["id"], block["name"], block["input"]) for block in calls]
+            self.pending = [ToolCall(block["id"], block["name"], block["input"]) for block in calls]
         self.last_text = None if self.pending else text_of(content)
         if self.last_text == "":
             # The API refuses a turn that is empty or ends in thinking, though it can give one.
             content = [*content, {"type": "text", "text": "(no reply)"}]
         self.messages.append({"role": "assistant", "content": content})
 
-    def _on_setback(self, setback: Setback) -> None:
-        self.steps += setback.paid
-        self.setbacks += 1
-        self.setback = setback
-        if setback.kind == "max_tokens":
-            self.cut_at, self.room = setback.max_tokens, max(self.room, 2 * setback.max_tokens)
+    def _on_failed_call(self, failed_call: FailedCall) -> None:
+        self.steps += failed_call.paid
+        self.failed_calls += 1
+        self.failed_call = failed_call
+        if failed_call.kind == "max_tokens":
+            self.cut_at, self.max_tokens = failed_call.max_tokens, max(self.max_tokens, 2 * failed_call.max_tokens)
 
     def _on_result(self, text: str, is_error: bool) -> None:
         call = self.pending.pop(0)
@@ -184,7 +184,7 @@ class Conversation:
         self.repeats += 1
 
     def _on_note(self, text: str, kind: NoteKind) -> None:
-        self.last_text, self.setback, self.cut_at = None, None, 0
+        self.last_text, self.failed_call, self.cut_at = None, None, 0
         self.reminded |= kind == "reminder"
         self.warned |= kind == "warning"
         self.summing |= kind == "sum_up"

@@ -5,18 +5,18 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from landlordd.agent import compaction
-from landlordd.agent.conversation import Conversation, Opening, Setback
-from landlordd.agent.tools.tool import Call, Tool, ToolResult
+from landlordd.agent.conversation import Conversation, FailedCall, Opening
+from landlordd.agent.tools.tool import Tool, ToolCall, ToolResult
 from landlordd.model.errors import Rejected, TooLong
 from landlordd.model.messages import Reply
-from landlordd.model.windows import Window
+from landlordd.model.windows import ContextWindow
 from landlordd.spec.text import head_and_tail, one_line, scrub
 
 TURN_CHARS = 100_000
 """What all the tool results of one turn may add up to."""
 WARN_AT_REPEAT = 5
 EVICT_AT_REPEAT = 8
-MOST_SETBACKS = 5
+MAX_FAILED_CALLS = 5
 
 INTERRUPTED = (
     "This call was interrupted and was not run again. It may have partly run. "
@@ -48,7 +48,7 @@ class Host(Protocol):
     async def ask(self, keep: Callable[[Reply, int], None]) -> None:
         """Buy a reply. `keep` gets it and its `max_tokens`, in the transaction that books its cost."""
 
-    async def use(self, tool: Tool, call: Call) -> ToolResult:
+    async def use(self, tool: Tool, call: ToolCall) -> ToolResult:
         """Record that the call starts, then run it."""
 
     async def end_turn(self, text: str) -> None:
@@ -57,9 +57,9 @@ class Host(Protocol):
 
 class Agent:
     def __init__(
-        self, talk: Conversation, tools: Mapping[str, Tool], host: Host, window: Window, max_steps: int
+        self, conversation: Conversation, tools: Mapping[str, Tool], host: Host, window: ContextWindow, max_steps: int
     ) -> None:
-        self._talk = talk
+        self._conversation = conversation
         self._tools = tools
         self._host = host
         self._window = window
@@ -67,96 +67,98 @@ class Agent:
 
     async def run(self) -> None:
         """Returns when the tenant is done. Raises Evicted."""
-        talk, host = self._talk, self._host
+        conversation, host = self._conversation, self._host
         while not host.is_done():
-            if talk.opening is None:
-                talk.open(host.opening())
-            elif talk.pending:
-                await self._use_tool(talk.pending[0])
-            elif talk.last_text is None:
+            if conversation.opening is None:
+                conversation.open(host.opening())
+            elif conversation.pending:
+                await self._use_tool(conversation.pending[0])
+            elif conversation.last_text is None:
                 await self._take_step()
-            elif talk.summing:
-                compaction.go_on_from_summary(talk, host.opening())
+            elif conversation.summing:
+                compaction.go_on_from_summary(conversation, host.opening())
             else:
-                await host.end_turn(talk.last_text)
+                await host.end_turn(conversation.last_text)
 
-    async def _use_tool(self, call: Call) -> None:
-        talk = self._talk
+    async def _use_tool(self, call: ToolCall) -> None:
+        conversation = self._conversation
         tool = self._tools.get(call.name)
         if tool is None:
             text = f'You have no tool "{one_line(call.name, 80)}". Yours are: {", ".join(self._tools) or "none"}.'
             result = ToolResult(text, is_error=True)
-        elif talk.started == call.id and not tool.repeatable:
+        elif conversation.started == call.id and not tool.repeatable:
             result = ToolResult(INTERRUPTED, is_error=True)
         else:
             result = await self._host.use(tool, call)
-        share = max(0, TURN_CHARS - talk.turn_chars) // len(talk.pending)
+        share = max(0, TURN_CHARS - conversation.turn_chars) // len(conversation.pending)
         text = head_and_tail(scrub(result.text), max(share, 80))
         with self._host.transaction():
-            talk.add_result(call, text if text.strip() else "[no output]", result.is_error)
+            conversation.add_result(call, text if text.strip() else "[no output]", result.is_error)
             if result.effect:
                 result.effect()
 
     async def _take_step(self) -> None:
-        talk = self._talk
-        if talk.setback:
-            self._recover(talk.setback)
+        conversation = self._conversation
+        if conversation.failed_call:
+            self._recover(conversation.failed_call)
         self._check_progress()
-        if not talk.summing:
+        if not conversation.summing:
             self._host.pass_news()
-        if compaction.is_near_limit(talk, self._window.context):
-            compaction.ask_for_summary(talk)
+        if compaction.is_near_limit(conversation, self._window.context):
+            compaction.ask_for_summary(conversation)
         try:
             await self._host.ask(self._keep)
         except TooLong as error:
-            talk.add_setback(Setback("too_long", str(error)))
+            conversation.add_failed_call(FailedCall("too_long", str(error)))
         except Rejected as error:
-            talk.add_setback(Setback("rejected", str(error)))
+            conversation.add_failed_call(FailedCall("rejected", str(error)))
 
     def _check_progress(self) -> None:
-        talk = self._talk
-        if talk.repeats >= EVICT_AT_REPEAT:
-            raise Evicted(f"it repeated the same calls with the same results {talk.repeats} times in a row")
-        if talk.steps >= self._max_steps:
+        conversation = self._conversation
+        if conversation.repeats >= EVICT_AT_REPEAT:
+            raise Evicted(f"it repeated the same calls with the same results {conversation.repeats} times in a row")
+        if conversation.steps >= self._max_steps:
             raise Evicted(f"it used up its max_steps of {self._max_steps}")
-        if talk.repeats >= WARN_AT_REPEAT and not talk.warned:
-            talk.add_note(
-                f"Warning: you have repeated the same calls with the same results {talk.repeats} times in a "
+        if conversation.repeats >= WARN_AT_REPEAT and not conversation.warned:
+            conversation.add_note(
+                f"Warning: you have repeated the same calls with the same results {conversation.repeats} times in a "
                 f"row. Try another way: at {EVICT_AT_REPEAT} this attempt ends.",
                 "warning",
             )
 
     def _keep(self, reply: Reply, max_tokens: int) -> None:
-        talk = self._talk
+        conversation = self._conversation
         has_calls = any(block["type"] == "tool_use" for block in reply.content)
         # Under any other stop reason a call may be cut short and still look whole.
         whole = ("tool_use",) if has_calls else ("tool_use", "end_turn", "stop_sequence", "pause_turn")
         if reply.stop_reason not in whole:
-            talk.add_setback(Setback(reply.stop_reason, reply.refusal or "", max_tokens, paid=True))
+            conversation.add_failed_call(FailedCall(reply.stop_reason, reply.refusal or "", max_tokens, paid=True))
             return
-        talk.add_reply(reply)
+        conversation.add_reply(reply)
         if reply.stop_reason == "pause_turn":
-            talk.add_note("Go on.")
+            conversation.add_note("Go on.")
 
-    def _recover(self, setback: Setback) -> None:
+    def _recover(self, failed_call: FailedCall) -> None:
         """Change something, so that the request that failed is not sent again."""
-        talk = self._talk
-        hopeless = talk.setbacks >= MOST_SETBACKS
-        match setback.kind:
+        conversation = self._conversation
+        hopeless = conversation.failed_calls >= MAX_FAILED_CALLS
+        match failed_call.kind:
             case "refusal":
-                raise Evicted(f"the model refused ({setback.text or 'no category given'})")
+                raise Evicted(f"the model refused ({failed_call.text or 'no category given'})")
             case "too_long" | "model_context_window_exceeded":
-                if hopeless or not compaction.ask_for_summary_of_less(talk, self._host.opening()):
+                if hopeless or not compaction.ask_for_summary_of_less(conversation, self._host.opening()):
                     reason = "the prompt is too long for the model's context window, however it is summed up"
                     raise Evicted(reason, final=True)
             case "rejected":
-                if talk.setbacks >= 3:
-                    raise Evicted(f"the model API keeps rejecting its requests: {setback.text}", final=True)
-                compaction.go_on_from_digest(talk, self._host.opening(), setback.text)
+                if conversation.failed_calls >= 3:
+                    raise Evicted(f"the model API keeps rejecting its requests: {failed_call.text}", final=True)
+                compaction.go_on_from_digest(conversation, self._host.opening(), failed_call.text)
             case _ if hopeless:
-                raise Evicted(f"{talk.setbacks} replies in a row could not be used ({setback.kind})")
+                raise Evicted(f"{conversation.failed_calls} replies in a row could not be used ({failed_call.kind})")
             case "max_tokens":
-                if setback.max_tokens >= self._window.output:
-                    talk.add_note("Your reply was too long, and none of it was kept. Work in smaller pieces.")
+                if failed_call.max_tokens >= self._window.output:
+                    conversation.add_note("Your reply was too long, and none of it was kept. Work in smaller pieces.")
             case _:
-                talk.add_note(f"Your reply could not be used ({setback.kind}), and none of it ran. Try again.")
+                conversation.add_note(
+                    f"Your reply could not be used ({failed_call.kind}), and none of it ran. Try again."
+                )

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from landlordd.spec.events import TranscriptLine
-from landlordd.store.journal.journal import Entry
+from landlordd.store.journal.journal import ConversationEntry
 
 
-def lines_of(entry: Entry, role: str) -> list[TranscriptLine]:
+def lines_of(entry: ConversationEntry, role: str) -> list[TranscriptLine]:
     return [
         TranscriptLine(seq=entry.seq, time=entry.time, role=role, attempt=entry.attempt, **fields)
         for fields in _fields(entry.kind, entry.data)

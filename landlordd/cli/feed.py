@@ -12,7 +12,7 @@ from landlordd.spec.events import Event
 from landlordd.spec.result import JobResult
 
 _TICK = 0.05
-_MOST_HELD = 2000
+_MAX_HELD = 2000
 _SHORTEST_PAUSE = 0.5
 _LONGEST_PAUSE = 5.0
 _PAUSE_PER_SECOND_TAKEN = 10
@@ -24,7 +24,7 @@ Arrivals = queue.Queue[Event | JobResult | Exception | None]
 
 def feed(client: Client, job: str, *, hold: bool) -> Iterator[tuple[list[Event], JobResult | None]]:
     """Every tick until the job ends: the next events, from the job's first on, and perhaps a newer result."""
-    arrivals, is_over = Arrivals(_MOST_HELD), threading.Event()
+    arrivals, is_over = Arrivals(_MAX_HELD), threading.Event()
     events = client.events(job, follow=True, hold=hold)
     threading.Thread(target=_read_events, args=[events, arrivals], daemon=True).start()
     threading.Thread(target=_poll_results, args=[client, job, arrivals, is_over], daemon=True).start()

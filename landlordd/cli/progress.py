@@ -9,7 +9,7 @@ from landlordd.spec.events import WHOLE_WORK, Event, EventType
 from landlordd.spec.format import count, quoted_tail
 from landlordd.spec.text import one_line, some_of
 
-_MOST_CONTRACTS = 30
+_MAX_CONTRACTS = 30
 _CLAIM = "emit_checkpoint__"
 _ENDINGS = (EventType.TENANT_EVICTED, EventType.TENANT_ESCALATED, EventType.TENANT_CANCELLED)
 
@@ -89,9 +89,9 @@ def describe_call(tool: str, subject: str) -> str:
 
 
 def plan_lines(contracts: list[dict[str, Any]]) -> list[str]:
-    hidden = len(contracts) - _MOST_CONTRACTS
+    hidden = len(contracts) - _MAX_CONTRACTS
     more = [f"    and {hidden:,} more"] if hidden > 0 else []
-    return [_contract(contract) for contract in contracts[:_MOST_CONTRACTS]] + more
+    return [_contract(contract) for contract in contracts[:_MAX_CONTRACTS]] + more
 
 
 def approval_hints(job: str) -> list[str]:

@@ -23,7 +23,7 @@ from landlordd.spec.result import JobResult
 from landlordd.spec.states import JobStatus
 from landlordd.spec.text import defuse
 
-_MOST_TYPED = 20
+_MAX_TYPED = 20
 
 
 class Question(Protocol):
@@ -153,7 +153,7 @@ class Asker:
             if key in "\b\x7f":
                 self._typed = self._typed[:-1]
             elif key.isprintable():
-                self._typed = (self._typed + key)[:_MOST_TYPED]
+                self._typed = (self._typed + key)[:_MAX_TYPED]
         return None
 
     def _settle(self, question: Question, answer: str) -> None:

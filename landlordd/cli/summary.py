@@ -11,8 +11,8 @@ from landlordd.spec.result import Changes, FileChange, JobResult, TenantResult
 from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
 from landlordd.spec.text import one_line, some_of
 
-_MOST_ROWS = 20
-_MOST_LINES_OF_ANSWER = 60
+_MAX_ROWS = 20
+_MAX_LINES_OF_ANSWER = 60
 
 Step = tuple[str, str]
 """A command's arguments, and what it is for."""
@@ -47,10 +47,10 @@ def _headline(result: JobResult) -> list[str]:
 
 def _tenants(tenants: dict[str, TenantResult], headline: str) -> list[str]:
     shown = list(tenants)
-    if len(shown) > _MOST_ROWS:
+    if len(shown) > _MAX_ROWS:
         urgency = [TenantStatus.ESCALATED, TenantStatus.RUNNING, TenantStatus.CANCELLED, *TenantStatus]
         shown.sort(key=lambda role: urgency.index(tenants[role].status))
-    rows = [[one_line(role, 40), tenants[role].status, _remark(tenants[role], headline)] for role in shown[:_MOST_ROWS]]
+    rows = [[one_line(role, 40), tenants[role].status, _remark(tenants[role], headline)] for role in shown[:_MAX_ROWS]]
     return table(rows, "  ") + _more(len(shown) - len(rows))
 
 
@@ -71,7 +71,7 @@ def _answer(result: JobResult) -> list[str]:
         return []
     text = answer if isinstance(answer, str) else json.dumps(answer, indent=2, ensure_ascii=False)
     lines = text.strip().split("\n")
-    shown = [f"{QUOTE} {line}".rstrip() for line in lines[:_MOST_LINES_OF_ANSWER]]
+    shown = [f"{QUOTE} {line}".rstrip() for line in lines[:_MAX_LINES_OF_ANSWER]]
     rest = [f"    (all of it: landlordctl status {result.id} --json)"] if len(lines) > len(shown) else []
     return ["Output:", *shown, *rest]
 
@@ -79,7 +79,7 @@ def _answer(result: JobResult) -> list[str]:
 def _changes(changes: Changes) -> list[str]:
     if not changes.files:
         return ["No files changed."]
-    rows = [[file.kind, one_line(file.path, 100), _size(file)] for file in changes.listed[:_MOST_ROWS]]
+    rows = [[file.kind, one_line(file.path, 100), _size(file)] for file in changes.listed[:_MAX_ROWS]]
     total = f"{count(changes.files, 'file')} changed, +{changes.insertions:,} -{changes.deletions:,}:"
     return [total, *table(rows, "  "), *_more(changes.files - len(rows))]
 
@@ -93,19 +93,19 @@ def _checks(result: JobResult) -> list[str]:
         unchecked = result.changes and result.changes.files
         return ["No verify command ran on exactly these files."] if unchecked else []
     lines = ["Checks on exactly these files, each in a fresh container:"]
-    for check in sorted(result.checks, key=lambda check: check.passed)[:_MOST_ROWS]:
+    for check in sorted(result.checks, key=lambda check: check.passed)[:_MAX_ROWS]:
         lines.append(f"  {'passed' if check.passed else 'FAILED'}  {one_line(check.command)}")
         lines += [] if check.passed else quoted_tail(check.output)
-    return lines + _more(len(result.checks) - _MOST_ROWS)
+    return lines + _more(len(result.checks) - _MAX_ROWS)
 
 
 def _cautions(result: JobResult) -> list[str]:
-    cautions = [f"Warning: {warning}" for warning in result.warnings[:_MOST_ROWS]]
+    cautions = [f"Warning: {warning}" for warning in result.warnings[:_MAX_ROWS]]
     if result.left_out:
         cautions.append(f"Left out, since it could not be merged: the work of {some_of(result.left_out)}")
     if result.changes and (touched := result.changes.tests_touched):
         cautions.append(f"Tests or their configuration changed, so read them: {some_of(touched)}")
-    return [one_line(caution, 1000) for caution in cautions] + _more(len(result.warnings) - _MOST_ROWS)
+    return [one_line(caution, 1000) for caution in cautions] + _more(len(result.warnings) - _MAX_ROWS)
 
 
 def _cost(result: JobResult) -> str:

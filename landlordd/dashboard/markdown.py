@@ -16,10 +16,10 @@ from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import defuse, head_and_tail, one_line
 from landlordd.spec.views import Overview, Report
 
-MOST_BYTES = 65_536
+MAX_BYTES = 65_536
 """GitHub's limit is in characters, and none of those is under a byte."""
 
-_MOST_DRAWN = 20
+_MAX_DRAWN = 20
 _URGENCY = [TenantStatus.ESCALATED, TenantStatus.RUNNING, TenantStatus.CANCELLED, *TenantStatus]
 _MARKS = {"complete": "✅", "escalated": "❌", "cancelled": "⏹️", "running": "⏳", "pending": "⏸️"}
 
@@ -169,7 +169,7 @@ def _graph(overview: Overview) -> str:
         for role in dict.fromkeys(tenant.depends_on)
         if role in numbers
     ]
-    if not edges or len(numbers) > _MOST_DRAWN:
+    if not edges or len(numbers) > _MAX_DRAWN:
         return ""
     labels = (re.sub("[^A-Za-z0-9]+", " ", role)[:30].strip() or "tenant" for role in numbers)
     nodes = [f'  t{number}["{label}"]' for number, label in enumerate(labels)]

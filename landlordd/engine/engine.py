@@ -15,7 +15,7 @@ from landlordd.engine.budget.quotas import Accounts
 from landlordd.engine.containers import network
 from landlordd.engine.containers.shells import Shells
 from landlordd.engine.containers.slots import Slots
-from landlordd.engine.gc import Upkeep
+from landlordd.engine.gc import GarbageCollector
 from landlordd.engine.job import control
 from landlordd.engine.job.run import Halt, Run, submission_of
 from landlordd.engine.job.submit import take_in
@@ -24,7 +24,7 @@ from landlordd.engine.services import Services
 from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.views import results
 from landlordd.engine.workflows.tool import WORKFLOW_TOOL
-from landlordd.model.anthropic.client import ModelClient
+from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.prices import Prices
 from landlordd.sandbox.backends import make_backend
 from landlordd.spec.errors import TooLarge, Unavailable, WrongState
@@ -40,7 +40,7 @@ from landlordd.store.journal.database import Database
 from landlordd.store.journal.jobs import Jobs
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import Ending
-from landlordd.store.snapshots.repository import Snapshots
+from landlordd.store.snapshots.repository import Repository
 from landlordd.store.snapshots.uploads import Uploads
 
 log = structlog.get_logger()
@@ -48,7 +48,7 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Delivery:
-    snapshots: Snapshots
+    snapshots: Repository
     start: str
     end: str
     source: str
@@ -86,8 +86,8 @@ class Engine:
         self.audit_log = AuditLog(services.database)
         self.shells = Shells(self)
         self._jobs = Jobs(services.database)
-        self.upkeep = Upkeep(services, self._jobs, self.audit_log)
-        self.using = self.upkeep.using
+        self.gc = GarbageCollector(services, self._jobs, self.audit_log)
+        self.using = self.gc.using
         self._runs: dict[str, Run] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -105,7 +105,7 @@ class Engine:
                 settings,
                 database,
                 backend=make_backend(settings, instance),
-                model=ModelClient(settings, api_key),
+                model=AnthropicModel(settings, api_key),
                 prices=Prices(settings.prices),
                 slots=Slots(settings.max_tenants or 0),
                 accounts=Accounts(database, settings.quotas),
@@ -235,7 +235,7 @@ class Engine:
         if end is None:
             whose = f'the tenant "{role}"' if role else f"job {job}"
             raise WrongState(f"{whose} has no files yet (see: landlordctl status {job})")
-        with self.using(job), closing(Snapshots(self.services.job_dir(job))) as snapshots:
+        with self.using(job), closing(Repository(self.services.job_dir(job))) as snapshots:
             source = snapshots.ref("source") or snapshots.empty()
             yield Delivery(snapshots, (record and record.start) or source, end, snapshots.ref("origin") or source)
 

@@ -32,7 +32,7 @@ _PARTIAL_SECONDS = 24 * 3600
 log = structlog.get_logger()
 
 
-class Upkeep:
+class GarbageCollector:
     def __init__(self, services: Services, jobs: Jobs, audit_log: AuditLog) -> None:
         self._services = services
         self._jobs = jobs

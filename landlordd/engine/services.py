@@ -13,7 +13,7 @@ from landlordd.engine.budget.quotas import Accounts
 from landlordd.engine.containers.slots import Slots
 from landlordd.engine.schemas import Schemas
 from landlordd.engine.workflows.catalog import Defined
-from landlordd.model.anthropic.client import ModelClient
+from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.backoff import Backoff
 from landlordd.model.prices import Prices
 from landlordd.sandbox.protocol import Backend
@@ -59,7 +59,7 @@ class Services:
     settings: Settings
     database: Database
     backend: Backend
-    model: ModelClient
+    model: AnthropicModel
     prices: Prices
     slots: Slots
     accounts: Accounts

@@ -31,7 +31,7 @@ class Rates:
 
 
 @dataclass(frozen=True)
-class Tariff:
+class Pricing:
     tiers: Mapping[int, Rates]
     """By the smallest prompt, in tokens, to which they apply. The first is 0."""
 
@@ -56,16 +56,16 @@ class Tariff:
 
 class Prices:
     def __init__(self, overrides: Mapping[str, Price]) -> None:
-        self._tariffs = {model: Tariff({0: Rates.of(price)}) for model, price in overrides.items()}
+        self._tariffs = {model: Pricing({0: Rates.of(price)}) for model, price in overrides.items()}
 
-    def of(self, model_id: str) -> Tariff:
+    def of(self, model_id: str) -> Pricing:
         """Raises BadInput for a model with no price, since its spend could not be capped."""
         if model_id not in self._tariffs:
             self._tariffs[model_id] = _listed(model_id)
         return self._tariffs[model_id]
 
 
-def _listed(model_id: str) -> Tariff:
+def _listed(model_id: str) -> Pricing:
     model = look_up(model_id)
     listed = model.get_prices(datetime.now(UTC)) if model else None
     if listed is None or listed.input_mtok is None or listed.output_mtok is None:
@@ -79,7 +79,7 @@ def _listed(model_id: str) -> Tariff:
     for least in sorted(set().union(*steps.values())):
         current |= {name: prices[least] for name, prices in steps.items() if least in prices}
         tiers[least] = Rates.of(Price(**current))
-    return Tariff(tiers)
+    return Pricing(tiers)
 
 
 def _steps(price: Any) -> dict[int, float]:

@@ -24,7 +24,7 @@ from landlordd.sandbox.workdirs import ENTRY_BYTES, MAX_ENTRIES, Usage, WorkDir
 from landlordd.spec.paths import show_size
 
 _TICK = 0.25
-_LEAST_REST = 2.0
+_MIN_REST = 2.0
 """Seconds between walks when nothing points to a breach."""
 _REST_PER_SECOND_WALKED = 20
 _AMPLE_ROOM = 4 * 2**30
@@ -80,7 +80,7 @@ class DiskWatch:
         with suppress(SandboxError):
             while True:
                 await asyncio.sleep(max(_TICK, self._walk_seconds))
-                rest = max(_LEAST_REST, self._walk_seconds * _REST_PER_SECOND_WALKED)
+                rest = max(_MIN_REST, self._walk_seconds * _REST_PER_SECOND_WALKED)
                 if self._may_be_over() or time.monotonic() > self._walked_at + rest:
                     await self._enforce()
 

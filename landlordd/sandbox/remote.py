@@ -24,7 +24,7 @@ from landlordd.spec.job import Limits
 from landlordd.spec.paths import show_size
 from landlordd.spec.text import scrub
 
-PATIENCE = 60.0
+SHIM_TIMEOUT = 60.0
 """Seconds that a shim gets beyond what the work itself may take. Its tenant may be hogging the CPU."""
 SEARCH_SECONDS = 20.0
 MAX_TEXT_BYTES = 50_000
@@ -114,7 +114,7 @@ class RemoteSandbox:
     async def paused(self) -> AsyncIterator[None]:
         async with self.open_stream("processes.hold", {}) as stream:
             try:
-                async with asyncio.timeout(PATIENCE):
+                async with asyncio.timeout(SHIM_TIMEOUT):
                     await stream.read()
             except (TimeoutError, Refused):
                 raise self._channel.fail(ProtocolBroken("the shim did not stop its tenant's processes")) from None
@@ -133,7 +133,7 @@ class RemoteSandbox:
 async def start_shim(channel: Channel, program: bytes) -> None:
     channel.send(program)
     try:
-        async with asyncio.timeout(PATIENCE * 2):
+        async with asyncio.timeout(SHIM_TIMEOUT * 2):
             await channel.wait_ready()
     except TimeoutError:
         raise channel.fail(SandboxLost("the shim did not start in time")) from None
@@ -152,7 +152,7 @@ async def call(
     stream = channel.open(service, arguments)
     reply = bytearray()
     try:
-        async with asyncio.timeout(seconds + PATIENCE):
+        async with asyncio.timeout(seconds + SHIM_TIMEOUT):
             if data is not None:
                 await stream.write(data)
                 await stream.end()

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from landlordd.sandbox.protocol import ProtocolBroken, Sandbox, Stream
-from landlordd.sandbox.remote import PATIENCE
+from landlordd.sandbox.remote import SHIM_TIMEOUT
 from landlordd.shim import frames
 from landlordd.spec.shells import ShellLine, ShellWanted, Window
 
@@ -28,7 +28,7 @@ class Terminal:
     async def resize(self, window: Window) -> None:
         async with self._sandbox.open_stream("terminal.resize", window.model_dump()) as stream:
             try:
-                await asyncio.wait_for(stream.read(), PATIENCE)
+                await asyncio.wait_for(stream.read(), SHIM_TIMEOUT)
             except TimeoutError:
                 raise ProtocolBroken("the shim did not answer in time") from None
 

@@ -18,7 +18,7 @@ from landlordd.spec.job import Job
 from landlordd.spec.settings import Settings
 from landlordd.spec.text import some_of
 
-_PATIENCE = 20
+_CHECK_TIMEOUT = 20
 
 
 async def examine(engine: Engine) -> list[Finding]:
@@ -44,12 +44,12 @@ def strangers(settings: Settings) -> Finding | None:
 
 async def _finding(name: str, check: Callable[[Engine], Awaitable[str]], engine: Engine) -> Finding:
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(_CHECK_TIMEOUT):
             return Finding(name=name, ok=True, text=discreet(await check(engine)))
     except LandlordError as error:
         return Finding(name=name, ok=False, text=discreet(str(error)))
     except TimeoutError:
-        return Finding(name=name, ok=False, text=f"no answer in {_PATIENCE} seconds: the daemon's log may say why")
+        return Finding(name=name, ok=False, text=f"no answer in {_CHECK_TIMEOUT} seconds: the daemon's log may say why")
 
 
 async def _containers(engine: Engine) -> str:

@@ -19,7 +19,7 @@ from landlordd.spec.network import HostRule
 _SECONDS_TO_FINISH_A_REQUEST = 3
 MAX_CONNECTIONS = 500
 """For each user but the operator, so that none can use up the daemon's descriptors."""
-_MOST_MONITORS = 32
+_MAX_MONITORS = 32
 _SECONDS_TO_SCRAPE = 30
 _SO_PEERGROUPS = 59
 
@@ -137,4 +137,4 @@ class MonitorProtocol(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.loop.call_later(_SECONDS_TO_SCRAPE if len(self.connections) <= _MOST_MONITORS else 0, transport.abort)
+        self.loop.call_later(_SECONDS_TO_SCRAPE if len(self.connections) <= _MAX_MONITORS else 0, transport.abort)

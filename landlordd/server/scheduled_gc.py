@@ -21,7 +21,7 @@ async def keep_house(engine: Engine) -> None:
     await asyncio.sleep(_FIRST_PAUSE)
     while True:
         try:
-            if found := await engine.upkeep.collect(None, None, days=engine.settings.retention_days, shared=True):
+            if found := await engine.gc.collect(None, None, days=engine.settings.retention_days, shared=True):
                 log.info("collected garbage", items=len(found), bytes=sum(each.bytes or 0 for each in found))
         except Exception:
             log.exception("garbage could not be collected")

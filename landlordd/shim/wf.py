@@ -18,12 +18,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Awaitable, Callable, Iterable
 
-MOST_CALLS = 10_000
+MAX_CALLS = 10_000
 """In one job."""
-MOST_PENDING = 1000
+MAX_PENDING = 1000
 """Calls of one workflow that the engine holds at once. Further ones wait here."""
-MOST_MESSAGE_BYTES = 4 * 1024 * 1024
-MOST_TEXT_CHARS = 4000
+MAX_MESSAGE_BYTES = 4 * 1024 * 1024
+MAX_TEXT_CHARS = 4000
 _QUIET_TURNS = 20
 """Turns of the event loop with no new call, after which the workflow is taken to be waiting."""
 
@@ -147,11 +147,11 @@ class Wf:
                 self._line.say("warning", f"wf.{hook}: item {index} gives None: {_in_a_line(error)}")
             return None
 
-        listed = list(itertools.islice(items, MOST_CALLS + 1))
-        if len(listed) > MOST_CALLS:
+        listed = list(itertools.islice(items, MAX_CALLS + 1))
+        if len(listed) > MAX_CALLS:
             for unstarted in filter(inspect.iscoroutine, listed):
                 unstarted.close()
-            raise WorkflowError(f"wf.{hook} was given more than the limit of {MOST_CALLS:,} items")
+            raise WorkflowError(f"wf.{hook} was given more than the limit of {MAX_CALLS:,} items")
         return list(await asyncio.gather(*(one(item, index) for index, item in enumerate(listed))))
 
 
@@ -164,7 +164,7 @@ class Line:
         self._write = send
         self._last_id = 0
         self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
-        self._room = asyncio.Semaphore(MOST_PENDING)
+        self._room = asyncio.Semaphore(MAX_PENDING)
         self._is_at_rest = False
         """Whether it has dealt with every reply, so that only a timer can move it."""
 
@@ -181,7 +181,7 @@ class Line:
                 answer.cancel()
 
     def say(self, kind: str, text: str) -> None:
-        self._send("the text", op="say", kind=kind, text=text[:MOST_TEXT_CHARS])
+        self._send("the text", op="say", kind=kind, text=text[:MAX_TEXT_CHARS])
 
     async def call(self, hook: str, **given: Any) -> Any:
         async with self._room:
@@ -219,8 +219,8 @@ class Line:
             line = json.dumps(message, ensure_ascii=False, allow_nan=False, default=_as_data).encode(errors="replace")
         except (TypeError, ValueError, RecursionError) as error:
             raise WorkflowError(f"{what} is not JSON: {error}") from None
-        if len(line) > MOST_MESSAGE_BYTES:
-            raise WorkflowError(f"{what} is over the limit of {MOST_MESSAGE_BYTES >> 20} MiB")
+        if len(line) > MAX_MESSAGE_BYTES:
+            raise WorkflowError(f"{what} is over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
         self._write(line)
 
 
@@ -262,7 +262,7 @@ def _own_frames(error: BaseException) -> list[traceback.FrameSummary]:
 
 def _summary(error: BaseException) -> str:
     name = type(error).__name__
-    return (f"{name}: {error}" if str(error) else name)[:MOST_TEXT_CHARS]
+    return (f"{name}: {error}" if str(error) else name)[:MAX_TEXT_CHARS]
 
 
 def _in_a_line(error: BaseException) -> str:
@@ -272,7 +272,7 @@ def _in_a_line(error: BaseException) -> str:
 
 def _account(error: BaseException) -> str:
     """What went wrong, and then the workflow's own part of the traceback."""
-    frames = "".join(traceback.format_list(_own_frames(error)[-30:]))[-4 * MOST_TEXT_CHARS :]
+    frames = "".join(traceback.format_list(_own_frames(error)[-30:]))[-4 * MAX_TEXT_CHARS :]
     return f"{_summary(error)}\nTraceback (most recent call last):\n{frames}".rstrip() if frames else _summary(error)
 
 

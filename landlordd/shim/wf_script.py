@@ -16,7 +16,7 @@ from types import ModuleType
 from landlordd.shim import frames
 from landlordd.shim.loop import WRITABLE, Task
 from landlordd.shim.streams import Closed, Refusal
-from landlordd.shim.wf import MOST_TEXT_CHARS, Escalated, Line, Wf, WorkflowError, started
+from landlordd.shim.wf import MAX_TEXT_CHARS, Escalated, Line, Wf, WorkflowError, started
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class _Printed(io.TextIOBase):
 
     def write(self, text: str) -> int:
         *lines, rest = (self._rest + text).split("\n")
-        self._rest = rest[:MOST_TEXT_CHARS]
+        self._rest = rest[:MAX_TEXT_CHARS]
         for line in filter(None, lines):
             self._line.say("log", line)
         return len(text)

@@ -13,7 +13,7 @@ from landlordd.spec.text import one_line, unknown
 Place = tuple[str | int, ...]
 M = TypeVar("M", bound=BaseModel)
 
-_MOST_PROBLEMS = 10
+_MAX_PROBLEMS = 10
 _BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
 
 
@@ -21,7 +21,7 @@ class Invalid(BadInput):
     """Faults in a document, each with its place, so that a reader of files can add line numbers."""
 
     def __init__(self, problems: Sequence[tuple[Place, str]]) -> None:
-        self.problems = list(problems[:_MOST_PROBLEMS])
+        self.problems = list(problems[:_MAX_PROBLEMS])
         super().__init__("\n".join(f"{spell(place)}: {cause}" if place else cause for place, cause in self.problems))
 
 
@@ -36,7 +36,7 @@ def problem_at(place: Place, cause: str) -> PydanticCustomError:
 
 
 def problems_of(error: ValidationError) -> list[tuple[Place, str]]:
-    return [_problem(detail) for detail in error.errors()[:_MOST_PROBLEMS]]
+    return [_problem(detail) for detail in error.errors()[:_MAX_PROBLEMS]]
 
 
 def _problem(detail: ErrorDetails) -> tuple[Place, str]:

@@ -13,7 +13,7 @@ from landlordd.model.messages import Block, Usage
 
 CHARACTERS_PER_TOKEN = 4
 _LOOK_BACK = 20
-_LEAST_CACHED = {"haiku-4-5": 4096, "opus-4-7": 2048}
+_MIN_CACHED = {"haiku-4-5": 4096, "opus-4-7": 2048}
 
 
 def tokens_in(text: str) -> int:
@@ -64,7 +64,7 @@ def _hash(*texts: str) -> str:
 def use_cache(model: str, prompt: Prefix, marks: Sequence[Prefix]) -> Usage:
     """Split the prompt's tokens as the prompt cache would, and cache what is marked. Nothing expires."""
     read = max((_cached_near(model, mark) for mark in marks), default=0)
-    least = next((tokens for name, tokens in _LEAST_CACHED.items() if name in model), 512)
+    least = next((tokens for name, tokens in _MIN_CACHED.items() if name in model), 512)
     cached = read
     for mark in marks:
         if mark.tokens >= least:

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from landlordd.model.messages import Block, Message, Usage, blocks_of
 from landlordd.testing.prefixes import Prefix
 from landlordd.testing.rules import (
-    MOST_MARKS,
+    MAX_MARKS,
     InvalidRequest,
     check_block,
     check_fields,
@@ -108,7 +108,7 @@ def _receive(body: dict[str, Any], key: str, root: Prefix, signatures: Mapping[s
         prompt = _extend(prompt, turn["role"], turn["content"], marks)
     if body.get("cache_control"):
         marks.append(prompt)
-    require(len(marks) <= MOST_MARKS, f"at most {MOST_MARKS} blocks may have cache_control")
+    require(len(marks) <= MAX_MARKS, f"at most {MAX_MARKS} blocks may have cache_control")
     first = turns[0]["content"]
     text = _text_of(first)
     return Received(body["model"], body["max_tokens"], key, text, len(turns) // 2, opening, prompt, marks)

@@ -9,7 +9,7 @@ from landlordd.model.messages import Block, Message
 from landlordd.model.windows import window_of
 from landlordd.testing.prefixes import Prefix
 
-MOST_MARKS = 4
+MAX_MARKS = 4
 
 _REQUIRED = {"model", "max_tokens", "messages"}
 _OPTIONAL = {"system", "tools", "tool_choice", "stream", "thinking", "cache_control", "output_config"}

@@ -3,7 +3,7 @@
 import json
 
 from landlordd.testing import Hold, say
-from tests.support.daemons import PATIENCE
+from tests.support.daemons import TEST_TIMEOUT
 
 NO_KEY = {"ANTHROPIC_API_KEY": None}
 
@@ -15,7 +15,7 @@ def test_a_new_user_who_begins_with_no_key(idle_daemon, model):
 
     # All at once, and each one's pipes close although the daemon lives on.
     clients = [daemon.spawn("ls", "--json", env=NO_KEY) for _ in range(3)]
-    assert [client.communicate(timeout=PATIENCE) for client in clients] == [("[]\n", "")] * 3
+    assert [client.communicate(timeout=TEST_TIMEOUT) for client in clients] == [("[]\n", "")] * 3
     assert (daemon.state_dir / "landlordd.log").read_text().count("listening") == 1
     assert "is current" in daemon.ctl("image", "build", "slim", env=NO_KEY).stdout
     [sentence] = daemon.ctl("submit", "Say hello", env=NO_KEY, status=3).stderr.splitlines()

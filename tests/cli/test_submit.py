@@ -8,7 +8,7 @@ import pytest
 from landlordd.spec.job import Job, Submission
 from landlordd.spec.jobfile import read_job
 from landlordd.testing import Hold, bash, claim, plan, say, write
-from tests.support.daemons import PATIENCE, eventually
+from tests.support.daemons import TEST_TIMEOUT, eventually
 from tests.support.engines import contract
 
 
@@ -155,7 +155,7 @@ def test_a_closed_pipe_is_quiet(daemon, tricky):
     os.close(reader)
     client = daemon.spawn("ls", stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
-    assert client.communicate(timeout=PATIENCE)[1] == ""
+    assert client.communicate(timeout=TEST_TIMEOUT)[1] == ""
     assert client.returncode == 141
 
 

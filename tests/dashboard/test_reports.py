@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from landlordd.dashboard.markdown import MOST_BYTES, as_markdown
+from landlordd.dashboard.markdown import MAX_BYTES, as_markdown
 from landlordd.dashboard.page import report_page
 from landlordd.engine.views.report import report_of
 from landlordd.spec.paths import EXECUTABLE, FILE, LINK
 from landlordd.spec.views import Report
-from landlordd.store.snapshots.repository import Entry, Snapshots
-from landlordd.store.snapshots.review import MOST_FILES, review_of
+from landlordd.store.snapshots.repository import FileEntry, Repository
+from landlordd.store.snapshots.review import MAX_FILES, review_of
 from landlordd.testing import bash, claim, say
 from tests.support.dashboards import ESCAPES, MARKDOWN, MARKUP
 from tests.support.engines import contract
@@ -75,7 +75,7 @@ def test_no_text_changes_what_markdown_renders_outside_code(text):
 def test_markdown_fits_a_pull_request_and_keeps_every_section(text, many):
     markdown = as_markdown(report_with(text, many))
 
-    assert len(markdown.encode()) <= MOST_BYTES
+    assert len(markdown.encode()) <= MAX_BYTES
     assert outside_code(markdown).count("<h3>") == 7
     assert "THEIRS" not in outside_code(markdown)
 
@@ -120,22 +120,22 @@ async def test_a_report_has_the_whole_job_and_no_value_of_its_variables(rig, mod
 
 
 def test_a_review_says_what_it_leaves_out(tmp_path):
-    store = Snapshots(tmp_path)
-    old = store.write([Entry("changed", FILE, b"a\nb\n"), Entry("deleted", FILE, b"gone\n")], "old")
+    store = Repository(tmp_path)
+    old = store.write([FileEntry("changed", FILE, b"a\nb\n"), FileEntry("deleted", FILE, b"gone\n")], "old")
     files = [
-        Entry("binary", FILE, b"\0"),
-        Entry("changed", EXECUTABLE, b"a\nc\xff\n"),
-        Entry("huge", FILE, b"x\n" * 2**20),
-        Entry("link", LINK, b"changed"),
-        Entry("long", FILE, b"line\n" * 50_000),
-        *(Entry(f"more/{number}", FILE, b"") for number in range(MOST_FILES)),
+        FileEntry("binary", FILE, b"\0"),
+        FileEntry("changed", EXECUTABLE, b"a\nc\xff\n"),
+        FileEntry("huge", FILE, b"x\n" * 2**20),
+        FileEntry("link", LINK, b"changed"),
+        FileEntry("long", FILE, b"line\n" * 50_000),
+        *(FileEntry(f"more/{number}", FILE, b"") for number in range(MAX_FILES)),
     ]
 
     review = review_of(store, old, store.write(files, "new"))
     store.close()
     binary, changed, deleted, huge, link, long = review.files[:6]
 
-    assert (len(review.files), review.more) == (MOST_FILES, 6)
+    assert (len(review.files), review.more) == (MAX_FILES, 6)
     assert (changed.hunks, changed.mode, link.mode) == ("@@ -1,2 +1,2 @@\n a\n-b\n+c\ufffd\n", "executable", "link")
     assert (binary.binary, deleted.kind, deleted.deletions) == (True, "deleted", 1)
     assert (huge.cut, huge.hunks) == (True, "")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from landlordd.engine.budget.ledger import BudgetSpent, Ledger, Want
+from landlordd.engine.budget.ledger import BudgetSpent, CallEstimate, Ledger
 from landlordd.engine.budget.quotas import Accounts
 from landlordd.model.messages import Usage
 from landlordd.model.prices import Prices
@@ -57,12 +57,12 @@ async def test_random_plans_never_pass_the_cap_and_use_most_of_it(rig, model, se
     chance=st.randoms(use_true_random=True),
 )
 def test_the_ledger_holds_in_any_order_of_calls_and_losses(tmp_path_factory, output, share, cap, callers, chance):
-    tariff = Prices({"m": Price(input=output * share, output=output)}).of("m")
+    pricing = Prices({"m": Price(input=output * share, output=output)}).of("m")
     billed = []
 
     async def caller(ledger):
         while True:
-            want = Want(1, 1, "m", tariff, prompt_tokens=chance.randint(1, 1500), room=16_000)
+            want = CallEstimate(1, 1, "m", pricing, prompt_tokens=chance.randint(1, 1500), max_tokens=16_000)
             try:
                 reservation = await ledger.reserve(want)
             except BudgetSpent:
@@ -76,7 +76,7 @@ def test_the_ledger_holds_in_any_order_of_calls_and_losses(tmp_path_factory, out
             if fate < 0.1:
                 ledger.release(reservation)
                 continue
-            billed.append(tariff.cost(usage))
+            billed.append(pricing.cost(usage))
             ledger.abandon(reservation) if fate < 0.2 else ledger.confirm(reservation, usage)
 
     async def spend():

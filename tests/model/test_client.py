@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from landlordd.model.anthropic.client import ModelClient
+from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.errors import Denied, Rejected, TooLong, Transient
 from landlordd.model.messages import Usage
 from landlordd.spec.errors import Unavailable
@@ -133,7 +133,7 @@ async def test_retry_after_is_passed_on(model, model_client):
 
 async def test_a_silent_stream_is_given_up(model):
     model.script("", [silent_stream()])
-    client = ModelClient(Settings(model_timeout=0.2))
+    client = AnthropicModel(Settings(model_timeout=0.2))
     with pytest.raises(Transient, match=r"silent for 0\.2 s") as caught:
         await client.send(asking())
     await client.aclose()
@@ -153,7 +153,7 @@ async def send_to_raw_server(monkeypatch, body, missing=0):
 
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
-        client = ModelClient(Settings(), "key")
+        client = AnthropicModel(Settings(), "key")
         try:
             return await client.send(asking())
         finally:
@@ -179,7 +179,7 @@ async def test_a_refused_connection_is_not_billed(monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        client = ModelClient(Settings(), "key")
+        client = AnthropicModel(Settings(), "key")
         with pytest.raises(Transient, match="cannot connect") as caught:
             await client.send(asking())
         await client.aclose()
@@ -219,7 +219,7 @@ async def test_a_new_conversation_reads_the_system_prompt_from_the_cache(model, 
 async def test_a_key_is_trimmed_and_never_quoted(model):
     key = "sk-a-secret-of-some-length"
     model.script("", lambda request: http_error(401, f"bad key {request.key}\x1b[2J"))
-    client = ModelClient(Settings(), f" {key}\r\n")
+    client = AnthropicModel(Settings(), f" {key}\r\n")
     with pytest.raises(Denied) as caught:
         await client.send(asking())
     await client.aclose()
@@ -238,7 +238,7 @@ async def test_a_key_is_trimmed_and_never_quoted(model):
 )
 async def test_missing_credentials_name_the_cure(model, monkeypatch, tmp_path, variables, words):
     monkeypatch.setattr("os.environ", model.env | {"HOME": str(tmp_path)} | variables)
-    client = ModelClient(Settings())
+    client = AnthropicModel(Settings())
     await client.warm()
     with pytest.raises(Unavailable, match=words):
         client.check()
@@ -249,8 +249,9 @@ async def test_missing_credentials_name_the_cure(model, monkeypatch, tmp_path, v
 
 def test_the_sdk_is_not_imported_before_it_is_needed(model):
     program = (
-        "import sys; from landlordd.model import backoff, client, prices, windows\n"
-        "client.ModelClient(client.Settings()).check()\n"
+        "import sys; from landlordd.model import backoff, prices, windows\n"
+        "from landlordd.model.anthropic import client\n"
+        "client.AnthropicModel(client.Settings()).check()\n"
         "print(sorted({'anthropic', 'genai_prices'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

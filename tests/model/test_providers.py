@@ -13,7 +13,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from landlordd.model.anthropic.client import ModelClient
+from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.errors import Denied, Transient
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.settings import Settings
@@ -89,7 +89,7 @@ async def cloud(model, monkeypatch, tmp_path):
 )
 async def test_a_conversation_with_faults_and_caching(model, cloud, provider, signed):
     model.script("", [http_error(429), stream_error(), bash("ls"), say("Done")])
-    client = ModelClient(Settings(provider=provider), "a-key-for-anthropic-alone")
+    client = AnthropicModel(Settings(provider=provider), "a-key-for-anthropic-alone")
     client.check()
     request = asking("Long instructions. " * 1000, model=MODEL_IDS[provider])
     for maybe_billed in (False, True):
@@ -115,13 +115,13 @@ async def test_a_conversation_with_faults_and_caching(model, cloud, provider, si
 async def test_a_missing_variable_is_named(cloud, provider, variable):
     del cloud[variable]
     with pytest.raises(Unavailable, match=variable):
-        ModelClient(Settings(provider=provider)).check()
+        AnthropicModel(Settings(provider=provider)).check()
 
 
 async def test_a_missing_extra_is_named(cloud, monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
     with pytest.raises(Unavailable, match=r"landlordd\[bedrock\]"):
-        ModelClient(Settings(provider="bedrock")).check()
+        AnthropicModel(Settings(provider="bedrock")).check()
 
 
 async def test_credentials_that_cannot_be_had_end_the_job_unbilled(cloud, monkeypatch):
@@ -129,7 +129,7 @@ async def test_credentials_that_cannot_be_had_end_the_job_unbilled(cloud, monkey
         raise google.auth.exceptions.DefaultCredentialsError("none were found")
 
     monkeypatch.setattr(google.auth, "default", find_none)
-    client = ModelClient(Settings(provider="vertex"))
+    client = AnthropicModel(Settings(provider="vertex"))
     with pytest.raises(Denied, match="none were found") as caught:
         await client.send(asking())
     await client.aclose()

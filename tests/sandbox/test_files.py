@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 import pytest_asyncio
 
-from landlordd.sandbox.files import Setup, Unfit, capture, fill, save_setup
+from landlordd.sandbox.files import CannotSave, Setup, capture, fill, save_setup
 from landlordd.sandbox.protocol import DiskLimitBroken
 from landlordd.spec.paths import EXECUTABLE, LINK
-from landlordd.store.snapshots.repository import Snapshots
+from landlordd.store.snapshots.repository import Repository
 from tests.support.sandboxes import docker_backend, spec_for
 from tests.support.trees import ODD_TREE, child, files_of, store
 
@@ -68,7 +68,7 @@ async def test_odd_files_go_in_and_come_out_byte_for_byte(tenant):
     await tenant.fill({})
     await tenant.run("rm -rf /tmp/odd/.git; cp -a /tmp/odd/. .; rm -r /tmp/odd")
     # A store that has none of the contents must fetch them all.
-    with closing(Snapshots(tenant.snapshots.path / "empty")) as tenant.snapshots:
+    with closing(Repository(tenant.snapshots.path / "empty")) as tenant.snapshots:
         assert store(tenant.snapshots, {}) == tenant.start
         assert await tenant.files() == files
 
@@ -176,7 +176,7 @@ async def test_no_mode_hides_a_file(tenant):
 async def test_unfit_files_are_named_and_can_be_wiped(tenant, command, message):
     await tenant.fill({})
     await tenant.run(command)
-    with pytest.raises(Unfit, match=message):
+    with pytest.raises(CannotSave, match=message):
         await tenant.capture()
     await tenant.fill({"a": b""})
     assert await tenant.run("ls -A") == ".git\na\n"
@@ -234,7 +234,7 @@ async def test_setups_changes_to_the_source_are_undone_with_a_warning(tenant):
 async def test_a_saved_secret_fails_setup(tenant):
     await tenant.set_up({"README": b"in-the-source"}, "echo short > ~/a", secrets=["short", "in-the-source"])
     across_two_reads = "(head -c 262140 /dev/zero; echo 'tok\"en-12345') > ~/.npmrc"
-    with pytest.raises(Unfit, match=r"setup_env in /home/tenant/\.npmrc") as refusal:
+    with pytest.raises(CannotSave, match=r"setup_env in /home/tenant/\.npmrc") as refusal:
         await tenant.set_up({}, across_two_reads, secrets=['tok"en-12345\n'])
     assert "12345" not in str(refusal.value)
 

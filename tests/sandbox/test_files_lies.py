@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from landlordd.sandbox.files import Setup, Unfit, capture, save_setup, tree_stream
+from landlordd.sandbox.files import CannotSave, Setup, capture, save_setup, tree_stream
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Refused
 from landlordd.shim.trees.wire import encode, encode_rows
 from landlordd.spec.paths import FILE, LINK
@@ -60,13 +60,13 @@ async def test_the_truth_is_taken_however_it_is_cut(snapshots):
     ids=lambda path: ascii(path[:30]),
 )
 async def test_bad_paths(snapshots, path):
-    with pytest.raises(Unfit, match="the path"):
+    with pytest.raises(CannotSave, match="the path"):
         await capture_from(snapshots, says([row(path)], b"x"))
 
 
 @pytest.mark.parametrize("rows", [[row("a"), row("a")], [row("l", mode=LINK), row("l/x")]])
 async def test_a_list_at_odds_with_itself(snapshots, rows):
-    with pytest.raises(Unfit, match=r"twice|beneath"):
+    with pytest.raises(CannotSave, match=r"twice|beneath"):
         await capture_from(snapshots, says(rows, b"x"))
 
 
@@ -111,7 +111,7 @@ async def test_silence(snapshots, monkeypatch):
 
 
 async def test_sizes_are_refused_before_any_content_is_read(snapshots):
-    with pytest.raises(Unfit, match=r"huge \(1,024 GiB\)"):
+    with pytest.raises(CannotSave, match=r"huge \(1,024 GiB\)"):
         await capture_from(snapshots, says([["huge", FILE, "0" * 40, 2**40]]))
     with pytest.raises(DiskLimitBroken, match=r"large \(2 MiB\)"):
         await capture_from(snapshots, says([["large", FILE, "0" * 40, 2**21]]), max_bytes=2**20)
@@ -124,7 +124,7 @@ async def test_names_count_against_the_disk_limit(snapshots):
 
 
 async def test_a_refusal_is_only_text(snapshots):
-    with pytest.raises(Unfit) as refusal:
+    with pytest.raises(CannotSave) as refusal:
         await capture_from(snapshots, [Refused("\x1b]0;title\a\n" * 1000)])
     assert str(refusal.value).isprintable()
 

@@ -133,7 +133,7 @@ async def test_a_lie_closes_the_sandbox_and_costs_little_memory(lie):
 
 @pytest.mark.parametrize("script", [[], [encode(DATA, 1, b"whole")[:-1]]], ids=["silent", "cut"])
 async def test_the_host_keeps_the_deadline(script, monkeypatch):
-    monkeypatch.setattr(remote, "PATIENCE", 0.05)
+    monkeypatch.setattr(remote, "SHIM_TIMEOUT", 0.05)
     async with sandbox_on(Liar(script)) as sandbox:
         with pytest.raises(ProtocolBroken, match="in time"):
             await sandbox.read_text("x")

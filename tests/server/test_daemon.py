@@ -9,12 +9,12 @@ import pytest
 from landlordd.server.listener import ensure_free, listening, peer_uid
 from landlordd.spec.errors import Unavailable
 from landlordd.testing import Hold, claim
-from tests.support.daemons import LANDLORDD, PATIENCE, Daemon, eventually
+from tests.support.daemons import LANDLORDD, TEST_TIMEOUT, Daemon, eventually
 from tests.support.engines import contract
 
 
 def landlordd(daemon, **variables):
-    return subprocess.run([LANDLORDD], env=daemon.env | variables, capture_output=True, text=True, timeout=PATIENCE)
+    return subprocess.run([LANDLORDD], env=daemon.env | variables, capture_output=True, text=True, timeout=TEST_TIMEOUT)
 
 
 def test_the_socket_and_the_state_folder_are_private(shared_daemon):
@@ -83,8 +83,8 @@ def test_a_follower_outlasts_a_stop_and_a_kill_with_no_gap_or_double(tmp_path, m
         daemon.restart(signal.SIGKILL)
         hold.release()
 
-        printed, notes = follower.communicate(timeout=PATIENCE)
-        reader.join(PATIENCE)
+        printed, notes = follower.communicate(timeout=TEST_TIMEOUT)
+        reader.join(TEST_TIMEOUT)
         assert follower.returncode == 0, printed + notes
         assert "waiting for it to come back" in notes
         assert printed.count("the daemon was restarted") == 2
@@ -100,7 +100,7 @@ def test_a_follower_outlasts_a_stop_and_a_kill_with_no_gap_or_double(tmp_path, m
 def test_a_stop_lets_the_call_in_flight_finish(idle_daemon, model):
     hold = Hold()
     model.script("<a>", [claim("done").held(hold)])
-    idle_daemon.configure(stop_grace=PATIENCE)
+    idle_daemon.configure(stop_grace=TEST_TIMEOUT)
     daemon = idle_daemon.start()
     job = daemon.json("submit", "-f", daemon.job_file(contract("a")), "--detach")["id"]
     hold.wait()
@@ -108,7 +108,7 @@ def test_a_stop_lets_the_call_in_flight_finish(idle_daemon, model):
     eventually(lambda: "stopping" in daemon.log.read_text())
     assert (stopper.poll(), daemon.process.poll()) == (None, None)
     hold.release()
-    assert job in stopper.communicate(timeout=PATIENCE)[0]
+    assert job in stopper.communicate(timeout=TEST_TIMEOUT)[0]
     assert daemon.json("wait", job)["status"] == "complete"
-    assert daemon.process.wait(PATIENCE) == 0
+    assert daemon.process.wait(TEST_TIMEOUT) == 0
     assert len(model.requests) == 1

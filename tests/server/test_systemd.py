@@ -8,14 +8,14 @@ import pytest
 
 from landlordd.model.anthropic.providers import find_key
 from landlordd.server.redaction import discreet
-from tests.support.daemons import LANDLORDD, PATIENCE
+from tests.support.daemons import LANDLORDD, TEST_TIMEOUT
 
 
 @pytest.fixture
 def notices(tmp_path_factory):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
         link.bind(str(tmp_path_factory.mktemp("n") / "notify"))
-        link.settimeout(PATIENCE)
+        link.settimeout(TEST_TIMEOUT)
         yield link
 
 
@@ -44,14 +44,14 @@ def test_it_serves_the_socket_it_is_given_and_reports_how_it_is(idle_daemon, not
 
     idle_daemon.process.send_signal(signal.SIGTERM)
     assert next_news(notices) == "STOPPING=1\nEXTEND_TIMEOUT_USEC=160000000"
-    assert idle_daemon.process.wait(PATIENCE) == 0
+    assert idle_daemon.process.wait(TEST_TIMEOUT) == 0
     assert idle_daemon.socket.is_socket()
 
 
 def test_a_tcp_socket_is_refused(idle_daemon, notices):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         activate(idle_daemon, listener, notices)
-    assert idle_daemon.process.wait(PATIENCE) == 2
+    assert idle_daemon.process.wait(TEST_TIMEOUT) == 2
 
 
 def test_what_was_meant_for_another_service_is_ignored(idle_daemon, notices):

@@ -97,7 +97,7 @@ async def test_gc_takes_what_a_dry_run_names_and_nothing_that_is_needed(rig):
     assert await gc(office.admin, "?dry_run=true") == hers | nobodys
     assert files() == before
     assert await gc(office.ada) == hers
-    found = await rig.engine.upkeep.collect(None, None, days=30, shared=True)
+    found = await rig.engine.gc.collect(None, None, days=30, shared=True)
     assert {(each.kind, each.name) for each in found if each.kind != "image"} == nobodys
     assert files() == {
         "jobs": {recent, stale, waiting, "bbbbbb"},

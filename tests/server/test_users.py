@@ -11,7 +11,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from landlordd.client.upload import Upload
-from landlordd.engine.containers.network import Outlet
+from landlordd.engine.containers.network import Network
 from landlordd.engine.job.run import submission_of
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.egress.proxy import FetchFailed
@@ -198,7 +198,7 @@ async def test_a_ceiling_that_is_lowered_binds_hosts_that_were_allowed_before(ri
     engine = await rig.open(ceilings={"network": "none"})
 
     with pytest.raises(FetchFailed):
-        await Outlet(engine.settings, engine.journal(job), None).gate.fetch(model.url)
+        await Network(engine.settings, engine.journal(job), None).gate.fetch(model.url)
 
     assert [event["type"] for event in rig.events(job, "egress_allowed", "egress_denied")] == ["egress_denied"]
 

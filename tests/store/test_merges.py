@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from landlordd.spec.paths import EXECUTABLE, LINK
 from landlordd.store.snapshots.merges import heads, is_ancestor, merge, new_markers, with_markers
-from landlordd.store.snapshots.trees import Draft, Item
+from landlordd.store.snapshots.trees import Item, TreeBuilder
 from tests.support.trees import any_tree, child, files_of, store
 
 TEXT = b"".join(b"line %d\n" % number for number in range(20))
@@ -163,7 +163,7 @@ def test_many_sides_write_one_tree(snapshots):
     commits = []
     with objects.transaction():
         for number in range(1000):
-            draft = Draft(objects, objects.commit(start).root)
+            draft = TreeBuilder(objects, objects.commit(start).root)
             draft.put(Item(f"file{number}", EXECUTABLE, objects.add_blob(b"x"), 1))
             commits.append(objects.add_commit(draft.save(), [start], "Changes"))
     before = objects.written

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from landlordd.spec.errors import BadInput
 from landlordd.spec.filestream import END_MARK, file_start
 from landlordd.spec.paths import FILE, LINK
-from landlordd.store.snapshots.repository import Entry, Snapshots
+from landlordd.store.snapshots.repository import FileEntry, Repository
 from tests.support.trees import ODD_TREE, any_tree, files_of, git, store, write_folder
 
 
@@ -38,18 +38,18 @@ def test_the_order_of_entries_does_not_matter(snapshots):
 
 
 def test_a_store_can_be_moved_and_copied_from(snapshots, tmp_path):
-    with closing(Snapshots(tmp_path / "upload")) as upload:
+    with closing(Repository(tmp_path / "upload")) as upload:
         assert (upload.ref("source"), upload.meta) == (None, {})
         upload.set_ref("source", store(upload, ODD_TREE))
         upload.set_meta({"tag": "v1"})
-    with closing(Snapshots((tmp_path / "upload").rename(tmp_path / "job"))) as moved:
+    with closing(Repository((tmp_path / "upload").rename(tmp_path / "job"))) as moved:
         assert moved.meta == {"tag": "v1"}
         copy = snapshots.copy_from(moved, moved.ref("source"))
     assert files_of(snapshots, copy) == ODD_TREE
 
 
 def test_a_refused_tree_leaves_nothing_behind(snapshots, tmp_path):
-    with closing(Snapshots(tmp_path / "other")) as other:
+    with closing(Repository(tmp_path / "other")) as other:
         (item,) = other.entries(store(other, {"a": b"content"}))
     with pytest.raises(BadInput, match="beneath"):
         store(snapshots, {"a": b"content", "link": (LINK, b"/"), "link/etc": b""})
@@ -59,7 +59,7 @@ def test_a_refused_tree_leaves_nothing_behind(snapshots, tmp_path):
 
 def test_content_is_stored_once_and_never_held_all_at_once(snapshots):
     def entries(folder):
-        return (Entry(f"{folder}/{n}", FILE, random.Random(n).randbytes(2**18)) for n in range(40))
+        return (FileEntry(f"{folder}/{n}", FILE, random.Random(n).randbytes(2**18)) for n in range(40))
 
     tracemalloc.start()
     for folder in "abc":
@@ -81,7 +81,7 @@ def test_a_large_file_is_read_in_pieces(snapshots):
 
 def test_a_large_file_is_taken_in_and_copied_without_being_held(snapshots, tmp_path):
     size = 40 * 2**20
-    with (tmp_path / "stream").open("w+b") as stream, closing(Snapshots(tmp_path / "other")) as other:
+    with (tmp_path / "stream").open("w+b") as stream, closing(Repository(tmp_path / "other")) as other:
         for name in ("large", "twin"):
             stream.write(file_start(name, FILE, size))
             stream.seek(size, os.SEEK_CUR)

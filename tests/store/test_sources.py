@@ -6,7 +6,7 @@ import pytest
 from landlordd.spec.errors import BadInput, NotFound, TooLarge, Unavailable
 from landlordd.spec.filestream import END_MARK, file_start, heading
 from landlordd.spec.paths import FILE, LINK
-from landlordd.store.snapshots.repository import Snapshots
+from landlordd.store.snapshots.repository import Repository
 from landlordd.store.snapshots.uploads import Uploads
 from tests.support.transfers import files_in, stream_of
 
@@ -26,7 +26,7 @@ async def test_an_upload_serves_its_owner_once(tmp_path, uploads):
         with pytest.raises(NotFound):
             uploads.claim(reference, owner, tmp_path / "jobs/a")
     uploads.claim(upload, 7, tmp_path / "jobs/a")
-    with closing(Snapshots(tmp_path / "jobs/a")) as snapshots:
+    with closing(Repository(tmp_path / "jobs/a")) as snapshots:
         assert files_in(snapshots, snapshots.ref("source")) == {"a": b"1"}
         assert files_in(snapshots, snapshots.ref("base")) == {}
         assert snapshots.meta == {"tag": "v1.0"}

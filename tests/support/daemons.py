@@ -16,12 +16,12 @@ from landlordd.testing import ScriptedModel
 
 LANDLORDD = str(Path(sys.executable).with_name("landlordd"))
 LANDLORDCTL = str(Path(sys.executable).with_name("landlordctl"))
-PATIENCE = 120
+TEST_TIMEOUT = 120
 
 
 def eventually(condition):
     """Poll until `condition` gives something true, and return that."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TEST_TIMEOUT
     while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.03)
@@ -77,7 +77,7 @@ class Daemon:
     def stop(self, number=signal.SIGTERM):
         """Returns the exit status."""
         self.process.send_signal(number)
-        return self.process.wait(PATIENCE)
+        return self.process.wait(TEST_TIMEOUT)
 
     def kill(self):
         self.stop(signal.SIGKILL)
@@ -93,7 +93,7 @@ class Daemon:
             input=stdin or ("" if text else b""),
             capture_output=True,
             text=text,
-            timeout=4 * PATIENCE,
+            timeout=4 * TEST_TIMEOUT,
             **self._options(env, options),
         )
         assert status in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"

@@ -11,7 +11,7 @@ from pathlib import Path
 import docker
 import requests
 
-from tests.support.daemons import PATIENCE, eventually
+from tests.support.daemons import TEST_TIMEOUT, eventually
 
 
 class Dockerd:
@@ -41,7 +41,7 @@ class Dockerd:
         (self.folder / "daemon.json").write_text(json.dumps(own | config))
 
     def client(self):
-        return closing(docker.DockerClient(self.url, timeout=10 * PATIENCE))
+        return closing(docker.DockerClient(self.url, timeout=10 * TEST_TIMEOUT))
 
     def command(self):
         return ["dockerd", "--config-file", self.folder / "daemon.json"]
@@ -62,7 +62,7 @@ class Dockerd:
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
-        self.process.wait(PATIENCE)
+        self.process.wait(TEST_TIMEOUT)
 
     def restart(self):
         self.stop()
@@ -70,7 +70,7 @@ class Dockerd:
 
     def copy_image(self, reference):
         """From the machine's engine, with its tags."""
-        with closing(docker.from_env(timeout=10 * PATIENCE)) as machine, self.client() as client:
+        with closing(docker.from_env(timeout=10 * TEST_TIMEOUT)) as machine, self.client() as client:
             client.images.load(machine.images.get(reference).save(named=True))
 
     def containers(self):

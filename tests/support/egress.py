@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from landlordd.sandbox.egress.proxy import Gate
+from landlordd.sandbox.egress.proxy import Proxy
 from landlordd.spec.settings import Settings
 
 
@@ -33,7 +33,7 @@ class Rig:
         self.lookups = []
         self.decisions = []
         settings = Settings(private_hosts=list(private_hosts), **settings)
-        self.gate = Gate(settings, lambda: self.policy, self.decisions.append, job="k3x9qa", resolver=self.resolve)
+        self.gate = Proxy(settings, lambda: self.policy, self.decisions.append, job="k3x9qa", resolver=self.resolve)
 
     async def resolve(self, host):
         self.lookups.append(host)

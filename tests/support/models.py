@@ -2,7 +2,7 @@
 
 import pytest
 
-from landlordd.model.anthropic.client import ModelClient
+from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.messages import Request
 from landlordd.spec.settings import Settings
 from landlordd.testing import ScriptedModel
@@ -21,7 +21,7 @@ def model(monkeypatch):
 
 @pytest.fixture
 async def model_client(model):
-    client = ModelClient(Settings())
+    client = AnthropicModel(Settings())
     yield client
     await client.aclose()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from landlordd.spec.job import Job
 from landlordd.testing import Hold, bash, claim
-from tests.support.daemons import PATIENCE, eventually
+from tests.support.daemons import TEST_TIMEOUT, eventually
 
 LIMITS = {"memory": "128MiB", "cpus": 0.5, "pids": 48, "disk": "20MiB"}
 _SETTLE_IN = "echo {canary} | tee mine ~/mine /tmp/mine > /dev/shm/mine; sleep 9000 & echo $! > /tmp/pid"
@@ -67,7 +67,7 @@ class Street:
         with contextlib.ExitStack() as stack:
             stack.callback(go_on.release)
             stack.callback(begin.release)
-            go_on.wait(timeout=PATIENCE)
+            go_on.wait(timeout=TEST_TIMEOUT)
             begin.release()
             next(event for event in client.events(job, follow=True) if event.type in _ENDINGS)
         result = client.wait(job)

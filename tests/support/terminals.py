@@ -10,7 +10,7 @@ import time
 import pyte
 import pytest
 
-from tests.support.daemons import PATIENCE
+from tests.support.daemons import TEST_TIMEOUT
 
 
 class Terminal:
@@ -39,7 +39,7 @@ class Terminal:
 
     def until(self, *patterns):
         """Wait until the screen matches every one of these regular expressions, and return it."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TEST_TIMEOUT
         while True:
             shown = "\n".join(self.lines)
             if all(re.search(pattern, shown, re.MULTILINE) for pattern in patterns):
@@ -50,7 +50,7 @@ class Terminal:
 
     def finish(self):
         """Returns the exit status."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TEST_TIMEOUT
         while self.process.poll() is None:
             assert time.monotonic() < deadline, f"it never exited:\n{self.text}"
             self.read()

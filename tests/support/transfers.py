@@ -4,7 +4,7 @@ import asyncio
 import os
 
 from landlordd.spec.paths import EXECUTABLE, FILE, LINK
-from landlordd.store.snapshots.repository import Entry, Snapshots
+from landlordd.store.snapshots.repository import FileEntry, Repository
 from landlordd.store.snapshots.uploads import Uploads
 from tests.support.repositories import Link, Script, as_value
 
@@ -16,7 +16,7 @@ async def stream_of(chunks):
 
 def received(state_dir, chunks):
     uploads = Uploads(state_dir)
-    return Snapshots(uploads.peek(asyncio.run(uploads.receive(stream_of(chunks), 0)), 0))
+    return Repository(uploads.peek(asyncio.run(uploads.receive(stream_of(chunks), 0)), 0))
 
 
 def files_in(snapshots, commit):
@@ -25,8 +25,8 @@ def files_in(snapshots, commit):
 
 def entry(path, value):
     if isinstance(value, Link):
-        return Entry(path, LINK, os.fsencode(value.target))
-    return Entry(path, EXECUTABLE, value.content) if isinstance(value, Script) else Entry(path, FILE, value)
+        return FileEntry(path, LINK, os.fsencode(value.target))
+    return FileEntry(path, EXECUTABLE, value.content) if isinstance(value, Script) else FileEntry(path, FILE, value)
 
 
 def edited(snapshots, commit, changes):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import strategies as st
 
 from landlordd.spec.paths import EXECUTABLE, FILE, LINK, folders_of
-from landlordd.store.snapshots.repository import Entry, Snapshots
+from landlordd.store.snapshots.repository import FileEntry, Repository
 
 ODD_TREE = {
     "binary.bin": bytes(range(256)) * 300,
@@ -39,14 +39,14 @@ any_tree = st.dictionaries(st.lists(_NAMES, min_size=1, max_size=2).map("/".join
 
 @pytest.fixture
 def snapshots(tmp_path):
-    store = Snapshots(tmp_path / "snapshots")
+    store = Repository(tmp_path / "snapshots")
     yield store
     store.close()
 
 
 def store(snapshots, files):
     pairs = {path: value if isinstance(value, tuple) else (FILE, value) for path, value in files.items()}
-    return snapshots.write((Entry(path, *pair) for path, pair in pairs.items()), "Files")
+    return snapshots.write((FileEntry(path, *pair) for path, pair in pairs.items()), "Files")
 
 
 def files_of(snapshots, commit):

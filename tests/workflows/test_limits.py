@@ -80,7 +80,7 @@ async def test_a_script_has_no_network_no_files_and_no_secrets(workflows):
 )
 async def test_a_script_that_breaks_down_fails_with_the_cause(workflows, monkeypatch, body, fault):
     if body.startswith("while"):
-        monkeypatch.setattr(executors, "MOST_IDLE_SECONDS", 1)  # tests/suites/workflows waits for the real one
+        monkeypatch.setattr(executors, "MAX_IDLE_SECONDS", 1)  # tests/suites/workflows waits for the real one
     result = await workflows.run(script(body), limits={"memory": "64MiB"})
     assert (result.status, result.reason_code) == ("failed", "script")
     assert fault in result.reason
@@ -119,7 +119,7 @@ async def test_an_endless_log_is_cut_and_then_stopped(workflows):
             wf.log("again")
 
     result = await workflows.run(flow)
-    assert (result.status, len(workflows.texts(result.id, "log"))) == ("failed", runtime.MOST_EVENTS)
+    assert (result.status, len(workflows.texts(result.id, "log"))) == ("failed", runtime.MAX_EVENTS)
     assert "limit of 100,000 log lines" in result.reason
     assert "log is at its limit" in result.warnings[0]
 
@@ -149,7 +149,7 @@ async def test_a_nested_fan_out_of_5000_stops_on_its_parents_budget(workflows, r
     result = await workflows.run(flow, budget={"max_steps": 3})
     assert (result.status, result.reason_code, result.value) == ("partial", "budget", None)
     assert asked(model) == ["first", "0", "1"]
-    assert len(result.tenants) <= hooks.MOST_PENDING + 3
+    assert len(result.tenants) <= hooks.MAX_PENDING + 3
     assert len(rig.events(result.id, "tenant_started")) == 4
 
 
@@ -184,8 +184,8 @@ def test_the_stated_limits_are_the_real_ones():
     table = (Path(__file__).parents[2] / "docs/workflows.md").read_text().partition("## Limits")[2]
     stated = re.findall(r"\d[\d,]*\d|\d", "".join(re.findall(r"(?m)^\|.*?\|(.*?)\|", table)))
     assert [int(number.replace(",", "")) for number in stated] == [
-        *(catalog.MOST_SCRIPT_CHARS, syntax.CPU_SECONDS, executors.MOST_IDLE_SECONDS, executors.MOST_MEMORY >> 20),
-        *(hooks.MOST_CALLS, runtime.MOST_CALL_BYTES >> 20, hooks.MOST_PENDING, hooks.MOST_MESSAGE_BYTES >> 20),
-        *(messages.MOST_DEPTH, runtime.MOST_EVENTS, runtime.MOST_EVENT_BYTES >> 20, hooks.MOST_TEXT_CHARS),
-        *(session.MOST_MESSAGES, session.MOST_BYTES >> 20, runtime.MOST_NESTING, runtime.SCRIPTS_PER_LEVEL),
+        *(catalog.MAX_SCRIPT_CHARS, syntax.CPU_SECONDS, executors.MAX_IDLE_SECONDS, executors.MAX_MEMORY >> 20),
+        *(hooks.MAX_CALLS, runtime.MAX_CALL_BYTES >> 20, hooks.MAX_PENDING, hooks.MAX_MESSAGE_BYTES >> 20),
+        *(messages.MAX_DEPTH, runtime.MAX_EVENTS, runtime.MAX_EVENT_BYTES >> 20, hooks.MAX_TEXT_CHARS),
+        *(session.MAX_MESSAGES, session.MAX_BYTES >> 20, runtime.MAX_NESTING, runtime.SCRIPTS_PER_LEVEL),
     ]

@@ -21,7 +21,7 @@ from landlordd.spec.version import __version__
 
 CONNECT_SECONDS = 30
 PROBE_SECONDS = 10
-MOST_TOOLS = 500
+MAX_TOOLS = 500
 _DESCRIPTION_CHARS = 4000
 _LONGEST_NAME = 64
 
@@ -117,11 +117,11 @@ class ServerLink:
             client = await asyncio.shield(session.client)
             page = await client.list_tools()
             listed = page.tools
-            while page.next_cursor and len(listed) <= MOST_TOOLS:
+            while page.next_cursor and len(listed) <= MAX_TOOLS:
                 page = await client.list_tools(cursor=page.next_cursor)
                 listed += page.tools
-        if len(listed) > MOST_TOOLS:
-            raise ValueError(f"it lists more than the limit of {MOST_TOOLS} tools")
+        if len(listed) > MAX_TOOLS:
+            raise ValueError(f"it lists more than the limit of {MAX_TOOLS} tools")
         self.tools = {tool.name: tool for tool in map(self._tool, listed)}
         self.has_listed = True
         return client

@@ -18,7 +18,7 @@ class ToolError(Exception):
 
 
 @dataclass(frozen=True)
-class Call:
+class ToolCall:
     id: str
     name: str
     input: dict[str, Any]

@@ -27,8 +27,8 @@ _URGENCY = [
     TenantStatus.COMPLETE,
     TenantStatus.CANCELLED,
 ]
-_MOST_ROWS = 30
-_MOST_PIPS = 6
+_MAX_ROWS = 30
+_MAX_PIPS = 6
 _BAR = 10
 _WIDE = 96
 _NARROW = 60
@@ -49,7 +49,7 @@ class Frame:
 def draw(board: Board, frame: Frame) -> list[Text]:
     """No more lines than the frame is high, and none wider than it."""
     top = [_heading(board, frame), *_notices(board, frame)]
-    lines = [*top, *_table(board, frame, min(frame.height - len(top), _MOST_ROWS))][: frame.height]
+    lines = [*top, *_table(board, frame, min(frame.height - len(top), _MAX_ROWS))][: frame.height]
     for line in lines:
         line.rstrip()
         line.truncate(frame.width, overflow="ellipsis")
@@ -140,7 +140,7 @@ def _cells(row: Row, frame: Frame) -> list[Text]:
 def _checkpoints(row: Row, frame: Frame) -> Text:
     owed = [name for name in row.checkpoints if name not in row.passed]
     done = len(row.checkpoints) - len(owed)
-    if len(row.checkpoints) > _MOST_PIPS:
+    if len(row.checkpoints) > _MAX_PIPS:
         cell = Text(f"{done}/{len(row.checkpoints)}")
     else:
         cell = Text.assemble(("■" * done, "green"), ("□" * len(owed), "dim"))

@@ -7,7 +7,7 @@ import { load, onMove, state } from "./app.js";
 import { redraw } from "./screen.js";
 import { steeringOf } from "./steering.js";
 
-const LEAST_REST = 250;
+const MIN_REST = 250;
 const RETRY = 1000;
 const UNREACHABLE = "the dashboard's server does not answer: run landlordctl web, and open the address that it prints";
 
@@ -17,7 +17,7 @@ async function keepFresh(signal) {
       const began = performance.now();
       await load(api, signal);
       // The longer a reading takes, the rarer they are, so a huge job costs the daemon no more than a small one.
-      await pause(Math.max(LEAST_REST, Math.min(3 * (performance.now() - began), 5000)));
+      await pause(Math.max(MIN_REST, Math.min(3 * (performance.now() - began), 5000)));
       await (state.job ? api.nextChange(state.job, signal) : pause(RETRY));
     } catch (error) {
       if (signal.aborted) return;

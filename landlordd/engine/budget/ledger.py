@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass
 
 from landlordd.engine.budget.quotas import Account
 from landlordd.model.messages import Usage
-from landlordd.model.prices import Tariff
+from landlordd.model.prices import Pricing
 from landlordd.spec.job import Budget
 from landlordd.store.journal.calls import Amount, Calls
 
-LEAST_ROOM = 2000
+MIN_OUTPUT_TOKENS = 2000
 """A reply with fewer tokens to use is not worth paying for."""
 
 
@@ -23,29 +23,29 @@ class AllowanceSpent(Exception):
 
 
 @dataclass(frozen=True)
-class Want:
+class CallEstimate:
     tenant: int
     attempt: int
     model: str
-    tariff: Tariff
+    pricing: Pricing
     prompt_tokens: int
     """An upper bound."""
-    room: int
+    max_tokens: int
     """The `max_tokens` wished for."""
-    least_room: int = LEAST_ROOM
+    min_tokens: int = MIN_OUTPUT_TOKENS
     allowance: float | None = None
     """The most dollars that this attempt may spend in all."""
 
-    def room_within(self, dollars: float) -> int:
-        prompt_rate, output_rate = self.tariff.worst_rates(self.prompt_tokens)
+    def tokens_within(self, dollars: float) -> int:
+        prompt_rate, output_rate = self.pricing.worst_rates(self.prompt_tokens)
         left = dollars - self.prompt_tokens * prompt_rate
-        if left >= self.room * output_rate:
-            return self.room
+        if left >= self.max_tokens * output_rate:
+            return self.max_tokens
         return math.floor(left / output_rate) if left > 0 else 0
 
-    def amount(self, room: int) -> Amount:
-        prompt_rate, output_rate = self.tariff.worst_rates(self.prompt_tokens)
-        return Amount(self.prompt_tokens * prompt_rate + room * output_rate, 1, self.prompt_tokens + room)
+    def amount(self, max_tokens: int) -> Amount:
+        prompt_rate, output_rate = self.pricing.worst_rates(self.prompt_tokens)
+        return Amount(self.prompt_tokens * prompt_rate + max_tokens * output_rate, 1, self.prompt_tokens + max_tokens)
 
 
 @dataclass(frozen=True)
@@ -53,19 +53,21 @@ class Reservation:
     number: int
     max_tokens: int
     model: str
-    tariff: Tariff
+    pricing: Pricing
 
 
-def room_left(want: Want, budget: Budget, taken: Amount) -> tuple[int, str]:
+def tokens_left(estimate: CallEstimate, budget: Budget, taken: Amount) -> tuple[int, str]:
     """The largest `max_tokens` that the budget allows, and the cap that holds it there."""
-    rooms = [(want.room, "")]
+    limits = [(estimate.max_tokens, "")]
     if budget.max_steps is not None and taken.steps >= budget.max_steps:
-        rooms.append((0, f"max_steps of {budget.max_steps:,}"))
+        limits.append((0, f"max_steps of {budget.max_steps:,}"))
     if budget.max_dollars is not None:
-        rooms.append((want.room_within(budget.max_dollars - taken.dollars), f"cap of ${budget.max_dollars:g}"))
+        limits.append((estimate.tokens_within(budget.max_dollars - taken.dollars), f"cap of ${budget.max_dollars:g}"))
     if budget.max_tokens is not None:
-        rooms.append((budget.max_tokens - taken.tokens - want.prompt_tokens, f"max_tokens of {budget.max_tokens:,}"))
-    return min(rooms)
+        limits.append(
+            (budget.max_tokens - taken.tokens - estimate.prompt_tokens, f"max_tokens of {budget.max_tokens:,}")
+        )
+    return min(limits)
 
 
 class Ledger:
@@ -83,36 +85,38 @@ class Ledger:
     def spent(self) -> float:
         return self._closed.dollars
 
-    async def reserve(self, want: Want) -> Reservation:
+    async def reserve(self, estimate: CallEstimate) -> Reservation:
         """Waits for calls in flight where that can make room. Raises BudgetSpent or AllowanceSpent."""
-        wished = want.room
-        if want.allowance is not None:
-            wished = want.room_within(want.allowance - self._calls.confirmed_in(want.tenant, want.attempt))
-            if wished < want.least_room:
+        wished = estimate.max_tokens
+        if estimate.allowance is not None:
+            wished = estimate.tokens_within(
+                estimate.allowance - self._calls.confirmed_in(estimate.tenant, estimate.attempt)
+            )
+            if wished < estimate.min_tokens:
                 raise AllowanceSpent
         async with self._queue:
-            room = await self._room(want, wished)
-            amount = want.amount(room)
+            max_tokens = await self._wait_for_tokens(estimate, wished)
+            amount = estimate.amount(max_tokens)
             number = self._calls.reserve(
-                want.tenant, want.attempt, want.model, amount.dollars, want.prompt_tokens, room
+                estimate.tenant, estimate.attempt, estimate.model, amount.dollars, estimate.prompt_tokens, max_tokens
             )
             self.in_flight[number] = amount
             self._account.in_flight += 1
-            return Reservation(number, room, want.model, want.tariff)
+            return Reservation(number, max_tokens, estimate.model, estimate.pricing)
 
-    async def _room(self, want: Want, wished: int) -> int:
+    async def _wait_for_tokens(self, estimate: CallEstimate, wished: int) -> int:
         """Nothing is awaited after the last look, so no other job of the user can take the same dollars."""
         account = self._account
         while True:
-            in_budget, cap = room_left(want, self.budget, sum(self.in_flight.values(), self._closed))
-            in_quota = wished if account.quota is None else want.room_within(account.quota - account.use().taken)
+            in_budget, cap = tokens_left(estimate, self.budget, sum(self.in_flight.values(), self._closed))
+            in_quota = wished if account.quota is None else estimate.tokens_within(account.quota - account.use().taken)
             if in_budget < wished and self.in_flight:
                 await _next(self._landed)
             elif in_quota < min(wished, in_budget) and account.in_flight:
                 await _next(account.landed)
-            elif min(wished, in_budget) < want.least_room:
+            elif min(wished, in_budget) < estimate.min_tokens:
                 raise BudgetSpent(f"the budget is spent: the job's {cap} leaves no room for another model call")
-            elif in_quota < want.least_room:
+            elif in_quota < estimate.min_tokens:
                 raise BudgetSpent(
                     f"the user's daily quota of ${account.quota:g} leaves no room for another model call: "
                     "resume the job after midnight UTC, or ask the operator for more"
@@ -121,7 +125,7 @@ class Ledger:
                 return min(wished, in_budget, in_quota)
 
     def confirm(self, reservation: Reservation, usage: Usage) -> None:
-        dollars = reservation.tariff.cost(usage)
+        dollars = reservation.pricing.cost(usage)
         self._calls.confirm(reservation.number, dollars, asdict(usage))
         self._account.meter.count(reservation.model, dollars, usage)
         self._land(reservation, Amount(dollars, 1, usage.prompt_tokens + usage.output_tokens))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from landlordd.engine.budget.ledger import BudgetSpent, Reservation, Want
+from landlordd.engine.budget.ledger import BudgetSpent, CallEstimate, Reservation
 from landlordd.engine.job.run import Run
 from landlordd.model.errors import Denied, ModelError, Outage, Transient
 from landlordd.model.messages import Reply, Request
@@ -12,10 +12,12 @@ from landlordd.spec.events import EventType
 from landlordd.spec.states import JobStatus, ReasonCode
 
 
-async def ask(run: Run, want: Want, request: Callable[[int], Request], keep: Callable[[Reply, int], None]) -> None:
+async def ask(
+    run: Run, estimate: CallEstimate, request: Callable[[int], Request], keep: Callable[[Reply, int], None]
+) -> None:
     """Raises TooLong, Rejected or AllowanceSpent. What no tenant can mend stops the job."""
     try:
-        await _ask_until_answered(run, want, request, keep)
+        await _ask_until_answered(run, estimate, request, keep)
     except BudgetSpent as error:
         await run.stop(JobStatus.PARTIAL, ReasonCode.BUDGET, str(error))
     except (Denied, Outage, Unavailable) as error:
@@ -23,7 +25,7 @@ async def ask(run: Run, want: Want, request: Callable[[int], Request], keep: Cal
 
 
 async def _ask_until_answered(
-    run: Run, want: Want, request: Callable[[int], Request], keep: Callable[[Reply, int], None]
+    run: Run, estimate: CallEstimate, request: Callable[[int], Request], keep: Callable[[Reply, int], None]
 ) -> None:
     backoff = run.services.backoff
     failing_since: float | None = None
@@ -33,7 +35,7 @@ async def _ask_until_answered(
         await backoff.wait()
         await run.hold_if_ending()
         await run.stop_if_disk_is_low()
-        reservation = await run.ledger.reserve(want)
+        reservation = await run.ledger.reserve(estimate)
         try:
             if await _try_once(run, reservation, request(reservation.max_tokens), keep):
                 backoff.succeeded()

@@ -4,8 +4,8 @@ import asyncio
 import time
 from dataclasses import replace
 
-from landlordd.engine.containers.container import KeepsDying, Workplace
-from landlordd.engine.containers.network import Outlet
+from landlordd.engine.containers.container import KeepsDying, ManagedContainer
+from landlordd.engine.containers.network import Network
 from landlordd.engine.job.run import Run
 from landlordd.sandbox.files import fill
 from landlordd.sandbox.protocol import Completed, DiskLimitBroken, ProtocolBroken, Sandbox, SandboxSpec
@@ -19,7 +19,7 @@ _EVENT_CHARS = 4000
 
 def spec_for(run: Run, name: str, role: str | None = None) -> SandboxSpec:
     """A container as the job describes it."""
-    gate = Outlet(run.services.settings, run.journal, role).gate
+    gate = Network(run.services.settings, run.journal, role).gate
     return SandboxSpec(run.id, name, run.image, gate, run.job.limits, run.job.env)
 
 
@@ -44,11 +44,11 @@ async def in_fresh_container(
             return Completed(failure, exit_status=1)
         return await sandbox.run(command, timeout=run.job.limits.verify_timeout, max_output=OUTPUT_CHARS)
 
-    outlet = Outlet(run.services.settings, run.journal, role)
+    outlet = Network(run.services.settings, run.journal, role)
     spec = replace(spec_for(run, name), egress=outlet.gate)
-    async with Workplace(run, spec, furnish, throwaway=True) as workplace:
+    async with ManagedContainer(run, spec, furnish, throwaway=True) as container:
         try:
-            done = await workplace.repeat(act)
+            done = await container.repeat(act)
         except (KeepsDying, ProtocolBroken, DiskLimitBroken) as error:
             return Completed(f"The check could not finish: {error}", exit_status=1)
     return done if done.ok else replace(done, output=outlet.with_refusals(done.output))

@@ -14,19 +14,19 @@ from landlordd.spec.errors import Unavailable
 from landlordd.spec.events import EventType
 from landlordd.spec.states import JobStatus, ReasonCode
 
-MOST_LOSSES = 5
+MAX_LOSSES = 5
 _HEAD_START = 0.03
 """Containers that may die in a row, on a healthy engine, before the work in them is blamed."""
 
 T = TypeVar("T")
-_giving_way: ContextVar["Workplace | None"] = ContextVar("giving_way", default=None)
+_giving_way: ContextVar["ManagedContainer | None"] = ContextVar("giving_way", default=None)
 
 
 class KeepsDying(Exception):
     """The engine is healthy, and yet no container on this work dir stays up."""
 
 
-class Workplace:
+class ManagedContainer:
     """Calls may raise KeepsDying, ProtocolBroken or DiskLimitBroken. Other trouble is waited out or stops the job."""
 
     def __init__(
@@ -173,7 +173,7 @@ class Workplace:
         if await self._run.wait_for_engine():
             return
         self._losses += 1
-        if self._losses < MOST_LOSSES:
+        if self._losses < MAX_LOSSES:
             await asyncio.sleep(0.2 * (self._losses - 1))
         elif isinstance(error, Unavailable):
             await self._run.stop(JobStatus.FAILED, ReasonCode.ENGINE, str(error))

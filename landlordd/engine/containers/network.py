@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from landlordd.sandbox.egress.proxy import Decision, Gate
+from landlordd.sandbox.egress.proxy import Decision, Proxy
 from landlordd.spec.errors import BadInput
 from landlordd.spec.events import EventType
 from landlordd.spec.network import HostRule, Policy, describe, is_within, lowered, with_hosts
@@ -37,7 +37,7 @@ def allow(journal: Journal, rule: str) -> None:
         journal.emit(EventType.HOST_ALLOWED, host=rule)
 
 
-class Outlet:
+class Network:
     """The way out for one attempt or check, under the job's policy unless another is given."""
 
     def __init__(self, settings: Settings, journal: Journal, role: str | None, policy: Policy | None = None) -> None:
@@ -45,7 +45,7 @@ class Outlet:
             # The operator may have lowered the ceiling since a host was allowed.
             return lowered(network_of(journal, policy), settings.ceilings.network)
 
-        self.gate = Gate(settings, allowed, self._report, job=journal.job)
+        self.gate = Proxy(settings, allowed, self._report, job=journal.job)
         self._journal = journal
         self._role = role
         self._reported: Counter[Decision] = Counter()

@@ -12,7 +12,7 @@ import structlog
 from landlordd.engine.containers.checks import OUTPUT_CHARS
 from landlordd.engine.containers.network import network_of
 from landlordd.engine.job.run import submission_of
-from landlordd.sandbox.egress.proxy import Decision, Gate
+from landlordd.sandbox.egress.proxy import Decision, Proxy
 from landlordd.sandbox.files import Setup, fill
 from landlordd.sandbox.protocol import Sandbox, SandboxError, SandboxSpec
 from landlordd.sandbox.terminal import Terminal, open_terminal
@@ -25,8 +25,8 @@ from landlordd.store.journal.journal import Journal
 if TYPE_CHECKING:
     from landlordd.engine.engine import Engine
 
-MOST_PER_USER = 4
-MOST_IN_ALL = 32
+MAX_PER_USER = 4
+MAX_IN_ALL = 32
 FOLDER = "open-shells"
 """Stands for a job among the work dirs. Under its real job, a shell would hold up that job's end."""
 
@@ -81,10 +81,10 @@ class Shells:
             yield shell
 
     def _take_place(self, job: str, uid: int) -> Shell:
-        if sum(shell.owner == uid for shell in self._places.values()) >= MOST_PER_USER:
-            raise TooLarge(f"you have {MOST_PER_USER} shells open, which is the limit: leave one first")
-        if len(self._places) >= MOST_IN_ALL:
-            raise TooLarge(f"the daemon has {MOST_IN_ALL} shells open, which is the limit: try again later")
+        if sum(shell.owner == uid for shell in self._places.values()) >= MAX_PER_USER:
+            raise TooLarge(f"you have {MAX_PER_USER} shells open, which is the limit: leave one first")
+        if len(self._places) >= MAX_IN_ALL:
+            raise TooLarge(f"the daemon has {MAX_IN_ALL} shells open, which is the limit: try again later")
         shell = Shell(job, uid)
         self._places[shell.id] = shell
         return shell
@@ -111,14 +111,14 @@ class Shells:
             shell.notes.append("`setup` failed, or its result is no longer kept: what it installs is missing here")
         return setup
 
-    def _gate(self, journal: Journal) -> Gate:
+    def _gate(self, journal: Journal) -> Proxy:
         """Decisions go to the daemon's log, since the job's events are its tenants' alone."""
 
         def report(decision: Decision) -> None:
             log.info("shell egress", job=journal.job, host=decision.host, port=decision.port, allowed=decision.allowed)
 
         settings = self._engine.settings
-        return Gate(settings, lambda: lowered(network_of(journal), settings.ceilings.network), report, job=journal.job)
+        return Proxy(settings, lambda: lowered(network_of(journal), settings.ceilings.network), report, job=journal.job)
 
     async def _discard(self, name: str | None) -> None:
         # One that will not go now goes at the next start.

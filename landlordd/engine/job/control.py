@@ -12,7 +12,7 @@ from landlordd.spec.job import Job, Resumption
 from landlordd.spec.states import JobStatus, TenantStatus
 from landlordd.store.journal.journal import Journal
 
-MOST_TOLD_CHARS = 20_000
+MAX_TOLD_CHARS = 20_000
 _ALREADY_USED = ("image", "setup", "setup_env", "setup_network")
 
 
@@ -69,6 +69,6 @@ def tell(run: Run, role: str, text: str) -> None:
 
 
 def _short(text: str) -> str:
-    if not text.strip() or len(text) > MOST_TOLD_CHARS:
-        raise BadInput(f"a message to a tenant takes from 1 to {MOST_TOLD_CHARS:,} characters")
+    if not text.strip() or len(text) > MAX_TOLD_CHARS:
+        raise BadInput(f"a message to a tenant takes from 1 to {MAX_TOLD_CHARS:,} characters")
     return text

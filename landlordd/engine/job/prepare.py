@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NoReturn
 
 from landlordd.engine.containers.checks import OUTPUT_CHARS, in_fresh_container, spec_for
-from landlordd.engine.containers.container import KeepsDying, Workplace
-from landlordd.engine.containers.network import Outlet
+from landlordd.engine.containers.container import KeepsDying, ManagedContainer
+from landlordd.engine.containers.network import Network
 from landlordd.engine.job.run import Run
 from landlordd.engine.tenant.path_rules import unmatched
-from landlordd.sandbox.files import Setup, Unfit, fill, save_setup
+from landlordd.sandbox.files import CannotSave, Setup, fill, save_setup
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.events import EventType
@@ -91,7 +91,7 @@ async def _setup(run: Run, command: str) -> Setup:
 async def _make_setup(run: Run, command: str, path: Path) -> Setup:
     job = run.job
     secrets = list(job.setup_env.values())
-    outlet = Outlet(run.services.settings, run.journal, None, job.setup_network)
+    outlet = Network(run.services.settings, run.journal, None, job.setup_network)
     spec = replace(spec_for(run, "setup"), egress=outlet.gate, env=job.env | job.setup_env)
 
     async def furnish(sandbox: Sandbox) -> None:
@@ -108,10 +108,10 @@ async def _make_setup(run: Run, command: str, path: Path) -> Setup:
                 sandbox, run.snapshots, run.source, path, secrets=secrets, max_bytes=job.limits.disk
             )
 
-    async with Workplace(run, spec, furnish, throwaway=True) as workplace:
+    async with ManagedContainer(run, spec, furnish, throwaway=True) as container:
         try:
-            setup = await workplace.repeat(act)
-        except (Unfit, KeepsDying, ProtocolBroken, DiskLimitBroken) as error:
+            setup = await container.repeat(act)
+        except (CannotSave, KeepsDying, ProtocolBroken, DiskLimitBroken) as error:
             await _fail(run, f"setup failed: {error}")
     run.progress("setup", "done")
     return setup

@@ -21,9 +21,9 @@ from landlordd.spec.job import Job, Submission
 from landlordd.spec.states import JobStatus, ReasonCode
 from landlordd.store.journal.calls import Calls
 from landlordd.store.journal.journal import Journal
-from landlordd.store.snapshots.repository import Snapshots
+from landlordd.store.snapshots.repository import Repository
 
-ENGINE_PATIENCE = 30 * 60
+BACKEND_TIMEOUT = 30 * 60
 """Seconds that a job waits for the container engine to come back."""
 _DISCARD_PAUSES = (0.5, 1, 2, 4, 8, 0)
 
@@ -55,7 +55,7 @@ class Run:
             Calls(services.database, self.id, self.owner), self.job.budget, services.accounts.of(self.owner)
         )
         self.agent_types = merged_types(services.settings.agent_types, self.job.agent_types)
-        self.snapshots = Snapshots(services.job_dir(self.id))
+        self.snapshots = Repository(services.job_dir(self.id))
         self.source = self.snapshots.ref("source") or self.snapshots.empty()
         self.image = ""
         self.setup: Setup | None = None
@@ -124,11 +124,11 @@ class Run:
             try:
                 await self.services.backend.check()
             except Unavailable as error:
-                if time.monotonic() - began > ENGINE_PATIENCE:
+                if time.monotonic() - began > BACKEND_TIMEOUT:
                     await self.stop(JobStatus.FAILED, ReasonCode.ENGINE, str(error))
                 if not self._engine_is_down:
                     self._engine_is_down = True
-                    self.journal.emit(EventType.WAITING, reason=str(error), seconds=ENGINE_PATIENCE)
+                    self.journal.emit(EventType.WAITING, reason=str(error), seconds=BACKEND_TIMEOUT)
                 await asyncio.sleep(pause := min(pause + 0.5, 5))
             else:
                 self._engine_is_down = False

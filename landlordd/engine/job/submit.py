@@ -22,7 +22,7 @@ from landlordd.spec.states import JobStatus
 from landlordd.spec.text import head_and_tail, one_line, some_of
 from landlordd.store.journal.jobs import Jobs
 from landlordd.store.journal.journal import Journal
-from landlordd.store.snapshots.repository import Snapshots
+from landlordd.store.snapshots.repository import Repository
 from landlordd.store.snapshots.uploads import Uploads
 
 SINGLE_ROLE = "main"
@@ -125,7 +125,7 @@ def _delivered(earlier: Journal) -> str:
 
 
 def _inherit_files(old_folder: Path, delivered: str, folder: Path) -> None:
-    with closing(Snapshots(old_folder)) as old, closing(Snapshots(folder)) as new:
+    with closing(Repository(old_folder)) as old, closing(Repository(folder)) as new:
         new.set_ref("source", new.copy_from(old, delivered))
         new.set_ref("origin", new.copy_from(old, old.ref("origin") or old.ref("source") or old.empty()))
         if base := old.ref("base"):

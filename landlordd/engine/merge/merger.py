@@ -20,7 +20,7 @@ from landlordd.store.snapshots.merges import Merge, heads, merge
 
 JOB_WORKFLOW = "wf"
 """The key of the workflow that a job was submitted as."""
-_MOST_PURPOSES = 20
+_MAX_PURPOSES = 20
 _MERGES_KEPT = 8
 
 
@@ -103,7 +103,7 @@ class Flow:
         """Only those that conflict are settled, so that any merge which holds them can reuse the result."""
         inputs = merged.involved if len(merged.involved) > 1 else [merged.commit, *merged.left_out]
         assignment = await integrator.settling(self.run, inputs)
-        purposes = [self.run.journal.recall(f"purpose:{commit}") for commit in inputs[:_MOST_PURPOSES]]
+        purposes = [self.run.journal.recall(f"purpose:{commit}") for commit in inputs[:_MAX_PURPOSES]]
         context = "\n".join(filter(None, [assignment.context, *purposes]))
         record = await self.tenant(replace(assignment, context=context))
         if record.status is TenantStatus.ESCALATED:

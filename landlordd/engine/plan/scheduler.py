@@ -98,7 +98,7 @@ class _Graph:
         run = self._run
         with run.journal.transaction():
             for contract in run.job.contracts:
-                run.roster.enlist(_key(contract), contract, kept=True)
+                run.roster.get_or_create(_key(contract), contract, kept=True)
                 self._flow.protect(contract.protect)
         async with asyncio.TaskGroup() as group:
             for contract in resolve_order(run.job.contracts):
@@ -106,7 +106,7 @@ class _Graph:
 
     async def _serve(self, contract: Contract) -> TenantRecord:
         run = self._run
-        record = run.roster.enlist(_key(contract), contract)
+        record = run.roster.get_or_create(_key(contract), contract)
         before = [await self._tasks[role] for role in dict.fromkeys(contract.depends_on)]
         for each in before:
             if each.status is not TenantStatus.COMPLETE:

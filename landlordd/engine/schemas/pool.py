@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from landlordd.spec.contract import Schema
 
 CPU_SECONDS = 5.0
-_MOST_WORKERS = 4
+_MAX_WORKERS = 4
 # A worker counts processor time, so that a busy machine fails no claim. This is for one that gets none.
 _WALL_SECONDS = 120
 _FITS_ANY_OBJECT = ('{"type": "object"}', "{}", "true")
@@ -34,7 +34,7 @@ class Schemas:
 
     def __init__(self, cpu_seconds: float = CPU_SECONDS) -> None:
         self._cpu_seconds = cpu_seconds
-        self._slots = asyncio.Semaphore(_MOST_WORKERS)
+        self._slots = asyncio.Semaphore(_MAX_WORKERS)
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._idle: asyncio.subprocess.Process | None = None
         self._closed = False

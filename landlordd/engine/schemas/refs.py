@@ -24,7 +24,7 @@ class BadReference(Exception):
 
 
 @dataclass(frozen=True)
-class Part:
+class SchemaPart:
     """An object in a schema that is a schema itself."""
 
     contents: dict[str, Any]
@@ -53,7 +53,7 @@ class Part:
         return target
 
 
-def parts_of(schema: Any) -> Iterator[Part]:
+def parts_of(schema: Any) -> Iterator[SchemaPart]:
     """The schema and all that it holds or refers to, each once. Raises BadReference."""
     dialect = DRAFT202012.detect(schema)
     root = dialect.create_resource(schema)
@@ -65,7 +65,7 @@ def parts_of(schema: Any) -> Iterator[Part]:
         if not isinstance(resource.contents, dict) or id(resource.contents) in seen:
             continue
         seen.add(id(resource.contents))
-        part = Part(resource.contents, resolver, is_stray)
+        part = SchemaPart(resource.contents, resolver, is_stray)
         yield part
         waiting.extend((inner, resolver.in_subresource(inner), False) for inner in resource.subresources())
         # Targets come last, so one that is still unseen by then is a stray.
@@ -74,7 +74,7 @@ def parts_of(schema: Any) -> Iterator[Part]:
             waiting.appendleft((found, target.resolver, True))
 
 
-def refuse_circles(parts: list[Part]) -> None:
+def refuse_circles(parts: list[SchemaPart]) -> None:
     """A schema may refer to itself only after a step into the data. Raises BadReference."""
     graph = {id(part.contents): [id(inner) for inner in _applied_in_place(part)] for part in parts}
     try:
@@ -90,7 +90,7 @@ def refuse_circles(parts: list[Part]) -> None:
         raise BadReference(f"{named} leads back to itself without end") from None
 
 
-def _applied_in_place(part: Part) -> Iterator[object]:
+def _applied_in_place(part: SchemaPart) -> Iterator[object]:
     schema = part.contents
     yield from (target.contents for _, target in part.references())
     yield from (schema.get(keyword) for keyword in ("not", "if", "then", "else"))

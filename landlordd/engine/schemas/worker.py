@@ -25,7 +25,7 @@ from landlordd.engine.schemas.refs import BadReference, parts_of, refuse_circles
 from landlordd.spec.text import one_line
 
 MEMORY_BYTES = 1024**3
-_MOST_ERRORS = 5
+_MAX_ERRORS = 5
 
 Path = tuple[str | int, ...]
 
@@ -63,7 +63,7 @@ def accept(schema: Any, data: Any, name: str) -> dict[str, Any]:
     answer = {}
     while errors := list(validator.iter_errors(holder[0])):
         if not [path for path in _stringless(errors) if _decode(holder, (0, *path))]:
-            lines = [_describe(best_match([error]), name) for error in errors[:_MOST_ERRORS]]
+            lines = [_describe(best_match([error]), name) for error in errors[:_MAX_ERRORS]]
             more = [f"and {len(errors) - len(lines):,} more"] if len(errors) > len(lines) else []
             return {"fault": "\n".join(lines + more)}
         answer = {"decoded": holder[0]}

@@ -8,18 +8,18 @@ from functools import partial
 
 from landlordd.agent.conversation import Conversation, Opening
 from landlordd.agent.loop import INTERRUPTED, Agent, Evicted
-from landlordd.agent.tools.tool import Call, Tool, ToolError, ToolResult
+from landlordd.agent.tools.tool import Tool, ToolCall, ToolError, ToolResult
 from landlordd.agent.types import tools_for
 from landlordd.engine.budget import model_call
-from landlordd.engine.budget.ledger import LEAST_ROOM, AllowanceSpent, Want
+from landlordd.engine.budget.ledger import MIN_OUTPUT_TOKENS, AllowanceSpent, CallEstimate
 from landlordd.engine.containers.container import KeepsDying
 from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.slots import Slot
 from landlordd.engine.job.run import Run
 from landlordd.engine.tenant import briefing
 from landlordd.engine.tenant.assignment import Assignment
-from landlordd.engine.tenant.claims import Delegate, Duty
-from landlordd.engine.tenant.workspace import Desk
+from landlordd.engine.tenant.claims import Claims, Delegate
+from landlordd.engine.tenant.workspace import Workspace
 from landlordd.model.messages import Reply
 from landlordd.model.windows import window_of
 from landlordd.sandbox.egress.proxy import FetchFailed
@@ -43,36 +43,38 @@ class Attempt:
         self._model = run.job.model_id(contract.model or self._type.model or "default")
         self._window = window_of(self._model)
         self._artifacts, files = briefing.handed_on(assignment.inputs)
-        self.desk = Desk(run, record, {**assignment.aside, **files}, delivers_files=self._delivers_files)
-        self._workplace = self.desk.workplace
-        self._duty = Duty(run, assignment, record, self.desk, delegate)
-        tools = [*tools_for(contract, self._type, run.services.tools), *self._duty.tools()]
+        self.workspace = Workspace(run, record, {**assignment.aside, **files}, delivers_files=self._delivers_files)
+        self._container = self.workspace.container
+        self._claims = Claims(run, assignment, record, self.workspace, delegate)
+        tools = [*tools_for(contract, self._type, run.services.tools), *self._claims.tools()]
         self._tools = {tool.name: tool for tool in tools}
         entries = run.journal.attempt_entries(record.number, record.attempt)
-        self.talk = Conversation(
+        self.conversation = Conversation(
             ((entry.kind, entry.data) for entry in entries),
             partial(run.journal.append, record.number, record.attempt),
         )
-        self._workplace.replaced = record.touched and (self.talk.calls_made > 0 or not self.desk.keeps_files)
+        self._container.replaced = record.touched and (
+            self.conversation.calls_made > 0 or not self.workspace.keeps_files
+        )
         self._network = network_of(run.journal)
 
     async def work(self) -> None:
         """Returns when the tenant is complete. Raises Evicted."""
-        agent = Agent(self.talk, self._tools, self, self._window, self._assignment.contract.max_steps)
-        async with self._workplace:
+        agent = Agent(self.conversation, self._tools, self, self._window, self._assignment.contract.max_steps)
+        async with self._container:
             if self.record.listed and any(tool.in_sandbox for tool in self._tools.values()):
-                self._workplace.begin_soon()
+                self._container.begin_soon()
             try:
                 await agent.run()
             except Evicted:
-                await self.desk.salvage()
+                await self.workspace.salvage()
                 raise
             except asyncio.CancelledError:
                 if self.run.halt:
-                    await self.desk.salvage()
+                    await self.workspace.salvage()
                 raise
             except DiskLimitBroken as error:
-                await self.desk.drop_bulk()
+                await self.workspace.drop_bulk()
                 raise Evicted(f"{error}. The bulk of it was removed") from None
             except ProtocolBroken as error:
                 raise Evicted(f"its container broke the protocol: {error}") from None
@@ -80,7 +82,7 @@ class Attempt:
                 raise Evicted(str(error)) from None
 
     def is_done(self) -> bool:
-        return self._duty.is_done()
+        return self._claims.is_done()
 
     def transaction(self) -> AbstractContextManager[None]:
         return self.run.journal.transaction()
@@ -90,7 +92,7 @@ class Attempt:
         text = briefing.first_message(
             self._assignment,
             self.record,
-            self._duty.claims,
+            self._claims.claims,
             self.run.job,
             artifacts=self._artifacts,
             network=self._network,
@@ -102,56 +104,56 @@ class Attempt:
     def pass_news(self) -> None:
         record = self.record
         news = [f"From your user: {text}" for text in record.told[record.heard :]]
-        if self._workplace.replaced:
-            cause = f"\n[{self._workplace.last_loss}]" if self._workplace.last_loss else ""
-            news.append(self.desk.replacement_note + cause)
-        if self.desk.start_failure:
-            news.append(self.desk.start_failure)
+        if self._container.replaced:
+            cause = f"\n[{self._container.last_loss}]" if self._container.last_loss else ""
+            news.append(self.workspace.replacement_note + cause)
+        if self.workspace.start_failure:
+            news.append(self.workspace.start_failure)
         if (network := network_of(self.run.journal)) != self._network:
             news.append(f"Your network has changed. {briefing.network_sentence(network)}")
-        self._workplace.replaced, self.desk.start_failure, self._network = False, None, network
+        self._container.replaced, self.workspace.start_failure, self._network = False, None, network
         if news:
             with self.transaction():
-                self.talk.add_note("\n\n".join(news))
+                self.conversation.add_note("\n\n".join(news))
                 self.run.roster.update(record, heard=len(record.told))
 
     async def ask(self, keep: Callable[[Reply, int], None]) -> None:
-        talk, allowance = self.talk, self._assignment.contract.max_dollars
-        model = talk.request(0).model
-        room = min(talk.room, self._window.output)
-        want = Want(
+        conversation, allowance = self.conversation, self._assignment.contract.max_dollars
+        model = conversation.request(0).model
+        max_tokens = min(conversation.max_tokens, self._window.output)
+        estimate = CallEstimate(
             tenant=self.record.number,
             attempt=self.record.attempt,
             model=model,
-            tariff=self.run.services.prices.of(model),
-            prompt_tokens=talk.most_tokens,
-            room=room,
-            least_room=min(room, max(LEAST_ROOM, talk.cut_at + 1)),
+            pricing=self.run.services.prices.of(model),
+            prompt_tokens=conversation.max_prompt_tokens,
+            max_tokens=max_tokens,
+            min_tokens=min(max_tokens, max(MIN_OUTPUT_TOKENS, conversation.cut_at + 1)),
             allowance=allowance,
         )
         try:
-            await model_call.ask(self.run, want, talk.request, keep)
+            await model_call.ask(self.run, estimate, conversation.request, keep)
         except AllowanceSpent:
             raise Evicted(f"its max_dollars of ${allowance:g} leaves no room for another model call") from None
 
     async def end_turn(self, text: str) -> None:
         if self.record.heard < len(self.record.told):
             self.pass_news()
-        elif owed := self._duty.owed:
-            if self.talk.reminded:
+        elif owed := self._claims.owed:
+            if self.conversation.reminded:
                 raise Evicted(f"it ended its turn without claiming {owed[0].name}, even after a reminder")
             reminder = f"You are not done until {owed[0].tool} is accepted. Finish the work, then call it."
-            self.talk.add_note(reminder, "reminder")
+            self.conversation.add_note(reminder, "reminder")
         else:
             with self.run.acting.during():
-                result = await self._duty.finish(text)
+                result = await self._claims.finish(text)
             with self.transaction():
                 if result.is_error:
-                    self.talk.add_note(result.text)
+                    self.conversation.add_note(result.text)
                 assert result.effect
                 result.effect()
 
-    async def use(self, tool: Tool, call: Call) -> ToolResult:
+    async def use(self, tool: Tool, call: ToolCall) -> ToolResult:
         with self.run.acting.during():
             while True:
                 if tool.in_sandbox:
@@ -160,38 +162,38 @@ class Attempt:
                 try:
                     result = await self._run_and_save(tool, call)
                 except (SandboxLost, HostDiskLow) as error:
-                    self._workplace.replaced = tool.repeatable or not self.desk.keeps_files
-                    await self._workplace.recover(error)
+                    self._container.replaced = tool.repeatable or not self.workspace.keeps_files
+                    await self._container.recover(error)
                     if not tool.repeatable:
                         return ToolResult(f"{INTERRUPTED}\n[{error}]", is_error=True)
                 else:
-                    self._workplace.worked()
-                    return replace(result, text=self.desk.network.with_refusals(result.text))
+                    self._container.worked()
+                    return replace(result, text=self.workspace.network.with_refusals(result.text))
 
-    async def _run_and_save(self, tool: Tool, call: Call) -> ToolResult:
+    async def _run_and_save(self, tool: Tool, call: ToolCall) -> ToolResult:
         try:
             result = await tool.run(call.input, self)
         except (ToolError, Refused) as error:
             result = ToolResult(str(error), is_error=True)
-        warning = await self.desk.save_step() if tool.writes else None
+        warning = await self.workspace.save_step() if tool.writes else None
         return replace(result, text=f"{result.text}\n{warning}") if warning else result
 
-    async def _record_start(self, tool: Tool, call: Call) -> None:
+    async def _record_start(self, tool: Tool, call: ToolCall) -> None:
         run, record = self.run, self.record
         await run.services.hold_if_stopping()
-        if self.talk.started != call.id:
+        if self.conversation.started != call.id:
             with self.transaction():
-                self.talk.add_call(call)
+                self.conversation.add_call(call)
                 run.roster.emit(record, EventType.TOOL_CALLED, tool=tool.name, text=call.subject)
                 if tool.writes and not record.touched:
                     run.roster.update(record, touched=True)
         await run.services.database.flush()
 
     async def sandbox(self) -> Sandbox:
-        return await self._workplace.sandbox()
+        return await self._container.sandbox()
 
     async def fetch(self, url: str) -> str:
         try:
-            return await self.desk.network.gate.fetch(url)
+            return await self.workspace.network.gate.fetch(url)
         except FetchFailed as error:
             raise ToolError(str(error)) from None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from landlordd.engine.tenant.assignment import ASIDE, Assignment
-from landlordd.engine.tenant.claim_tools import Claim
+from landlordd.engine.tenant.claim_tools import ClaimTool
 from landlordd.spec.contract import AgentType
 from landlordd.spec.job import Job
 from landlordd.spec.network import Policy, describe
@@ -14,8 +14,8 @@ from landlordd.store.journal.records import TenantRecord
 
 _INPUT_CHARS = 40_000
 """What the artifacts of all dependencies may add up to in a prompt."""
-_MOST_INLINE = 8000
-_MOST_PREVIEW = 600
+_MAX_INLINE = 8000
+_MAX_PREVIEW = 600
 
 _GROUND_RULES = (
     "You work alone in a container, on the files in /workspace. Nobody can answer questions, so decide and go "
@@ -42,10 +42,10 @@ def handed_on(inputs: Mapping[str, Any]) -> tuple[str, dict[str, Callable[[], by
     share = _INPUT_CHARS // max(len(inputs), 1)
     for number, (role, data) in enumerate(inputs.items(), 1):
         text = json.dumps(data, ensure_ascii=False)
-        if len(text) > min(share, _MOST_INLINE):
+        if len(text) > min(share, _MAX_INLINE):
             name = f"artifacts/{number}-{identifier(role, 40)}.json"
             files[name] = text.encode
-            text = f"in {ASIDE}/{name} ({len(text):,} characters), which begins {text[: min(share, _MOST_PREVIEW)]}"
+            text = f"in {ASIDE}/{name} ({len(text):,} characters), which begins {text[: min(share, _MAX_PREVIEW)]}"
         lines.append(f"- {role}: {text}")
     return "\n".join(lines), files
 
@@ -53,7 +53,7 @@ def handed_on(inputs: Mapping[str, Any]) -> tuple[str, dict[str, Callable[[], by
 def first_message(
     assignment: Assignment,
     record: TenantRecord,
-    claims: Sequence[Claim],
+    claims: Sequence[ClaimTool],
     job: Job,
     *,
     artifacts: str,
@@ -79,7 +79,7 @@ def first_message(
     return "\n\n".join(f"# {title}\n{text}" if title else text for title, text in sections.items() if text)
 
 
-def _how_to_finish(assignment: Assignment, record: TenantRecord, claims: Sequence[Claim]) -> str:
+def _how_to_finish(assignment: Assignment, record: TenantRecord, claims: Sequence[ClaimTool]) -> str:
     lines = ["Call each of these once it is true, in order. Only an accepted call counts; prose does not."]
     for claim in claims:
         point = claim.checkpoint

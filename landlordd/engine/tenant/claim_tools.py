@@ -13,7 +13,7 @@ _LONGEST_TOOL_NAME = 64
 
 
 @dataclass(frozen=True)
-class Claim:
+class ClaimTool:
     tool: str
     name: str
     description: str
@@ -23,16 +23,18 @@ class Claim:
     """None for the output."""
 
 
-def claims_of(assignment: Assignment) -> list[Claim]:
+def claims_of(assignment: Assignment) -> list[ClaimTool]:
     """In the order in which they are owed."""
     contract, output = assignment.contract, assignment.output_tool
     claims = []
     for point, tool in zip(contract.checkpoints, tool_names(contract.checkpoints), strict=True):
         description = point.description.strip() or f"Claim the checkpoint {point.name}."
-        claims.append(Claim(tool, point.name, description, point.json_schema, tool_schema(point.json_schema), point))
+        claims.append(
+            ClaimTool(tool, point.name, description, point.json_schema, tool_schema(point.json_schema), point)
+        )
     if (schema := contract.output_schema) is not None:
         shown = output.shown_schema or tool_schema(schema)
-        claims.append(Claim(output.name, output.name, output.description, schema, shown))
+        claims.append(ClaimTool(output.name, output.name, output.description, schema, shown))
     return claims
 
 

@@ -12,18 +12,18 @@ from landlordd.engine.containers import checks
 from landlordd.engine.job.run import Run
 from landlordd.engine.schemas import Mismatch
 from landlordd.engine.tenant.assignment import Assignment
-from landlordd.engine.tenant.claim_tools import Claim, claims_of
+from landlordd.engine.tenant.claim_tools import ClaimTool, claims_of
 from landlordd.engine.tenant.judge import diff_for_judge, judging
 from landlordd.engine.tenant.path_rules import trespass
-from landlordd.engine.tenant.workspace import Desk
-from landlordd.sandbox.files import Unfit
+from landlordd.engine.tenant.workspace import Workspace
+from landlordd.sandbox.files import CannotSave
 from landlordd.spec.contract import Checkpoint
 from landlordd.spec.events import WHOLE_WORK, EventType
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import digest, head_and_tail, one_line, scrub, some_of
 from landlordd.store.journal.records import TenantRecord
 
-MOST_REJECTIONS = 3
+MAX_REJECTIONS = 3
 
 Delegate = Callable[[Assignment], Awaitable[TenantRecord]]
 
@@ -36,25 +36,27 @@ class Verdict:
     """A sentence on new files that were ignored."""
 
 
-class Duty:
-    def __init__(self, run: Run, assignment: Assignment, record: TenantRecord, desk: Desk, delegate: Delegate) -> None:
+class Claims:
+    def __init__(
+        self, run: Run, assignment: Assignment, record: TenantRecord, workspace: Workspace, delegate: Delegate
+    ) -> None:
         """`delegate` serves another contract in this tenant's slot."""
         self._run = run
         self._assignment = assignment
         self._record = record
-        self._desk = desk
+        self._workspace = workspace
         self._delegate = delegate
         self.claims = claims_of(assignment)
 
     @property
-    def owed(self) -> list[Claim]:
+    def owed(self) -> list[ClaimTool]:
         return self.claims[len(self._record.passed) :]
 
     def is_done(self) -> bool:
         """Raises Evicted."""
         record = self._record
         for name, count in record.rejections.items():
-            if count >= MOST_REJECTIONS:
+            if count >= MAX_REJECTIONS:
                 raise Evicted(f"{name} was rejected {count} times: {one_line(record.last_rejection or '', 300)}")
         return record.status is TenantStatus.COMPLETE
 
@@ -64,7 +66,7 @@ class Duty:
             for c in self.claims
         ]
 
-    async def _claim(self, claim: Claim, given: dict[str, Any], _: ToolContext) -> ToolResult:
+    async def _claim(self, claim: ClaimTool, given: dict[str, Any], _: ToolContext) -> ToolResult:
         if claim is not self.owed[0]:
             why = "is out of order" if claim in self.owed else "has already passed"
             return self._rejection(claim.name, Verdict(f"{claim.name} {why}. Next is {self.owed[0].tool}."))
@@ -88,11 +90,11 @@ class Duty:
 
     async def _examine(self, point: Checkpoint | None, data: Any, *, is_last: bool) -> Verdict:
         try:
-            async with self._desk.frozen() as captured:
+            async with self._workspace.frozen() as captured:
                 fault = await self._fault_in(captured.commit, point, data, is_last)
                 if is_last and not fault:
-                    await self._desk.workplace.close()  # while still paused, so that nothing of it runs again
-        except Unfit as error:
+                    await self._workspace.container.close()  # while still paused, so that nothing of it runs again
+        except CannotSave as error:
             return Verdict(f"Your files cannot be saved: {error}")
         names = some_of(map(scrub, captured.left_out), 20)
         why = "match .gitignore, or were made by setup," if self._run.setup else "match .gitignore"

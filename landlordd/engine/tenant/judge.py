@@ -7,7 +7,7 @@ from landlordd.engine.tenant.assignment import Assignment, OutputTool
 from landlordd.spec.contract import AgentType, Checkpoint, Contract
 from landlordd.spec.text import head_and_tail
 from landlordd.store.snapshots.diffs import patch
-from landlordd.store.snapshots.repository import Snapshots
+from landlordd.store.snapshots.repository import Repository
 
 _DIFF_BYTES = 60_000
 _DATA_CHARS = 20_000
@@ -28,7 +28,7 @@ _VERDICT = {
 }
 
 
-def diff_for_judge(snapshots: Snapshots, start: str, snapshot: str) -> str:
+def diff_for_judge(snapshots: Repository, start: str, snapshot: str) -> str:
     diff = b""
     for part in patch(snapshots, start, snapshot):
         diff += part[: _DIFF_BYTES + 1]

@@ -7,7 +7,7 @@ from pathspec import GitIgnoreSpec
 
 from landlordd.spec.text import scrub, some_of
 
-_MOST_TRIED = 20
+_MAX_TRIED = 20
 
 
 def trespass(paths: Iterable[str], protect: Iterable[Sequence[str]], only: Sequence[str]) -> str | None:
@@ -29,7 +29,7 @@ def trespass(paths: Iterable[str], protect: Iterable[Sequence[str]], only: Seque
 def unmatched(patterns: Iterable[str], paths: Iterable[str]) -> list[str]:
     """Those that name a place where there is nothing. A bare name may be meant to stop a file from being added."""
     placed = [pattern for pattern in dict.fromkeys(patterns) if "/" in pattern.rstrip("/") and pattern[0] != "!"]
-    placed = [pattern for pattern in placed if not pattern.startswith("**/")][:_MOST_TRIED]
+    placed = [pattern for pattern in placed if not pattern.startswith("**/")][:_MAX_TRIED]
     names = [scrub(path) for path in paths] if placed else []
     return [pattern for pattern in placed if names and not matching(names, [pattern])]
 

@@ -38,7 +38,7 @@ class Roster:
             raise NotFound(f"{unknown('tenant', role, self._by_role)} in job {self._journal.job}")
         return self._by_role[role]
 
-    def enlist(
+    def get_or_create(
         self, key: str, contract: Contract, *, listed: bool = True, kept: bool = False, phase: str | None = None
     ) -> TenantRecord:
         """The record for `key`, which is made if this is the first that the job hears of it."""

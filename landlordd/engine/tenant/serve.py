@@ -24,7 +24,9 @@ async def serve(run: Run, assignment: Assignment) -> TenantRecord:
 
 
 def _enlist(run: Run, assignment: Assignment) -> TenantRecord:
-    record = run.roster.enlist(assignment.key, assignment.contract, listed=assignment.listed, kept=assignment.kept)
+    record = run.roster.get_or_create(
+        assignment.key, assignment.contract, listed=assignment.listed, kept=assignment.kept
+    )
     if record.start is None:
         run.roster.update(record, start=assignment.start)
     return record

@@ -6,11 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 
 from landlordd.engine.containers.checks import run_start, spec_for
-from landlordd.engine.containers.container import KeepsDying, Workplace
-from landlordd.engine.containers.network import Outlet
+from landlordd.engine.containers.container import KeepsDying, ManagedContainer
+from landlordd.engine.containers.network import Network
 from landlordd.engine.job.run import Run
 from landlordd.engine.tenant.assignment import ASIDE
-from landlordd.sandbox.files import Captured, Unfit, capture, fill
+from landlordd.sandbox.files import CannotSave, Captured, capture, fill
 from landlordd.sandbox.protocol import Refused, Sandbox, SandboxError
 from landlordd.store.journal.records import TenantRecord
 
@@ -24,7 +24,7 @@ _FILES_RESTORED = (
 _FILES_RESET = "All that you changed or installed in the old one is gone, and so are /tmp and background processes."
 
 
-class Desk:
+class Workspace:
     def __init__(
         self,
         run: Run,
@@ -44,9 +44,9 @@ class Desk:
         role = record.role if record.listed else None
         if record.filled and not run.services.backend.has_files(run.id, record.work_dir):
             run.roster.update(record, filled=False)
-        self.network = Outlet(run.services.settings, run.journal, role)
+        self.network = Network(run.services.settings, run.journal, role)
         spec = replace(spec_for(run, record.work_dir), egress=self.network.gate, trim=record.trim)
-        self.workplace = Workplace(run, spec, self._furnish, role=role)
+        self.container = ManagedContainer(run, spec, self._furnish, role=role)
         self.start_failure: str | None = None
 
     @property
@@ -67,9 +67,9 @@ class Desk:
 
     @asynccontextmanager
     async def frozen(self) -> AsyncIterator[Captured]:
-        """A snapshot, with the tenant's processes stopped until the block is left. Raises Unfit."""
+        """A snapshot, with the tenant's processes stopped until the block is left. Raises CannotSave."""
         if not (self._record.touched and self._delivers_files):
-            with self.workplace.giving_way():
+            with self.container.giving_way():
                 yield Captured(self._record.snapshot or self._start, [], 0)  # A workflow may have given it files.
             return
         pause = AsyncExitStack()
@@ -79,8 +79,8 @@ class Desk:
             return await self._capture(sandbox)
 
         try:
-            captured = await self.workplace.repeat(take)
-            with self.workplace.giving_way():
+            captured = await self.container.repeat(take)
+            with self.container.giving_way():
                 yield captured
         finally:
             # The snapshot stands even if the container has gone since.
@@ -99,30 +99,30 @@ class Desk:
 
         Returns a warning for the model if they cannot be saved. Raises SandboxError.
         """
-        sandbox = self.workplace.latest
+        sandbox = self.container.latest
         if self.keeps_files or not self._delivers_files or sandbox is None:
             return None
         try:
             async with sandbox.paused():
                 await self._capture(sandbox)
-        except Unfit as error:
+        except CannotSave as error:
             return f"[Your files cannot be saved, so a lost container would undo this call and later ones: {error}]"
         return None
 
     async def salvage(self) -> None:
         """Save unfinished work, so that it can be looked at, if its container is still there to ask."""
-        sandbox = self.workplace.live
+        sandbox = self.container.live
         if sandbox and self._record.touched and self._delivers_files:
-            with suppress(SandboxError, Unfit, TimeoutError):
+            with suppress(SandboxError, CannotSave, TimeoutError):
                 async with asyncio.timeout(_SALVAGE_SECONDS), sandbox.paused():
                     await self._capture(sandbox)
 
     async def drop_bulk(self) -> None:
         """After a breach of the disk limit: free the space now, as there may be no other attempt to do it."""
         self._run.roster.update(self._record, trim=True, stored_bytes=0)
-        await self.workplace.trim()
+        await self.container.trim()
         if not self.keeps_files:
             return
         with suppress(SandboxError, KeepsDying):
-            await self.workplace.sandbox()
+            await self.container.sandbox()
             await self.salvage()

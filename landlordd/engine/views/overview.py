@@ -16,7 +16,7 @@ from landlordd.store.journal.queries import Fields
 _CLAIMS = (EventType.CHECKPOINT_PASSED, EventType.CHECKPOINT_FAILED)
 _CHATTER = (EventType.TOOL_CALLED, EventType.EGRESS_ALLOWED)
 _RECENT = 500
-_MOST_LISTED = 1000
+_MAX_LISTED = 1000
 
 
 def overview_of(journal: Journal, result: JobResult) -> Overview:
@@ -47,13 +47,13 @@ def overview_of(journal: Journal, result: JobResult) -> Overview:
 
 
 def checks_of(journal: Journal) -> list[CheckRun]:
-    events = queries.events_of_kind(journal, [EventType.CHECK_FINISHED], last=_MOST_LISTED)
+    events = queries.events_of_kind(journal, [EventType.CHECK_FINISHED], last=_MAX_LISTED)
     return [CheckRun(**event) for event in events]
 
 
 def activity_of(journal: Journal) -> list[Event]:
     """The latest events, but for those that other views sum up."""
-    events = queries.events_of_kind(journal, set(EventType).difference(_CHATTER), last=_MOST_LISTED)
+    events = queries.events_of_kind(journal, set(EventType).difference(_CHATTER), last=_MAX_LISTED)
     return [Event.model_validate(_without(event, "contracts", "output")) for event in events]
 
 

@@ -12,7 +12,7 @@ from landlordd.engine.merge.merger import Joined
 from landlordd.engine.plan.scheduler import handed_on
 from landlordd.engine.tenant.assignment import Assignment
 from landlordd.engine.tenant.path_rules import matching
-from landlordd.engine.workflows.messages import Call, Hook, Reply
+from landlordd.engine.workflows.messages import CallResult, Hook, WorkflowCall
 from landlordd.engine.workflows.scope import Scope
 from landlordd.spec.base import Command, Invalid, Spec, Text, parse
 from landlordd.spec.contract import Contract, Patterns
@@ -59,14 +59,14 @@ def content(hook: Hook, given: dict[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def starts_of(run: Run, call: Call) -> list[str]:
+def starts_of(run: Run, call: WorkflowCall) -> list[str]:
     """The snapshots whose merge a call starts from."""
     after = call.given.get("after")
     records = [run.roster.get(str(key)) for key in after] if isinstance(after, list) else []
     return [call.start, *(record.snapshot for record in records if record and record.snapshot)]
 
 
-async def agent(scope: Scope, call: Call) -> Reply:
+async def agent(scope: Scope, call: WorkflowCall) -> CallResult:
     own = parse(_Agent, {name: value for name, value in call.given.items() if name in _Agent.model_fields})
     fields = {name: value for name, value in call.given.items() if name not in ("phase", "verify")}
     fields["label"] = one_line(defuse(own.label))
@@ -80,7 +80,7 @@ async def agent(scope: Scope, call: Call) -> Reply:
     await _serve(scope, record, Assignment(call.key, contract, call.start, verify=(own.verify,) if own.verify else ()))
     if record.status is TenantStatus.ESCALATED:
         return scope.record(call.key, _escalation(record))
-    reply = Reply(value=record.output)
+    reply = CallResult(value=record.output)
     if record.snapshot == record.start:
         return scope.record(call.key, reply)
     return await scope.files.take(
@@ -88,7 +88,7 @@ async def agent(scope: Scope, call: Call) -> Reply:
     )
 
 
-async def tenant(scope: Scope, call: Call) -> Reply:
+async def tenant(scope: Scope, call: WorkflowCall) -> CallResult:
     run, given = scope.run, parse(_Tenant, call.given)
     before = _results(scope, given.after)
     if given.contract.depends_on and not before:
@@ -111,10 +111,10 @@ async def tenant(scope: Scope, call: Call) -> Reply:
         inputs = {each.role: handed for each in before if (handed := handed_on(each))}
         await _serve(scope, record, Assignment(call.key, contract, start, inputs=inputs))
         blamed = [record.key] if record.status is TenantStatus.ESCALATED else []
-    return scope.record(call.key, Reply(value=await _outcome(run, record), blamed=blamed))
+    return scope.record(call.key, CallResult(value=await _outcome(run, record), blamed=blamed))
 
 
-async def merge(scope: Scope, call: Call) -> Reply:
+async def merge(scope: Scope, call: WorkflowCall) -> CallResult:
     roster, flow = scope.run.roster, scope.runtime.flow
     chosen = _results(scope, parse(_Merge, call.given).results)
     for record in chosen:
@@ -123,18 +123,18 @@ async def merge(scope: Scope, call: Call) -> Reply:
     done = {record.task for record in chosen}
     losers = [record for record in map(roster.get, scope.candidates) if record and record.task in done]
 
-    def conclude(joined: Joined) -> Reply:
+    def conclude(joined: Joined) -> CallResult:
         for record in chosen:
             roster.update(record, kept=scope.files.delivered)
         for record in [] if joined.failed else losers:
             roster.update(record, passed_over=True)
             flow.escalated.pop(record.key, None)
-        return scope.record(call.key, _unmerged(chosen, joined) or Reply())
+        return scope.record(call.key, _unmerged(chosen, joined) or CallResult())
 
     return await scope.files.take(call.key, _snapshots(chosen), conclude)
 
 
-async def files(scope: Scope, call: Call) -> Reply:
+async def files(scope: Scope, call: WorkflowCall) -> CallResult:
     snapshots, given = scope.run.snapshots, parse(_Listing, call.given)
     base = snapshots.ref("base")
     if given.changed and not base:
@@ -147,13 +147,13 @@ async def files(scope: Scope, call: Call) -> Reply:
 
     paths = await asyncio.to_thread(listed)
     scope.runtime.count_bytes(sum(map(len, paths)))
-    return scope.record(call.key, Reply(value=list(paths)))
+    return scope.record(call.key, CallResult(value=list(paths)))
 
 
-def _enlist(scope: Scope, call: Call, contract: Contract, phase: str | None, *, kept: bool) -> TenantRecord:
+def _enlist(scope: Scope, call: WorkflowCall, contract: Contract, phase: str | None, *, kept: bool) -> TenantRecord:
     run = scope.run
     with run.journal.transaction():
-        record = run.roster.enlist(call.key, contract, kept=kept, phase=one_line(phase) if phase else None)
+        record = run.roster.get_or_create(call.key, contract, kept=kept, phase=one_line(phase) if phase else None)
         if record.status is TenantStatus.CANCELLED:
             run.roster.move(record, TenantStatus.PENDING)
         if call.reused and record.status is TenantStatus.PENDING:
@@ -185,11 +185,13 @@ def _snapshots(records: Sequence[TenantRecord]) -> list[str]:
     return [record.snapshot for record in records if record.snapshot]
 
 
-def _escalation(record: TenantRecord, context: str = "") -> Reply:
-    return Reply(error=f"{context}{record.role} escalated: {record.last_error}", escalated=True, blamed=[record.key])
+def _escalation(record: TenantRecord, context: str = "") -> CallResult:
+    return CallResult(
+        error=f"{context}{record.role} escalated: {record.last_error}", escalated=True, blamed=[record.key]
+    )
 
 
-def _unmerged(records: Sequence[TenantRecord], joined: Joined) -> Reply | None:
+def _unmerged(records: Sequence[TenantRecord], joined: Joined) -> CallResult | None:
     whose = some_of(record.role for record in records)
     return _escalation(joined.failed, f"the work of {whose} could not be merged: ") if joined.failed else None
 

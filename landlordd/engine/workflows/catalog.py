@@ -18,7 +18,7 @@ from landlordd.shim.wf import Wf
 from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.text import one_line, scrub, unknown
 
-MOST_SCRIPT_CHARS = 250_000
+MAX_SCRIPT_CHARS = 250_000
 _BUILT_IN = Path(__file__).with_name("builtin")
 
 
@@ -47,8 +47,8 @@ class Script:
 
 async def check_script(text: str, filename: str) -> None:
     """For a script from a user or a model. Raises BadInput."""
-    if len(text) > MOST_SCRIPT_CHARS:
-        raise TooLarge(f"{filename} is over the limit of {MOST_SCRIPT_CHARS:,} characters: pass data as its args")
+    if len(text) > MAX_SCRIPT_CHARS:
+        raise TooLarge(f"{filename} is over the limit of {MAX_SCRIPT_CHARS:,} characters: pass data as its args")
     reader = await asyncio.create_subprocess_exec(
         sys.executable, "-ISB", syntax.__file__, stdin=PIPE, stdout=PIPE, start_new_session=True
     )

@@ -8,23 +8,23 @@ from typing import Any
 
 from pydantic import ByteSize
 
-from landlordd.engine.containers.container import KeepsDying, Workplace
+from landlordd.engine.containers.container import KeepsDying, ManagedContainer
 from landlordd.engine.workflows.catalog import Defined, Script
-from landlordd.engine.workflows.messages import Reply
+from landlordd.engine.workflows.messages import CallResult
 from landlordd.engine.workflows.scope import Scope
 from landlordd.engine.workflows.session import Session
-from landlordd.sandbox.egress.proxy import Gate
+from landlordd.sandbox.egress.proxy import Proxy
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Refused, Sandbox, SandboxSpec, Stream
-from landlordd.shim.wf import MOST_MESSAGE_BYTES, Line
+from landlordd.shim.wf import MAX_MESSAGE_BYTES, Line
 from landlordd.spec.text import digest, one_line
 
-MOST_IDLE_SECONDS = 30
+MAX_IDLE_SECONDS = 30
 """For which a script may go on with no call under way."""
-MOST_MEMORY = ByteSize(512 * 2**20)
+MAX_MEMORY = ByteSize(512 * 2**20)
 _TICK = 0.25
 
 
-async def in_process(scope: Scope, workflow: Defined, opening: Reply) -> Reply:
+async def in_process(scope: Scope, workflow: Defined, opening: CallResult) -> CallResult:
     session = Session(scope, opening)
     answers: asyncio.Queue[bytes] = asyncio.Queue()
 
@@ -37,11 +37,11 @@ async def in_process(scope: Scope, workflow: Defined, opening: Reply) -> Reply:
     return await _until_it_ends(session, line.drive(workflow.run, answers.get), session.answer(answers.put))
 
 
-async def in_container(scope: Scope, script: Script, opening: Reply) -> Reply:
+async def in_container(scope: Scope, script: Script, opening: CallResult) -> CallResult:
     """It holds no slot, no file and none of the job's variables. If the container is lost, the script is replayed."""
     run = scope.run
-    limits = run.job.limits.model_copy(update={"memory": min(run.job.limits.memory, MOST_MEMORY)})
-    closed = Gate(run.services.settings, lambda: "none", lambda _: None, job=run.id)
+    limits = run.job.limits.model_copy(update={"memory": min(run.job.limits.memory, MAX_MEMORY)})
+    closed = Proxy(run.services.settings, lambda: "none", lambda _: None, job=run.id)
     spec = SandboxSpec(run.id, f"script-{digest(scope.key)}", run.image, closed, limits)
     arguments = {"script": script.text, "filename": script.filename, "opening": json.dumps(_told(scope, opening))}
     furthest = 0
@@ -49,7 +49,7 @@ async def in_container(scope: Scope, script: Script, opening: Reply) -> Reply:
     async def furnish(_: Sandbox) -> None:
         """A script needs nothing but the shim."""
 
-    async def execute(sandbox: Sandbox) -> Reply:
+    async def execute(sandbox: Sandbox) -> CallResult:
         nonlocal furthest
         session = Session(scope, opening)
         try:
@@ -59,22 +59,22 @@ async def in_container(scope: Scope, script: Script, opening: Reply) -> Reply:
         finally:
             if session.steps > furthest:
                 furthest = session.steps
-                workplace.worked()
+                container.worked()
 
-    async with Workplace(run, spec, furnish, throwaway=True) as workplace:
+    async with ManagedContainer(run, spec, furnish, throwaway=True) as container:
         try:
-            return await workplace.repeat(execute)
+            return await container.repeat(execute)
         except (KeepsDying, ProtocolBroken, DiskLimitBroken, Refused) as error:
-            return Reply(error=one_line(str(error), 1000))
+            return CallResult(error=one_line(str(error), 1000))
 
 
-def _told(scope: Scope, opening: Reply) -> dict[str, Any]:
+def _told(scope: Scope, opening: CallResult) -> dict[str, Any]:
     job = scope.run.job
     budget = {"total": job.budget.max_dollars, "spent": opening.spent}
     return {"args": opening.value, "goal": job.goal, "verify": job.verify, **budget}
 
 
-async def _until_it_ends(session: Session, *parts: Coroutine[Any, Any, None]) -> Reply:
+async def _until_it_ends(session: Session, *parts: Coroutine[Any, Any, None]) -> CallResult:
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(part) for part in parts]
@@ -96,8 +96,8 @@ async def _listen(stream: Stream, session: Session) -> None:
             session.hear(line)
             if not count % 100:
                 await asyncio.sleep(0)
-        if len(rest) > MOST_MESSAGE_BYTES:
-            session.fail(f"it sent a message over the limit of {MOST_MESSAGE_BYTES >> 20} MiB")
+        if len(rest) > MAX_MESSAGE_BYTES:
+            session.fail(f"it sent a message over the limit of {MAX_MESSAGE_BYTES >> 20} MiB")
 
 
 async def _answer(stream: Stream, session: Session) -> None:
@@ -108,8 +108,8 @@ async def _answer(stream: Stream, session: Session) -> None:
 async def _watch(scope: Scope, session: Session) -> None:
     """Counts ticks and not time, so that a host that was busy or asleep does not blame the script."""
     idle, steps = 0.0, 0
-    while idle < MOST_IDLE_SECONDS:
+    while idle < MAX_IDLE_SECONDS:
         await asyncio.sleep(_TICK)
         is_waiting = scope.running or scope.runtime.flow.is_ending or session.steps > steps
         idle, steps = 0 if is_waiting else idle + _TICK, session.steps
-    session.fail(f"it ran for the limit of {MOST_IDLE_SECONDS} seconds with no call under way: leave work to agents")
+    session.fail(f"it ran for the limit of {MAX_IDLE_SECONDS} seconds with no call under way: leave work to agents")

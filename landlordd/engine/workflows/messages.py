@@ -52,7 +52,7 @@ class End(_Message):
 
 Message = Ask | Drop | Next | Say | End
 _MESSAGES: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="op")])
-MOST_DEPTH = 64
+MAX_DEPTH = 64
 
 
 def read(line: bytes) -> Message:
@@ -69,15 +69,15 @@ def read(line: bytes) -> Message:
 
 def _check_depth(data: object) -> None:
     level = [data]
-    for _ in range(MOST_DEPTH + 1):
+    for _ in range(MAX_DEPTH + 1):
         holders = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
         if not (level := [item for holder in holders for item in holder]):
             return
-    raise ValueError(f"its data is nested more than {MOST_DEPTH} deep")
+    raise ValueError(f"its data is nested more than {MAX_DEPTH} deep")
 
 
 @dataclass
-class Call:
+class WorkflowCall:
     key: str
     """The same in every run: its workflow's key, its content, and how often that content came before."""
     hook: Hook
@@ -88,7 +88,7 @@ class Call:
     """Whether the job named by `--resume-from` has done its work."""
 
 
-class Reply(BaseModel):
+class CallResult(BaseModel):
     """How a call ended, or a whole workflow."""
 
     value: JsonValue = None

@@ -14,7 +14,7 @@ from landlordd.spec.events import EventType
 from landlordd.spec.job import Job, Submission, Workflow
 from landlordd.spec.states import TenantStatus
 from landlordd.store.journal.journal import Journal
-from landlordd.store.snapshots.repository import Snapshots
+from landlordd.store.snapshots.repository import Repository
 
 _SURROUNDINGS = ("image", "setup", "setup_env", "start", "env", "models", "agent_types")
 
@@ -57,7 +57,7 @@ async def take_over_files(services: Services, old: Journal, job: Job, folder: Pa
 
 
 def _copy_snapshots(old_folder: Path, folder: Path, with_source: bool) -> bool:
-    with closing(Snapshots(old_folder)) as old, closing(Snapshots(folder)) as new:
+    with closing(Repository(old_folder)) as old, closing(Repository(folder)) as new:
         if not with_source and any(old.ref(name) != new.ref(name) for name in ("source", "base")):
             return False
         new.objects.add_all(old.objects)

@@ -9,8 +9,8 @@ from landlordd.engine.workflows import calls
 from landlordd.engine.workflows.catalog import Defined, Script, check_args
 from landlordd.engine.workflows.executors import in_container, in_process
 from landlordd.engine.workflows.files import Files
-from landlordd.engine.workflows.messages import Call, Reply
-from landlordd.engine.workflows.runtime import MOST_NESTING, Runtime
+from landlordd.engine.workflows.messages import CallResult, WorkflowCall
+from landlordd.engine.workflows.runtime import MAX_NESTING, Runtime
 from landlordd.engine.workflows.scope import Scope
 from landlordd.spec.base import Spec, parse
 from landlordd.spec.contract import Name
@@ -34,7 +34,7 @@ async def conduct(runtime: Runtime, wanted: Workflow) -> None:
     try:
         ending = await play(runtime, JOB_WORKFLOW, files, wanted)
     except BadInput as error:
-        ending = Reply(error=str(error))
+        ending = CallResult(error=str(error))
     if ending.error is not None and not (ending.escalated and flow.escalated):
         runtime.timeouts.clear()
         await run.stop(JobStatus.FAILED, ReasonCode.SCRIPT, ending.error)
@@ -42,16 +42,16 @@ async def conduct(runtime: Runtime, wanted: Workflow) -> None:
     await flow.deliver([files.head])
 
 
-async def play(runtime: Runtime, key: str, files: Files, wanted: Workflow) -> Reply:
+async def play(runtime: Runtime, key: str, files: Files, wanted: Workflow) -> CallResult:
     """Raises BadInput if it cannot begin. Calls that it leaves under way are cancelled."""
     depth = key.count(NESTED)
-    if depth > MOST_NESTING:
-        raise BadInput(f"workflows nest at most {MOST_NESTING} deep")
+    if depth > MAX_NESTING:
+        raise BadInput(f"workflows nest at most {MAX_NESTING} deep")
     workflow = _find(runtime, wanted)
     await check_args(runtime.run.services.schemas, workflow, wanted.args)
     async with asyncio.TaskGroup() as tasks:
         scope = Scope(runtime, key, files, tasks, _perform)
-        opening = scope.recorded(f"{key}/opening") or scope.record(f"{key}/opening", Reply())
+        opening = scope.recorded(f"{key}/opening") or scope.record(f"{key}/opening", CallResult())
         opening.value = wanted.args
         if isinstance(workflow, Defined):
             ending = await in_process(scope, workflow, opening)
@@ -72,15 +72,15 @@ def _find(runtime: Runtime, wanted: Workflow) -> Script | Defined:
     return Script(wanted.filename, wanted.script, wanted.filename)
 
 
-async def _perform(scope: Scope, call: Call) -> Reply:
+async def _perform(scope: Scope, call: WorkflowCall) -> CallResult:
     await scope.runtime.timeouts.hold_back(call.key)
     try:
         return await _HOOKS[call.hook](scope, call)
     except BadInput as error:
-        return scope.record(call.key, Reply(error=f"wf.{call.hook}: {error}"))
+        return scope.record(call.key, CallResult(error=f"wf.{call.hook}: {error}"))
 
 
-async def _nest(scope: Scope, call: Call) -> Reply:
+async def _nest(scope: Scope, call: WorkflowCall) -> CallResult:
     given = parse(_Nested, call.given)
     ending = await play(scope.runtime, call.key, scope.files, Workflow(name=given.name, args=given.args))
     scope.runtime.count_bytes(len(ending.model_dump_json()))

@@ -11,7 +11,7 @@ from landlordd.engine.workflows import catalog
 from landlordd.engine.workflows.catalog import Defined, Script
 from landlordd.engine.workflows.reuse import Earlier
 from landlordd.engine.workflows.timeouts import Timeouts
-from landlordd.shim.wf import MOST_CALLS
+from landlordd.shim.wf import MAX_CALLS
 from landlordd.spec.base import Invalid
 from landlordd.spec.contract import Contract
 from landlordd.spec.errors import TooLarge
@@ -19,12 +19,12 @@ from landlordd.spec.events import EventType
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import digest
 
-MOST_NESTING = 3
+MAX_NESTING = 3
 SCRIPTS_PER_LEVEL = 8
 """Script containers at one depth of nesting. Each depth has its own, so no parent waits for room that it holds."""
-MOST_CALL_BYTES = 128 * 2**20
-MOST_EVENTS = 5000
-MOST_EVENT_BYTES = 2**20
+MAX_CALL_BYTES = 128 * 2**20
+MAX_EVENTS = 5000
+MAX_EVENT_BYTES = 2**20
 
 
 class Runtime:
@@ -49,15 +49,15 @@ class Runtime:
         """Raises TooLarge."""
         if key in self._calls:
             return
-        if len(self._calls) >= MOST_CALLS:
-            raise TooLarge(f"it passed the limit of {MOST_CALLS:,} calls in one job")
+        if len(self._calls) >= MAX_CALLS:
+            raise TooLarge(f"it passed the limit of {MAX_CALLS:,} calls in one job")
         self.count_bytes(size)
         self._calls.add(key)
 
     def count_bytes(self, size: int) -> None:
         """Of a call, or of a result that no model was paid for. Raises TooLarge."""
-        if self._call_bytes + size > MOST_CALL_BYTES:
-            raise TooLarge(f"its calls and their results passed the limit of {MOST_CALL_BYTES >> 20} MiB in one job")
+        if self._call_bytes + size > MAX_CALL_BYTES:
+            raise TooLarge(f"its calls and their results passed the limit of {MAX_CALL_BYTES >> 20} MiB in one job")
         self._call_bytes += size
 
     async def admit(self, contract: Contract) -> None:
@@ -84,7 +84,7 @@ class Runtime:
 
     @property
     def is_muted(self) -> bool:
-        return self._events >= MOST_EVENTS or self._event_bytes >= MOST_EVENT_BYTES
+        return self._events >= MAX_EVENTS or self._event_bytes >= MAX_EVENT_BYTES
 
     def say(self, key: str, kind: EventType, text: str) -> None:
         """An event, unless it was given before under this key, as it will have been in a replay."""
@@ -98,7 +98,7 @@ class Runtime:
             journal.remember("said", [self._events, self._event_bytes])
             journal.emit(kind, **{"title" if kind is EventType.PHASE_STARTED else "text": text})
             if self.is_muted:
-                limit = f"{MOST_EVENTS:,} lines or {MOST_EVENT_BYTES >> 20} MiB"
+                limit = f"{MAX_EVENTS:,} lines or {MAX_EVENT_BYTES >> 20} MiB"
                 journal.emit(EventType.WARNING, text=f"the workflow's log is at its limit of {limit}: the rest is lost")
 
 

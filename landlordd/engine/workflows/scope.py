@@ -5,11 +5,11 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from landlordd.engine.workflows.files import Files
-from landlordd.engine.workflows.messages import Call, Reply
+from landlordd.engine.workflows.messages import CallResult, WorkflowCall
 from landlordd.engine.workflows.runtime import Runtime
 from landlordd.spec.states import TenantStatus
 
-Perform = Callable[["Scope", Call], Coroutine[Any, Any, Reply]]
+Perform = Callable[["Scope", WorkflowCall], Coroutine[Any, Any, CallResult]]
 
 
 class Scope:
@@ -18,7 +18,7 @@ class Scope:
         self.run = runtime.run
         self.key = key
         self.files = files
-        self.running: dict[str, asyncio.Task[Reply]] = {}
+        self.running: dict[str, asyncio.Task[CallResult]] = {}
         self.blamed: dict[str, None] = {}
         """The keys of escalated tenants that the workflow has been told of."""
         self.candidates: set[str] = set()
@@ -26,13 +26,13 @@ class Scope:
         self._tasks = tasks
         self._perform = perform
 
-    def start(self, call: Call) -> asyncio.Task[Reply]:
+    def start(self, call: WorkflowCall) -> asyncio.Task[CallResult]:
         if call.key not in self.running or self.running[call.key].done():
             task = self.running[call.key] = self._tasks.create_task(self._perform(self, call), name=call.key)
             task.add_done_callback(self._forget)
         return self.running[call.key]
 
-    def _forget(self, task: asyncio.Task[Reply]) -> None:
+    def _forget(self, task: asyncio.Task[CallResult]) -> None:
         if self.running.get(task.get_name()) is task:
             del self.running[task.get_name()]
 
@@ -40,7 +40,7 @@ class Scope:
         for task in self.running.values():
             task.cancel()
 
-    def record(self, key: str, reply: Reply) -> Reply:
+    def record(self, key: str, reply: CallResult) -> CallResult:
         """Store a reply, with how the files and the spending stand at this moment."""
         journal = self.run.journal
         with journal.transaction():
@@ -53,11 +53,11 @@ class Scope:
                 journal.remember(f"blamed:{blamed}", blamed)
         return reply
 
-    def recorded(self, key: str) -> Reply | None:
+    def recorded(self, key: str) -> CallResult | None:
         """The reply to give again. Errors other than escalations cost nothing to meet again, and may be gone."""
         if key in self.runtime.timeouts or (stored := self.run.journal.recall(f"reply:{key}")) is None:
             return None
-        reply = Reply.model_validate(stored)
+        reply = CallResult.model_validate(stored)
         if reply.error is not None and not reply.escalated:
             return None
         records = map(self.run.roster.get, reply.blamed)

@@ -14,33 +14,33 @@ from functools import partial
 from typing import Any, NoReturn
 
 from landlordd.engine.workflows import calls, messages
-from landlordd.engine.workflows.messages import Ask, Call, Drop, End, Next, Reply, Say
+from landlordd.engine.workflows.messages import Ask, CallResult, Drop, End, Next, Say, WorkflowCall
 from landlordd.engine.workflows.scope import Scope
-from landlordd.shim.wf import MOST_PENDING, MOST_TEXT_CHARS
+from landlordd.shim.wf import MAX_PENDING, MAX_TEXT_CHARS
 from landlordd.spec.errors import TooLarge
 from landlordd.spec.events import EventType
 from landlordd.spec.text import digest, head_and_tail, one_line
 
-MOST_MESSAGES = 100_000
-MOST_BYTES = 256 * 2**20
+MAX_MESSAGES = 100_000
+MAX_BYTES = 256 * 2**20
 _ERROR_CHARS = 12_000
 _RECORDED, _EARLIER, _NEW = range(3)
 
 
 class Session:
-    def __init__(self, scope: Scope, opening: Reply) -> None:
+    def __init__(self, scope: Scope, opening: CallResult) -> None:
         self._scope = scope
         self._run = scope.run
         self._latest = opening
         """The newest reply that the workflow has been given. Its calls start from the files of that moment."""
-        self._ending: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        self._ending: asyncio.Future[CallResult] = asyncio.get_running_loop().create_future()
         self._began = time.monotonic()
         self._repeats: Counter[str] = Counter()
         self._messages = self._bytes = 0
-        self._open: dict[int, Call] = {}
+        self._open: dict[int, WorkflowCall] = {}
         self._last_id = 0
         self._queued: list[tuple[int, int, int]] = []
-        self._finished: list[tuple[int, int, Reply]] = []
+        self._finished: list[tuple[int, int, CallResult]] = []
         self._phases: set[str] = set()
         self._wanted = asyncio.Event()
         self._changed = asyncio.Event()
@@ -51,13 +51,13 @@ class Session:
     def is_over(self) -> bool:
         return self._ending.done()
 
-    async def ending(self) -> Reply:
+    async def ending(self) -> CallResult:
         return await self._ending
 
     def fail(self, reason: str) -> None:
-        self._end(Reply(error=reason))
+        self._end(CallResult(error=reason))
 
-    def _end(self, reply: Reply) -> None:
+    def _end(self, reply: CallResult) -> None:
         if not self.is_over:
             self._ending.set_result(reply)
 
@@ -67,10 +67,8 @@ class Session:
         self._messages += 1
         self._bytes += len(line)
         try:
-            if self._messages > MOST_MESSAGES or self._bytes > MOST_BYTES:
-                raise TooLarge(
-                    f"it passed the limit of {MOST_MESSAGES:,} log lines and calls, or {MOST_BYTES >> 20} MiB"
-                )
+            if self._messages > MAX_MESSAGES or self._bytes > MAX_BYTES:
+                raise TooLarge(f"it passed the limit of {MAX_MESSAGES:,} log lines and calls, or {MAX_BYTES >> 20} MiB")
             self._act(messages.read(line), len(line))
         except TooLarge as error:
             self.fail(str(error))
@@ -88,10 +86,10 @@ class Session:
             case Say():
                 self._say(EventType(message.kind), message.text)
             case End(error=None):
-                self._end(Reply(value=message.value))
+                self._end(CallResult(value=message.value))
             case End():
                 error = head_and_tail(message.error or "", _ERROR_CHARS)
-                self._end(Reply(error=error, escalated=message.escalated and bool(self._scope.blamed)))
+                self._end(CallResult(error=error, escalated=message.escalated and bool(self._scope.blamed)))
 
     def _drop(self, drop: Drop) -> None:
         scope, call = self._scope, self._open.pop(drop.id, None)
@@ -112,17 +110,17 @@ class Session:
             return
         if kind is EventType.PHASE_STARTED:
             self._phases.add(text := one_line(text))
-        self._scope.runtime.say(self._key(kind, text), kind, text[:MOST_TEXT_CHARS])
+        self._scope.runtime.say(self._key(kind, text), kind, text[:MAX_TEXT_CHARS])
 
     def _take(self, ask: Ask, size: int) -> None:
         scope = self._scope
-        if ask.id <= self._last_id or len(self._open) >= MOST_PENDING:
-            raise ValueError(f"a call out of order, or more than {MOST_PENDING:,} at once")
+        if ask.id <= self._last_id or len(self._open) >= MAX_PENDING:
+            raise ValueError(f"a call out of order, or more than {MAX_PENDING:,} at once")
         key = self._key(ask.hook, calls.content(ask.hook, ask.given))
         scope.runtime.count_call(key, size)
         self._last_id = ask.id
         self.steps += 1
-        self._open[ask.id] = Call(key, ask.hook, ask.given, self._latest.files)
+        self._open[ask.id] = WorkflowCall(key, ask.hook, ask.given, self._latest.files)
         if isinstance(phase := ask.given.get("phase"), str) and one_line(phase) not in self._phases:
             self._say(EventType.PHASE_STARTED, phase)
         self._queue(ask.id)
@@ -147,14 +145,14 @@ class Session:
             told: dict[str, Any] = reply.model_dump(include={"value", "error", "escalated", "spent"})
             await write(json.dumps({"id": number, **told}).encode() + b"\n")
 
-    def _hand_over(self, call: Call, reply: Reply) -> None:
+    def _hand_over(self, call: WorkflowCall, reply: CallResult) -> None:
         self.steps += 1
         self._latest = max(self._latest, reply, key=lambda each: each.position)
         self._scope.blamed |= dict.fromkeys(reply.blamed)
         if call.hook == "tenant":
             self._scope.candidates.update(reply.blamed)
 
-    async def _next_reply(self) -> tuple[int, Reply]:
+    async def _next_reply(self) -> tuple[int, CallResult]:
         while True:
             await self._run.hold_if_ending()
             if self._queued:
@@ -168,7 +166,7 @@ class Session:
                 self._changed.clear()
                 await self._changed.wait()
 
-    async def _replay_or_start(self, number: int) -> Reply | None:
+    async def _replay_or_start(self, number: int) -> CallResult | None:
         scope, call = self._scope, self._open[number]
         if reply := scope.recorded(call.key):
             return reply
@@ -182,7 +180,7 @@ class Session:
         task.add_done_callback(partial(self._collect, number))
         return None
 
-    def _collect(self, number: int, task: asyncio.Task[Reply]) -> None:
+    def _collect(self, number: int, task: asyncio.Task[CallResult]) -> None:
         if self.is_over or number not in self._open:
             return
         if task.cancelled():  # by the execution before this one, whose container was lost

@@ -8,10 +8,10 @@ from landlordd.agent.tools.tool import Tool, ToolContext, ToolError, ToolResult
 from landlordd.engine.tenant.attempt import Attempt
 from landlordd.engine.workflows.catalog import check_script
 from landlordd.engine.workflows.files import Files
-from landlordd.engine.workflows.messages import Reply
+from landlordd.engine.workflows.messages import CallResult
 from landlordd.engine.workflows.runner import NESTED, play
 from landlordd.engine.workflows.runtime import RUNTIME
-from landlordd.sandbox.files import Unfit
+from landlordd.sandbox.files import CannotSave
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import Workflow
@@ -47,7 +47,7 @@ async def _run(given: dict[str, Any], tenant: ToolContext) -> ToolResult:
         ending = await _play_for(tenant, wanted)
     except BadInput as error:
         raise ToolError(str(error)) from None
-    except Unfit as error:
+    except CannotSave as error:
         raise ToolError(f"Your files cannot be saved: {error}") from None
     value = ending.value if isinstance(ending.value, str) else json.dumps(ending.value, ensure_ascii=False)
     lines = [head_and_tail(value, _VALUE_CHARS) if ending.error is None else ending.error]
@@ -56,18 +56,18 @@ async def _run(given: dict[str, Any], tenant: ToolContext) -> ToolResult:
     return ToolResult("\n".join(lines), is_error=ending.error is not None)
 
 
-async def _play_for(tenant: Attempt, wanted: Workflow) -> Reply:
+async def _play_for(tenant: Attempt, wanted: Workflow) -> CallResult:
     """The tenant holds no slot and no container meanwhile."""
-    runtime, record, desk = RUNTIME.get(), tenant.record, tenant.desk
-    key = f"{record.key}{NESTED}{digest(record.attempt, tenant.talk.calls_made, tenant.talk.started)}"
-    async with desk.frozen() as captured:
+    runtime, record, workspace = RUNTIME.get(), tenant.record, tenant.workspace
+    key = f"{record.key}{NESTED}{digest(record.attempt, tenant.conversation.calls_made, tenant.conversation.started)}"
+    async with workspace.frozen() as captured:
         files = Files(runtime.flow, key, captured.commit, delivered=False)
-        await desk.workplace.close()
+        await workspace.container.close()
     tenant.slot.give_up()
     try:
         ending = await play(runtime, key, files, wanted)
     except BadInput as error:
-        ending = Reply(error=str(error))
+        ending = CallResult(error=str(error))
     await tenant.slot.take()
     if files.head != captured.commit:
         tenant.run.roster.update(record, snapshot=files.head, filled=False)

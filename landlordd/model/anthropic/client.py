@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from landlordd.model.anthropic.providers import Sdk
 
 
-class ModelClient:
+class AnthropicModel:
     def __init__(self, settings: Settings, api_key: str | None = None) -> None:
         """`api_key` is for Anthropic's own API. The clouds find their credentials as their SDKs do."""
         self._provider = settings.provider

@@ -45,7 +45,7 @@ from landlordd.spec.text import one_line, some_of
 _NAME_LABEL = "landlord.name"
 _PROBES = "probes"
 """Stands where a job's id would."""
-_MOST_TENANTS = 16
+_MAX_TENANTS = 16
 _MEMORY_PER_TENANT = GiB
 
 
@@ -80,7 +80,7 @@ class DockerBackend:
         return f"Docker {engine.version} at {self._containers.endpoint.url}" + (f" with {runtime}" if runtime else "")
 
     async def capacity(self) -> int:
-        return max(1, min(_MOST_TENANTS, (await self._known_engine()).memory // _MEMORY_PER_TENANT))
+        return max(1, min(_MAX_TENANTS, (await self._known_engine()).memory // _MEMORY_PER_TENANT))
 
     async def prepare_image(self, name: str, progress: Callable[[str], None]) -> str:
         engine = await self._known_engine()

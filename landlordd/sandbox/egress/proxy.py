@@ -16,7 +16,7 @@ from landlordd.sandbox.protocol import Refused, SandboxError, Stream
 from landlordd.spec.network import Policy
 from landlordd.spec.settings import Settings
 
-__all__ = ["Decision", "FetchFailed", "Gate"]
+__all__ = ["Decision", "FetchFailed", "Proxy"]
 
 HEAD_SECONDS = 30.0
 CONNECT_SECONDS = 30.0
@@ -24,7 +24,7 @@ IDLE_SECONDS = 600.0
 _LINGER_SECONDS = 2.0
 
 
-class Gate:
+class Proxy:
     """`policy` is read for each connection, and `report` hears of each decision."""
 
     def __init__(

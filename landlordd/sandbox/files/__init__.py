@@ -3,6 +3,6 @@
 from landlordd.sandbox.files.capturing import Captured, capture
 from landlordd.sandbox.files.filling import fill
 from landlordd.sandbox.files.setup import Setup, save_setup
-from landlordd.sandbox.files.tree_stream import Unfit
+from landlordd.sandbox.files.tree_stream import CannotSave
 
-__all__ = ["Captured", "Setup", "Unfit", "capture", "fill", "save_setup"]
+__all__ = ["CannotSave", "Captured", "Setup", "capture", "fill", "save_setup"]

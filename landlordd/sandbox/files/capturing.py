@@ -8,7 +8,7 @@ from typing import IO, Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from landlordd.sandbox.files.setup import PATHS, SCAN_LIMITS, Setup, baseline_key, remind
-from landlordd.sandbox.files.tree_stream import Talk, Unfit, talk_to
+from landlordd.sandbox.files.tree_stream import CannotSave, TreeStream, open_tree_stream
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.shim.trees import wire
 from landlordd.spec.errors import BadInput
@@ -22,8 +22,8 @@ from landlordd.spec.paths import (
     show_path,
     show_size,
 )
-from landlordd.store.snapshots.repository import Item, Snapshots
-from landlordd.store.snapshots.trees import Clash, Draft
+from landlordd.store.snapshots.repository import Item, Repository
+from landlordd.store.snapshots.trees import Clash, TreeBuilder
 
 _MAX_LEFT_OUT = 50
 _DELETED = 0
@@ -48,49 +48,49 @@ class Captured:
 
 
 async def capture(
-    sandbox: Sandbox, snapshots: Snapshots, start: str, *, setup: Setup | None = None, max_bytes: int
+    sandbox: Sandbox, snapshots: Repository, start: str, *, setup: Setup | None = None, max_bytes: int
 ) -> Captured:
     """A child of `start`, or `start` itself if nothing changed. The caller holds `sandbox.paused()`.
 
-    Raises Unfit, DiskLimitBroken if the store would grow by more than `max_bytes`, and ProtocolBroken.
+    Raises CannotSave, DiskLimitBroken if the store would grow by more than `max_bytes`, and ProtocolBroken.
     """
     arguments = {"key": baseline_key(start, setup), "limits": SCAN_LIMITS}
     # The contents wait in a file, so that a slow shim never holds the store's lock.
     with tempfile.SpooledTemporaryFile(wire.PIECE, dir=str(snapshots.path)) as spool:
-        async with talk_to(sandbox, "trees.capturing.capture", arguments) as talk:
-            await remind(talk, snapshots, start, setup)
-            changes = [Item._make(row) for row in await talk.rows(_ROWS, 2 * MAX_FILES + 1)]
-            left_out = [show_path(path) for path in (await talk.message(PATHS))[:_MAX_LEFT_OUT]]
+        async with open_tree_stream(sandbox, "trees.capturing.capture", arguments) as stream:
+            await remind(stream, snapshots, start, setup)
+            changes = [Item._make(row) for row in await stream.rows(_ROWS, 2 * MAX_FILES + 1)]
+            left_out = [show_path(path) for path in (await stream.message(PATHS))[:_MAX_LEFT_OUT]]
             if not changes:
                 return Captured(start, left_out)
             proposal = await asyncio.to_thread(_Proposal, snapshots, start, changes, max_bytes)
-            await _receive(talk, proposal.wanted, spool)
+            await _receive(stream, proposal.wanted, spool)
         commit, stored = await asyncio.to_thread(proposal.store, spool)
     return Captured(commit, left_out, stored)
 
 
-async def _receive(talk: Talk, wanted: list[Item], spool: IO[bytes]) -> None:
-    await talk.write(b"".join(wire.encode_rows(item.path for item in wanted)))
-    async for piece in talk.pieces(sum(item.size for item in wanted)):
+async def _receive(stream: TreeStream, wanted: list[Item], spool: IO[bytes]) -> None:
+    await stream.write(b"".join(wire.encode_rows(item.path for item in wanted)))
+    async for piece in stream.pieces(sum(item.size for item in wanted)):
         spool.write(piece)
-    await talk.finish()
+    await stream.finish()
     spool.seek(0)
 
 
 class _Proposal:
     """A list of changes, judged before any content is fetched."""
 
-    def __init__(self, snapshots: Snapshots, start: str, changes: list[Item], max_bytes: int) -> None:
+    def __init__(self, snapshots: Repository, start: str, changes: list[Item], max_bytes: int) -> None:
         self._objects = snapshots.objects
         self._start = start
         self._max_bytes = max_bytes
         self._root = self._objects.commit(start).root
-        self._draft = Draft(self._objects, self._root)
+        self._draft = TreeBuilder(self._objects, self._root)
         self._files = [item for item in changes if item.mode != _DELETED]
         try:
             self._tally = self._edit(changes)
         except BadInput as error:
-            raise Unfit(str(error)) from None
+            raise CannotSave(str(error)) from None
         except Clash as clash:
             raise ProtocolBroken(f'the shim listed "{show_path(clash.path)}" as both file and folder') from None
         self.wanted = self._unknown_contents()

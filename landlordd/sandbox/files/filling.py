@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 import pygit2
 
 from landlordd.sandbox.files.setup import Setup, baseline_key
-from landlordd.sandbox.files.tree_stream import Unfit, talk_to
+from landlordd.sandbox.files.tree_stream import CannotSave, open_tree_stream
 from landlordd.sandbox.protocol import Sandbox, SandboxLost
 from landlordd.shim.trees import wire
 from landlordd.store.snapshots.objects import FOLDER, SIGNATURE, encode_commit, encode_tree, object_id
-from landlordd.store.snapshots.repository import Item, Snapshots
+from landlordd.store.snapshots.repository import Item, Repository
 
 
 async def fill(
     sandbox: Sandbox,
-    snapshots: Snapshots,
+    snapshots: Repository,
     start: str,
     *,
     files: str | None = None,
@@ -35,10 +35,10 @@ async def fill(
         "staged": staged,
     }
     try:
-        async with talk_to(sandbox, "trees.filling.fill", arguments) as talk:
-            await talk.send(_pieces(snapshots, history, start, files or start, setup))
-            await talk.finish()
-    except Unfit as error:
+        async with open_tree_stream(sandbox, "trees.filling.fill", arguments) as stream:
+            await stream.send(_pieces(snapshots, history, start, files or start, setup))
+            await stream.finish()
+    except CannotSave as error:
         raise SandboxLost(f"the work dir could not be filled: {error}") from None
 
 
@@ -54,7 +54,7 @@ class _History:
     base_files: list[Item] = field(default_factory=list)
 
     @classmethod
-    def of(cls, snapshots: Snapshots, start: str) -> "_History":
+    def of(cls, snapshots: Repository, start: str) -> "_History":
         history = cls()
         parents = []
         if base := snapshots.ref("base"):
@@ -73,7 +73,7 @@ class _History:
         self.objects[oid] = kind, content
         return oid
 
-    def _add_commit(self, snapshots: Snapshots, commit: str, parents: list[str], message: str) -> str:
+    def _add_commit(self, snapshots: Repository, commit: str, parents: list[str], message: str) -> str:
         waiting = [snapshots.tree_id(commit)]
         while waiting:
             if (oid := waiting.pop()) not in self.objects:
@@ -87,7 +87,7 @@ def _is_tag(tag: object) -> bool:
     return isinstance(tag, str) and tag.isprintable() and pygit2.reference_is_valid_name(f"refs/tags/{tag}")
 
 
-def _pieces(snapshots: Snapshots, history: _History, start: str, files: str, setup: Setup | None) -> Iterator[bytes]:
+def _pieces(snapshots: Repository, history: _History, start: str, files: str, setup: Setup | None) -> Iterator[bytes]:
     changes = snapshots.changed(start, files)
     overrides = [change.new for change in changes if change.new]
     extras = [(kind, oid, len(content)) for oid, (kind, content) in history.objects.items()]

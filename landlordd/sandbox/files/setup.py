@@ -10,12 +10,12 @@ from typing import IO
 
 from pydantic import TypeAdapter
 
-from landlordd.sandbox.files.tree_stream import Talk, talk_to
+from landlordd.sandbox.files.tree_stream import TreeStream, open_tree_stream
 from landlordd.sandbox.protocol import DiskLimitBroken, Sandbox
 from landlordd.shim.trees import wire
 from landlordd.spec import paths
 from landlordd.spec.text import some_of
-from landlordd.store.snapshots.repository import Snapshots, sync_folder
+from landlordd.store.snapshots.repository import Repository, sync_folder
 
 MIN_SECRET_LENGTH = 8
 """Shorter values, such as "1" or "true", turn up in any file by chance."""
@@ -59,16 +59,16 @@ def baseline_key(start: str, setup: Setup | None) -> str:
     return f"{start} {setup.id}" if setup else start
 
 
-async def remind(talk: Talk, snapshots: Snapshots, start: str, setup: Setup | None) -> None:
+async def remind(stream: TreeStream, snapshots: Repository, start: str, setup: Setup | None) -> None:
     """Say again what the work dir was filled with, if the shim's note of that is gone."""
-    if await talk.message(_FLAG):
-        await talk.send(wire.encode_rows(await asyncio.to_thread(snapshots.entries, start)))
-        await talk.send(wire.encode_rows(setup.made if setup else []))
+    if await stream.message(_FLAG):
+        await stream.send(wire.encode_rows(await asyncio.to_thread(snapshots.entries, start)))
+        await stream.send(wire.encode_rows(setup.made if setup else []))
 
 
 async def save_setup(
     sandbox: Sandbox,
-    snapshots: Snapshots,
+    snapshots: Repository,
     start: str,
     target: Path,
     *,
@@ -77,7 +77,7 @@ async def save_setup(
 ) -> Setup:
     """Keep $HOME and what was added to /workspace, but no change to the files of `start`.
 
-    Raises Unfit, naming the file, if that holds a secret, and DiskLimitBroken past `max_bytes`.
+    Raises CannotSave, naming the file, if that holds a secret, and DiskLimitBroken past `max_bytes`.
     """
     wanted = [secret.strip() for secret in secrets if len(secret.strip()) >= MIN_SECRET_LENGTH]
     arguments = {"key": baseline_key(start, None), "limits": SCAN_LIMITS, "secrets": wanted}
@@ -86,19 +86,19 @@ async def save_setup(
         tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch,
         tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file,
     ):
-        async with talk_to(sandbox, "trees.setup.save", arguments) as talk:
-            await remind(talk, snapshots, start, None)
-            made, not_ignored, changed, copies = [await talk.rows(PATHS, MAX_MADE) for _ in range(4)]
+        async with open_tree_stream(sandbox, "trees.setup.save", arguments) as stream:
+            await remind(stream, snapshots, start, None)
+            made, not_ignored, changed, copies = [await stream.rows(PATHS, MAX_MADE) for _ in range(4)]
             setup = Setup(target, os.urandom(8).hex(), made, not_ignored, list(_warnings(changed, copies)))
             file.write(wire.encode([setup.id, made, not_ignored, setup.warnings]))
-            await _receive(talk, file, max_bytes)
+            await _receive(stream, file, max_bytes)
         await asyncio.to_thread(_publish, file, target)
     return setup
 
 
-async def _receive(talk: Talk, file: IO[bytes], max_bytes: int) -> None:
+async def _receive(stream: TreeStream, file: IO[bytes], max_bytes: int) -> None:
     size = 0
-    while piece := await talk.read_some():
+    while piece := await stream.read_some():
         size += len(piece)
         if size > max_bytes:
             raise DiskLimitBroken(f"what setup made is larger than {paths.show_size(max_bytes)}")

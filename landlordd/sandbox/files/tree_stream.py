@@ -20,11 +20,11 @@ MAX_LIST_BYTES = 64 * 2**20
 _BATCH_BYTES = 2**20
 
 
-class Unfit(Exception):
+class CannotSave(Exception):
     """The files cannot be kept as they are. The message says why, to whoever made them."""
 
 
-class Talk:
+class TreeStream:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._held = b""
@@ -65,7 +65,7 @@ class Talk:
             if len(rows) > limit:
                 raise ProtocolBroken("the shim listed more files than it was asked for")
             if size > MAX_LIST_BYTES:
-                raise Unfit("there are too many files with long paths")
+                raise CannotSave("there are too many files with long paths")
         return rows
 
     async def finish(self) -> None:
@@ -80,18 +80,18 @@ class Talk:
 
 
 @asynccontextmanager
-async def talk_to(sandbox: Sandbox, service: str, arguments: Mapping[str, Any]) -> AsyncIterator[Talk]:
-    """Raises Unfit with the shim's words if it gives up."""
+async def open_tree_stream(sandbox: Sandbox, service: str, arguments: Mapping[str, Any]) -> AsyncIterator[TreeStream]:
+    """Raises CannotSave with the shim's words if it gives up."""
     try:
         async with (
             asyncio.timeout(DEADLINE_SECONDS),
             sandbox.open_stream(service, {"home": HOME, **arguments}) as stream,
         ):
-            yield Talk(stream)
+            yield TreeStream(stream)
     except TimeoutError:
         raise ProtocolBroken(f"the shim did not finish a transfer of files in {DEADLINE_SECONDS} s") from None
     except Refused as refusal:
-        raise Unfit(defuse(one_line(str(refusal), 600))) from None
+        raise CannotSave(defuse(one_line(str(refusal), 600))) from None
 
 
 def _parse(frame: bytes, shape: TypeAdapter[T]) -> T:

@@ -22,7 +22,7 @@ async def remove(
     """Its files, events and transcripts go. What it spent stays in `usage`, and what was done to it in `audit`."""
     if force:
         await engine.cancel(job, caller.uid)
-    return await engine.upkeep.remove(job, caller.uid)
+    return await engine.gc.remove(job, caller.uid)
 
 
 @router.post("/gc")
@@ -41,4 +41,4 @@ async def collect_garbage(
         raise Forbidden("only root and the admin group may remove the jobs of other users")
     owner = caller.scope if older_than is None or all_users else caller.uid
     days = engine.settings.retention_days if older_than is None else older_than
-    return await engine.upkeep.collect(caller.uid, owner, days=days, shared=caller.is_staff, dry_run=dry_run)
+    return await engine.gc.collect(caller.uid, owner, days=days, shared=caller.is_staff, dry_run=dry_run)

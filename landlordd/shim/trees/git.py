@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _KINDS = {"commit": 1, "tree": 2, "blob": 3, "tag": 4}
 _STORED_BLOCK = 0xFFFF
 _BLOCK_HEADER = struct.Struct("<BHH")
-_MOST_HELD = 96 * 1024
+_MAX_HELD = 96 * 1024
 _WORD = 0xFFFFFFFF
 _INDEX_ENTRY = struct.Struct(">10I20sH")
 _CONFIG = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n[gc]\n\tauto = 0\n"
@@ -68,7 +68,7 @@ class Pack:
                 block = piece[start : start + _STORED_BLOCK]
                 held += _BLOCK_HEADER.pack(0, len(block), len(block) ^ 0xFFFF)
                 held += block
-            if len(held) >= _MOST_HELD:
+            if len(held) >= _MAX_HELD:
                 self._flush()
             yield piece
         held += b"\1\0\0\xff\xff" + checksum.to_bytes(4, "big")

@@ -9,7 +9,7 @@ from landlordd.store.journal.database import Database, now
 
 Detail = str | int | float | bool | None
 
-_MOST_CHARS = 500
+_MAX_CHARS = 500
 
 
 class AuditLog:
@@ -19,7 +19,7 @@ class AuditLog:
     def record(self, uid: int | None, action: str, job: str | None = None, **details: Detail) -> None:
         """A `uid` of None is the daemon itself. Details that are None are left out, and long ones are cut."""
         kept = {
-            name: one_line(value, _MOST_CHARS) if isinstance(value, str) else value
+            name: one_line(value, _MAX_CHARS) if isinstance(value, str) else value
             for name, value in details.items()
             if value is not None
         }

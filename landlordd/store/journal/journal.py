@@ -16,7 +16,7 @@ from landlordd.store.journal.records import TenantRecord
 
 
 @dataclass(frozen=True)
-class Entry:
+class ConversationEntry:
     """One step of a conversation. Each is stored once, so the journal grows in line with it."""
 
     seq: int
@@ -137,15 +137,15 @@ class Journal:
         sql = "INSERT INTO entries (job, tenant, attempt, time, kind, data) VALUES (?, ?, ?, ?, ?, ?)"
         self._write_and_wake(sql, self.job, tenant, attempt, now(), kind, _dump(data))
 
-    def attempt_entries(self, tenant: int, attempt: int) -> list[Entry]:
+    def attempt_entries(self, tenant: int, attempt: int) -> list[ConversationEntry]:
         return self._entries("tenant = ? AND attempt = ? ORDER BY seq", tenant, attempt)
 
-    def entries(self, after: int, limit: int, tenant: int | None = None) -> list[Entry]:
+    def entries(self, after: int, limit: int, tenant: int | None = None) -> list[ConversationEntry]:
         return self._entries("seq > ? AND tenant = coalesce(?, tenant) ORDER BY seq LIMIT ?", after, tenant, limit)
 
-    def _entries(self, condition: str, *values: object) -> list[Entry]:
+    def _entries(self, condition: str, *values: object) -> list[ConversationEntry]:
         sql = f"SELECT seq, tenant, attempt, time, kind, data FROM entries WHERE job = ? AND {condition}"
         return [
-            Entry(seq, tenant, attempt, time, kind, json.loads(data))
+            ConversationEntry(seq, tenant, attempt, time, kind, json.loads(data))
             for seq, tenant, attempt, time, kind, data in self.database.read(sql, [self.job, *values])
         ]

@@ -10,9 +10,9 @@ from landlordd.store.journal.journal import Journal
 
 Fields = dict[str, Any]
 
-_MOST_DESTINATIONS = 500
-_MOST_POINTS = 400
-_MOST_CALLS_APART = 2000
+_MAX_DESTINATIONS = 500
+_MAX_POINTS = 400
+_MAX_CALLS_APART = 2000
 # Most events are tool calls. The index leaves them out, and serves only a query that says so.
 _BY_TYPE = "events INDEXED BY events_by_type WHERE job = ?1 AND type != 'tool_called'"
 
@@ -38,7 +38,7 @@ def destinations(journal: Journal) -> list[Destination]:
         FROM {_BY_TYPE} AND type IN (?2, ?3)
         GROUP BY host, port, allowed ORDER BY allowed, latest DESC LIMIT ?4
         """,
-        [journal.job, EventType.EGRESS_ALLOWED, EventType.EGRESS_DENIED, _MOST_DESTINATIONS],
+        [journal.job, EventType.EGRESS_ALLOWED, EventType.EGRESS_DENIED, _MAX_DESTINATIONS],
     )
     return [Destination(**dict(row, roles=[role for role in json.loads(row["roles"]) if role])) for row in rows]
 
@@ -46,7 +46,7 @@ def destinations(journal: Journal) -> list[Destination]:
 def spending(journal: Journal) -> Spending:
     (calls,) = journal.database.read("SELECT count(*) FROM calls WHERE job = ?", [journal.job])[0]
     # A time that is cut after its tens of seconds stands for ten seconds of calls.
-    moment = "time" if calls <= _MOST_CALLS_APART else "substr(time, 1, 18)"
+    moment = "time" if calls <= _MAX_CALLS_APART else "substr(time, 1, 18)"
     sql = (
         "SELECT max(time), total(dollars), model FROM calls WHERE job = ? AND confirmed"
         f" GROUP BY {moment}, model ORDER BY 1"
@@ -58,4 +58,4 @@ def spending(journal: Journal) -> Spending:
         points.append((time, total))
         models[model] = models.get(model, 0) + dollars
     # Counted from the end, so that the line reaches the true total.
-    return Spending(points=points[:: -(len(points) // _MOST_POINTS + 1)][::-1], models=models)
+    return Spending(points=points[:: -(len(points) // _MAX_POINTS + 1)][::-1], models=models)

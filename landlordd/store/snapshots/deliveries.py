@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 
 from landlordd.spec.filestream import DELETED, END_MARK, file_start, heading
 from landlordd.spec.origin import ChangesHeading
-from landlordd.store.snapshots.repository import Item, Snapshots
+from landlordd.store.snapshots.repository import Item, Repository
 
 
-def files(snapshots: Snapshots, commit: str) -> Iterator[bytes]:
+def files(snapshots: Repository, commit: str) -> Iterator[bytes]:
     yield heading({})
     yield from _tree(snapshots, snapshots.entries(commit))
 
 
-def changes(snapshots: Snapshots, about: ChangesHeading, source: str, start: str, end: str) -> Iterator[bytes]:
+def changes(snapshots: Repository, about: ChangesHeading, source: str, start: str, end: str) -> Iterator[bytes]:
     """All of `source`, then what differs from there to `start`, and from there to `end`."""
     yield heading(about.model_dump() | {"origin": snapshots.meta.get("origin")})
     yield from _tree(snapshots, snapshots.entries(source))
@@ -22,7 +22,7 @@ def changes(snapshots: Snapshots, about: ChangesHeading, source: str, start: str
         yield from _tree(snapshots, (change.new for change in changed if change.new))
 
 
-def _tree(snapshots: Snapshots, items: Iterable[Item]) -> Iterator[bytes]:
+def _tree(snapshots: Repository, items: Iterable[Item]) -> Iterator[bytes]:
     for item in items:
         yield file_start(item.path, item.mode, item.size)
         yield from snapshots.objects.pieces(item.oid, item.size)

@@ -11,7 +11,7 @@ from landlordd.spec.paths import LINK, encode_path
 from landlordd.spec.result import Changes, FileChange
 from landlordd.spec.text import scrub
 from landlordd.store.snapshots.lines import MAX_TEXT_BYTES, count_lines, hunks, is_text
-from landlordd.store.snapshots.repository import Change, Item, Snapshots
+from landlordd.store.snapshots.repository import Change, Item, Repository
 from landlordd.store.snapshots.testfiles import touches_tests
 
 MAX_LISTED = 200
@@ -22,7 +22,7 @@ _KINDS_OF_LINE = 2**17
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 
 
-def patch(snapshots: Snapshots, old: str, new: str) -> Iterator[bytes]:
+def patch(snapshots: Repository, old: str, new: str) -> Iterator[bytes]:
     """What `git apply` takes, one file at a time."""
     for path, before, after in snapshots.changed(old, new):
         if before and after and (before.mode == LINK) != (after.mode == LINK):
@@ -31,7 +31,7 @@ def patch(snapshots: Snapshots, old: str, new: str) -> Iterator[bytes]:
         yield _file_patch(snapshots, Change(path, before, after))
 
 
-def summarize(snapshots: Snapshots, old: str, new: str) -> Changes:
+def summarize(snapshots: Repository, old: str, new: str) -> Changes:
     summary = Changes()
     budget = _EXACT_TOTAL_BYTES
     for change in snapshots.changed(old, new):
@@ -63,11 +63,11 @@ def _kind(change: Change) -> Literal["added", "changed", "deleted"]:
     return "added" if not change.old else "changed" if change.new else "deleted"
 
 
-def _content(snapshots: Snapshots, item: Item | None) -> bytes:
+def _content(snapshots: Repository, item: Item | None) -> bytes:
     return snapshots.read(item.oid) if item else b""
 
 
-def _count(snapshots: Snapshots, change: Change, exact: bool) -> tuple[int, int] | None:
+def _count(snapshots: Repository, change: Change, exact: bool) -> tuple[int, int] | None:
     """Insertions and deletions, or None for a binary file."""
     old, new = _content(snapshots, change.old), _content(snapshots, change.new)
     if not (is_text(old) and is_text(new)):
@@ -89,7 +89,7 @@ def _length(text: bytes) -> int:
     return text.count(b"\n") + (text[-1:] not in b"\n")
 
 
-def _file_patch(snapshots: Snapshots, change: Change) -> bytes:
+def _file_patch(snapshots: Repository, change: Change) -> bytes:
     path, old, new = change
     a, b = _quote(f"a/{path}"), _quote(f"b/{path}")
     lines = [f"diff --git {a} {b}", *_mode_lines(old, new)]

@@ -2,11 +2,11 @@
 
 from collections.abc import Container, Iterable
 
-from landlordd.store.snapshots.repository import Snapshots
+from landlordd.store.snapshots.repository import Repository
 
 
 def ancestry(
-    snapshots: Snapshots, commits: Iterable[str], *, stop: Container[str] = (), generation: int = 0
+    snapshots: Repository, commits: Iterable[str], *, stop: Container[str] = (), generation: int = 0
 ) -> set[str]:
     """The commits and their ancestors, going no further than one in `stop` or as old as `generation`."""
     found = set(commits)
@@ -19,12 +19,12 @@ def ancestry(
     return found
 
 
-def is_ancestor(snapshots: Snapshots, older: str, newer: str) -> bool:
+def is_ancestor(snapshots: Repository, older: str, newer: str) -> bool:
     """A commit counts as its own ancestor."""
     return older in ancestry(snapshots, [newer], generation=snapshots.objects.commit(older).generation)
 
 
-def heads(snapshots: Snapshots, commits: Iterable[str]) -> list[str]:
+def heads(snapshots: Repository, commits: Iterable[str]) -> list[str]:
     """In their order, once each, those that are no ancestor of another."""
     known = {oid: snapshots.objects.commit(oid) for oid in commits}
     oldest = min((commit.generation for commit in known.values()), default=0)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from landlordd.spec.paths import folders_of
 from landlordd.store.snapshots.history import ancestry, heads, is_ancestor
 from landlordd.store.snapshots.lines import MAX_TEXT_BYTES
-from landlordd.store.snapshots.objects import EMPTY, Node
-from landlordd.store.snapshots.repository import Snapshots
+from landlordd.store.snapshots.objects import EMPTY, TreeNode
+from landlordd.store.snapshots.repository import Repository
 from landlordd.store.snapshots.threeway import FILE_FOLDER, TEXT, Dispute, ThreeWay
-from landlordd.store.snapshots.trees import Draft, Item, compare
+from landlordd.store.snapshots.trees import Item, TreeBuilder, compare
 
 __all__ = ["Conflict", "Merge", "heads", "is_ancestor", "merge", "new_markers", "with_markers"]
 
@@ -40,17 +40,17 @@ class Merge:
     """The inputs that `commit` does not hold."""
 
 
-def merge(snapshots: Snapshots, commits: Sequence[str]) -> Merge:
+def merge(snapshots: Repository, commits: Sequence[str]) -> Merge:
     """The clean merge of as many as fit, earlier ones first. Ancestors of other inputs drop out."""
     return _merge(snapshots, commits, keep_conflicts=False)
 
 
-def with_markers(snapshots: Snapshots, commits: Sequence[str]) -> Merge:
+def with_markers(snapshots: Repository, commits: Sequence[str]) -> Merge:
     """A merge of them all, with markers in text conflicts and one side standing in the others."""
     return _merge(snapshots, commits, keep_conflicts=True)
 
 
-def new_markers(snapshots: Snapshots, merged: Merge, commit: str) -> list[str]:
+def new_markers(snapshots: Repository, merged: Merge, commit: str) -> list[str]:
     """The paths in `commit`, made from `with_markers`, that hold conflict markers which no input had."""
 
     def markers(item: Item | None) -> list[bytes]:
@@ -64,7 +64,7 @@ def new_markers(snapshots: Snapshots, merged: Merge, commit: str) -> list[str]:
     }
     # Known lines count under any path, since a document that shows markers may be moved.
     known = {_DIVIDER}.union(*inputs.values(), *(markers(c.old) for c in changes if c.path not in marked))
-    files = Draft(snapshots.objects, snapshots.objects.commit(commit).root)
+    files = TreeBuilder(snapshots.objects, snapshots.objects.commit(commit).root)
 
     def is_unsettled(path: str) -> bool:
         found = markers(files.get(path))
@@ -75,7 +75,7 @@ def new_markers(snapshots: Snapshots, merged: Merge, commit: str) -> list[str]:
     return sorted(filter(is_unsettled, {*marked, *(change.path for change in changes)}))
 
 
-def _merge(snapshots: Snapshots, commits: Sequence[str], *, keep_conflicts: bool) -> Merge:
+def _merge(snapshots: Repository, commits: Sequence[str], *, keep_conflicts: bool) -> Merge:
     tips = heads(snapshots, commits)
     if len(tips) < 2:
         return Merge(tips[0] if tips else snapshots.empty(), [], [], [])
@@ -93,14 +93,14 @@ def _merge(snapshots: Snapshots, commits: Sequence[str], *, keep_conflicts: bool
 class _Octopus:
     """Takes in one commit after another, and writes a single tree at the end."""
 
-    def __init__(self, snapshots: Snapshots, first: str) -> None:
+    def __init__(self, snapshots: Repository, first: str) -> None:
         self._snapshots = snapshots
         self._objects = snapshots.objects
         self._parents = [first]
         self._held = ancestry(snapshots, [first])
-        self._draft = Draft(self._objects, self._objects.commit(first).root)
-        self._bases: dict[tuple[str, ...], Node] = {(): EMPTY}
-        self._disputes: dict[str, tuple[Dispute, Node]] = {}
+        self._draft = TreeBuilder(self._objects, self._objects.commit(first).root)
+        self._bases: dict[tuple[str, ...], TreeNode] = {(): EMPTY}
+        self._disputes: dict[str, tuple[Dispute, TreeNode]] = {}
         self._touched: defaultdict[str, dict[str, Item | None]] = defaultdict(dict)
 
     def add_all_that_fit(self, commits: list[str]) -> list[str]:
@@ -136,13 +136,13 @@ class _Octopus:
         self._held |= history
         return True
 
-    def _base(self, ancestors: tuple[str, ...]) -> Node:
+    def _base(self, ancestors: tuple[str, ...]) -> TreeNode:
         """Where histories cross, the base is itself a merge."""
         if ancestors not in self._bases:
             self._bases[ancestors] = self._objects.commit(with_markers(self._snapshots, ancestors).commit).root
         return self._bases[ancestors]
 
-    def _note(self, dispute: Dispute, base: Node) -> None:
+    def _note(self, dispute: Dispute, base: TreeNode) -> None:
         # A conflict that markers do not show must not hide behind one that they do.
         earlier = self._disputes.get(dispute.path)
         if earlier is None or (earlier[0].kind == TEXT and dispute.kind != TEXT):

@@ -32,7 +32,7 @@ COMMIT;
 """
 
 
-class Node(NamedTuple):
+class TreeNode(NamedTuple):
     """One name in a tree. A folder's `size` and `files` count all that lies beneath it."""
 
     mode: int
@@ -42,7 +42,7 @@ class Node(NamedTuple):
 
 
 class Commit(NamedTuple):
-    root: Node
+    root: TreeNode
     parents: Sequence[str]
     generation: int
     """Greater than that of every ancestor."""
@@ -54,7 +54,7 @@ def object_id(kind: str, content: bytes) -> str:
     return digest.hexdigest()
 
 
-def encode_tree(nodes: Mapping[str, Node]) -> bytes:
+def encode_tree(nodes: Mapping[str, TreeNode]) -> bytes:
     named = [(encode_path(name), node) for name, node in nodes.items()]
     named.sort(key=lambda pair: pair[0] + b"/" if pair[1].mode == FOLDER else pair[0])
     return b"".join(b"%o %b\0%b" % (node.mode, name, bytes.fromhex(node.oid)) for name, node in named)
@@ -66,7 +66,7 @@ def encode_commit(tree: str, parents: Sequence[str], message: str) -> bytes:
     return "\n".join(lines).encode(errors="replace")
 
 
-EMPTY = Node(FOLDER, object_id("tree", b""), 0, 0)
+EMPTY = TreeNode(FOLDER, object_id("tree", b""), 0, 0)
 
 
 class Objects:
@@ -198,25 +198,25 @@ class Objects:
         file.seek(start + size)
         return digest.hexdigest()
 
-    def tree(self, oid: str) -> dict[str, Node]:
+    def tree(self, oid: str) -> dict[str, TreeNode]:
         if oid == EMPTY.oid:
             return {}
-        return {name: Node._make(node) for name, node in self.record(f"tree {oid}").items()}
+        return {name: TreeNode._make(node) for name, node in self.record(f"tree {oid}").items()}
 
-    def add_tree(self, nodes: Mapping[str, Node]) -> Node:
+    def add_tree(self, nodes: Mapping[str, TreeNode]) -> TreeNode:
         oid = object_id("tree", encode_tree(nodes))
         self._add("records", f"tree {oid}", json.dumps(nodes, sort_keys=True, separators=(",", ":")))
         size = sum(node.size for node in nodes.values())
-        return Node(FOLDER, oid, size, sum(node.files for node in nodes.values()))
+        return TreeNode(FOLDER, oid, size, sum(node.files for node in nodes.values()))
 
     def commit(self, oid: str) -> Commit:
         with self._lock:
             if oid not in self._commits:
                 root, parents, generation = self.record(f"commit {oid}")
-                self._commits[oid] = Commit(Node._make(root), parents, generation)
+                self._commits[oid] = Commit(TreeNode._make(root), parents, generation)
             return self._commits[oid]
 
-    def add_commit(self, root: Node, parents: Sequence[str], message: str) -> str:
+    def add_commit(self, root: TreeNode, parents: Sequence[str], message: str) -> str:
         oid = object_id("commit", encode_commit(root.oid, parents, message))
         generation = 1 + max((self.commit(parent).generation for parent in parents), default=0)
         self._add("records", f"commit {oid}", json.dumps(Commit(root, parents, generation)))

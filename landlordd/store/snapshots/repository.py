@@ -9,12 +9,12 @@ from typing import IO, Any, NamedTuple
 from landlordd.spec.filestream import read_starts
 from landlordd.spec.paths import LINK, Listing, check_content
 from landlordd.store.snapshots.objects import Objects
-from landlordd.store.snapshots.trees import Change, Draft, Item, compare, walk
+from landlordd.store.snapshots.trees import Change, Item, TreeBuilder, compare, walk
 
-__all__ = ["Change", "Entry", "Item", "Snapshots"]
+__all__ = ["Change", "FileEntry", "Item", "Repository"]
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     path: str
     mode: int
     """One of `spec.paths.MODES`."""
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
     """For a link, its target."""
 
 
-class Snapshots:
+class Repository:
     """Every method blocks, and is safe in any thread. What one has returned survives a power cut."""
 
     def __init__(self, path: Path) -> None:
@@ -38,7 +38,7 @@ class Snapshots:
     def empty(self) -> str:
         return self.write([], "No files")
 
-    def write(self, entries: Iterable[Entry], message: str) -> str:
+    def write(self, entries: Iterable[FileEntry], message: str) -> str:
         """A commit with no parent. Raises BadInput or TooLarge, and then has stored nothing."""
         listing = Listing()
 
@@ -59,7 +59,7 @@ class Snapshots:
 
         return self._root_commit(starmap(add, read_starts(file.read)), message)
 
-    def copy_from(self, other: "Snapshots", commit: str) -> str:
+    def copy_from(self, other: "Repository", commit: str) -> str:
         """The same files as a commit with no parent in this store."""
 
         def add(item: Item) -> Item:
@@ -70,7 +70,7 @@ class Snapshots:
 
     def _root_commit(self, items: Iterator[Item], message: str) -> str:
         """`items` is drawn within the transaction, so what it stores is rolled back with the rest."""
-        draft = Draft(self.objects)
+        draft = TreeBuilder(self.objects)
         with self.objects.transaction():
             for item in items:
                 draft.put(item)

@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import Callable
 from posixpath import basename
 
-from landlordd.store.snapshots.repository import Change, Item, Snapshots
+from landlordd.store.snapshots.repository import Change, Item, Repository
 
 _MAX_SETTINGS_BYTES = 2**20
 _FOLDERS = re.compile(
@@ -28,7 +28,7 @@ _TEST_KEY = re.compile(r"(?<!la)test|tox|coverage|jest|mocha|\A(?:ava|nyc|c8)\Z"
 _MAKE_RULE = re.compile(r"^(?=[\w .-]*:)[\w .-]*(?:test|check).*(?:\n(?:\t.*)?$)*", re.MULTILINE)
 
 
-def touches_tests(snapshots: Snapshots, change: Change) -> bool:
+def touches_tests(snapshots: Repository, change: Change) -> bool:
     name = basename(change.path)
     if _FOLDERS.search(change.path) or _NAMES.fullmatch(name):
         return True

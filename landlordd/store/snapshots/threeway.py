@@ -7,7 +7,7 @@ from landlordd.spec.paths import LINK
 from landlordd.store.snapshots.lines import MAX_TEXT_BYTES, is_text, merge_text
 from landlordd.store.snapshots.objects import Objects
 from landlordd.store.snapshots.renames import find_renames
-from landlordd.store.snapshots.trees import Change, Clash, Draft, Item, compare
+from landlordd.store.snapshots.trees import Change, Clash, Item, TreeBuilder, compare
 
 TEXT = "text"
 BINARY = "binary"
@@ -30,7 +30,7 @@ class Dispute(NamedTuple):
 class ThreeWay:
     """In a dispute, whatever loses least stands: the edit, the folder, both new names, else our side."""
 
-    def __init__(self, objects: Objects, draft: Draft, base: str, label: str) -> None:
+    def __init__(self, objects: Objects, draft: TreeBuilder, base: str, label: str) -> None:
         self._objects = objects
         self._draft = draft
         self._base = base

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from landlordd.store.snapshots.objects import EMPTY, FOLDER, Node, Objects
+from landlordd.store.snapshots.objects import EMPTY, FOLDER, Objects, TreeNode
 
 
 class Item(NamedTuple):
@@ -29,7 +29,7 @@ class Clash(Exception):
         self.path = path
 
 
-def _item(path: str, node: Node) -> Item | None:
+def _item(path: str, node: TreeNode) -> Item | None:
     return None if node.mode == FOLDER else Item(path, node.mode, node.oid, node.size)
 
 
@@ -54,25 +54,25 @@ def compare(objects: Objects, old: str, new: str, prefix: str = "") -> Iterator[
         yield from compare(objects, *folders, f"{path}/")
 
 
-class Draft:
+class TreeBuilder:
     """A tree that is being edited. Its folders are read when first needed, and written only if changed."""
 
-    def __init__(self, objects: Objects, root: Node = EMPTY) -> None:
+    def __init__(self, objects: Objects, root: TreeNode = EMPTY) -> None:
         self._objects = objects
-        self._saved: Node | None = root
-        self._children: dict[str, Node | Draft] = dict(objects.tree(root.oid))
+        self._saved: TreeNode | None = root
+        self._children: dict[str, TreeNode | TreeBuilder] = dict(objects.tree(root.oid))
 
-    def _child(self, name: str) -> "Node | Draft | None":
+    def _child(self, name: str) -> "TreeNode | TreeBuilder | None":
         child = self._children.get(name)
-        if isinstance(child, Node) and child.mode == FOLDER:
-            child = self._children[name] = Draft(self._objects, child)
+        if isinstance(child, TreeNode) and child.mode == FOLDER:
+            child = self._children[name] = TreeBuilder(self._objects, child)
         return child
 
     def get(self, path: str) -> Item | None:
-        found: Node | Draft | None = self
+        found: TreeNode | TreeBuilder | None = self
         for name in path.split("/"):
-            found = found._child(name) if isinstance(found, Draft) else None
-        return _item(path, found) if isinstance(found, Node) else None
+            found = found._child(name) if isinstance(found, TreeBuilder) else None
+        return _item(path, found) if isinstance(found, TreeNode) else None
 
     def put(self, item: Item) -> None:
         """Add or replace a file. Raises Clash, and then has changed nothing."""
@@ -81,30 +81,30 @@ class Draft:
         for depth, name in enumerate(names, 1):
             folder._saved = None
             child = folder._child(name)
-            if isinstance(child, Node):
+            if isinstance(child, TreeNode):
                 raise Clash("/".join(names[:depth]))
-            folder._children[name] = child = child or Draft(self._objects)
+            folder._children[name] = child = child or TreeBuilder(self._objects)
             folder = child
-        if isinstance(folder._child(last), Draft):
+        if isinstance(folder._child(last), TreeBuilder):
             raise Clash(item.path)
         folder._saved = None
-        folder._children[last] = Node(item.mode, item.oid, item.size)
+        folder._children[last] = TreeNode(item.mode, item.oid, item.size)
 
     def remove(self, path: str) -> None:
         """Remove a file, if there is one, and the folders that this leaves empty."""
         name, _, rest = path.partition("/")
         child = self._child(name)
         self._saved = None
-        if rest and isinstance(child, Draft):
+        if rest and isinstance(child, TreeBuilder):
             child.remove(rest)
             if not child._children:
                 del self._children[name]
-        elif not rest and isinstance(child, Node):
+        elif not rest and isinstance(child, TreeNode):
             del self._children[name]
 
-    def save(self) -> Node:
+    def save(self) -> TreeNode:
         if self._saved is None:
             children = self._children.items()
-            nodes = {name: child.save() if isinstance(child, Draft) else child for name, child in children}
+            nodes = {name: child.save() if isinstance(child, TreeBuilder) else child for name, child in children}
             self._saved = self._objects.add_tree(nodes)
         return self._saved

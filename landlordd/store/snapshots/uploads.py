@@ -18,7 +18,7 @@ from landlordd.spec.filestream import read_heading
 from landlordd.spec.origin import UploadHeading
 from landlordd.spec.paths import MAX_BYTES, show_size
 from landlordd.spec.text import one_line
-from landlordd.store.snapshots.repository import Snapshots, sync_folder
+from landlordd.store.snapshots.repository import Repository, sync_folder
 
 STALE_SECONDS = 3600
 MAX_UNCLAIMED = 100
@@ -83,7 +83,7 @@ def _unpack(spool: IO[bytes], target: Path) -> None:
     spool.seek(0)
     heading = parse(UploadHeading, read_heading(spool.read))
     with tempfile.TemporaryDirectory(prefix="partial-", dir=target.parent) as scratch:
-        with contextlib.closing(Snapshots(Path(scratch, "store"))) as snapshots:
+        with contextlib.closing(Repository(Path(scratch, "store"))) as snapshots:
             snapshots.set_ref("source", snapshots.write_stream(spool, "Starting files"))
             if heading.has_base:
                 snapshots.set_ref("base", snapshots.write_stream(spool, "Base"))

@@ -112,10 +112,10 @@ async def test_an_idle_tunnel_is_closed(site, monkeypatch):
 
 @pytest.fixture
 def company(site, authority, monkeypatch):
-    with CompanyProxy(site, authority) as proxy:
-        monkeypatch.setenv("HTTP_PROXY", proxy.url)
-        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
-        yield proxy
+    with CompanyProxy(site, authority) as company:
+        monkeypatch.setenv("HTTP_PROXY", company.url)
+        monkeypatch.setenv("HTTPS_PROXY", company.url)
+        yield company
 
 
 async def test_the_daemons_proxy_carries_names_that_only_it_can_resolve(site, company, ca_bundle):

@@ -7,10 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsers import chromium
-from tests.support.daemons import PATIENCE
+from tests.support.daemons import TEST_TIMEOUT
 from tests.support.dashboards import dashboard_of
 
-expect.set_options(timeout=1000 * PATIENCE)
+expect.set_options(timeout=1000 * TEST_TIMEOUT)
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +25,7 @@ def page(browser):
     faults, loads = [], []
     with browser.new_context() as context:
         page = context.new_page()
-        page.set_default_timeout(1000 * PATIENCE)
+        page.set_default_timeout(1000 * TEST_TIMEOUT)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda line: line.text.startswith("Failed to load resource") or faults.append(line.text))
         page.on("load", loads.append)

@@ -2,7 +2,7 @@
 
 import json
 
-from landlordd.sandbox.egress.proxy import Gate
+from landlordd.sandbox.egress.proxy import Proxy
 from landlordd.spec.settings import Settings
 from tests.support.sandboxes import spec_for
 
@@ -30,7 +30,7 @@ async def install(backend, script):
     """The script's output, and the hosts that it was refused."""
     image = await backend.prepare_image("default", print)
     decisions = []
-    gate = Gate(Settings(), lambda: "none", decisions.append, job="job")
+    gate = Proxy(Settings(), lambda: "none", decisions.append, job="job")
     async with backend.open(spec_for(image, egress=gate)) as sandbox:
         for path, text in FILES.items():
             await sandbox.write_bytes(path, text.encode())

@@ -13,7 +13,7 @@ from tests.support.daemons import Daemon
 from tests.support.egress import CompanyProxy, Page, Site
 from tests.support.rogues import Street
 
-MOST_GROWTH = 64 * MiB
+MAX_GROWTH = 64 * MiB
 """Over the daemon's size after its first job, at any moment of the suite. The floods are of 200 to 800 MiB."""
 
 
@@ -66,7 +66,7 @@ def street(warm_street, inner, mirror, company):
     yield street
     growth = _memory(street.daemon, "VmHWM") - at_rest
     print(f"the daemon grew by {growth / MiB:.0f} MiB")
-    assert growth < MOST_GROWTH
+    assert growth < MAX_GROWTH
     assert inner.seen == []
 
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from landlordd.model.anthropic.client import ModelClient
+from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.backoff import Backoff
 from landlordd.model.errors import TooLong, Transient
 from landlordd.model.messages import Reply, Usage
@@ -22,7 +22,7 @@ WEATHER = {
 async def send(llama_url, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", llama_url)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    client, backoff = ModelClient(Settings(), "unused"), Backoff()
+    client, backoff = AnthropicModel(Settings(), "unused"), Backoff()
 
     async def send(request):
         # This server sometimes drops a connection that has just carried a stream.

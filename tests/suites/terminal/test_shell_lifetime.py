@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from landlordd.client.shells import open_shell
-from landlordd.engine.containers.shells import FOLDER, MOST_PER_USER
+from landlordd.engine.containers.shells import FOLDER, MAX_PER_USER
 from landlordd.spec.errors import TooLarge
 from landlordd.spec.shells import ShellWanted
 from landlordd.testing import Hold, claim
@@ -25,7 +25,7 @@ def test_open_shells_are_limited_and_do_not_hold_up_their_job(shared_daemon):
     eventually(lambda: not work_dirs(shared_daemon))
     wanted = ShellWanted(role="watched")
     with ExitStack() as shells:
-        for _ in range(MOST_PER_USER):
+        for _ in range(MAX_PER_USER):
             shells.enter_context(open_shell(client.connection, job, wanted))
         with pytest.raises(TooLarge, match="leave one first"):
             shells.enter_context(open_shell(client.connection, job, wanted))

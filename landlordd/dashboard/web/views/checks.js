@@ -5,7 +5,7 @@ import { duration, timeOfDay } from "../format.js";
 import { chosen } from "../screen.js";
 import { empty, fold, mark, output, paged, panel, toggle } from "../widgets.js";
 
-const MOST_OPEN = 3;
+const MAX_OPEN = 3;
 
 export const checks = {
   title: "Checks",
@@ -20,7 +20,7 @@ function draw(job, runs) {
   const final = job.checks.toSorted((a, b) => a.passed - b.passed);
   const failures = runs.filter((run) => !run.passed).reverse();
   const [shown, more] = paged("checks", chosen("only failed") ? failures : runs.toReversed(), 100);
-  const opened = new Set([...final.slice(0, 1), ...failures.slice(0, MOST_OPEN)]);
+  const opened = new Set([...final.slice(0, 1), ...failures.slice(0, MAX_OPEN)]);
   const row = (check) => checkRow(check, opened.has(check));
   return [
     final.length > 0 && panel("On the delivered files", h("span.muted", "Each in a fresh container"), final.map(row)),

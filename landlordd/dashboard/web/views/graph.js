@@ -11,7 +11,7 @@ import { empty, finder, mark, output, panel, progress, tallyInWords, toneOf } fr
 import { columnsOf, edgesOf, layersOf } from "./layers.js";
 import { wires } from "./wires.js";
 
-const MOST_CARDS = 36;
+const MAX_CARDS = 36;
 const TALLEST_COLUMN = 8;
 
 export const graph = {
@@ -25,7 +25,7 @@ function picture(job) {
     return panel("Tenants", null, empty(job.ended ? "No tenant ran" : "No tenants yet", planner || job.notice));
   }
   const layers = layersOf(job);
-  const isSmall = job.tenants.length <= MOST_CARDS;
+  const isSmall = job.tenants.length <= MAX_CARDS;
   const legend = job.spans.some((span) => span.role) && h("span.legend", h("i.critical"), "Critical path");
   if (isSmall && layers.length > 1 && layers.every((layer) => layer.tenants.length <= TALLEST_COLUMN)) {
     return panel("Tenants", legend, inColumns(job, layers));

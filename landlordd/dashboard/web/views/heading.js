@@ -6,7 +6,7 @@ import { icon } from "../icons.js";
 import { address } from "../place.js";
 import { badge, fold, lineCounts, meter, output, progress, toneOf } from "../widgets.js";
 
-const MOST_HOSTS = 2;
+const MAX_HOSTS = 2;
 
 export function heading(job, steering) {
   return [
@@ -86,7 +86,7 @@ function ending(job) {
 
 function refusedHosts(job, steering) {
   const byRule = new Map(job.destinations.filter((each) => each.allow).map((each) => [each.allow, each]));
-  return [...byRule.values()].slice(0, MOST_HOSTS).map(({ allow, roles, reason }) =>
+  return [...byRule.values()].slice(0, MAX_HOSTS).map(({ allow, roles, reason }) =>
     callout(`host ${allow}`, "warn", `${allow} was refused`,
       h("p.brief", `${roles[0] ?? "A container"} tried to reach it, but ${reason}.`),
       h("button", { onclick: () => steering.allow(job, allow) }, "Allow"),

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { number, policy, timeOfDay } from "../format.js";
 import { badge, empty, paged, panel, table, tenantLink } from "../widgets.js";
 
-const MOST_NAMED = 2;
+const MAX_NAMED = 2;
 
 export const network = { title: "Network", count: (job) => job.destinations.length, draw };
 
@@ -23,13 +23,13 @@ function draw(job, _, { steering }) {
 }
 
 function row(job, { host, port, allowed, reason, allow, connections, roles, time }, steering) {
-  const names = roles.slice(0, MOST_NAMED).map((role, index) => [index > 0 && ", ", tenantLink(job, role)]);
+  const names = roles.slice(0, MAX_NAMED).map((role, index) => [index > 0 && ", ", tenantLink(job, role)]);
   return h("tr", { key: `${allowed} ${host}:${port}` },
     h("td", badge(allowed ? "allowed" : "refused")),
     h("td.wide", h(".clip.mono", host, h("span.muted", `:${port}`)), reason && h(".clip.muted", reason)),
     h("td", h(".clip.names",
       roles.length ? names : h("span.muted", "setup or a check"),
-      roles.length > MOST_NAMED && h("span.muted", ` and ${number(roles.length - MOST_NAMED)} more`),
+      roles.length > MAX_NAMED && h("span.muted", ` and ${number(roles.length - MAX_NAMED)} more`),
     )),
     h("td.figure", number(connections)),
     h("td.figure.muted", timeOfDay(time)),

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { empty, facts, fold, paged, panel } from "../widgets.js";
 
-const MOST_OPEN = 8;
+const MAX_OPEN = 8;
 
 export const plan = {
   title: "Plan",
@@ -14,7 +14,7 @@ export const plan = {
 function draw(job, { contracts = [], ...settings }) {
   const [shown, more] = paged("contracts", contracts, 100);
   const contract = ({ role, objective, checkpoints = [], ...rest }) =>
-    fold({ key: `contract ${role}`, class: "entry", open: contracts.length <= MOST_OPEN },
+    fold({ key: `contract ${role}`, class: "entry", open: contracts.length <= MAX_OPEN },
       [h("strong.clip", role), h("span.clip.muted.grows", objective)],
       () => facts([["objective", objective?.length > 80 && objective], ...fields(rest), ...checkpoints.map(checkpoint)]),
     );

@@ -16,7 +16,7 @@ meta = {
     },
 }
 
-MOST_REVIEWERS = 12
+MAX_REVIEWERS = 12
 FINDING = {
     "type": "object",
     "properties": {
@@ -43,7 +43,7 @@ async def run(wf):
     args = wf.args or {}
     patterns = args.get("files", [])
     paths = await wf.files(*([patterns] if isinstance(patterns, str) else patterns), changed=True)
-    size = len(paths) // MOST_REVIEWERS + 1
+    size = len(paths) // MAX_REVIEWERS + 1
     shares = [paths[first : first + size] for first in range(0, len(paths), size)]
     reviewer = {"agent_type": "code-reviewer", "model": args.get("model")}
 
