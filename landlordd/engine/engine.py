@@ -26,7 +26,9 @@ from landlordd.engine.views import results
 from landlordd.engine.workflows.tool import WORKFLOW_TOOL
 from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.prices import Prices
+from landlordd.model.protocol import Model
 from landlordd.sandbox.backends import make_backend
+from landlordd.sandbox.protocol import Backend
 from landlordd.spec.errors import TooLarge, Unavailable, WrongState
 from landlordd.spec.events import EventType, TranscriptLine
 from landlordd.spec.job import Job, Resumption, Submission
@@ -94,7 +96,13 @@ class Engine:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls, settings: Settings, api_key: str | None = None, tools: Sequence[AnyTool] = ()
+        cls,
+        settings: Settings,
+        api_key: str | None = None,
+        tools: Sequence[AnyTool] = (),
+        *,
+        backend: Backend | None = None,
+        model: Model | None = None,
     ) -> AsyncIterator[Self]:
         """Resumes the jobs that were running. Leaving lets model calls finish and keeps jobs for the next time."""
         async with AsyncExitStack() as stack:
@@ -104,8 +112,8 @@ class Engine:
             services = Services(
                 settings,
                 database,
-                backend=make_backend(settings, instance),
-                model=AnthropicModel(settings, api_key),
+                backend=backend or make_backend(settings, instance),
+                model=model or AnthropicModel(settings, api_key),
                 prices=Prices(settings.prices),
                 slots=Slots(settings.max_tenants or 0),
                 accounts=Accounts(database, settings.quotas),

@@ -13,9 +13,9 @@ from landlordd.engine.budget.quotas import Accounts
 from landlordd.engine.containers.slots import Slots
 from landlordd.engine.schemas import Schemas
 from landlordd.engine.workflows.catalog import Defined
-from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.backoff import Backoff
 from landlordd.model.prices import Prices
+from landlordd.model.protocol import Model
 from landlordd.sandbox.protocol import Backend
 from landlordd.spec.settings import Settings
 from landlordd.store.journal.database import Database
@@ -59,7 +59,7 @@ class Services:
     settings: Settings
     database: Database
     backend: Backend
-    model: AnthropicModel
+    model: Model
     prices: Prices
     slots: Slots
     accounts: Accounts

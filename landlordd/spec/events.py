@@ -13,32 +13,32 @@ WHOLE_WORK = "its work"
 
 
 class EventType(StrEnum):
-    """Each comment names the fields that the event adds."""
+    """These are the types of event. `spec.event_types` gives the fields of each."""
 
-    JOB_SUBMITTED = "job_submitted"  # goal, network, max_dollars
-    JOB_RESUMED = "job_resumed"  # reason
-    PROGRESS = "progress"  # stage (image, setup, plan, merge, check), text
-    WARNING = "warning"  # text, maybe role
-    PLAN_READY = "plan_ready"  # contracts: role, objective, depends_on and checkpoints of each
+    JOB_SUBMITTED = "job_submitted"
+    JOB_RESUMED = "job_resumed"
+    PROGRESS = "progress"
+    WARNING = "warning"
+    PLAN_READY = "plan_ready"
     APPROVAL_NEEDED = "approval_needed"
     PLAN_APPROVED = "plan_approved"
-    TENANT_STARTED = "tenant_started"  # role, attempt, maybe phase
-    TOOL_CALLED = "tool_called"  # role, tool, text
-    CHECK_FINISHED = "check_finished"  # command, passed, seconds, output, maybe role
-    CHECKPOINT_PASSED = "checkpoint_passed"  # role, checkpoint
-    CHECKPOINT_FAILED = "checkpoint_failed"  # role, checkpoint, reason
-    TENANT_EVICTED = "tenant_evicted"  # role, attempt, reason
-    TENANT_ESCALATED = "tenant_escalated"  # role, reason
-    TENANT_CANCELLED = "tenant_cancelled"  # role, reason
-    TENANT_COMPLETE = "tenant_complete"  # role, maybe reused
-    TENANT_TOLD = "tenant_told"  # role, text
-    WAITING = "waiting"  # reason, seconds: the model API or the container engine is in trouble
-    EGRESS_ALLOWED = "egress_allowed"  # host, port, maybe role
-    EGRESS_DENIED = "egress_denied"  # host, port, reason, maybe role, and `allow`: the rule that would open it
-    HOST_ALLOWED = "host_allowed"  # host
-    PHASE_STARTED = "phase_started"  # title
-    LOG = "log"  # text
-    JOB_COMPLETE = "job_complete"  # status, reason_code, reason
+    TENANT_STARTED = "tenant_started"
+    TOOL_CALLED = "tool_called"
+    CHECK_FINISHED = "check_finished"
+    CHECKPOINT_PASSED = "checkpoint_passed"
+    CHECKPOINT_FAILED = "checkpoint_failed"
+    TENANT_EVICTED = "tenant_evicted"
+    TENANT_ESCALATED = "tenant_escalated"
+    TENANT_CANCELLED = "tenant_cancelled"
+    TENANT_COMPLETE = "tenant_complete"
+    TENANT_TOLD = "tenant_told"
+    WAITING = "waiting"
+    EGRESS_ALLOWED = "egress_allowed"
+    EGRESS_DENIED = "egress_denied"
+    HOST_ALLOWED = "host_allowed"
+    PHASE_STARTED = "phase_started"
+    LOG = "log"
+    JOB_COMPLETE = "job_complete"
 
 
 class Event(BaseModel):
