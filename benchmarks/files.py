@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, aclosing, closing
 from functools import partial
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from landlordd.sandbox.protocol import Sandbox
 from landlordd.spec.job import MiB
 from landlordd.spec.paths import FILE
 from landlordd.spec.settings import Settings
+from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.merges import merge
 from landlordd.store.snapshots.repository import FileEntry, Item, Repository
 from landlordd.store.snapshots.trees import TreeBuilder
@@ -63,11 +64,11 @@ class Bench:
 
     sandbox: Sandbox
 
-    def __init__(self, backend: DockerBackend, image: str, snapshots: Repository, count: int) -> None:
+    def __init__(self, backend: DockerBackend, image: str, snapshots: Snapshots, start: str) -> None:
         self._backend = backend
         self._image = image
         self._snapshots = snapshots
-        self._start = snapshots.write(entries(count), "Files")
+        self._start = start
         self._stack = AsyncExitStack()
 
     async def renew(self) -> None:
@@ -88,7 +89,7 @@ class Bench:
     async def snapshot(self) -> None:
         async with self.sandbox.paused():
             captured = await capture(self.sandbox, self._snapshots, self._start, max_bytes=MiB)
-        assert [change.path for change in self._snapshots.changed(self._start, captured.commit)] == [EDITED]
+        assert [change.path for change in await self._snapshots.changed(self._start, captured.commit)] == [EDITED]
 
 
 async def filling(bench: Bench, tree: Path, rounds: int) -> bool:
@@ -169,7 +170,8 @@ async def one_size(backend: DockerBackend, image: str, count: int, idle_peak: fl
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         tree = write_tree(folder / "tree", count)
-        bench = Bench(backend, image, stack.enter_context(closing(Repository(folder / "store"))), count)
+        snapshots = await stack.enter_async_context(aclosing(await Snapshots.open(folder / "store")))
+        bench = Bench(backend, image, snapshots, await snapshots.writing(Repository.write, entries(count), "Files"))
         stack.push_async_callback(bench.aclose)
         met = [await filling(bench, tree, ROUNDS[count]), memory_and_store(tree, idle_peak)]
         return all([*met, await snapshotting(bench, tree)])

@@ -17,7 +17,6 @@ from landlordd.engine.engine import Engine
 from landlordd.server.logs import start_logging
 from landlordd.spec.errors import LandlordError, Unavailable
 from landlordd.spec.events import Event
-from landlordd.spec.filestream import File
 from landlordd.spec.job import Submission
 from landlordd.spec.result import JobResult
 from landlordd.spec.settings import Settings
@@ -63,7 +62,7 @@ async def _run(settings: Settings, out: Path, show: Show) -> JobResult:
             finally:
                 drawing.cancel()
         result = await engine.wait(job)
-        written = (out, _export(engine, job, out)) if result.status == JobStatus.COMPLETE else None
+        written = (out, await _export(engine, job, out)) if result.status == JobStatus.COMPLETE else None
     # The next steps of a summary name the job, which goes with its state folder.
     lines = itertools.takewhile(lambda line: line != "Next:", summary(result, written=written))
     show("\n".join(["", *lines]).rstrip())
@@ -77,8 +76,6 @@ async def _keep_fresh(view: View, engine: Engine, job: str) -> None:
         await asyncio.sleep(0.11)
 
 
-def _export(engine: Engine, job: str, out: Path) -> int:
-    with engine.files(job) as delivery:
-        store = delivery.snapshots
-        files = (File(item.path, item.mode, store.read(item.oid)) for item in store.entries(delivery.end))
-        return write_folder(files, out)
+async def _export(engine: Engine, job: str, out: Path) -> int:
+    async with engine.files(job) as delivery:
+        return await delivery.snapshots.export(delivery.end, lambda files: write_folder(files, out))

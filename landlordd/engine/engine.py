@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -42,7 +42,7 @@ from landlordd.store.journal.database import Database
 from landlordd.store.journal.jobs import Jobs
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import Ending
-from landlordd.store.snapshots.repository import Repository
+from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.uploads import Uploads
 
 log = structlog.get_logger()
@@ -50,7 +50,7 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Delivery:
-    snapshots: Repository
+    snapshots: Snapshots
     start: str
     end: str
     source: str
@@ -130,7 +130,7 @@ class Engine:
         with suppress(Unavailable):
             await self.backend.sweep()
             await self.shells.sweep()
-        self.uploads.sweep()
+        await self.uploads.sweep()
         for job in self._jobs.unfinished():
             journal = self.journal(job)
             journal.emit(EventType.JOB_RESUMED, reason="the daemon was restarted")
@@ -234,8 +234,8 @@ class Engine:
     ) -> AsyncIterator[list[TranscriptLine]]:
         return results.transcript_of(self.journal(job), role, after, follow)
 
-    @contextmanager
-    def files(self, job: str, role: str | None = None) -> Iterator[Delivery]:
+    @asynccontextmanager
+    async def files(self, job: str, role: str | None = None) -> AsyncIterator[Delivery]:
         """The job's result, or one tenant's latest snapshot."""
         journal = self.journal(job)
         record = Roster(journal).find(role) if role else None
@@ -243,9 +243,11 @@ class Engine:
         if end is None:
             whose = f'the tenant "{role}"' if role else f"job {job}"
             raise WrongState(f"{whose} has no files yet (see: landlordctl status {job})")
-        with self.using(job), closing(Repository(self.services.job_dir(job))) as snapshots:
-            source = snapshots.ref("source") or snapshots.empty()
-            yield Delivery(snapshots, (record and record.start) or source, end, snapshots.ref("origin") or source)
+        submission = submission_of(journal)
+        has_source = bool(submission.source or submission.follows)
+        with self.using(job):
+            async with aclosing(await Snapshots.open(self.services.job_dir(job), has_source=has_source)) as snapshots:
+                yield Delivery(snapshots, (record and record.start) or snapshots.source, end, snapshots.origin)
 
     async def wait(self, job: str) -> JobResult:
         journal = self.journal(job)

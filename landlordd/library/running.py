@@ -23,7 +23,6 @@ from landlordd.library.options import Options
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.events import Event, EventType
-from landlordd.spec.filestream import File
 from landlordd.spec.job import Job, Submission, overlay
 from landlordd.spec.result import JobResult
 from landlordd.spec.settings import Settings, load_settings
@@ -161,12 +160,5 @@ async def _tell(on_event: Callable[[Event], object], event: Event) -> None:
 
 
 async def _export(engine: Engine, job: str, out: Path) -> None:
-    with engine.files(job) as delivery:
-        store = delivery.snapshots
-
-        def write() -> None:
-            write_folder(
-                (File(item.path, item.mode, store.read(item.oid)) for item in store.entries(delivery.end)), out
-            )
-
-        await _to_its_end(asyncio.to_thread(write))
+    async with engine.files(job) as delivery:
+        await _to_its_end(delivery.snapshots.export(delivery.end, lambda files: write_folder(files, out)))

@@ -11,7 +11,7 @@ from landlordd.sandbox.protocol import DiskLimitBroken
 from landlordd.spec.paths import EXECUTABLE, LINK
 from landlordd.store.snapshots.repository import Repository
 from tests.support.sandboxes import docker_backend, spec_for
-from tests.support.trees import ODD_TREE, child, files_of, store
+from tests.support.trees import ODD_TREE, child, facade, files_of, store
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -24,7 +24,8 @@ class Tenant:
 
     async def fill(self, start, **options):
         self.start = start if isinstance(start, str) else store(self.snapshots, start)
-        await fill(self.sandbox, self.snapshots, self.start, setup=self.setup, **options)
+        async with facade(self.snapshots) as snapshots:
+            await fill(self.sandbox, snapshots, self.start, setup=self.setup, **options)
 
     async def run(self, command):
         done = await self.sandbox.run(f"set -e; {command}", timeout=120)
@@ -32,8 +33,8 @@ class Tenant:
         return done.output
 
     async def capture(self, max_bytes=2**30):
-        async with self.sandbox.paused():
-            return await capture(self.sandbox, self.snapshots, self.start, setup=self.setup, max_bytes=max_bytes)
+        async with self.sandbox.paused(), facade(self.snapshots) as snapshots:
+            return await capture(self.sandbox, snapshots, self.start, setup=self.setup, max_bytes=max_bytes)
 
     async def files(self):
         return files_of(self.snapshots, (await self.capture()).commit)
@@ -43,8 +44,9 @@ class Tenant:
         await self.fill(files)
         await self.run(command)
         target = self.snapshots.path / "setup"
-        await save_setup(self.sandbox, self.snapshots, self.start, target, secrets=secrets, max_bytes=2**30)
-        self.setup = Setup.load(target)
+        async with facade(self.snapshots) as snapshots:
+            await save_setup(self.sandbox, snapshots, self.start, target, secrets=secrets, max_bytes=2**30)
+        self.setup = await Setup.load(target)
         await self.fill(self.start)
 
 

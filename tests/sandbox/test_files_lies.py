@@ -11,7 +11,7 @@ from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Refused
 from landlordd.shim.trees.wire import encode, encode_rows
 from landlordd.spec.paths import FILE, LINK
 from landlordd.store.snapshots.objects import object_id
-from tests.support.trees import files_of, store
+from tests.support.trees import facade, files_of, store
 
 START = {"src/a.py": b"a\n", "link": (LINK, b"/etc")}
 
@@ -44,7 +44,8 @@ def says(rows, *contents, left_out=()):
 
 
 async def capture_from(snapshots, pieces, max_bytes=2**30):
-    return await capture(Liar(pieces), snapshots, store(snapshots, START), max_bytes=max_bytes)
+    async with facade(snapshots) as opened:
+        return await capture(Liar(pieces), opened, store(snapshots, START), max_bytes=max_bytes)
 
 
 async def test_the_truth_is_taken_however_it_is_cut(snapshots):
@@ -133,5 +134,6 @@ async def test_an_endless_archive_leaves_no_file(snapshots, tmp_path):
     liar = Liar(itertools.chain([encode(False), encode([]) * 4], itertools.repeat(b"x" * 65536)))
     target = tmp_path / "setups" / "one"
     with pytest.raises(DiskLimitBroken):
-        await save_setup(liar, snapshots, snapshots.empty(), target, secrets=[], max_bytes=2**20)
-    assert (Setup.load(target), list(target.parent.iterdir())) == (None, [])
+        async with facade(snapshots) as opened:
+            await save_setup(liar, opened, opened.empty, target, secrets=[], max_bytes=2**20)
+    assert (await Setup.load(target), list(target.parent.iterdir())) == (None, [])

@@ -116,9 +116,9 @@ async def test_a_reader_holds_up_no_removal_and_is_told_of_it(office, rig):
     events = rig.engine.events(job)
     await anext(events)
 
-    with rig.engine.files(job) as delivery:
+    async with rig.engine.files(job) as delivery:
         await ok(office.ada.delete(f"/jobs/{job}"))
-        assert list(delivery.snapshots.entries(delivery.end)) == []
+        assert await delivery.snapshots.paths(delivery.end) == []
         assert kept(rig, "jobs") == {job}
 
     with pytest.raises(NotFound):

@@ -24,14 +24,14 @@ async def test_an_upload_serves_its_owner_once(tmp_path, uploads):
     upload = await uploads.receive(stream_of(bytes([byte]) for byte in sent), 7)
     for reference, owner in ((upload, 8), (f"{upload}/../7-{upload}", 7), ("x" * 300, 7)):
         with pytest.raises(NotFound):
-            uploads.claim(reference, owner, tmp_path / "jobs/a")
-    uploads.claim(upload, 7, tmp_path / "jobs/a")
+            await uploads.claim(reference, owner, tmp_path / "jobs/a")
+    await uploads.claim(upload, 7, tmp_path / "jobs/a")
     with closing(Repository(tmp_path / "jobs/a")) as snapshots:
         assert files_in(snapshots, snapshots.ref("source")) == {"a": b"1"}
         assert files_in(snapshots, snapshots.ref("base")) == {}
         assert snapshots.meta == {"tag": "v1.0"}
     with pytest.raises(NotFound):
-        uploads.peek(upload, 7)
+        await uploads.peek(upload, 7)
 
 
 @pytest.mark.parametrize(
@@ -79,8 +79,8 @@ async def test_unclaimed_uploads_are_capped_for_each_user_and_dropped_when_stale
     with pytest.raises(TooLarge, match="no job has used"):
         await uploads.receive(stream_of([PLAIN, ONE_FILE]), 7)
     fresh = await uploads.receive(stream_of([PLAIN, ONE_FILE]), 8)
-    os.utime(uploads.peek(stale, 7), (0, 0))
-    uploads.sweep()
-    assert uploads.peek(fresh, 8).is_dir()
+    os.utime(await uploads.peek(stale, 7), (0, 0))
+    await uploads.sweep()
+    assert (await uploads.peek(fresh, 8)).is_dir()
     with pytest.raises(NotFound):
-        uploads.peek(stale, 7)
+        await uploads.peek(stale, 7)

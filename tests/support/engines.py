@@ -3,14 +3,17 @@
 import asyncio
 import json
 import os
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 
 import pytest
 
 from landlordd.client.upload import Upload
 from landlordd.engine.engine import Engine
+from landlordd.engine.tenant.roster import Roster
+from landlordd.engine.views.results import ending_of
 from landlordd.spec.job import Resumption, Submission
 from landlordd.spec.settings import Settings
+from landlordd.store.snapshots.repository import Repository
 
 
 class Rig:
@@ -76,9 +79,12 @@ class Rig:
         raise AssertionError(f"the job ended with no {kind} {fields}: {self.engine.result(job)}")
 
     def files(self, job, role=None):
-        with self.engine.files(job, role) as delivery:
-            snapshots = delivery.snapshots
-            items = snapshots.entries(delivery.end)
+        """Reads the store directly, so that it need not be awaited."""
+        journal = self.engine.journal(job)
+        record = Roster(journal).find(role) if role else None
+        end = (record.snapshot or record.start) if record else ending_of(journal).snapshot
+        with closing(Repository(self.engine.services.job_dir(job))) as snapshots:
+            items = snapshots.entries(end)
             return {item.path: snapshots.read(item.oid).decode(errors="surrogateescape") for item in items}
 
 

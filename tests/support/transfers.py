@@ -16,7 +16,7 @@ async def stream_of(chunks):
 
 def received(state_dir, chunks):
     uploads = Uploads(state_dir)
-    return Repository(uploads.peek(asyncio.run(uploads.receive(stream_of(chunks), 0)), 0))
+    return Repository(asyncio.run(uploads.peek(asyncio.run(uploads.receive(stream_of(chunks), 0)), 0)))
 
 
 def files_in(snapshots, commit):

@@ -3,11 +3,13 @@
 import os
 import stat
 import subprocess
+from contextlib import aclosing, asynccontextmanager
 
 import pytest
 from hypothesis import strategies as st
 
 from landlordd.spec.paths import EXECUTABLE, FILE, LINK, folders_of
+from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.repository import FileEntry, Repository
 
 ODD_TREE = {
@@ -42,6 +44,13 @@ def snapshots(tmp_path):
     store = Repository(tmp_path / "snapshots")
     yield store
     store.close()
+
+
+@asynccontextmanager
+async def facade(snapshots):
+    """The async interface to the same store."""
+    async with aclosing(await Snapshots.open(snapshots.path)) as opened:
+        yield opened
 
 
 def store(snapshots, files):

@@ -55,7 +55,7 @@ async def in_fresh_container(
 
 
 async def _prefix(run: Run, snapshot: str) -> str:
-    return f"check:{await asyncio.to_thread(run.snapshots.tree_id, snapshot)}:"
+    return f"check:{await run.snapshots.tree_id(snapshot)}:"
 
 
 async def verify(run: Run, command: str, snapshot: str, *, name: str, role: str | None = None) -> Check:

@@ -1,6 +1,5 @@
 """Shells for people, each in a throwaway container that is filled from the store. Nothing flows back."""
 
-import asyncio
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -91,7 +90,7 @@ class Shells:
 
     async def _furnished(self, stack: AsyncExitStack, shell: Shell, journal: Journal, role: str | None) -> Sandbox:
         backend, job = self._engine.backend, submission_of(journal).job
-        files = stack.enter_context(self._engine.files(shell.job, role))
+        files = await stack.enter_async_context(self._engine.files(shell.job, role))
         image = await backend.prepare_image(job.image, lambda line: None)
         spec = SandboxSpec(FOLDER, shell.id, image, self._gate(journal), job.limits, job.env)
         sandbox = await stack.enter_async_context(backend.open(spec))
@@ -106,7 +105,7 @@ class Shells:
     async def _setup(self, shell: Shell, journal: Journal, job: Job) -> Setup | None:
         key = journal.recall("setup")
         folder = self._engine.settings.state_dir / "setups" / str(shell.owner)
-        setup = await asyncio.to_thread(Setup.load, folder / key) if key else None
+        setup = await Setup.load(folder / key) if key else None
         if job.setup and not setup:
             shell.notes.append("`setup` failed, or its result is no longer kept: what it installs is missing here")
         return setup

@@ -34,7 +34,7 @@ async def prepare(run: Run) -> None:
             done = await in_fresh_container(run, "true", run.source, name="start")
         if not done.ok:
             await _fail(run, done.output)
-    paths = (item.path for item in run.snapshots.entries(run.source))
+    paths = await run.snapshots.paths(run.source)
     idle = await asyncio.to_thread(unmatched, run.job.protect, paths)
     with run.journal.transaction():
         run.journal.remember("prepared", True)
@@ -76,12 +76,12 @@ async def _image(run: Run) -> str:
 
 async def _setup(run: Run, command: str) -> Setup:
     job, snapshots = run.job, run.snapshots
-    trees = [snapshots.tree_id(commit) for commit in (run.source, snapshots.ref("base")) if commit]
-    key = digest(run.image, trees, snapshots.meta.get("tag"), command, job.setup_env, job.env, job.setup_network)
+    trees = [await snapshots.tree_id(commit) for commit in (run.source, snapshots.base) if commit]
+    key = digest(run.image, trees, snapshots.tag, command, job.setup_env, job.env, job.setup_network)
     path = run.services.settings.state_dir / "setups" / str(run.owner) / key
     run.journal.remember("setup", key)
     async with run.services.setups.setdefault(path, asyncio.Lock()):
-        if setup := await asyncio.to_thread(Setup.load, path):
+        if setup := await Setup.load(path):
             run.progress("setup", "reusing the result of an earlier setup with the same inputs")
             return setup
         async with run.slot():

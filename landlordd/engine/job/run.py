@@ -21,7 +21,7 @@ from landlordd.spec.job import Job, Submission
 from landlordd.spec.states import JobStatus, ReasonCode
 from landlordd.store.journal.calls import Calls
 from landlordd.store.journal.journal import Journal
-from landlordd.store.snapshots.repository import Repository
+from landlordd.store.snapshots import Snapshots
 
 BACKEND_TIMEOUT = 30 * 60
 """Seconds that a job waits for the container engine to come back."""
@@ -55,8 +55,8 @@ class Run:
             Calls(services.database, self.id, self.owner), self.job.budget, services.accounts.of(self.owner)
         )
         self.agent_types = merged_types(services.settings.agent_types, self.job.agent_types)
-        self.snapshots = Repository(services.job_dir(self.id))
-        self.source = self.snapshots.ref("source") or self.snapshots.empty()
+        self.snapshots = Snapshots(services.job_dir(self.id))
+        self.source = self.snapshots.source
         self.image = ""
         self.setup: Setup | None = None
         self.acting = Activity()
@@ -67,6 +67,11 @@ class Run:
         self.halted = asyncio.Event()
         self.wait_shown_until = 0.0
         self._engine_is_down = False
+
+    async def open_snapshots(self) -> None:
+        has_source = bool(self.submission.source or self.submission.follows)
+        self.snapshots = await Snapshots.open(self.snapshots.path, has_source=has_source)
+        self.source = self.snapshots.source
 
     @property
     def job(self) -> Job:

@@ -2,8 +2,6 @@
 
 import asyncio
 import shutil
-from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from landlordd.engine.containers.network import allowable, network_of
@@ -22,7 +20,7 @@ from landlordd.spec.states import JobStatus
 from landlordd.spec.text import head_and_tail, one_line, some_of
 from landlordd.store.journal.jobs import Jobs
 from landlordd.store.journal.journal import Journal
-from landlordd.store.snapshots.repository import Repository
+from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.uploads import Uploads
 
 SINGLE_ROLE = "main"
@@ -38,7 +36,7 @@ async def take_in(services: Services, jobs: Jobs, uploads: Uploads, submission: 
     will_plan = not (job.contracts or submission.workflow) and submission.mode != "check"
     await check_contracts(services, job, will_plan=will_plan)
     if submission.source:
-        uploads.peek(submission.source, owner)
+        await uploads.peek(submission.source, owner)
     await services.backend.check()
     if submission.mode != "check":
         await asyncio.to_thread(services.model.check)
@@ -47,9 +45,9 @@ async def take_in(services: Services, jobs: Jobs, uploads: Uploads, submission: 
     folder = services.job_dir(job_id)
     try:
         if submission.source:
-            uploads.claim(submission.source, owner, folder)
+            await uploads.claim(submission.source, owner, folder)
         elif earlier:
-            await asyncio.to_thread(_inherit_files, services.job_dir(earlier.job), _delivered(earlier), folder)
+            await Snapshots.inherit(services.job_dir(earlier.job), _delivered(earlier), folder)
         if redone:
             obstacle = await take_over_files(services, redone, job, folder, with_source=not submission.source)
         with services.database.transaction():
@@ -122,15 +120,6 @@ def _delivered(earlier: Journal) -> str:
     if snapshot is None:
         raise WrongState(f"job {earlier.job} has no files to start from yet (see: landlordctl wait {earlier.job})")
     return snapshot
-
-
-def _inherit_files(old_folder: Path, delivered: str, folder: Path) -> None:
-    with closing(Repository(old_folder)) as old, closing(Repository(folder)) as new:
-        new.set_ref("source", new.copy_from(old, delivered))
-        new.set_ref("origin", new.copy_from(old, old.ref("origin") or old.ref("source") or old.empty()))
-        if base := old.ref("base"):
-            new.set_ref("base", new.copy_from(old, base))
-        new.set_meta(old.meta)
 
 
 def _prologue(earlier: Journal) -> str:

@@ -20,8 +20,6 @@ from landlordd.spec.text import one_line, some_of
 from landlordd.store.disk_errors import disk_trouble
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import Ending
-from landlordd.store.snapshots.diffs import summarize
-from landlordd.store.snapshots.merges import is_ancestor
 
 _SECONDS_TO_ACT = 3
 """What tenants get, once the money is spent, to act on replies that were paid for."""
@@ -35,6 +33,7 @@ async def supervise(run: Run) -> None:
     flow = Flow(run)
     try:
         try:
+            await run.open_snapshots()
             await _work_until_halted(flow)
         except Exception as error:
             log.exception("job stopped by an error", job=run.id)
@@ -46,7 +45,7 @@ async def supervise(run: Run) -> None:
             await run.discard()
         await record_end(run.journal, halt, ending)
     finally:
-        run.snapshots.close()
+        await run.snapshots.aclose()
 
 
 def halt_for(error: BaseException) -> Halt:
@@ -102,16 +101,14 @@ async def _ending(flow: Flow) -> Ending:
     try:
         snapshot = flow.delivered or (await flow.clean_merge(flow.kept())).commit
         complete = {r.role: r.snapshot for r in run.roster if r.kept and r.status is TenantStatus.COMPLETE}
-
-        def left_out() -> list[str]:
-            return [role for role, each in complete.items() if each and not is_ancestor(run.snapshots, each, snapshot)]
-
+        missing = await run.snapshots.not_merged(filter(None, complete.values()), snapshot)
+        left_out = [role for role, each in complete.items() if each in missing]
         return Ending(
             snapshot=snapshot,
             value=flow.value,
-            changes=await asyncio.to_thread(summarize, run.snapshots, run.source, snapshot),
+            changes=await run.snapshots.summarize(run.source, snapshot),
             checks=await checks_on(run, snapshot),
-            left_out=await asyncio.to_thread(left_out) if run.halt or flow.escalated else [],
+            left_out=left_out if run.halt or flow.escalated else [],
         )
     except Exception as error:
         log.exception("job's files could not be merged", job=run.id)

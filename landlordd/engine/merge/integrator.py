@@ -1,8 +1,6 @@
 """The `integrate` tenant, which settles conflicts or mends merged files that fail their check."""
 
-import asyncio
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from landlordd.engine.containers.checks import failure_of
@@ -11,7 +9,7 @@ from landlordd.engine.tenant.assignment import ASIDE, Assignment
 from landlordd.spec.contract import Checkpoint, Contract, Schema
 from landlordd.spec.result import Check
 from landlordd.spec.text import digest, head_and_tail, identifier, one_line, scrub, some_of
-from landlordd.store.snapshots.merges import Conflict, new_markers, with_markers
+from landlordd.store.snapshots import Conflict
 
 _LISTED_CONFLICTS = 100
 _FAILURE_CHARS = 30_000
@@ -39,9 +37,9 @@ def _background(run: Run, roles: Sequence[str]) -> str:
 
 async def settling(run: Run, commits: Sequence[str]) -> Assignment:
     """For snapshots that conflict."""
-    merged = await asyncio.to_thread(with_markers, run.snapshots, commits)
+    merged = await run.snapshots.merge_with_markers(commits)
     authors = _authors(run, commits)
-    aside: dict[str, Callable[[], bytes]] = {}
+    aside: dict[str, Callable[[], bytes] | str] = {}
     lines = [_describe(run, number, each, authors, aside) for number, each in enumerate(merged.conflicts, 1)]
     if len(lines) > _LISTED_CONFLICTS:
         aside["conflicts/all.txt"] = "\n".join(lines).encode
@@ -52,7 +50,7 @@ async def settling(run: Run, commits: Sequence[str]) -> Assignment:
     )
 
     async def review(_: Any, snapshot: str) -> str | None:
-        paths = await asyncio.to_thread(new_markers, run.snapshots, merged, snapshot)
+        paths = await run.snapshots.new_markers(merged, snapshot)
         return f"Conflict markers are still in: {some_of(map(scrub, paths), 20)}." if paths else None
 
     unmarked = [scrub(conflict.path) for conflict in merged.conflicts if not conflict.has_markers]
@@ -69,7 +67,7 @@ async def settling(run: Run, commits: Sequence[str]) -> Assignment:
 
 
 def _describe(
-    run: Run, number: int, conflict: Conflict, authors: dict[str, str], aside: dict[str, Callable[[], bytes]]
+    run: Run, number: int, conflict: Conflict, authors: dict[str, str], aside: dict[str, Callable[[], bytes] | str]
 ) -> str:
     how = "has markers" if conflict.has_markers else "has no markers, and one side stands in for now"
     lines = [f"- {scrub(conflict.path)} ({conflict.kind}; {how})"]
@@ -79,7 +77,7 @@ def _describe(
             lines.append(f"  - {author}: no such file")
             continue
         name = f"conflicts/{number}/{index}-{identifier(author, 40)}"
-        aside[name] = partial(run.snapshots.read, item.oid)
+        aside[name] = item.oid
         moved = f", named {scrub(item.path)}" if item.path != conflict.path else ""
         lines.append(f"  - {author}: {ASIDE}/{name} (mode {item.mode:o}{moved})")
     return "\n".join(lines)

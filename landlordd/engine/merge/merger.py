@@ -1,8 +1,6 @@
 """What every workflow is built from: serving contracts, merging their files, and checking the result."""
 
 import asyncio
-import functools
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -16,12 +14,11 @@ from landlordd.engine.tenant.serve import serve
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import digest
 from landlordd.store.journal.records import TenantRecord
-from landlordd.store.snapshots.merges import Merge, heads, merge
+from landlordd.store.snapshots import Merge
 
 JOB_WORKFLOW = "wf"
 """The key of the workflow that a job was submitted as."""
 _MAX_PURPOSES = 20
-_MERGES_KEPT = 8
 
 
 @dataclass(frozen=True)
@@ -40,9 +37,6 @@ class Flow:
         self.delivered: str | None = None
         self.value: JsonValue = None
         self._settling = asyncio.Lock()
-        # Tenants that wait for the same dependencies all ask at the same moment, and one merge serves them.
-        self._merging = threading.Lock()
-        self._merged = functools.lru_cache(_MERGES_KEPT)(lambda commits: merge(run.snapshots, commits))
 
     @property
     def is_ending(self) -> bool:
@@ -73,19 +67,8 @@ class Flow:
 
     async def clean_merge(self, commits: Sequence[str]) -> Merge:
         """As much as merges with no model, using the conflicts that have been settled before."""
-        commits = list(dict.fromkeys(commits))
-        if len(commits) == 1:
-            return Merge(commits[0], [], [], [])
-        return await asyncio.to_thread(self._merge, commits, self.run.journal.recall_all("settled:"))
-
-    def _merge(self, commits: list[str], settlements: list[list[str]]) -> Merge:
-        snapshots = self.run.snapshots
-        for settled, *inputs in settlements:
-            tips = heads(snapshots, commits)
-            if set(heads(snapshots, [*tips, *inputs])) == set(tips):
-                commits = [settled, *tips]
-        with self._merging:
-            return self._merged(tuple(commits))
+        settlements = [(settled, inputs) for settled, *inputs in self.run.journal.recall_all("settled:")]
+        return await self.run.snapshots.merge(commits, settlements)
 
     async def join(self, commits: Sequence[str]) -> Joined:
         """Merge snapshots, with an integrator where they conflict."""

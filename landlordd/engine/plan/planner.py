@@ -111,7 +111,7 @@ def planning(run: Run) -> Assignment:
 def _context(run: Run) -> str:
     job = run.job
     types = "; ".join(f"{name} ({each.description or 'custom'})" for name, each in run.agent_types.items())
-    is_empty = run.snapshots.tree_id(run.source) == run.snapshots.tree_id(run.snapshots.empty())
+    is_empty = not run.snapshots.has_files
     lines = [
         "The text above is the goal. Plan it; do not do it.",
         "There are no starting files." if is_empty else "The starting files are in /workspace.",

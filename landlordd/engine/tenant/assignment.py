@@ -34,7 +34,7 @@ class Assignment:
     """Told after the contract's prompt."""
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """What its dependencies handed on, by role."""
-    aside: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
+    aside: Mapping[str, Callable[[], bytes] | str] = field(default_factory=dict)
     """Files to put under ASIDE, by name. Each is read, in a thread, when it is needed."""
     output_tool: OutputTool = OutputTool()
     verify: tuple[str, ...] = ()

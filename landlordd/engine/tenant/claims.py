@@ -121,14 +121,14 @@ class Claims:
         protect = [run.job.protect, assignment.contract.protect, *assignment.protect]
         if not start or not (any(protect) or run.job.only):
             return None
-        changes = await asyncio.to_thread(run.snapshots.changed, start, snapshot)
+        changes = await run.snapshots.changed(start, snapshot)
         paths = [change.path for change in changes if change.path not in assignment.exempt]
         return await asyncio.to_thread(trespass, paths, protect, run.job.only)
 
     async def _objection(self, point: Checkpoint, data: Any, snapshot: str) -> str | None:
         record, snapshots = self._record, self._run.snapshots
-        diff = await asyncio.to_thread(diff_for_judge, snapshots, record.start or snapshot, snapshot)
-        claim = digest(record.attempt, record.rejections, point.name, data, snapshots.tree_id(snapshot))
+        diff = await diff_for_judge(snapshots, record.start or snapshot, snapshot)
+        claim = digest(record.attempt, record.rejections, point.name, data, await snapshots.tree_id(snapshot))
         judge = await self._delegate(judging(f"{record.key}/judge/{claim}", record.role, point, data, snapshot, diff))
         if not isinstance(judge.output, dict):
             return f"The judge gave no verdict: {judge.last_error}"

@@ -6,8 +6,7 @@ from typing import Any
 from landlordd.engine.tenant.assignment import Assignment, OutputTool
 from landlordd.spec.contract import AgentType, Checkpoint, Contract
 from landlordd.spec.text import head_and_tail
-from landlordd.store.snapshots.diffs import patch
-from landlordd.store.snapshots.repository import Repository
+from landlordd.store.snapshots import Snapshots
 
 _DIFF_BYTES = 60_000
 _DATA_CHARS = 20_000
@@ -28,9 +27,9 @@ _VERDICT = {
 }
 
 
-def diff_for_judge(snapshots: Repository, start: str, snapshot: str) -> str:
+async def diff_for_judge(snapshots: Snapshots, start: str, snapshot: str) -> str:
     diff = b""
-    for part in patch(snapshots, start, snapshot):
+    async for part in snapshots.patch(start, snapshot):
         diff += part[: _DIFF_BYTES + 1]
         if len(diff) > _DIFF_BYTES:
             diff = diff[:_DIFF_BYTES] + b"\n[The diff is cut here: read the files for the rest.]"

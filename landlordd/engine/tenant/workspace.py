@@ -29,7 +29,7 @@ class Workspace:
         self,
         run: Run,
         record: TenantRecord,
-        aside: Mapping[str, Callable[[], bytes]],
+        aside: Mapping[str, Callable[[], bytes] | str],
         *,
         delivers_files: bool,
     ) -> None:
@@ -60,8 +60,9 @@ class Workspace:
         if not record.filled:
             await fill(sandbox, run.snapshots, self._start, files=record.snapshot, setup=run.setup)
             for name, read in self._aside.items():
+                content = await (run.snapshots.read(read) if isinstance(read, str) else asyncio.to_thread(read))
                 with suppress(Refused):  # the starting files may have taken the folder's name
-                    await sandbox.write_bytes(f"{ASIDE}/{name}", await asyncio.to_thread(read))
+                    await sandbox.write_bytes(f"{ASIDE}/{name}", content)
         run.roster.update(record, filled=self.keeps_files, trim=False)
         self.start_failure = await run_start(run, sandbox)
 

@@ -16,7 +16,6 @@ from landlordd.spec.events import TranscriptLine
 from landlordd.spec.text import head_and_tail, redact
 from landlordd.spec.views import Report, Review
 from landlordd.store.journal import queries
-from landlordd.store.snapshots.review import review_of
 
 _CHARS_PER_TEXT = 6000
 _CHARS_OF_TRANSCRIPTS = 12_000_000
@@ -44,8 +43,8 @@ async def report_of(engine: Engine, job: str) -> Report:
 
 async def _review(engine: Engine, job: str, secrets: Sequence[str]) -> Review | None:
     try:
-        with engine.files(job) as delivery:
-            return await asyncio.to_thread(review_of, delivery.snapshots, delivery.start, delivery.end, secrets)
+        async with engine.files(job) as delivery:
+            return await delivery.snapshots.review(delivery.start, delivery.end, secrets)
     except WrongState:
         return None
 

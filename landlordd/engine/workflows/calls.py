@@ -20,7 +20,6 @@ from landlordd.spec.errors import BadInput
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import defuse, digest, one_line, scrub, some_of
 from landlordd.store.journal.records import TenantRecord
-from landlordd.store.snapshots.diffs import summarize
 
 _INCIDENTAL = ("phase", "max_retries", "max_dollars", "max_steps")
 _AS_IN_A_CONTRACT = {"label": "role", "schema": "output_schema"}
@@ -136,13 +135,17 @@ async def merge(scope: Scope, call: WorkflowCall) -> CallResult:
 
 async def files(scope: Scope, call: WorkflowCall) -> CallResult:
     snapshots, given = scope.run.snapshots, parse(_Listing, call.given)
-    base = snapshots.ref("base")
+    base = snapshots.base
     if given.changed and not base:
         raise BadInput("there is nothing to compare with: submit the job with --source DIR --base REV")
 
+    if base and given.changed:
+        found = [change.path for change in await snapshots.changed(base, call.start)]
+    else:
+        found = await snapshots.paths(call.start)
+
     def listed() -> list[str]:
-        found = snapshots.changed(base, call.start) if base and given.changed else snapshots.entries(call.start)
-        paths = sorted(scrub(each.path) for each in found)
+        paths = sorted(map(scrub, found))
         return matching(paths, given.patterns) if given.patterns else paths
 
     paths = await asyncio.to_thread(listed)
@@ -198,7 +201,7 @@ def _unmerged(records: Sequence[TenantRecord], joined: Joined) -> CallResult | N
 
 async def _outcome(run: Run, record: TenantRecord) -> dict[str, Any]:
     start = record.start or run.source
-    changes = await asyncio.to_thread(summarize, run.snapshots, start, record.snapshot or start)
+    changes = await run.snapshots.summarize(start, record.snapshot or start)
     return {
         "id": record.key,
         "role": record.role,

@@ -1,8 +1,6 @@
 """A workflow's part of taking in a job: checking it, and copying what `--resume-from` may reuse."""
 
-import asyncio
 import math
-from contextlib import closing
 from pathlib import Path
 
 from landlordd.engine.job.run import submission_of
@@ -14,7 +12,7 @@ from landlordd.spec.events import EventType
 from landlordd.spec.job import Job, Submission, Workflow
 from landlordd.spec.states import TenantStatus
 from landlordd.store.journal.journal import Journal
-from landlordd.store.snapshots.repository import Repository
+from landlordd.store.snapshots import Snapshots
 
 _SURROUNDINGS = ("image", "setup", "setup_env", "start", "env", "models", "agent_types")
 
@@ -49,24 +47,11 @@ def _with_args_of(redone: Journal, workflow: Workflow) -> Workflow:
 
 async def take_over_files(services: Services, old: Journal, job: Job, folder: Path, *, with_source: bool) -> str | None:
     """Copy the old job's snapshots. Returns why none of its calls can be reused, if so."""
-    if not await asyncio.to_thread(_copy_snapshots, services.job_dir(old.job), folder, with_source):
+    if not await Snapshots.copy(services.job_dir(old.job), folder, with_source=with_source):
         return "the starting files are not the same (leave out --source to start from that job's)"
     before = submission_of(old).job
     is_fenced_alike = set(job.protect) <= set(before.protect) and job.only in ([], before.only)
     return None if is_fenced_alike else "its work was not held to this job's protect and only"
-
-
-def _copy_snapshots(old_folder: Path, folder: Path, with_source: bool) -> bool:
-    with closing(Repository(old_folder)) as old, closing(Repository(folder)) as new:
-        if not with_source and any(old.ref(name) != new.ref(name) for name in ("source", "base")):
-            return False
-        new.objects.add_all(old.objects)
-        if with_source:
-            new.set_meta(old.meta)
-            for name in ("source", "origin", "base"):
-                if commit := old.ref(name):
-                    new.set_ref(name, commit)
-        return True
 
 
 def take_over_calls(old: Journal, new: Journal, obstacle: str | None) -> None:

@@ -1,13 +1,11 @@
 """`--resume-from`: takes over the work of an earlier job's calls, where an edit cannot have changed it."""
 
-import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from landlordd.engine.job.run import Run
 from landlordd.spec.states import TenantStatus
 from landlordd.store.journal.records import TenantRecord
-from landlordd.store.snapshots.history import ancestry
 
 WORK = {"key", "start", "snapshot", "passed", "output"}
 """What is taken over of a tenant's record."""
@@ -35,18 +33,9 @@ class Earlier:
         if case not in self._verdicts:
             reused = [record.snapshot for record in run.roster if record.snapshot and not record.attempt]
             settled = {each[0] for each in run.journal.recall_all("settled:earlier:")}
-
-            def holds() -> bool:
-                then, now, known = map(self._changes_in, ([work["start"]], starts, reused))
-                return then - settled <= now and now - settled <= known
-
-            self._verdicts[case] = await asyncio.to_thread(holds)
+            then, now, known = [await run.snapshots.edits_in(each) for each in ([work["start"]], starts, reused)]
+            self._verdicts[case] = then - settled <= now and now - settled <= known
         return self._verdicts[case]
-
-    def _changes_in(self, commits: Iterable[str]) -> set[str]:
-        """Merges are left out: they differ with the order of finishing, and add nothing."""
-        snapshots = self._run.snapshots
-        return {each for each in ancestry(snapshots, commits) if len(snapshots.objects.commit(each).parents) == 1}
 
     def adopt(self, record: TenantRecord) -> None:
         """Complete a tenant, with no attempt, as it was completed before."""

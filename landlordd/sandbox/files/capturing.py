@@ -1,6 +1,5 @@
 """Takes a snapshot of a work dir. The shim lists the changes, and the host believes none of it unchecked."""
 
-import asyncio
 import tempfile
 from dataclasses import dataclass
 from typing import IO, Annotated, Literal
@@ -22,6 +21,7 @@ from landlordd.spec.paths import (
     show_path,
     show_size,
 )
+from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.repository import Item, Repository
 from landlordd.store.snapshots.trees import Clash, TreeBuilder
 
@@ -48,7 +48,7 @@ class Captured:
 
 
 async def capture(
-    sandbox: Sandbox, snapshots: Repository, start: str, *, setup: Setup | None = None, max_bytes: int
+    sandbox: Sandbox, snapshots: Snapshots, start: str, *, setup: Setup | None = None, max_bytes: int
 ) -> Captured:
     """A child of `start`, or `start` itself if nothing changed. The caller holds `sandbox.paused()`.
 
@@ -63,9 +63,9 @@ async def capture(
             left_out = [show_path(path) for path in (await stream.message(PATHS))[:_MAX_LEFT_OUT]]
             if not changes:
                 return Captured(start, left_out)
-            proposal = await asyncio.to_thread(_Proposal, snapshots, start, changes, max_bytes)
+            proposal = await snapshots.writing(_Proposal, start, changes, max_bytes)
             await _receive(stream, proposal.wanted, spool)
-        commit, stored = await asyncio.to_thread(proposal.store, spool)
+        commit, stored = await snapshots.writing(lambda _: proposal.store(spool))
     return Captured(commit, left_out, stored)
 
 

@@ -1,6 +1,5 @@
 """Sends a snapshot into a work dir."""
 
-import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,13 +9,14 @@ from landlordd.sandbox.files.setup import Setup, baseline_key
 from landlordd.sandbox.files.tree_stream import CannotSave, open_tree_stream
 from landlordd.sandbox.protocol import Sandbox, SandboxLost
 from landlordd.shim.trees import wire
+from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.objects import FOLDER, SIGNATURE, encode_commit, encode_tree, object_id
 from landlordd.store.snapshots.repository import Item, Repository
 
 
 async def fill(
     sandbox: Sandbox,
-    snapshots: Repository,
+    snapshots: Snapshots,
     start: str,
     *,
     files: str | None = None,
@@ -27,7 +27,7 @@ async def fill(
 
     With `staged`, git's index holds those files too, as after `git add --all`.
     """
-    history = await asyncio.to_thread(_History.of, snapshots, start)
+    history = await snapshots.reading(_History.of, start)
     arguments = {
         "key": baseline_key(start, setup),
         "refs": history.refs,
@@ -36,7 +36,7 @@ async def fill(
     }
     try:
         async with open_tree_stream(sandbox, "trees.filling.fill", arguments) as stream:
-            await stream.send(_pieces(snapshots, history, start, files or start, setup))
+            await stream.send(snapshots.stream(_pieces, history, start, files or start, setup))
             await stream.finish()
     except CannotSave as error:
         raise SandboxLost(f"the work dir could not be filled: {error}") from None

@@ -1,6 +1,5 @@
 """What `setup` made, kept as one file: a record that the host reads, and an archive that only shims do."""
 
-import asyncio
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +14,9 @@ from landlordd.sandbox.protocol import DiskLimitBroken, Sandbox
 from landlordd.shim.trees import wire
 from landlordd.spec import paths
 from landlordd.spec.text import some_of
-from landlordd.store.snapshots.repository import Repository, sync_folder
+from landlordd.store.snapshots import Snapshots
+from landlordd.store.snapshots.repository import sync_folder
+from landlordd.store.snapshots.threads import in_thread
 
 MIN_SECRET_LENGTH = 8
 """Shorter values, such as "1" or "true", turn up in any file by chance."""
@@ -41,7 +42,11 @@ class Setup:
     warnings: list[str]
 
     @classmethod
-    def load(cls, target: Path) -> "Setup | None":
+    async def load(cls, target: Path) -> "Setup | None":
+        return await in_thread(cls._read, target)
+
+    @classmethod
+    def _read(cls, target: Path) -> "Setup | None":
         try:
             with target.open("rb") as file:
                 return cls(target, *wire.read(file))
@@ -59,16 +64,16 @@ def baseline_key(start: str, setup: Setup | None) -> str:
     return f"{start} {setup.id}" if setup else start
 
 
-async def remind(stream: TreeStream, snapshots: Repository, start: str, setup: Setup | None) -> None:
+async def remind(stream: TreeStream, snapshots: Snapshots, start: str, setup: Setup | None) -> None:
     """Say again what the work dir was filled with, if the shim's note of that is gone."""
     if await stream.message(_FLAG):
-        await stream.send(wire.encode_rows(await asyncio.to_thread(snapshots.entries, start)))
-        await stream.send(wire.encode_rows(setup.made if setup else []))
+        await stream.send(snapshots.stream(lambda repository: wire.encode_rows(repository.entries(start))))
+        await stream.send(snapshots.stream(lambda _: wire.encode_rows(setup.made if setup else [])))
 
 
 async def save_setup(
     sandbox: Sandbox,
-    snapshots: Repository,
+    snapshots: Snapshots,
     start: str,
     target: Path,
     *,
@@ -92,7 +97,7 @@ async def save_setup(
             setup = Setup(target, os.urandom(8).hex(), made, not_ignored, list(_warnings(changed, copies)))
             file.write(wire.encode([setup.id, made, not_ignored, setup.warnings]))
             await _receive(stream, file, max_bytes)
-        await asyncio.to_thread(_publish, file, target)
+        await in_thread(_publish, file, target)
     return setup
 
 

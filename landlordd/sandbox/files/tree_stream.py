@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -17,7 +17,6 @@ T = TypeVar("T")
 DEADLINE_SECONDS = 900
 MAX_MESSAGE_BYTES = 8 * 2**20
 MAX_LIST_BYTES = 64 * 2**20
-_BATCH_BYTES = 2**20
 
 
 class CannotSave(Exception):
@@ -29,12 +28,9 @@ class TreeStream:
         self._stream = stream
         self._held = b""
 
-    async def send(self, pieces: Iterator[bytes]) -> None:
-        """`pieces` may block: it runs in a thread."""
-        while batch := await asyncio.to_thread(_gather, pieces):
-            await self._stream.write(batch)
-            if len(batch) < _BATCH_BYTES:
-                return
+    async def send(self, chunks: AsyncIterator[bytes]) -> None:
+        async for chunk in chunks:
+            await self._stream.write(chunk)
 
     async def write(self, data: bytes) -> None:
         await self._stream.write(data)
@@ -100,13 +96,3 @@ def _parse(frame: bytes, shape: TypeAdapter[T]) -> T:
         return shape.validate_python(json.loads(frame))
     except (ValueError, RecursionError):
         raise ProtocolBroken("the shim sent a malformed list of files") from None
-
-
-def _gather(pieces: Iterator[bytes]) -> bytes:
-    batch, size = [], 0
-    for piece in pieces:
-        batch.append(piece)
-        size += len(piece)
-        if size >= _BATCH_BYTES:
-            break
-    return b"".join(batch)

@@ -1,6 +1,6 @@
 """Files in and out. They cross as bytes, in the format of `spec.filestream`: no route takes a path."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
@@ -9,10 +9,8 @@ from pydantic import BaseModel
 
 from landlordd.engine.engine import Delivery
 from landlordd.server.context import JobId, TheCaller, TheEngine
-from landlordd.spec.filestream import in_chunks
 from landlordd.spec.origin import ChangesHeading
 from landlordd.spec.text import head_and_tail
-from landlordd.store.snapshots import deliveries, diffs
 
 _GOAL_CHARS = 10_000
 _BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
@@ -31,7 +29,7 @@ async def _delivery(
     role: Annotated[str | None, Query(description="One tenant's work, not the job's result.")] = None,
 ) -> AsyncIterator[Delivery]:
     """Stays open until the answer has been sent."""
-    with engine.files(job, role) as delivery:
+    async with engine.files(job, role) as delivery:
         yield delivery
 
 
@@ -48,13 +46,13 @@ async def upload(request: Request, engine: TheEngine, caller: TheCaller) -> Rece
 @router.get("/jobs/{job}/files", response_class=StreamingResponse, responses={200: _BYTES})
 async def files(delivery: TheDelivery) -> StreamingResponse:
     """All the resulting files."""
-    return _streamed(deliveries.files(delivery.snapshots, delivery.end))
+    return _streamed(delivery.snapshots.file_stream(delivery.end))
 
 
 @router.get("/jobs/{job}/diff", response_class=StreamingResponse, responses={200: _BYTES})
 async def diff(delivery: TheDelivery) -> StreamingResponse:
     """The changes as a patch that `git apply` takes."""
-    return _streamed(diffs.patch(delivery.snapshots, delivery.start, delivery.end))
+    return _streamed(delivery.snapshots.patch(delivery.start, delivery.end))
 
 
 @router.get("/jobs/{job}/changes", response_class=StreamingResponse, responses={200: _BYTES})
@@ -63,9 +61,8 @@ async def changes(job: JobId, engine: TheEngine, delivery: TheDelivery) -> Strea
     result = engine.result(job)
     goal = head_and_tail(engine.job_file(job).goal or result.goal, _GOAL_CHARS)
     about = ChangesHeading(job=job, goal=goal, status=result.status)
-    return _streamed(deliveries.changes(delivery.snapshots, about, delivery.source, delivery.start, delivery.end))
+    return _streamed(delivery.snapshots.change_stream(about, delivery.source, delivery.start, delivery.end))
 
 
-def _streamed(pieces: Iterable[bytes]) -> StreamingResponse:
-    """Starlette runs a plain iterator in threads, so the store's blocking reads stay off the loop."""
-    return StreamingResponse(in_chunks(pieces), media_type="application/octet-stream")
+def _streamed(chunks: AsyncIterator[bytes]) -> StreamingResponse:
+    return StreamingResponse(chunks, media_type="application/octet-stream")

@@ -1,7 +1,5 @@
 """A job arranged for reading. The dashboard and reports are drawn from these."""
 
-import asyncio
-
 from fastapi import APIRouter
 
 from landlordd.engine.views.overview import activity_of, checks_of, overview_of
@@ -11,7 +9,6 @@ from landlordd.server.routes.files import TheDelivery
 from landlordd.spec.events import Event
 from landlordd.spec.views import CheckRun, Overview, Report, Review, Spending
 from landlordd.store.journal import queries
-from landlordd.store.snapshots.review import review_of
 
 router = APIRouter(tags=["views"])
 
@@ -43,7 +40,7 @@ async def activity(job: JobId, engine: TheEngine) -> list[Event]:
 @router.get("/jobs/{job}/review")
 async def review(delivery: TheDelivery) -> Review:
     """The diff by file, cut to a size that can be read."""
-    return await asyncio.to_thread(review_of, delivery.snapshots, delivery.start, delivery.end)
+    return await delivery.snapshots.review(delivery.start, delivery.end)
 
 
 @router.get("/jobs/{job}/report")

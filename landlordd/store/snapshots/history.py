@@ -31,3 +31,14 @@ def heads(snapshots: Repository, commits: Iterable[str]) -> list[str]:
     parents = (parent for commit in known.values() for parent in commit.parents)
     covered = ancestry(snapshots, parents, generation=oldest)
     return [oid for oid in known if oid not in covered]
+
+
+def not_merged(snapshots: Repository, commits: list[str], into: str) -> set[str]:
+    """Those of the commits that are neither `into` nor an ancestor of it."""
+    oldest = min((snapshots.objects.commit(oid).generation for oid in commits), default=0)
+    return set(commits) - ancestry(snapshots, [into], generation=oldest)
+
+
+def edits_in(snapshots: Repository, commits: list[str]) -> set[str]:
+    """Those of the commits and their ancestors that have exactly one parent."""
+    return {oid for oid in ancestry(snapshots, commits) if len(snapshots.objects.commit(oid).parents) == 1}

@@ -18,6 +18,9 @@ __all__ = ["Conflict", "Merge", "heads", "is_ancestor", "merge", "new_markers", 
 _MARKER = re.compile(rb"^(?:[<>|]{7} [^\r\n]*|[<>=]{7}(?=\r?$))", re.MULTILINE)
 _DIVIDER = b"======="
 
+Settlement = tuple[str, tuple[str, ...]]
+"""A commit that resolves a conflict, and the commits that conflicted."""
+
 
 @dataclass(frozen=True)
 class Conflict:
@@ -40,8 +43,12 @@ class Merge:
     """The inputs that `commit` does not hold."""
 
 
-def merge(snapshots: Repository, commits: Sequence[str]) -> Merge:
+def merge(snapshots: Repository, commits: Sequence[str], settlements: Sequence[Settlement] = ()) -> Merge:
     """The clean merge of as many as fit, earlier ones first. Ancestors of other inputs drop out."""
+    for settled, inputs in settlements:
+        tips = heads(snapshots, commits)
+        if set(heads(snapshots, [*tips, *inputs])) == set(tips):
+            commits = [settled, *tips]
     return _merge(snapshots, commits, keep_conflicts=False)
 
 

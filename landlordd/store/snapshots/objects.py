@@ -13,8 +13,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from landlordd.spec.errors import LandlordError
 from landlordd.spec.filestream import exactly
 from landlordd.spec.paths import encode_path
+from landlordd.store.snapshots.threads import stop_if_cancelled
 
 FOLDER = 0o40000
 # No clock and no user: the same files on the same parents always get the same id.
@@ -30,6 +32,15 @@ CREATE TABLE IF NOT EXISTS blobs (id TEXT NOT NULL UNIQUE, content BLOB NOT NULL
 CREATE TABLE IF NOT EXISTS records (key TEXT NOT NULL UNIQUE, json TEXT NOT NULL);
 COMMIT;
 """
+
+
+class DamagedStore(LandlordError):
+    """This error says that part of a job's stored files is missing, or is not what was stored."""
+
+    def __init__(self, file: Path, cause: str) -> None:
+        super().__init__(
+            f"the job's stored files are damaged ({cause}): restore {file} from a backup, or submit the job again"
+        )
 
 
 class TreeNode(NamedTuple):
@@ -67,6 +78,7 @@ def encode_commit(tree: str, parents: Sequence[str], message: str) -> bytes:
 
 
 EMPTY = TreeNode(FOLDER, object_id("tree", b""), 0, 0)
+EMPTY_COMMIT = object_id("commit", encode_commit(EMPTY.oid, [], "No files"))
 
 
 class Objects:
@@ -116,6 +128,7 @@ class Objects:
                 self._db.execute("DETACH other")
 
     def _row(self, query: str, key: str) -> Any:
+        stop_if_cancelled()
         with self._lock:
             return self._db.execute(query, (key,)).fetchone()
 
@@ -210,6 +223,8 @@ class Objects:
         return TreeNode(FOLDER, oid, size, sum(node.files for node in nodes.values()))
 
     def commit(self, oid: str) -> Commit:
+        if oid == EMPTY_COMMIT:
+            return Commit(EMPTY, [], 1)
         with self._lock:
             if oid not in self._commits:
                 root, parents, generation = self.record(f"commit {oid}")

@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 
 from landlordd.spec.filestream import read_starts
 from landlordd.spec.paths import LINK, Listing, check_content
-from landlordd.store.snapshots.objects import Objects
+from landlordd.store.snapshots.objects import EMPTY_COMMIT, DamagedStore, Objects
 from landlordd.store.snapshots.trees import Change, Item, TreeBuilder, compare, walk
 
 __all__ = ["Change", "FileEntry", "Item", "Repository"]
@@ -25,18 +25,24 @@ class FileEntry(NamedTuple):
 class Repository:
     """Every method blocks, and is safe in any thread. What one has returned survives a power cut."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, has_source: bool = False) -> None:
         self.path = path
+        file = path / "objects.sqlite"
+        if has_source and not file.exists():
+            raise DamagedStore(file, "the file is missing")
         if not path.is_dir():
             path.mkdir(parents=True, exist_ok=True)
             sync_folder(path.parent)
-        self.objects = Objects(path / "objects.sqlite")
+        self.objects = Objects(file)
+        if has_source and not self.ref("source"):
+            self.close()
+            raise DamagedStore(file, "the starting files are missing")
 
     def close(self) -> None:
         self.objects.close()
 
     def empty(self) -> str:
-        return self.write([], "No files")
+        return EMPTY_COMMIT
 
     def write(self, entries: Iterable[FileEntry], message: str) -> str:
         """A commit with no parent. Raises BadInput or TooLarge, and then has stored nothing."""
@@ -67,6 +73,26 @@ class Repository:
             return item
 
         return self._root_commit(map(add, other.entries(commit)), "Starting files")
+
+    def inherit(self, old: "Repository", delivered: str) -> None:
+        """Take what an earlier job delivered as the source, and keep what that job knew of its own source."""
+        self.set_ref("source", self.copy_from(old, delivered))
+        self.set_ref("origin", self.copy_from(old, old.ref("origin") or old.ref("source") or EMPTY_COMMIT))
+        if base := old.ref("base"):
+            self.set_ref("base", self.copy_from(old, base))
+        self.set_meta(old.meta)
+
+    def copy_all(self, old: "Repository", *, with_source: bool) -> bool:
+        """Copy every snapshot. Without `with_source`, returns False and copies nothing if the sources differ."""
+        if not with_source and any(old.ref(name) != self.ref(name) for name in ("source", "base")):
+            return False
+        self.objects.add_all(old.objects)
+        if with_source:
+            self.set_meta(old.meta)
+            for name in ("source", "origin", "base"):
+                if commit := old.ref(name):
+                    self.set_ref(name, commit)
+        return True
 
     def _root_commit(self, items: Iterator[Item], message: str) -> str:
         """`items` is drawn within the transaction, so what it stores is rolled back with the rest."""

@@ -1,6 +1,5 @@
 """Starting files that a client has sent and no job has claimed yet. Nothing in an upload is trusted."""
 
-import asyncio
 import contextlib
 import os
 import re
@@ -19,6 +18,7 @@ from landlordd.spec.origin import UploadHeading
 from landlordd.spec.paths import MAX_BYTES, show_size
 from landlordd.spec.text import one_line
 from landlordd.store.snapshots.repository import Repository, sync_folder
+from landlordd.store.snapshots.threads import in_thread
 
 STALE_SECONDS = 3600
 MAX_UNCLAIMED = 100
@@ -35,7 +35,7 @@ class Uploads:
 
     async def receive(self, chunks: AsyncIterator[bytes], owner: int, *, keep_free: int = 0) -> str:
         """Store a stream in the format of `spec.filestream`. Raises BadInput, or Unavailable if full."""
-        await asyncio.to_thread(self.sweep)
+        await self.sweep()
         if len(list(self._folder.glob(f"{owner}-*"))) >= MAX_UNCLAIMED:
             raise TooLarge(f"you have {MAX_UNCLAIMED} uploads that no job has used: they are dropped after an hour")
         upload = secrets.token_hex(16)
@@ -44,29 +44,38 @@ class Uploads:
             async for chunk in chunks:
                 self._check_room(spool.tell() + len(chunk), keep_free)
                 spool.write(chunk)
-            await asyncio.to_thread(_unpack, spool, self._folder / f"{owner}-{upload}")
+            await in_thread(_unpack, spool, self._folder / f"{owner}-{upload}")
         return upload
 
-    def peek(self, upload: str, owner: int) -> Path:
+    async def peek(self, upload: str, owner: int) -> Path:
         """Its folder. Raises NotFound, for another user's upload too."""
+        return await in_thread(self._find, upload, owner)
+
+    async def claim(self, upload: str, owner: int, target: Path) -> None:
+        """Move its folder to `target`. Raises NotFound."""
+        await in_thread(self._claim, upload, owner, target)
+
+    async def sweep(self) -> None:
+        """Remove what nobody claimed, and what a crash left half-written."""
+        await in_thread(self._sweep)
+
+    def _find(self, upload: str, owner: int) -> Path:
         folder = self._folder / f"{owner}-{upload}"
         if not re.fullmatch("[0-9a-f]{32}", upload) or not folder.is_dir():
             raise NotFound(f'no upload "{one_line(upload, 80)}": each serves one job, within an hour')
         return folder
 
-    def claim(self, upload: str, owner: int, target: Path) -> None:
-        """Move its folder to `target`. Raises NotFound."""
-        folder = self.peek(upload, owner)
+    def _claim(self, upload: str, owner: int, target: Path) -> None:
+        folder = self._find(upload, owner)
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             folder.rename(target)
         except FileNotFoundError:
-            self.peek(upload, owner)  # another job was quicker
+            self._find(upload, owner)  # another job was quicker
             raise
         sync_folder(target.parent)
 
-    def sweep(self) -> None:
-        """Remove what nobody claimed, and what a crash left half-written."""
+    def _sweep(self) -> None:
         for folder in self._folder.iterdir():
             with contextlib.suppress(FileNotFoundError):
                 if folder.stat().st_mtime < time.time() - STALE_SECONDS:

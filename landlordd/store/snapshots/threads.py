@@ -1,0 +1,53 @@
+"""Runs blocking work on files in a thread of its own.
+
+A shared pool would let one job's long work keep every other job waiting. A thread that ends with its work costs
+about a tenth of a millisecond, and an idle job holds none. Callers limit how many they start at once.
+"""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_current = threading.local()
+
+
+class WorkAbandoned(Exception):
+    """This exception ends blocking work that nobody waits for any longer."""
+
+
+async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """A cancellation is passed on only once the thread has ended, so the caller may then close what it used."""
+    outcome: Future[T] = Future()
+    cancelled = threading.Event()
+
+    def run() -> None:
+        _current.cancelled = cancelled
+        try:
+            outcome.set_result(work(*args, **kwargs))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    ended = asyncio.wrap_future(outcome)
+    threading.Thread(target=run, name="landlord-files").start()
+    cancellation = None
+    while not ended.done():
+        try:
+            await asyncio.wait([ended])
+        except asyncio.CancelledError as error:
+            cancellation = error
+            cancelled.set()
+    if cancellation:
+        raise cancellation from ended.exception()
+    return ended.result()
+
+
+def stop_if_cancelled() -> None:
+    """Raises WorkAbandoned if the task that started this thread was cancelled. Long work calls it often."""
+    cancelled = getattr(_current, "cancelled", None)
+    if cancelled and cancelled.is_set():
+        raise WorkAbandoned
