@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test test-fast lint bench
 
 install: $(INSTALLED)
 
@@ -26,6 +26,9 @@ image-%: install
 
 test: lint image-slim
 	$(BIN)/pytest --quiet --numprocesses 3
+
+test-fast: install
+	$(BIN)/pytest --quiet --numprocesses 2 -m "fast and not docker"
 
 # The slower suites, one folder each in tests/suites: make test-llama
 test-%: image-slim

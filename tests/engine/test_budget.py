@@ -19,6 +19,8 @@ from landlordd.store.journal.database import Database
 from landlordd.testing import Hold, bash, call, claim
 from tests.support.engines import contract, statuses
 
+pytestmark = pytest.mark.fast
+
 
 def spender(output_tokens):
     return lambda request: call("ponder", turn=request.turn).usage(output_tokens=output_tokens(request))

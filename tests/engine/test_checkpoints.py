@@ -1,9 +1,13 @@
 """Claims, their rejection, eviction and retries."""
 
+import pytest
+
 from landlordd.engine.tenant.claim_tools import tool_names
 from landlordd.spec.contract import Checkpoint
 from landlordd.testing import bash, call, claim, output, say, write
 from tests.support.engines import contract
+
+pytestmark = pytest.mark.fast
 
 COUNT = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
 

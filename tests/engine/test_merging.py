@@ -2,13 +2,18 @@
 
 import re
 
+import pytest
+
 from landlordd.testing import bash, claim, offered, say, write
 from tests.support.engines import contract, statuses
+
+pytestmark = pytest.mark.fast
 
 INTEGRATOR = offered("emit_checkpoint__integrated")
 DROP_MARKERS = "sed -i -E '/^(<{7}|={7}|>{7}|[|]{7})/d' "
 
 
+@pytest.mark.docker
 async def test_files_that_merge_cleanly_but_fail_their_check_get_an_integrator(rig, model):
     model.script("<rename>", [write("lib.py", "def new(): pass\n") + claim("done")])
     model.script("<caller>", [write("app.py", "from lib import old\n") + claim("done")])

@@ -22,6 +22,8 @@ from landlordd.testing import (
 )
 from tests.support.engines import contract
 
+pytestmark = pytest.mark.fast
+
 TOO_LONG = http_error(400, "prompt is too long: 1200000 tokens > 1000000 maximum")
 
 

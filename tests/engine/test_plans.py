@@ -6,6 +6,8 @@ from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.testing import Hold, bash, call, claim, offered, plan, say, write
 from tests.support.engines import contract, statuses
 
+pytestmark = pytest.mark.fast
+
 
 async def test_a_bad_plan_goes_back_to_the_planner_with_the_reason(rig, model):
     good = {"role": "a", "subPrompt": "<a>", "checkpoints": [{"name": "done"}], "maxRetries": 0}
@@ -104,6 +106,7 @@ async def test_a_tenant_starts_when_its_own_dependencies_are_done_on_their_files
     assert second.results[0].text.split() == ["a.txt", "b.txt"]
 
 
+@pytest.mark.docker
 async def test_large_artifacts_reach_a_dependent_as_files_with_a_preview(rig, model):
     model.script("<big", [claim("done", {"text": "x" * 200_000}).usage(output_tokens=100)])
     model.script("<reader>", [bash("cat .landlord/artifacts/* | tr -cd x | wc -c; git status -s"), claim("done")])

@@ -1,6 +1,10 @@
 import asyncio
 
+import pytest
+
 from landlordd.engine.containers.slots import Slots
+
+pytestmark = pytest.mark.fast
 
 
 async def order_of_service(size, holders):

@@ -3,11 +3,16 @@
 from functools import reduce
 from operator import add
 
+import pytest
+
 from landlordd.agent.loop import TURN_CHARS
 from landlordd.testing import Hold, bash, call, claim, write
 from tests.support.engines import contract
 
+pytestmark = pytest.mark.fast
 
+
+@pytest.mark.docker
 async def test_the_tools_work_together_on_awkward_input(rig, model):
     model.context = 10**7
     calls = [

@@ -6,11 +6,14 @@ from landlordd.engine.tenant.path_rules import trespass
 from landlordd.testing import bash, claim, offered, verdict, write
 from tests.support.engines import contract
 
+pytestmark = pytest.mark.fast
+
 
 def checked(command, name="done", **fields):
     return {"name": name, "verify": command, **fields}
 
 
+@pytest.mark.docker
 async def test_verify_runs_on_the_saved_files_alone_and_only_its_exit_status_counts(rig, model):
     command = "echo '3 passed'; test -e lib/ok -o -e /tmp/ok -o -e ~/ok -o -e ok && touch made-by-check"
     model.script(
@@ -41,6 +44,7 @@ async def test_every_verify_of_a_contract_holds_on_its_last_snapshot(rig, model)
     assert set(rig.files(result.id)) == {"one", "two"}
 
 
+@pytest.mark.docker
 async def test_a_background_writer_is_paused_during_a_claim_and_goes_on_after_it(rig, model):
     writer = "(while :; do date +%s%N >> /tmp/ticks; echo x >> log; done) >/dev/null 2>&1 & sleep 0.1"
     longest_gap = (
@@ -73,6 +77,7 @@ async def test_protect_and_only_reject_a_claim_until_the_files_are_put_back(rig,
     assert rig.files(result.id) == source | {"src/a.py": "fixed\n"}
 
 
+@pytest.mark.docker
 async def test_a_claim_past_a_limit_on_files_is_rejected_with_the_paths_to_blame(rig, model):
     model.script(
         "<a>",
@@ -131,6 +136,7 @@ async def test_a_judge_weighs_the_claim_in_its_tenants_slot(rig, model):
     assert "It is a stub" in model.requests_for("<a>")[1].results[1].text
 
 
+@pytest.mark.docker
 async def test_git_lists_the_delivered_files_to_a_check(rig, model):
     model.script("<a>", [bash("mv old moved; echo 2 > kept; echo new > new; ln -s new link") + claim("done")])
     command = "git fsck --full && git diff --exit-code && git ls-files | xargs && git show :kept && git show HEAD:kept"

@@ -5,6 +5,7 @@ A test module subclasses `Conformance`, and gives it a fixture `box`: one sandbo
 
 import asyncio
 import hashlib
+import os
 import random
 
 import pytest
@@ -37,6 +38,8 @@ async def wait_running(box, word, count):
 
 @pytest.mark.asyncio(loop_scope="class")
 class Commands:
+    """These cases cover commands, pauses and streams."""
+
     ignored_signals = "TERM"
 
     async def test_output_comes_in_order_with_the_status(self, box):
@@ -57,11 +60,6 @@ class Commands:
         assert (await out(box, "git log --oneline")).count("\n") == 200
         assert (await sh(box, "read -p 'ok? ' x")).exit_status == 1
         assert "empty commit message" in (await sh(box, "git commit")).output
-
-    async def test_all_tools_share_one_known_user(self, box):
-        await box.write_bytes("a/b.sh", b"#!/bin/sh\nwhoami\n")
-        script = "chmod +x a/b.sh && a/b.sh && git init -q && git add . && git commit -qm x && git log --format=%an"
-        assert await out(box, script) == "tenant\nLandlord tenant\n"
 
     async def test_bad_text_is_replaced_where_it_enters(self, box):
         assert await out(box, r"printf 'a\377\376\000b'") == "a\ufffd\ufffd\ufffdb"
@@ -90,27 +88,15 @@ class Commands:
         assert await out(box, "touch go; until [ -e survived ]; do sleep 0.01; done") == ""
 
     async def test_timeouts_kill_what_ignores_sigterm(self, box):
-        loop = f"trap '' {self.ignored_signals}; echo begun; sleep 7001 & while :; do echo x >> tick; sleep 0.05; done"
+        mark = f"7001.{os.getpid()}"  # The fake backend sees the processes of tests that run beside this one.
+        ticks = "while :; do echo x >> tick; sleep 0.05; done"
+        loop = f"trap '' {self.ignored_signals}; echo begun; sleep {mark} & {ticks}"
         results = await asyncio.gather(*(sh(box, loop, 2) for _ in range(30)))
         assert all(done.timed_out for done in results), {done.report() for done in results}
         assert "begun\n" in {done.output for done in results}
         before = await out(box, "wc -c < tick")
         assert await out(box, "sleep 0.2; wc -c < tick") == before
-        assert await count_running(box, 7001) == 0
-
-    @pytest.mark.parametrize("how", ["timeout", "cancel"])
-    async def test_ending_a_command_kills_all_its_children_and_no_others(self, box, how):
-        await out(box, "setsid sleep 7002 &")
-        hiders = (
-            "setsid sleep 7003 & (env -i setsid sleep 7003 <&- >&- 2>&- &); (ulimit -m 9; sleep 7003 &); sleep 7003"
-        )
-        running = asyncio.create_task(sh(box, hiders, 1 if how == "timeout" else 600))
-        if how == "cancel":
-            await wait_running(box, 7003, 4)
-            running.cancel()
-        await asyncio.wait([running])
-        await wait_running(box, 7003, 0)
-        assert await count_running(box, 7002) == 1
+        assert await count_running(box, mark) == 0
 
     async def test_paused_stops_every_process_meanwhile(self, box):
         await out(box, "(while :; do echo x >> tick; done &) ; until [ -s tick ]; do sleep 0.01; done")
@@ -131,13 +117,11 @@ class Commands:
             async with box.open_stream("nothing.here", {}) as stream:
                 await stream.read()
 
-    async def test_localhost_resolves_and_tmp_runs_programs(self, box):
-        resolve = "import socket as s; print(s.gethostbyname('localhost'), s.gethostbyname(s.gethostname()))"
-        assert (await out(box, f'cp /bin/true /tmp/t && /tmp/t && python3 -c "{resolve}"')).startswith("127.0.0.1 ")
-
 
 @pytest.mark.asyncio(loop_scope="class")
 class Files:
+    """These cases cover the file tools."""
+
     async def test_text_is_read_by_lines(self, box):
         await out(box, "seq 300000 > n; mkdir d; touch empty; head -c 200000 /dev/zero | tr '\\0' x > long")
         assert await box.read_text("n", offset=250_000, limit=2) == "250000\n250001\n[more from offset 250002]"
@@ -235,10 +219,38 @@ class Files:
             await searching
 
 
-class Conformance(Commands, Files):
-    pass
+@pytest.mark.asyncio(loop_scope="class")
+class Isolation:
+    """These cases need a user, a process table and a network of the sandbox's own, which the fake backend lacks."""
+
+    async def test_all_tools_share_one_known_user(self, box):
+        await box.write_bytes("a/b.sh", b"#!/bin/sh\nwhoami\n")
+        script = "chmod +x a/b.sh && a/b.sh && git init -q && git add . && git commit -qm x && git log --format=%an"
+        assert await out(box, script) == "tenant\nLandlord tenant\n"
+
+    @pytest.mark.parametrize("how", ["timeout", "cancel"])
+    async def test_ending_a_command_kills_all_its_children_and_no_others(self, box, how):
+        await out(box, "setsid sleep 7002 &")
+        hiders = (
+            "setsid sleep 7003 & (env -i setsid sleep 7003 <&- >&- 2>&- &); (ulimit -m 9; sleep 7003 &); sleep 7003"
+        )
+        running = asyncio.create_task(sh(box, hiders, 1 if how == "timeout" else 600))
+        if how == "cancel":
+            await wait_running(box, 7003, 4)
+            running.cancel()
+        await asyncio.wait([running])
+        await wait_running(box, 7003, 0)
+        assert await count_running(box, 7002) == 1
+
+    async def test_localhost_resolves_and_tmp_runs_programs(self, box):
+        resolve = "import socket as s; print(s.gethostbyname('localhost'), s.gethostbyname(s.gethostname()))"
+        assert (await out(box, f'cp /bin/true /tmp/t && /tmp/t && python3 -c "{resolve}"')).startswith("127.0.0.1 ")
+
+
+class Conformance(Commands, Files, Isolation):
+    """A backend with real containers passes all the cases."""
 
 
 async def clear(box):
-    """Make a shared sandbox like new."""
+    """Make a shared container like new."""
     await out(box, "kill -9 -1; rm -rf /tmp/* /workspace/{*,.[!.]*}")

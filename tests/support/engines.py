@@ -1,4 +1,7 @@
-"""An engine in the test's own process: real containers, a real journal, and the scripted model over HTTP."""
+"""An engine in the test's own process: a real journal, and the scripted model over HTTP.
+
+Its containers are real too, unless the test is marked `fast`.
+"""
 
 import asyncio
 import json
@@ -14,13 +17,17 @@ from landlordd.engine.views.results import ending_of
 from landlordd.spec.job import Resumption, Submission
 from landlordd.spec.settings import Settings
 from landlordd.store.snapshots.repository import Repository
+from tests.support.fake_backend import FakeBackend
 
 
 class Rig:
-    def __init__(self, folder):
+    """A Rig starts, restarts and drives one engine. With `fake`, its `backend` is a FakeBackend."""
+
+    def __init__(self, folder, *, fake=False):
         self.folder = folder
         self.state_dir = folder / "state"
         self.settings = {"state_dir": self.state_dir, "defaults": {"image": "slim"}, "stop_grace": 0}
+        self.backend = FakeBackend(self.state_dir) if fake else None
         self.engine = None
         self._stack = AsyncExitStack()
 
@@ -28,7 +35,8 @@ class Rig:
         """Start the engine, or stop it and start another on the same state folder."""
         await self.close()
         self.settings |= settings
-        self.engine = await self._stack.enter_async_context(Engine.open(Settings(**self.settings)))
+        opening = Engine.open(Settings(**self.settings), backend=self.backend)
+        self.engine = await self._stack.enter_async_context(opening)
         return self.engine
 
     async def close(self):
@@ -105,7 +113,7 @@ async def until(condition):
 
 
 @pytest.fixture
-async def rig(tmp_path, model):
-    rig = Rig(tmp_path)
+async def rig(tmp_path, model, is_fast):
+    rig = Rig(tmp_path, fake=is_fast)
     yield rig
     await rig.close()

@@ -10,6 +10,7 @@ from tests.support.repositories import commit, repository
 from tests.support.workflows import script, script_migration
 
 
+@pytest.mark.fast
 async def test_migrate_delivers_what_passed_and_a_resume_runs_the_rest(workflows, rig, model):
     failing = {"src/it's.txt"}
     script_migration(model, failing)
@@ -27,6 +28,7 @@ async def test_migrate_delivers_what_passed_and_a_resume_runs_the_rest(workflows
     assert rig.files(result.id) == source | {"src/a.txt": "new\n", "src/it's.txt": "new\n"}
 
 
+@pytest.mark.fast
 async def test_best_of_n_keeps_the_smallest_change_that_passes(workflows, rig, model):
     candidates = [
         [write("answer", "42\nand more\n"), claim("done")],
@@ -86,6 +88,7 @@ def test_named_workflows_are_listed_nested_and_resumed_from(idle_daemon, model, 
     assert (result["value"], result["cost"]["steps"], result["changes"]["files"]) == ("Hello!", 0, 1)
 
 
+@pytest.mark.fast
 async def test_args_that_do_not_fit_are_refused(workflows):
     for name, args, complaint in [
         ("migrate", {"files": "a.py", "verfy": "false"}, "'verfy' was unexpected"),

@@ -11,9 +11,12 @@ from landlordd.testing import Hold, bash, claim, offered, output, refuse, say, w
 from tests.support.engines import contract, statuses
 from tests.support.workflows import asked, script, writes
 
+pytestmark = pytest.mark.fast
+
 COUNT = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
 
 
+@pytest.mark.docker
 async def test_a_script_drives_agents_and_returns_a_value(workflows, rig, model):
     writes(model, "write", "a.txt", "from the first\n")
     model.script("<read>", [bash("cat a.txt"), lambda request: output({"count": len(request.results[0].text)})])

@@ -13,6 +13,8 @@ from landlordd.testing import Hold, say
 from tests.support.engines import contract, until
 from tests.support.workflows import asked, script
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.mark.parametrize(
     ("text", "fault"),
@@ -41,6 +43,7 @@ async def test_a_workflow_goes_with_no_contracts_and_no_approval(workflows, rig)
         await rig.submit(how={"workflow": {"name": "review"}, "approve": True})
 
 
+@pytest.mark.docker
 async def test_an_error_shows_the_scripts_own_traceback(workflows):
     text = 'def pick(data):\n    return data["missing"]\n\nasync def run(wf):\n    pick({})\n'
     result = await workflows.run(text)
@@ -55,6 +58,7 @@ async def test_an_error_shows_the_scripts_own_traceback(workflows):
     ]
 
 
+@pytest.mark.docker
 async def test_a_script_has_no_network_no_files_and_no_secrets(workflows):
     body = """
         import os, socket
@@ -67,6 +71,7 @@ async def test_a_script_has_no_network_no_files_and_no_secrets(workflows):
     assert (await workflows.run(script(body), **job)).value == ["HTTP/1.1 403", ["lo"], [], None]
 
 
+@pytest.mark.docker
 @pytest.mark.parametrize(
     ("body", "fault"),
     [

@@ -1,8 +1,12 @@
 """A model writes the script. With one slot, so its tenant must give that up."""
 
+import pytest
+
 from landlordd.testing import Hold, bash, call, claim, refuse, say
 from tests.support.engines import contract, statuses
 from tests.support.workflows import asked, script, writes
+
+pytestmark = pytest.mark.fast
 
 
 async def test_the_work_of_its_agents_becomes_the_orchestrators(workflows, rig, model):

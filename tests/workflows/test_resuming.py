@@ -11,6 +11,8 @@ from landlordd.testing import Hold, claim, offered, refuse, say, write
 from tests.support.engines import contract, statuses
 from tests.support.workflows import asked, script, writes
 
+pytestmark = pytest.mark.fast
+
 
 async def test_a_pipeline_is_replayed_in_the_order_in_which_it_finished(workflows, rig, model):
     await workflows.open(max_tenants=3)
@@ -85,6 +87,7 @@ async def test_a_restart_does_not_forget_an_escalation_in_a_finished_workflow(wo
     assert (result.status, result.value, asked(model).count("bad")) == ("partial", [[None], "end"], 1)
 
 
+@pytest.mark.docker
 async def test_a_lost_script_container_is_replaced_while_its_calls_go_on(workflows, rig, model):
     hold = Hold()
     model.script("<slow>", [say("slow done").held(hold)])
