@@ -7,9 +7,9 @@ from typing import Protocol
 from landlordd.agent import compaction
 from landlordd.agent.conversation import Conversation, FailedCall, Opening
 from landlordd.agent.tools.tool import Tool, ToolCall, ToolResult
+from landlordd.model.catalog import ContextWindow
 from landlordd.model.errors import Rejected, TooLong
 from landlordd.model.messages import Reply
-from landlordd.model.windows import ContextWindow
 from landlordd.spec.text import head_and_tail, one_line, scrub
 
 TURN_CHARS = 100_000

@@ -9,8 +9,8 @@ from landlordd.model.errors import Outage, Transient
 
 FIRST_WAIT = 0.5
 GROWTH = 1.5
-LONGEST_WAIT = 30.0
-LONGEST_RETRY_AFTER = 300.0
+MAX_WAIT = 30.0
+MAX_RETRY_AFTER = 300.0
 """A longer `retry-after` is cut to this: asking again costs nothing, and a wrong header would cost hours."""
 OUTAGE_AFTER = 30 * 60.0
 
@@ -36,13 +36,13 @@ class Backoff:
         now = self._clock()
         if now - since >= OUTAGE_AFTER:
             raise Outage(f"no model call has worked for {OUTAGE_AFTER / 60:.0f} minutes; the last: {error}")
-        if now - self._until > 2 * LONGEST_WAIT:
+        if now - self._until > 2 * MAX_WAIT:
             self._step = FIRST_WAIT
         # A call that fails during a wait was sent before it, so it is the same failure and not a new one.
         if now >= self._until:
             self._until = now + self._step
-            self._step = min(self._step * GROWTH, LONGEST_WAIT)
-        self._until = max(self._until, now + min(error.retry_after or 0, LONGEST_RETRY_AFTER))
+            self._step = min(self._step * GROWTH, MAX_WAIT)
+        self._until = max(self._until, now + min(error.retry_after or 0, MAX_RETRY_AFTER))
         return self._until - now
 
     def succeeded(self) -> None:

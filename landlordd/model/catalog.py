@@ -1,5 +1,7 @@
-"""What genai-prices knows of a model id. Its data comes with the package, so nothing is fetched."""
+"""Looks up a model and its context window in genai-prices, whose data comes with the package."""
 
+import functools
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,3 +18,22 @@ def look_up(model_id: str) -> "ModelInfo | None":
         return get_snapshot().find_provider_model(model_id.rpartition("/")[2], None, provider, None)[1]
     except LookupError:
         return None
+
+
+@dataclass(frozen=True)
+class ContextWindow:
+    context: int
+    output: int
+
+
+@functools.lru_cache(maxsize=256)
+def window_of(model_id: str) -> ContextWindow:
+    """Errs on the small side where a figure is not known: asking for too much is a 400."""
+    model = look_up(model_id)
+    if model is None or model.context_window is None:
+        return ContextWindow(200_000, 32_000)
+    if "claude-3" in model.id:
+        return ContextWindow(model.context_window, 4096)
+    if "sonnet-4" in model.id or "-4-5" in model.id:
+        return ContextWindow(model.context_window, 64_000)
+    return ContextWindow(model.context_window, 128_000 if model.context_window >= 1_000_000 else 32_000)

@@ -36,7 +36,7 @@ class Pricing:
     """By the smallest prompt, in tokens, to which they apply. The first is 0."""
 
     def cost(self, usage: Usage) -> float:
-        rates = self._reached(usage.prompt_tokens)[-1]
+        rates = self._tiers_reached(usage.prompt_tokens)[-1]
         return (
             usage.input_tokens * rates.input
             + usage.output_tokens * rates.output
@@ -46,26 +46,26 @@ class Pricing:
 
     def worst_rates(self, prompt_tokens: int) -> tuple[float, float]:
         """The most dollars that a prompt token and an output token cost, for any prompt up to this size."""
-        reached = self._reached(prompt_tokens)
+        reached = self._tiers_reached(prompt_tokens)
         prompt = max(max(rates.input, rates.cache_read, rates.cache_write) for rates in reached)
         return prompt / MILLION, max(rates.output for rates in reached) / MILLION
 
-    def _reached(self, prompt_tokens: int) -> list[Rates]:
+    def _tiers_reached(self, prompt_tokens: int) -> list[Rates]:
         return [rates for least, rates in self.tiers.items() if prompt_tokens >= least]
 
 
 class Prices:
     def __init__(self, overrides: Mapping[str, Price]) -> None:
-        self._tariffs = {model: Pricing({0: Rates.of(price)}) for model, price in overrides.items()}
+        self._by_model = {model: Pricing({0: Rates.of(price)}) for model, price in overrides.items()}
 
     def of(self, model_id: str) -> Pricing:
         """Raises BadInput for a model with no price, since its spend could not be capped."""
-        if model_id not in self._tariffs:
-            self._tariffs[model_id] = _listed(model_id)
-        return self._tariffs[model_id]
+        if model_id not in self._by_model:
+            self._by_model[model_id] = _listed_pricing(model_id)
+        return self._by_model[model_id]
 
 
-def _listed(model_id: str) -> Pricing:
+def _listed_pricing(model_id: str) -> Pricing:
     model = look_up(model_id)
     listed = model.get_prices(datetime.now(UTC)) if model else None
     if listed is None or listed.input_mtok is None or listed.output_mtok is None:
@@ -73,7 +73,7 @@ def _listed(model_id: str) -> Pricing:
             f'the model "{one_line(model_id)}" has no known price: check the id, '
             "or give its price under `prices` in the daemon's settings"
         )
-    steps = {name: _steps(getattr(listed, f"{name}_mtok")) for name in Price.model_fields}
+    steps = {name: _price_by_tier(getattr(listed, f"{name}_mtok")) for name in Price.model_fields}
     tiers: dict[int, Rates] = {}
     current: dict[str, float] = {}
     for least in sorted(set().union(*steps.values())):
@@ -82,7 +82,7 @@ def _listed(model_id: str) -> Pricing:
     return Pricing(tiers)
 
 
-def _steps(price: Any) -> dict[int, float]:
+def _price_by_tier(price: Any) -> dict[int, float]:
     """One listed price, by the smallest prompt to which it applies. A tier begins above its `start`."""
     if price is None:
         return {}

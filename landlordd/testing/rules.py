@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from landlordd.model.catalog import look_up
+from landlordd.model.catalog import look_up, window_of
 from landlordd.model.messages import Block, Message
-from landlordd.model.windows import window_of
 from landlordd.testing.prefixes import Prefix
 
 MAX_MARKS = 4

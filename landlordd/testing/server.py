@@ -13,9 +13,9 @@ from typing import Self
 
 from aiohttp import web
 
+from landlordd.model.catalog import window_of
 from landlordd.model.messages import Usage
 from landlordd.model.prices import Prices
-from landlordd.model.windows import window_of
 from landlordd.spec.settings import Price
 from landlordd.spec.text import head_and_tail, one_line
 from landlordd.testing.answers import Answer, http_error, think

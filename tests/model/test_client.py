@@ -249,7 +249,7 @@ async def test_missing_credentials_name_the_cure(model, monkeypatch, tmp_path, v
 
 def test_the_sdk_is_not_imported_before_it_is_needed(model):
     program = (
-        "import sys; from landlordd.model import backoff, prices, windows\n"
+        "import sys; from landlordd.model import backoff, catalog, prices\n"
         "from landlordd.model.anthropic import client\n"
         "client.AnthropicModel(client.Settings()).check()\n"
         "print(sorted({'anthropic', 'genai_prices'} & set(sys.modules)))"

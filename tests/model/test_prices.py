@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from landlordd.model.catalog import ContextWindow, window_of
 from landlordd.model.messages import Usage
 from landlordd.model.prices import Prices
-from landlordd.model.windows import ContextWindow, window_of
 from landlordd.spec.errors import BadInput
 from landlordd.spec.settings import Price
 

@@ -20,8 +20,8 @@ from landlordd.engine.tenant import briefing
 from landlordd.engine.tenant.assignment import Assignment
 from landlordd.engine.tenant.claims import Claims, Delegate
 from landlordd.engine.tenant.workspace import Workspace
+from landlordd.model.catalog import window_of
 from landlordd.model.messages import Reply
-from landlordd.model.windows import window_of
 from landlordd.sandbox.egress.proxy import FetchFailed
 from landlordd.sandbox.protocol import DiskLimitBroken, HostDiskLow, ProtocolBroken, Refused, Sandbox, SandboxLost
 from landlordd.spec.events import EventType

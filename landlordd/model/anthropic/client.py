@@ -10,7 +10,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from landlordd.model.anthropic.failures import failure_of
 from landlordd.model.anthropic.providers import build_sdk, check_setup, find_key
 from landlordd.model.anthropic.request import body_of
-from landlordd.model.anthropic.stream import Assembly
+from landlordd.model.anthropic.stream import ReplyAssembler
 from landlordd.model.errors import Denied, ModelError, Transient
 from landlordd.model.messages import Reply, Request
 from landlordd.spec.errors import Unavailable
@@ -28,9 +28,9 @@ class AnthropicModel:
         """`api_key` is for Anthropic's own API. The clouds find their credentials as their SDKs do."""
         self._provider = settings.provider
         self._key = find_key(api_key) if self._provider == "anthropic" else None
-        self._silence = settings.model_timeout
+        self._read_timeout = settings.model_timeout
         self._sdk: Sdk | None = None
-        self._building = threading.Lock()
+        self._build_lock = threading.Lock()
 
     def check(self) -> None:
         """Raise Unavailable if there are no credentials. Uses no network; blocks only if there is no key."""
@@ -49,17 +49,17 @@ class AnthropicModel:
     async def send(self, request: Request) -> Reply:
         """Raises a ModelError."""
         stream = await self._open(request)
-        assembly = Assembly()
+        assembler = ReplyAssembler()
         try:
             async with stream:
                 async for event in stream:
-                    assembly.add(event)
+                    assembler.add(event)
         except Exception as error:
             # Once the stop reason is in, the reply is whole and paid for, however the stream ends.
-            if assembly.stop_reason is None:
+            if assembler.stop_reason is None:
                 raise self._failure(error, request, begun=True) from None
         try:
-            return assembly.reply()
+            return assembler.reply()
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
             raise self._failure(error, request, begun=True) from None
 
@@ -68,8 +68,8 @@ class AnthropicModel:
             await self._sdk.close()
 
     def _build(self) -> "Sdk":
-        with self._building:
-            self._sdk = self._sdk or build_sdk(self._provider, self._key, self._silence)
+        with self._build_lock:
+            self._sdk = self._sdk or build_sdk(self._provider, self._key, self._read_timeout)
             return self._sdk
 
     async def _open(self, request: Request) -> "AsyncStream[Any]":
@@ -105,17 +105,17 @@ class AnthropicModel:
         if isinstance(error, anthropic.APIStatusError):
             return failure_of(error.status_code, error.body, error.response.headers, request.model)
         cause = error.__cause__ or error
-        said = defuse(one_line(str(cause))) or type(cause).__name__
+        detail = defuse(one_line(str(cause))) or type(cause).__name__
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            return Transient(f"cannot connect to the model API ({said})")
+            return Transient(f"cannot connect to the model API ({detail})")
         if isinstance(error, anthropic.APITimeoutError):
-            return Transient(f"the model API was silent for {self._silence:g} s", maybe_billed=True)
+            return Transient(f"the model API was silent for {self._read_timeout:g} s", maybe_billed=True)
         if isinstance(error, anthropic.APIConnectionError):
-            return Transient(f"the connection to the model API was lost ({said})", maybe_billed=True)
+            return Transient(f"the connection to the model API was lost ({detail})", maybe_billed=True)
         if begun:
-            return Transient(f"the model API sent a garbled reply ({said})", maybe_billed=True)
+            return Transient(f"the model API sent a garbled reply ({detail})", maybe_billed=True)
         # All that is left to fail before sending is the credentials library, with errors of its own.
-        return Denied(f"cannot get credentials for {self._provider} ({said}): give the daemon working ones")
+        return Denied(f"cannot get credentials for {self._provider} ({detail}): give the daemon working ones")
 
 
 def _encoded(body: dict[str, Any]) -> bytes:

@@ -23,36 +23,36 @@ STATUS_OF_TYPE = {
     "throttlingException": 429,
 }
 # 424 is Bedrock's word for a fault in the model's own service.
-_PASSING = {408, 409, 424, 429, 499}
+_TRANSIENT_STATUSES = {408, 409, 424, 429, 499}
 # These causes have no error code of their own, so their wording is all there is to go by.
-_NO_MONEY = re.compile(r"spend(ing)?[ _]limit|usage limits|credit balance", re.IGNORECASE)
-_NO_MODEL = re.compile(r"model identifier is invalid|on-demand throughput", re.IGNORECASE)
-_NO_ROOM = re.compile(r"(prompt|input) is too long|exceeds? .{0,20}context (limit|size|window)", re.IGNORECASE)
+_SPEND_LIMIT = re.compile(r"spend(ing)?[ _]limit|usage limits|credit balance", re.IGNORECASE)
+_UNKNOWN_MODEL = re.compile(r"model identifier is invalid|on-demand throughput", re.IGNORECASE)
+_TOO_LONG = re.compile(r"(prompt|input) is too long|exceeds? .{0,20}context (limit|size|window)", re.IGNORECASE)
 
 
 def failure_of(status: int, body: object, headers: Mapping[str, str], model: str) -> ModelError:
     """`status` is 200 for an error event, which comes after the model has begun and so may be billed."""
-    kind, code, words = _fields(body)
+    kind, code, message = _fields(body)
     billed = status == 200
     if billed:
         status = STATUS_OF_TYPE.get(kind, 500)
-    said = defuse(one_line(f"{kind or status}: {words}" if words else f"status {status}", 500))
+    detail = defuse(one_line(f"{kind or status}: {message}" if message else f"status {status}", 500))
     retry_after = _retry_after(headers)
 
-    if status == 402 or (status < 500 and retry_after is None and _NO_MONEY.search(f"{code} {words}")):
+    if status == 402 or (status < 500 and retry_after is None and _SPEND_LIMIT.search(f"{code} {message}")):
         cure = "add credit or raise the spend limit with the model's provider"
-        return Denied(f"the model API will spend no more ({said}): {cure}", maybe_billed=billed)
+        return Denied(f"the model API will spend no more ({detail}): {cure}", maybe_billed=billed)
     if status in (401, 403):
         cure = "restart the daemon with credentials that may use this model"
-        return Denied(f"the model API refused the key or credentials ({said}): {cure}", maybe_billed=billed)
-    if status == 404 or _NO_MODEL.search(words):
+        return Denied(f"the model API refused the key or credentials ({detail}): {cure}", maybe_billed=billed)
+    if status == 404 or _UNKNOWN_MODEL.search(message):
         cure = "check the id under `models`, and the base URL if one is set"
-        return Denied(f'the model API has no model "{model}" ({said}): {cure}', maybe_billed=billed)
-    if status == 413 or (status != 429 and _NO_ROOM.search(words)):
-        return TooLong(f"the conversation is too long for the model ({said})", maybe_billed=billed)
-    if status >= 500 or status in _PASSING:
-        return Transient(f"the model API failed ({said})", maybe_billed=billed, retry_after=retry_after)
-    return Rejected(f"the model API rejected the request ({said})", maybe_billed=billed)
+        return Denied(f'the model API has no model "{model}" ({detail}): {cure}', maybe_billed=billed)
+    if status == 413 or (status != 429 and _TOO_LONG.search(message)):
+        return TooLong(f"the conversation is too long for the model ({detail})", maybe_billed=billed)
+    if status >= 500 or status in _TRANSIENT_STATUSES:
+        return Transient(f"the model API failed ({detail})", maybe_billed=billed, retry_after=retry_after)
+    return Rejected(f"the model API rejected the request ({detail})", maybe_billed=billed)
 
 
 def _fields(body: object) -> tuple[str, str, str]:

@@ -42,7 +42,7 @@ def _is_installed(module: str) -> bool:
         return False
 
 
-def build_sdk(provider: str, key: str | None, silence: float) -> "Sdk":
+def build_sdk(provider: str, key: str | None, read_timeout: float) -> "Sdk":
     """Blocks for a second or more the first time, but uses no network. Raises Unavailable."""
     import anthropic
     import httpx2
@@ -53,7 +53,7 @@ def build_sdk(provider: str, key: str | None, silence: float) -> "Sdk":
     try:
         options: dict[str, Any] = {
             "max_retries": 0,
-            "timeout": httpx2.Timeout(silence, connect=10),
+            "timeout": httpx2.Timeout(read_timeout, connect=10),
             "http_client": anthropic.DefaultAsyncHttpxClient(limits=limits),
         }
         if provider == "bedrock":

@@ -29,7 +29,7 @@ USAGE_NAMES = {
 }
 
 
-class Assembly:
+class ReplyAssembler:
     """A stream that is not in the API's form raises LookupError, TypeError, ValueError or AttributeError."""
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ import docker
 import docker.errors
 
 from landlordd.sandbox.images.builder import LABEL, Builder, Progress
-from landlordd.sandbox.images.custom import ensure_foreign
+from landlordd.sandbox.images.custom import ensure_custom
 from landlordd.sandbox.images.flavour import ensure_flavour, flavours
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.text import one_line
@@ -21,6 +21,6 @@ def ensure_image(client: docker.DockerClient, name: str, progress: Progress, *, 
     try:
         if name in flavours():
             return ensure_flavour(builder, name)
-        return ensure_foreign(builder, name, runtime)
+        return ensure_custom(builder, name, runtime)
     except (docker.errors.DockerException, OSError) as error:
         raise Unavailable(f'cannot prepare the image "{name}": {one_line(str(error), 400)}') from error

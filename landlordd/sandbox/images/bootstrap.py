@@ -9,12 +9,12 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from landlordd.sandbox.images.builder import Builder, Log, StepFailed, content_tag
+from landlordd.sandbox.images.builder import Builder, BuildLog, StepFailed, content_tag
 from landlordd.spec.places import shipped
 
 _OTHER_CURE = "or set `image` to one that the engine already has"
-_CLASSES = ("oldstable", "stable", "testing")
-_REACHING_THE_MIRROR = re.compile(r"Acquire::(https?::|Check-Valid-Until |Check-Date |ForceIPv[46] )", re.I)
+_RELEASE_CLASSES = ("oldstable", "stable", "testing")
+_MIRROR_OPTIONS = re.compile(r"Acquire::(https?::|Check-Valid-Until |Check-Date |ForceIPv[46] )", re.I)
 # mmdebstrap runs apt outside the new root, so apt reads the host's credentials where they lie.
 _CREDENTIALS = ['Dir::Etc::netrc "/etc/apt/auth.conf";', 'Dir::Etc::netrcparts "/etc/apt/auth.conf.d";']
 
@@ -26,7 +26,7 @@ def base_tag(packages: list[str]) -> str:
 def bootstrap(builder: Builder, packages: list[str], label: str) -> str:
     """Return the id of a new image that holds `packages`. Raises StepFailed."""
     tool = _find_tool()
-    options = filter(_REACHING_THE_MIRROR.match, _ask("apt-config", "dump"))
+    options = filter(_MIRROR_OPTIONS.match, _output_lines("apt-config", "dump"))
     variables = {
         "APT_SOURCES": "\n".join(distribution_sources(_host_indexes(), _host_codename())),
         "APT_OPTIONS": "\n".join([*options, *_CREDENTIALS]),
@@ -34,7 +34,7 @@ def bootstrap(builder: Builder, packages: list[str], label: str) -> str:
     builder.progress(f"Bootstrapping a base from this host's apt sources, with {tool}")
     with tempfile.TemporaryDirectory(prefix="landlord-base-") as folder:
         archive = Path(folder, "root.tar")
-        _run(["sh", str(_script()), tool, *packages], variables, archive, Log(builder.progress))
+        _run(["sh", str(_script()), tool, *packages], variables, archive, BuildLog(builder.progress))
         builder.progress("Handing the base to the engine")
         return builder.load(archive, base_tag(packages), label)
 
@@ -50,7 +50,7 @@ def distribution_sources(indexes: Iterable[tuple[str, str, str]], codename: str)
         if component in ("main", "universe"):
             found.setdefault((address, suite), set()).add(component)
     candidates = [
-        *(key for key in found if key[1] in (codename, *_CLASSES) and (key[0], f"{key[1]}-updates") in found),
+        *(key for key in found if key[1] in (codename, *_RELEASE_CLASSES) and (key[0], f"{key[1]}-updates") in found),
         *(key for key in found if key[1] == codename),
     ]
     if not candidates:
@@ -96,18 +96,18 @@ def _host_codename() -> str:
 
 def _host_indexes() -> list[tuple[str, str, str]]:
     shape = "$(REPO_URI) $(RELEASE) $(COMPONENT)"
-    lines = _ask("apt-get", "indextargets", "--no-release-info", "--format", shape, "Identifier: Packages")
+    lines = _output_lines("apt-get", "indextargets", "--no-release-info", "--format", shape, "Identifier: Packages")
     return [(words[0], words[1], words[2]) for words in map(str.split, lines) if len(words) == 3]
 
 
-def _ask(*command: str) -> list[str]:
+def _output_lines(*command: str) -> list[str]:
     answer = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if answer.returncode:
         raise StepFailed(f"{command[0]} failed: {answer.stderr.strip()}")
     return answer.stdout.splitlines()
 
 
-def _run(command: list[str], variables: dict[str, str], output: Path, log: Log) -> None:
+def _run(command: list[str], variables: dict[str, str], output: Path, log: BuildLog) -> None:
     # Packages' install scripts run with this environment, and have no business with the daemon's keys.
     kept = {name: value for name, value in os.environ.items() if name.lower().endswith(("_proxy", "tmpdir"))}
     with (

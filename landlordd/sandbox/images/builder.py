@@ -23,7 +23,7 @@ Progress = Callable[[str], None]
 LABEL = "landlord.image"
 """On every image that we make. Of those with one value, all but the newest are out of date."""
 
-_CHATTER = ("Step ", " --->", "Removing intermediate", "Successfully ")
+_NOISE = ("Step ", " --->", "Removing intermediate", "Successfully ")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -38,7 +38,7 @@ def content_tag(repository: str, *inputs: bytes | str) -> str:
     return f"{repository}:{digest.hexdigest()[:16]}"
 
 
-class Log:
+class BuildLog:
     """Passes lines of output on as progress, and keeps the last few for an error."""
 
     def __init__(self, progress: Progress) -> None:
@@ -71,11 +71,11 @@ class Builder:
         """Call `make` unless the engine has `tag`, or gets it from a builder that was there first."""
         if found := self.find(tag):
             return found
-        with self._turn(tag):
+        with self._build_lock(tag):
             return self.find(tag) or make()
 
     @contextmanager
-    def _turn(self, tag: str) -> Iterator[None]:
+    def _build_lock(self, tag: str) -> Iterator[None]:
         # Not in the state folder: daemons with different ones share an engine.
         path = Path(tempfile.gettempdir(), f"{tag.replace(':', '-')}.{os.getuid()}.lock")
         lock = filelock.FileLock(path, mode=0o600)
@@ -100,18 +100,18 @@ class Builder:
                     self.progress(f"Pulled layer {report.get('id')}")
         except docker.errors.APIError as error:
             raise StepFailed(one_line(str(error.explanation), 400)) from None
-        return self._made(name)
+        return self._require(name)
 
     def load(self, archive: Path, tag: str, label: str) -> str:
         """Make an image of a root file system. Raises StepFailed."""
         repository, _, version = tag.partition(":")
         changes = [f"LABEL {LABEL}={label}", 'CMD ["bash"]']
         self.client.api.import_image(str(archive), repository, version, changes=changes)
-        return self._made(tag)
+        return self._require(tag)
 
     def build(self, files: Mapping[str, bytes], arguments: dict[str, str], label: str, tag: str | None) -> str:
         """Build `files["Dockerfile"]`, with the other files as its context. Raises StepFailed."""
-        log = Log(self.progress)
+        log = BuildLog(self.progress)
         built = None
         for report in self.client.api.build(
             fileobj=_archive(files),
@@ -126,10 +126,10 @@ class Builder:
                 raise log.failure(report["error"])
             built = report.get("aux", {}).get("ID", built)
             lines = _COLOUR.sub("", report.get("stream", "")).splitlines()
-            log.add(line for line in lines if not line.startswith(_CHATTER))
-        return self._made(tag or str(built))
+            log.add(line for line in lines if not line.startswith(_NOISE))
+        return self._require(tag or str(built))
 
-    def _made(self, name: str) -> str:
+    def _require(self, name: str) -> str:
         if found := self.find(name):
             return found
         raise StepFailed(f"the engine did not keep {name}: is its disk full?")

@@ -17,13 +17,13 @@ _PROBE = "import json, shutil, sys; sys.exit(sys.version_info < (3, 8) or not sh
 _PROBE_SECONDS = 60
 
 
-def ensure_foreign(builder: Builder, name: str, runtime: str | None) -> str:
+def ensure_custom(builder: Builder, name: str, runtime: str | None) -> str:
     base = _fetch(builder, name)
     files = {"Dockerfile": shipped("Dockerfile.tenant").read_bytes()}
     tag = content_tag("landlord-fitted", base, *files.values())
     if fitted := builder.find(tag):
         return fitted
-    if _is_fit(builder, base, runtime):
+    if _has_python_and_bash(builder, base, runtime):
         return base
 
     def make() -> str:
@@ -54,7 +54,7 @@ def _fetch(builder: Builder, name: str) -> str:
     raise BadInput(f'the engine has no image "{name}" and cannot pull it ({ours}): {cause}')
 
 
-def _is_fit(builder: Builder, image: str, runtime: str | None) -> bool:
+def _has_python_and_bash(builder: Builder, image: str, runtime: str | None) -> bool:
     container = builder.client.containers.create(
         image,
         entrypoint=["python3", "-I", "-S", "-c", _PROBE],
