@@ -1,1 +1,1 @@
-"""The Messages API: one call, its errors, the shared back-off and prices."""
+"""This package calls models: it holds the Model protocol, its wire formats, errors, the back-off and prices."""

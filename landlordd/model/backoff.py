@@ -1,4 +1,4 @@
-"""One wait for all callers, since rate limits and overload hit them all alike."""
+"""Decides how long to wait after a transient failure, and when to call it an outage."""
 
 import asyncio
 import random
@@ -16,6 +16,8 @@ OUTAGE_AFTER = 30 * 60.0
 
 
 class Backoff:
+    """A Backoff is one exponential wait that all callers share, since rate limits and overload hit them all alike."""
+
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._until = float("-inf")

@@ -22,6 +22,8 @@ def look_up(model_id: str) -> "ModelInfo | None":
 
 @dataclass(frozen=True)
 class ContextWindow:
+    """A ContextWindow is how many tokens a model can read, and how many it can write, in one call."""
+
     context: int
     output: int
 

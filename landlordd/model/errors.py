@@ -4,6 +4,8 @@ from landlordd.model.messages import Usage
 
 
 class ModelError(Exception):
+    """A ModelError is a failed model call, with what is known of its cost."""
+
     def __init__(self, message: str, *, maybe_billed: bool = False, usage: Usage | None = None) -> None:
         super().__init__(message)
         self.maybe_billed = maybe_billed or usage is not None
@@ -13,7 +15,7 @@ class ModelError(Exception):
 
 
 class Transient(ModelError):
-    """The same request may work later."""
+    """Transient is a failure after which the same request may work later."""
 
     def __init__(
         self,
@@ -28,16 +30,16 @@ class Transient(ModelError):
 
 
 class Denied(ModelError):
-    """No request will work until a person acts. The message gives the cure."""
+    """Denied is a failure that every request will meet until a person acts. The message gives the cure."""
 
 
 class TooLong(ModelError):
-    """The conversation no longer fits in a request."""
+    """TooLong is the failure of a conversation that no longer fits in a request."""
 
 
 class Rejected(ModelError):
-    """This request is at fault, and must not be sent again."""
+    """Rejected is a failure for which the request is at fault, so it must not be sent again."""
 
 
 class Outage(ModelError):
-    """Transient failures have gone on for too long."""
+    """An Outage is a run of transient failures that has gone on for too long."""

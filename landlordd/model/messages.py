@@ -9,6 +9,8 @@ Message = dict[str, Any]
 
 @dataclass(frozen=True)
 class Request:
+    """A Request is all that one model call sends."""
+
     model: str
     system: str
     tools: list[dict[str, Any]]
@@ -18,6 +20,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Usage:
+    """A Usage is the count of tokens for which a call is billed, by kind."""
+
     input_tokens: int = 0
     """Only the part of the prompt that was neither read from the cache nor written to it."""
     output_tokens: int = 0
@@ -39,6 +43,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class Reply:
+    """A Reply is the whole answer to one model call."""
+
     content: list[Block]
     """Ready to store and to send back. It may be empty, and then cannot be sent back."""
     stop_reason: str

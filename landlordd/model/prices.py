@@ -1,4 +1,4 @@
-"""What a call costs: the operator's prices, over those of genai-prices."""
+"""Works out what a call costs. The operator's prices override those of genai-prices."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ MILLION = 1_000_000
 
 @dataclass(frozen=True)
 class Rates:
-    """Dollars for a million tokens."""
+    """Rates are the dollars that a million tokens of each kind cost."""
 
     input: float
     output: float
@@ -32,6 +32,8 @@ class Rates:
 
 @dataclass(frozen=True)
 class Pricing:
+    """A Pricing is the rates of one model, which may rise with the size of the prompt."""
+
     tiers: Mapping[int, Rates]
     """By the smallest prompt, in tokens, to which they apply. The first is 0."""
 
@@ -55,6 +57,8 @@ class Pricing:
 
 
 class Prices:
+    """Prices is the table of each model's pricing, with the operator's overrides."""
+
     def __init__(self, overrides: Mapping[str, Price]) -> None:
         self._by_model = {model: Pricing({0: Rates.of(price)}) for model, price in overrides.items()}
 

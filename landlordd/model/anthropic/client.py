@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class AnthropicModel:
+    """AnthropicModel is the Model that speaks the Messages API, to Anthropic, Bedrock or Vertex."""
+
     def __init__(self, settings: Settings, api_key: str | None = None) -> None:
         """`api_key` is for Anthropic's own API. The clouds find their credentials as their SDKs do."""
         self._provider = settings.provider

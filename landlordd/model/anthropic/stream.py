@@ -30,7 +30,10 @@ USAGE_NAMES = {
 
 
 class ReplyAssembler:
-    """A stream that is not in the API's form raises LookupError, TypeError, ValueError or AttributeError."""
+    """A ReplyAssembler collects the events of one stream, and builds the reply from them.
+
+    A stream that is not in the API's form raises LookupError, TypeError, ValueError or AttributeError.
+    """
 
     def __init__(self) -> None:
         self.stop_reason: str | None = None

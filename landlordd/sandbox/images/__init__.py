@@ -1,4 +1,4 @@
-"""The images that tenants run on: our own flavours, and any other made fit. Everything here blocks."""
+"""Prepares the images that tenants run on: our own flavours, and custom images. Everything here blocks."""
 
 import docker
 import docker.errors

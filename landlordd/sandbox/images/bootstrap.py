@@ -1,4 +1,4 @@
-"""A base image from the host's own apt sources, for a network on which no image registry answers."""
+"""Makes a base image from the host's own apt sources, for a network on which no image registry answers."""
 
 import os
 import platform

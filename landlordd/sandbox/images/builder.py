@@ -1,4 +1,4 @@
-"""Pulls, imports and builds through the engine. A tag of ours is a hash of all that went into the image."""
+"""Pulls, imports and builds through Docker. A tag of ours is a hash of all that went into the image."""
 
 import hashlib
 import io
@@ -28,7 +28,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class StepFailed(Exception):
-    """A pull, bootstrap or build failed. The message is the end of its output."""
+    """StepFailed is the error of a pull, bootstrap or build. Its message is the end of the step's output."""
 
 
 def content_tag(repository: str, *inputs: bytes | str) -> str:
@@ -39,7 +39,7 @@ def content_tag(repository: str, *inputs: bytes | str) -> str:
 
 
 class BuildLog:
-    """Passes lines of output on as progress, and keeps the last few for an error."""
+    """A BuildLog passes lines of output on as progress, and keeps the last few for an error."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
@@ -57,6 +57,8 @@ class BuildLog:
 
 @dataclass(frozen=True)
 class Builder:
+    """A Builder finds, pulls, imports and builds images through one Docker client."""
+
     client: docker.DockerClient
     progress: Progress
 

@@ -1,4 +1,4 @@
-"""Any image that is not one of our flavours. Nothing in it is trusted, even while we only look at it."""
+"""Prepares a custom image, adding python3 and bash if it lacks them. Nothing in it is trusted, even by the probe."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Our own images. A flavour is a folder in sandbox_images/ that lists Debian packages."""
+"""Builds our own images. A flavour is a folder in sandbox_images/ that lists Debian packages."""
 
 from landlordd.sandbox.images.bootstrap import base_tag, bootstrap
 from landlordd.sandbox.images.builder import Builder, StepFailed, content_tag
