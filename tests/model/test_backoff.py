@@ -5,6 +5,8 @@ import pytest
 from landlordd.model.backoff import Backoff
 from landlordd.model.errors import Outage, Transient
 
+pytestmark = pytest.mark.fast
+
 BUSY = Transient("overloaded")
 
 

@@ -6,6 +6,8 @@ import pytest
 from landlordd.model.anthropic.failures import failure_of
 from landlordd.model.errors import Denied, Rejected, TooLong, Transient
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.mark.parametrize(
     ("status", "body", "kind"),

@@ -9,6 +9,8 @@ from landlordd.model.prices import Prices
 from landlordd.spec.errors import BadInput
 from landlordd.spec.settings import Price
 
+pytestmark = pytest.mark.fast
+
 MODELS = {
     "claude-opus-5-5": "anthropic",
     "claude-haiku-5-5": "anthropic",
