@@ -11,15 +11,15 @@ from functools import partial
 from benchmarks.large_job import add_large_job
 from benchmarks.measure import interleave, print_timings
 from landlordd.cli.live.board import Board
-from landlordd.cli.live.drawing import Frame, draw
+from landlordd.cli.live.render import Frame, draw
 from landlordd.testing import ScriptedModel
 from tests.support.daemons import Daemon
 from tests.support.terminals import Terminal
 
 # `landlordctl wait` would not draw a job that has ended, so this follows it from its first event.
 _FOLLOW = (
-    "import sys; from landlordd.cli import console, following;"
-    "following.follow(following.open_client(), sys.argv[1], console.say)"
+    "import sys; from landlordd.cli import console, follow;"
+    "follow.follow(follow.open_client(), sys.argv[1], console.say)"
 )
 
 

@@ -13,13 +13,13 @@ if TYPE_CHECKING:
     from landlordd.agent.types import BUILT_IN_AGENT_TYPES as BUILT_IN_AGENT_TYPES
     from landlordd.client.api import Client as Client
     from landlordd.engine.workflows.tool import workflow_tool as workflow_tool
-    from landlordd.library.defining import define_workflow as define_workflow
     from landlordd.library.jobs import NoPlan as NoPlan
     from landlordd.library.jobs import TenantRun as TenantRun
     from landlordd.library.jobs import decompose as decompose
     from landlordd.library.jobs import orchestrate as orchestrate
     from landlordd.library.jobs import resolve_order as resolve_order
     from landlordd.library.jobs import run_tenant as run_tenant
+    from landlordd.library.registry import define_workflow as define_workflow
     from landlordd.library.workflows import run_workflow as run_workflow
     from landlordd.library.workflows import run_workflow_script as run_workflow_script
     from landlordd.sandbox.protocol import Refused as Refused
@@ -48,7 +48,7 @@ else:
         "agent.types": ["BUILT_IN_AGENT_TYPES"],
         "client.api": ["Client"],
         "engine.workflows.tool": ["workflow_tool"],
-        "library.defining": ["define_workflow"],
+        "library.registry": ["define_workflow"],
         "library.jobs": ["NoPlan", "TenantRun", "decompose", "orchestrate", "resolve_order", "run_tenant"],
         "library.workflows": ["run_workflow", "run_workflow_script"],
         "sandbox.protocol": ["Refused"],

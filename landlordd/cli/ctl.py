@@ -27,7 +27,7 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"landlordd.cli.commands.{cmd_name}").command
         if ctx.resilient_parsing:
-            from landlordd.cli.completing import teach
+            from landlordd.cli.completion import teach
 
             teach(command)
         return command

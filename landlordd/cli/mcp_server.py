@@ -12,7 +12,7 @@ from mcp.server.mcpserver.tools import Tool
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from landlordd.cli.hosts import always_allowed
+from landlordd.cli.allowed_hosts import always_allowed
 from landlordd.cli.launch import connect
 from landlordd.client import Client
 from landlordd.spec.errors import LandlordError

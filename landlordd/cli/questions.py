@@ -8,11 +8,11 @@ from typing import Protocol
 
 import click
 
+from landlordd.cli.allowed_hosts import allow_always, always_file
 from landlordd.cli.approving import approve_edited
 from landlordd.cli.console import note
-from landlordd.cli.hosts import allow_always, always_file
 from landlordd.cli.jobflags import Document, Draft
-from landlordd.cli.screen import can_ask
+from landlordd.cli.terminal import can_ask
 from landlordd.cli.views import View
 from landlordd.client import Client
 from landlordd.spec.errors import BadInput, Unavailable

@@ -7,7 +7,7 @@ from typing import Protocol, TextIO
 
 from landlordd.cli.console import note, say
 from landlordd.cli.progress import PlainProgress
-from landlordd.cli.screen import can_redraw
+from landlordd.cli.terminal import can_redraw
 from landlordd.spec.events import Event
 from landlordd.spec.result import JobResult
 

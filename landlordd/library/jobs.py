@@ -5,7 +5,7 @@ from typing import Unpack
 from pydantic import JsonValue
 
 from landlordd.library.options import Options, job_fields
-from landlordd.library.running import run_job
+from landlordd.library.runner import run_job
 from landlordd.spec import contract as contract_spec
 from landlordd.spec.contract import Contract
 from landlordd.spec.errors import LandlordError

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from landlordd.engine.workflows.catalog import Defined
-from landlordd.library.defining import Function, name_of
 from landlordd.library.options import AnyPath, Options, job_fields
-from landlordd.library.running import run_job
+from landlordd.library.registry import Function, name_of
+from landlordd.library.runner import run_job
 from landlordd.spec.errors import BadInput
 from landlordd.spec.fields import job_of, workflow_of
 from landlordd.spec.job import Submission, Workflow

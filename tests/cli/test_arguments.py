@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from landlordd.cli import ctl
-from landlordd.cli.hosts import allow_always, always_allowed, always_file
+from landlordd.cli.allowed_hosts import allow_always, always_allowed, always_file
 from landlordd.cli.jobflags import JOB_FLAGS, Draft
 from landlordd.spec.documents import MAX_BYTES
 from landlordd.spec.errors import BadInput

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from landlordd.cli.live.board import Board
-from landlordd.cli.live.drawing import Frame, draw
 from landlordd.cli.live.graph import gutter, in_order
+from landlordd.cli.live.render import Frame, draw
 from landlordd.cli.transcript import Layout, lay_out
 from landlordd.spec.events import Event, TranscriptLine
 from landlordd.spec.result import JobResult

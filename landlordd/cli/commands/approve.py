@@ -4,7 +4,7 @@ import click
 
 from landlordd.cli.approving import approve_edited
 from landlordd.cli.console import json_option
-from landlordd.cli.following import open_client, report
+from landlordd.cli.follow import open_client, report
 from landlordd.cli.jobflags import Draft
 
 

@@ -3,7 +3,7 @@
 import click
 from click.shell_completion import shell_complete
 
-from landlordd.cli.completing import VARIABLE
+from landlordd.cli.completion import VARIABLE
 
 
 @click.command("completion")

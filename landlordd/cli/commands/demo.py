@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from landlordd.cli.console import json_option, note, print_json, say
-from landlordd.cli.following import out_option
+from landlordd.cli.follow import out_option
 from landlordd.client.download import check_out_dir
 from landlordd.spec.states import JobStatus
 
@@ -40,7 +40,7 @@ def command(out: Path | None, as_json: bool) -> None:
     show = note if as_json else say
     show(_NOTICE)
 
-    from landlordd.cli.demonstration import demonstrate
+    from landlordd.cli.demo import demonstrate
 
     result = demonstrate(folder, show)
     is_complete = result.status == JobStatus.COMPLETE

@@ -5,7 +5,7 @@ import sys
 import click
 
 from landlordd.cli.console import json_option, print_json, say
-from landlordd.cli.following import open_client
+from landlordd.cli.follow import open_client
 from landlordd.cli.service.layout import installed_scope
 from landlordd.cli.service.systemctl import examine
 from landlordd.spec import places

@@ -5,7 +5,7 @@ import json
 import click
 
 from landlordd.cli.console import print_json, say
-from landlordd.cli.following import open_client
+from landlordd.cli.follow import open_client
 
 
 @click.command("events")

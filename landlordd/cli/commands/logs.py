@@ -6,7 +6,7 @@ import shutil
 import click
 
 from landlordd.cli.console import json_option, print_json, say
-from landlordd.cli.following import open_client
+from landlordd.cli.follow import open_client
 from landlordd.cli.transcript import Layout, lay_out
 
 

@@ -7,8 +7,8 @@ import click
 import yaml
 
 from landlordd.cli.console import json_option, note, print_json, say
-from landlordd.cli.following import follow, open_client
-from landlordd.cli.submitting import job_options, read_stdin_once, start
+from landlordd.cli.follow import follow, open_client
+from landlordd.cli.submission import job_options, read_stdin_once, start
 from landlordd.cli.summary import summary
 from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.format import dollars

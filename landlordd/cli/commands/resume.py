@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from landlordd.cli.console import json_option, refuse_together
-from landlordd.cli.following import (
+from landlordd.cli.follow import (
     cancel_on_exit_option,
     detach,
     detach_option,

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from landlordd.cli.console import json_option, note, print_json, refuse_together, say
-from landlordd.cli.service import installing
+from landlordd.cli.service import installer
 from landlordd.cli.service.layout import layout_of
 
 _user_option = click.option("--user", is_flag=True, help="A service of your own, which needs no root.")
@@ -36,9 +36,9 @@ def install(user: bool, flavours: tuple[str, ...], root: Path | None, as_json: b
     """
     refuse_together("--root", ["--build"])
     layout = layout_of("user" if user else "system")
-    _tell(installing.stage(layout, root) if root else installing.install(layout, flavours), as_json)
+    _tell(installer.stage(layout, root) if root else installer.install(layout, flavours), as_json)
     if not root:
-        note("\n".join(["", *installing.advice(layout)]))
+        note("\n".join(["", *installer.advice(layout)]))
 
 
 @command.command()
@@ -46,7 +46,7 @@ def install(user: bool, flavours: tuple[str, ...], root: Path | None, as_json: b
 @json_option
 def uninstall(user: bool, as_json: bool) -> None:
     """Stop the service and remove its units. Jobs, settings and key are kept."""
-    _tell(installing.uninstall(layout_of("user" if user else "system")), as_json)
+    _tell(installer.uninstall(layout_of("user" if user else "system")), as_json)
 
 
 def _tell(steps: Iterable[str], as_json: bool) -> None:

@@ -10,8 +10,8 @@ from contextlib import ExitStack, suppress
 import click
 
 from landlordd.cli.console import note
-from landlordd.cli.following import open_client
-from landlordd.cli.screen import busy, keyboard_mode
+from landlordd.cli.follow import open_client
+from landlordd.cli.terminal import busy, keyboard_mode
 from landlordd.client.shells import RemoteShell, open_shell
 from landlordd.spec.base import parse
 from landlordd.spec.errors import LandlordError

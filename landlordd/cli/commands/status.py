@@ -3,7 +3,7 @@
 import click
 
 from landlordd.cli.console import json_option, print_json, say
-from landlordd.cli.following import open_client
+from landlordd.cli.follow import open_client
 from landlordd.cli.summary import summary
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from landlordd.cli.console import json_option, note, refuse_together, say
-from landlordd.cli.following import cancel_on_exit_option, detach, detach_option, out_option, see_through
+from landlordd.cli.follow import cancel_on_exit_option, detach, detach_option, out_option, see_through
 from landlordd.cli.jobflags import Document
-from landlordd.cli.submitting import job_options, read_stdin_once, start
+from landlordd.cli.submission import job_options, read_stdin_once, start
 from landlordd.client.download import check_out_dir
 from landlordd.spec.errors import BadInput
 from landlordd.spec.jobfile import read_json

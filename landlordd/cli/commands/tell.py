@@ -3,7 +3,7 @@
 import click
 
 from landlordd.cli.console import json_option
-from landlordd.cli.following import open_client, report
+from landlordd.cli.follow import open_client, report
 
 
 @click.command("tell")

@@ -6,7 +6,7 @@ from typing import Literal
 import click
 
 from landlordd.cli.console import json_option, print_json, say
-from landlordd.cli.following import open_client
+from landlordd.cli.follow import open_client
 from landlordd.spec.format import dollars, table
 from landlordd.spec.result import Cost
 from landlordd.spec.users import name_of

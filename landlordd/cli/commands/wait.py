@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from landlordd.cli.console import json_option
-from landlordd.cli.following import open_client, out_option, see_through
+from landlordd.cli.follow import open_client, out_option, see_through
 from landlordd.cli.progress import approval_hints, plan_lines
 from landlordd.cli.summary import opening
 from landlordd.client.download import check_out_dir

@@ -3,7 +3,7 @@
 import click
 
 from landlordd.cli.console import json_option, print_json, say
-from landlordd.cli.following import open_client
+from landlordd.cli.follow import open_client
 from landlordd.spec.errors import NotFound
 from landlordd.spec.format import table
 from landlordd.spec.text import one_line, unknown

@@ -12,9 +12,9 @@ from rich.live import Live
 from rich.text import Text
 
 from landlordd.cli.live.board import Board
-from landlordd.cli.live.drawing import Frame, draw
+from landlordd.cli.live.render import Frame, draw
 from landlordd.cli.progress import PlainProgress
-from landlordd.cli.screen import console_on, is_in_front, keyboard_mode
+from landlordd.cli.terminal import console_on, is_in_front, keyboard_mode
 from landlordd.spec.events import Event, EventType
 from landlordd.spec.format import QUOTE
 from landlordd.spec.result import JobResult

@@ -57,7 +57,7 @@ async def capture(
     arguments = {"key": baseline_key(start, setup), "limits": SCAN_LIMITS}
     # The contents wait in a file, so that a slow shim never holds the store's lock.
     with tempfile.SpooledTemporaryFile(wire.PIECE, dir=str(snapshots.path)) as spool:
-        async with open_tree_stream(sandbox, "trees.capturing.capture", arguments) as stream:
+        async with open_tree_stream(sandbox, "trees.capture.capture", arguments) as stream:
             await remind(stream, snapshots, start, setup)
             changes = [Item._make(row) for row in await stream.rows(_ROWS, 2 * MAX_FILES + 1)]
             left_out = [show_path(path) for path in (await stream.message(PATHS))[:_MAX_LEFT_OUT]]

@@ -35,7 +35,7 @@ async def fill(
         "staged": staged,
     }
     try:
-        async with open_tree_stream(sandbox, "trees.filling.fill", arguments) as stream:
+        async with open_tree_stream(sandbox, "trees.fill.fill", arguments) as stream:
             await stream.send(snapshots.stream(_pieces, history, start, files or start, setup))
             await stream.finish()
     except CannotSave as error:

@@ -25,7 +25,7 @@ def save(
 ) -> None:
     """Writes four lists of paths, and then the archive."""
     # Not above: every fill imports this module for `unpack`, and would wait for these to be compiled.
-    from landlordd.shim.trees.capturing import recall
+    from landlordd.shim.trees.capture import recall
     from landlordd.shim.trees.scan import Scan
 
     baseline = recall(reader, writer, home, key)

@@ -16,10 +16,10 @@ from landlordd.client.upload import Upload
 from landlordd.engine.engine import Engine
 from landlordd.engine.workflows.catalog import Defined
 from landlordd.engine.workflows.tool import workflow_tool
-from landlordd.library.defining import defined_workflows
-from landlordd.library.folders import Folder
 from landlordd.library.logs import send_logs_to_logging
 from landlordd.library.options import Options
+from landlordd.library.registry import defined_workflows
+from landlordd.library.state_folder import Folder
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.events import Event, EventType

@@ -8,12 +8,12 @@ from typing import Any
 
 import click
 
+from landlordd.cli.allowed_hosts import always_allowed, always_file
 from landlordd.cli.console import note
-from landlordd.cli.following import open_client
-from landlordd.cli.hosts import always_allowed, always_file
+from landlordd.cli.follow import open_client
 from landlordd.cli.jobflags import JOB_FLAGS, Document, Draft, F, flag_options
-from landlordd.cli.screen import busy
 from landlordd.cli.summary import opening
+from landlordd.cli.terminal import busy
 from landlordd.cli.views import Show
 from landlordd.client import Client
 from landlordd.client.upload import upload_source

@@ -10,8 +10,8 @@ import click
 from landlordd.cli.console import note, print_json, say
 from landlordd.cli.feed import feed
 from landlordd.cli.launch import connect
-from landlordd.cli.screen import can_ask
 from landlordd.cli.summary import summary
+from landlordd.cli.terminal import can_ask
 from landlordd.cli.views import PlainView, Show, is_live, open_view
 from landlordd.client import Client
 from landlordd.client.discovery import find_daemon
