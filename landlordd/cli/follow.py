@@ -1,14 +1,17 @@
 """Stays with a job until it ends: its events, the questions that they raise, its files and its summary."""
 
+import queue
 import shlex
 import signal
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from landlordd.cli.console import note, print_json, say
-from landlordd.cli.feed import feed
 from landlordd.cli.launch import connect
 from landlordd.cli.summary import summary
 from landlordd.cli.terminal import can_ask
@@ -16,8 +19,19 @@ from landlordd.cli.views import PlainView, Show, is_live, open_view
 from landlordd.client import Client
 from landlordd.client.discovery import find_daemon
 from landlordd.spec.errors import LandlordError
+from landlordd.spec.events import Event
 from landlordd.spec.result import JobResult
 from landlordd.spec.states import JobStatus
+
+_TICK = 0.05
+_MAX_HELD = 2000
+_SHORTEST_PAUSE = 0.5
+_LONGEST_PAUSE = 5.0
+_PAUSE_PER_SECOND_TAKEN = 10
+"""A large result is asked for less often, so that watching costs the daemon little."""
+
+Arrivals = queue.Queue[Event | JobResult | Exception | None]
+"""None follows the last event."""
 
 
 def _folder(context: click.Context, option: click.Parameter, name: str | None) -> Path | None:
@@ -145,3 +159,44 @@ def report(result: JobResult, sentence: str, as_json: bool) -> None:
     (note if as_json else say)(sentence)
     if as_json:
         print_json(result.model_dump(mode="json"))
+
+
+def feed(client: Client, job: str, *, hold: bool) -> Iterator[tuple[list[Event], JobResult | None]]:
+    """Every tick until the job ends: the next events, from the job's first on, and perhaps a newer result."""
+    arrivals, is_over = Arrivals(_MAX_HELD), threading.Event()
+    events = client.events(job, follow=True, hold=hold)
+    threading.Thread(target=_read_events, args=[events, arrivals], daemon=True).start()
+    threading.Thread(target=_poll_results, args=[client, job, arrivals, is_over], daemon=True).start()
+    try:
+        while True:
+            if not arrivals.full():
+                time.sleep(_TICK)
+            batch = [arrivals.get() for _ in range(arrivals.qsize())]
+            results = [each for each in batch if isinstance(each, JobResult)]
+            yield [each for each in batch if isinstance(each, Event)], results[-1] if results else None
+            for each in batch:
+                if isinstance(each, Exception):
+                    raise each
+                if each is None:
+                    return
+    finally:
+        is_over.set()
+
+
+def _read_events(events: Iterator[Event], arrivals: Arrivals) -> None:
+    try:
+        for event in events:
+            arrivals.put(event)
+    except Exception as error:
+        arrivals.put(error)
+    arrivals.put(None)
+
+
+def _poll_results(client: Client, job: str, arrivals: Arrivals, is_over: threading.Event) -> None:
+    pause = _SHORTEST_PAUSE
+    while not is_over.wait(pause):
+        began = time.monotonic()
+        # The reader of events meets the same trouble, and knows what to do about it.
+        with suppress(LandlordError):
+            arrivals.put(client.status(job))
+        pause = min(max((time.monotonic() - began) * _PAUSE_PER_SECOND_TAKEN, _SHORTEST_PAUSE), _LONGEST_PAUSE)

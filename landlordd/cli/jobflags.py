@@ -9,11 +9,14 @@ from typing import Any, TypeVar
 
 import click
 
+from landlordd.cli.console import note
+from landlordd.client import Client
 from landlordd.spec.base import Invalid, Place, parse
 from landlordd.spec.documents import MAX_BYTES
 from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.job import Job, MiB, overlay
 from landlordd.spec.jobfile import locate, read_job
+from landlordd.spec.result import JobResult
 from landlordd.spec.text import scrub
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -150,6 +153,17 @@ class Draft:
         if self.file and place and place[0] in self.written:
             return str(locate(self.file.data, self.file.name, fault))
         return str(fault)
+
+
+def approve_edited(client: Client, job: str, draft: Draft) -> JobResult:
+    """A field that the edit leaves out stays, since it may be a cap or a check. Whoever deleted it must be told."""
+    edited = draft.job()
+    kept = [name for name, value in client.plan(job).given().items() if value and name not in edited.model_fields_set]
+    with draft.tracing_faults():
+        result = client.approve(job, edited)
+    if kept:
+        note(f"Left out of the edit, and so kept as it was: {', '.join(kept)}. Only null or [] removes a value.")
+    return result
 
 
 def _variable(written: str) -> tuple[str, str]:

@@ -9,9 +9,8 @@ from typing import Protocol
 import click
 
 from landlordd.cli.allowed_hosts import allow_always, always_file
-from landlordd.cli.approving import approve_edited
 from landlordd.cli.console import note
-from landlordd.cli.jobflags import Document, Draft
+from landlordd.cli.jobflags import Document, Draft, approve_edited
 from landlordd.cli.terminal import can_ask
 from landlordd.cli.views import View
 from landlordd.client import Client

@@ -4,30 +4,32 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from datetime import date
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
-from landlordd.client.connection import Connection, Disconnected, Query, job_path
+from landlordd.client.connection import Connection, Disconnected, Query, error_of, job_path
 from landlordd.client.discovery import find_daemon
 from landlordd.client.download import export_files
 from landlordd.client.git.apply import Applied, apply_job
-from landlordd.client.operating import DaemonCalls, Progress
 from landlordd.client.shells import RemoteShell, open_shell
 from landlordd.client.upload import Uploaded, upload_source
-from landlordd.client.viewing import ViewCalls
-from landlordd.spec.api import Garbage, Resumed
+from landlordd.spec.api import AuditEntry, DaemonInfo, Finding, Garbage, Health, QuotaUse, Resumed
 from landlordd.spec.base import parse
-from landlordd.spec.errors import BadInput
+from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.events import Event, TranscriptLine
 from landlordd.spec.fields import Contracts, JobFields, Plain, Work, job_of, workflow_of
 from landlordd.spec.job import Budget, Job, Resumption, Submission
-from landlordd.spec.result import JobResult, JobSummary
+from landlordd.spec.result import JobResult, JobSummary, Spend
 from landlordd.spec.shells import ShellWanted
+from landlordd.spec.views import CheckRun, Overview, Report, Review, Spending
+from landlordd.spec.workflows import NamedWorkflow
 
 AnyPath = str | os.PathLike[str]
+Progress = Callable[[str], None]
 
 
-class Client(DaemonCalls, ViewCalls):
+class Client:
     """A `job` is an id, a unique prefix of one, or "last". Refusals are raised as `spec.errors`.
 
     Calls that follow a job outlast a restart of the daemon, with no gap and no double. They wait `patience`
@@ -179,6 +181,94 @@ class Client(DaemonCalls, ViewCalls):
         """Delete a job's files, events and transcripts. With `force`, one that has not ended is cancelled first."""
         return Garbage.model_validate(self.connection.json("DELETE", job_path(job), query={"force": force}))
 
+    def overview(self, job: str) -> Overview:
+        """The result, with the graph, the timeline and the network decisions."""
+        return Overview.model_validate(self.connection.json("GET", job_path(job, "overview")))
+
+    def spend(self, job: str) -> Spending:
+        """Over time, and by model."""
+        return Spending.model_validate(self.connection.json("GET", job_path(job, "spend")))
+
+    def check_runs(self, job: str) -> list[CheckRun]:
+        """The latest runs of its `verify` commands."""
+        return [CheckRun.model_validate(row) for row in self.connection.json("GET", job_path(job, "checks"))]
+
+    def activity(self, job: str) -> list[Event]:
+        """The latest events, without tool calls and allowed connections."""
+        return [Event.model_validate(row) for row in self.connection.json("GET", job_path(job, "activity"))]
+
+    def review(self, job: str, role: str | None = None) -> Review:
+        """The diff by file, cut to a size that can be read."""
+        return Review.model_validate(self.connection.json("GET", job_path(job, "review"), query={"role": role}))
+
+    def report(self, job: str) -> Report:
+        """All the views and transcripts, with the values of `env` and `setup_env` hidden."""
+        return Report.model_validate(self.connection.json("GET", job_path(job, "report")))
+
+    def info(self) -> DaemonInfo:
+        return DaemonInfo.model_validate(self.connection.json("GET", "/v1/daemon"))
+
+    def checks(self) -> list[Finding]:
+        """What `doctor` shows."""
+        return [Finding.model_validate(row) for row in self.connection.json("GET", "/v1/daemon/checks")]
+
+    def health(self) -> Health:
+        """Raises Unavailable unless a job could start now."""
+        return Health.model_validate(self.connection.json("GET", "/v1/health"))
+
+    def metrics(self) -> str:
+        """In Prometheus's text format."""
+        with self.connection.stream("GET", "/v1/metrics") as response:
+            return response.read().decode()
+
+    def workflows(self) -> list[NamedWorkflow]:
+        """Those that can be run by name."""
+        return [NamedWorkflow.model_validate(row) for row in self.connection.json("GET", "/v1/workflows")]
+
+    def usage(self, by: Literal["user", "job", "model"] = "job", since: date | None = None) -> list[Spend]:
+        query = {"by": by, "since": _day(since)}
+        return [Spend.model_validate(row) for row in self.connection.json("GET", "/v1/usage", query=query)]
+
+    def quota(self) -> QuotaUse:
+        return QuotaUse.model_validate(self.connection.json("GET", "/v1/quota"))
+
+    def audit(
+        self,
+        job: str | None = None,
+        *,
+        user: str | int | None = None,
+        since: date | None = None,
+        before: int | None = None,
+        limit: int = 100,
+    ) -> list[AuditEntry]:
+        """Newest first. For the next page, give the last `seq` as `before`."""
+        query = {"job": job, "user": user, "since": _day(since), "before": before, "limit": limit}
+        return [AuditEntry.model_validate(row) for row in self.connection.json("GET", "/v1/audit", query=query)]
+
+    def gc(self, *, older_than: float | None = None, all_users: bool = False, dry_run: bool = False) -> list[Garbage]:
+        """Remove jobs past their retention, or `older_than` days, and whatever no job needs."""
+        query = {
+            "older_than": None if older_than is None else str(older_than),
+            "all_users": all_users,
+            "dry_run": dry_run,
+        }
+        return [Garbage.model_validate(row) for row in self.connection.json("POST", "/v1/gc", query=query)]
+
+    def build_image(self, flavour: str = "default", progress: Progress = lambda _: None) -> str:
+        """Returns the image's id. One that is current is not built again."""
+        with self.connection.stream("POST", "/v1/images", data={"flavour": flavour}) as response:
+            for _, line in response.messages():
+                if "error" in line:
+                    raise error_of(line["error"])
+                if "image" in line:
+                    return str(line["image"])
+                progress(line["text"])
+        raise LandlordError("the build ended with no image: the daemon's log says more")
+
+    def stop_daemon(self) -> list[str]:
+        """Returns, once it is gone, the jobs that will go on at its next start."""
+        return self.connection.stop_daemon()
+
     def _steer(self, job: str, action: str, body: object) -> JobResult:
         return JobResult.model_validate(self.connection.json("POST", job_path(job, action), body))
 
@@ -210,3 +300,7 @@ class Client(DaemonCalls, ViewCalls):
             ) from None
         time.sleep(0.2)
         return lost_at
+
+
+def _day(day: date | None) -> str | None:
+    return day.strftime("%F") if day else None

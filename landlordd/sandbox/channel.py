@@ -16,9 +16,11 @@ import structlog
 from landlordd.sandbox.protocol import Egress, ProtocolBroken, Refused, SandboxError, SandboxLost
 from landlordd.shim import frames
 from landlordd.shim.frames import BadFrame
+from landlordd.spec.text import defuse, one_line
 
 _MAX_UNSENT_FRAMES = 20_000
 _MAX_REASON_BYTES = 2000
+_MAX_STDERR_BYTES = 64 * 1024
 log = structlog.get_logger()
 
 
@@ -28,6 +30,21 @@ class Pipe(Protocol):
     async def read(self) -> bytes: ...
 
     async def write(self, data: bytes) -> None: ...
+
+
+class LastWords:
+    def __init__(self) -> None:
+        self._written = b""
+
+    def add(self, data: bytes) -> None:
+        """Raises ProtocolBroken."""
+        self._written += data
+        if len(self._written) > _MAX_STDERR_BYTES:
+            raise ProtocolBroken("the shim flooded its stderr")
+
+    def as_reason(self) -> str | None:
+        line = self._written.decode(errors="replace").strip().rpartition("\n")[2]
+        return f"the container stopped: {defuse(one_line(line, 400))}" if line else None
 
 
 class ChannelStream:

@@ -9,7 +9,7 @@ from pydantic import ByteSize
 from landlordd.engine.budget.quotas import EVERYONE_ELSE
 from landlordd.engine.engine import Engine
 from landlordd.engine.validate import check_contracts, resolve
-from landlordd.sandbox.docker.overlays import read_certificates
+from landlordd.sandbox.certificates import read_certificates
 from landlordd.server.redaction import discreet
 from landlordd.spec import users
 from landlordd.spec.api import Finding

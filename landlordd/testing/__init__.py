@@ -2,6 +2,7 @@
 
 from landlordd.testing.answers import (
     Answer,
+    Hold,
     bad_json,
     bash,
     call,
@@ -19,7 +20,6 @@ from landlordd.testing.answers import (
     verdict,
     write,
 )
-from landlordd.testing.holds import Hold
 from landlordd.testing.received import Received, ToolResult
 from landlordd.testing.scripts import offered
 from landlordd.testing.server import ScriptedModel

@@ -1,8 +1,11 @@
 """What the scripted model can answer with: replies, and the faults of a real API."""
 
+import asyncio
 import json
 import re
+import threading
 from collections.abc import Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -10,7 +13,39 @@ from pydantic import BaseModel
 
 from landlordd.model.anthropic.failures import STATUS_OF_TYPE
 from landlordd.model.messages import Usage
-from landlordd.testing.holds import Hold
+
+
+class Hold:
+    """Safe to use from any thread or event loop. Once released, it holds nothing more."""
+
+    def __init__(self) -> None:
+        self.arrivals = 0
+        self._arrived = threading.Condition()
+        self._released: Future[None] = Future()
+        # A running future cannot be cancelled, as it would be by a waiter whose client went away.
+        self._released.set_running_or_notify_cancel()
+
+    def wait(self, count: int = 1, timeout: float = 60) -> None:
+        """Block until `count` requests have come to the hold. Raises TimeoutError."""
+        with self._arrived:
+            if not self._arrived.wait_for(lambda: self.arrivals >= count, timeout):
+                raise TimeoutError(f"{self.arrivals} of {count} requests came to the hold in {timeout:g} s")
+
+    async def reached(self, count: int = 1, timeout: float = 60) -> None:
+        """`wait`, for async tests."""
+        await asyncio.to_thread(self.wait, count, timeout)
+
+    def release(self) -> None:
+        with self._arrived:
+            if not self._released.done():
+                self._released.set_result(None)
+
+    async def stay(self) -> None:
+        """The server's side: arrive, and wait to be released."""
+        with self._arrived:
+            self.arrivals += 1
+            self._arrived.notify_all()
+        await asyncio.wrap_future(self._released)
 
 
 @dataclass(frozen=True)

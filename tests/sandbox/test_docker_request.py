@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import trustme
 
+from landlordd.sandbox.certificates import read_certificates
 from landlordd.sandbox.docker.endpoint import find_endpoint
-from landlordd.sandbox.docker.overlays import read_certificates
 from landlordd.sandbox.docker.request import Engine, Image, container_request, dropped_limits
 from landlordd.sandbox.workdirs import WorkDir
 from landlordd.spec.errors import BadInput, Unavailable

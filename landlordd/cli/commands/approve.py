@@ -2,10 +2,9 @@
 
 import click
 
-from landlordd.cli.approving import approve_edited
 from landlordd.cli.console import json_option
 from landlordd.cli.follow import open_client, report
-from landlordd.cli.jobflags import Draft
+from landlordd.cli.jobflags import Draft, approve_edited
 
 
 @click.command("approve")

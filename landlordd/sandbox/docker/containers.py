@@ -12,10 +12,10 @@ import aiohttp
 from aiodocker import DockerError
 from aiodocker.containers import DockerContainer
 
+from landlordd.sandbox.channel import LastWords
 from landlordd.sandbox.docker.endpoint import Endpoint
 from landlordd.sandbox.docker.request import Engine
 from landlordd.sandbox.protocol import SandboxLost
-from landlordd.sandbox.stderr import LastWords
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.text import one_line
 

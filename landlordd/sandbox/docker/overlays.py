@@ -1,13 +1,12 @@
 """The files that are laid over an image's own, so that its programs know the user, localhost and our CA."""
 
 import hashlib
-import ssl
 from pathlib import Path
 
+from landlordd.sandbox.certificates import read_certificates
 from landlordd.sandbox.program import CA_FILE, HOSTNAME, account_entries
 from landlordd.sandbox.protocol import Sandbox
 from landlordd.shim.pods import with_entry
-from landlordd.spec.errors import Unavailable
 
 _HOSTS = f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost ip6-loopback\n"
 _SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem"
@@ -26,20 +25,6 @@ async def make_overlays(
     if ca_bundle:
         texts[CA_FILE] = f"{await _first_of(sandbox, _SYSTEM_ROOTS)}\n{read_certificates(ca_bundle)}"
     return {target: _store(folder, text.encode()) for target, text in texts.items()}
-
-
-def read_certificates(path: Path) -> str:
-    """Only the certificates: a private key that lies in the same file must not reach a container."""
-    try:
-        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines()]
-        blocks = "\n".join(lines).split(ssl.PEM_HEADER)[1:]
-        found = "".join(f"{ssl.PEM_HEADER}{block.partition(ssl.PEM_FOOTER)[0]}{ssl.PEM_FOOTER}\n" for block in blocks)
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=found)
-    except (ssl.SSLError, ValueError, TypeError):
-        raise Unavailable(f"ca_bundle {path} holds no usable certificates: save them as PEM") from None
-    except OSError as error:
-        raise Unavailable(f"ca_bundle {path} cannot be read: {error.strerror}") from None
-    return found
 
 
 async def _first_of(sandbox: Sandbox, paths: str) -> str:

@@ -3,11 +3,44 @@
 import shlex
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from ipaddress import ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from landlordd.sandbox.egress.addresses import Address, why_not_public
 from landlordd.spec.network import HostRule, Policy, is_address, is_within, permits
 from landlordd.spec.settings import Settings
+
+Address = IPv4Address | IPv6Address
+
+# Written out, because what `ipaddress` calls global differs between patch releases of Python.
+_RANGES = {
+    "a loopback address": "127.0.0.0/8 0.0.0.0/8 ::1/128 ::/128",
+    "a private address": "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 fc00::/7 fec0::/10",
+    "a link-local address": "169.254.0.0/16 fe80::/10",
+    "a multicast address": "224.0.0.0/4 ff00::/8",
+    "a reserved address": "192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 198.18.0.0/15 198.51.100.0/24 "
+    "203.0.113.0/24 240.0.0.0/4 2001::/23 2001:db8::/32 3fff::/20",
+    # Azure serves each machine's configuration here, outside the ranges kept for that.
+    "a cloud platform's own address": "168.63.129.16/32",
+}
+_NETWORKS = [(ip_network(cidr), kind) for kind, ranges in _RANGES.items() for cidr in ranges.split()]
+_GLOBAL_IPV6 = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+
+
+def why_not_public(address: Address, own: Collection[Address] = ()) -> str | None:
+    """What kind of address this is, unless it is a public one. `own` are the host's addresses."""
+    if isinstance(address, IPv6Address) and address not in own and (inner := _ipv4_within(address)):
+        return why_not_public(inner, own)
+    if kind := next((kind for network, kind in _NETWORKS if address in network), None):
+        return kind
+    if address in own:
+        return "an address of the daemon's own machine"
+    return "a reserved address" if address.version == 6 and address not in _GLOBAL_IPV6 else None
+
+
+def _ipv4_within(address: IPv6Address) -> IPv4Address | None:
+    if address in _NAT64:
+        return IPv4Address(address.packed[-4:])
+    return address.ipv4_mapped or address.sixtofour
 
 
 @dataclass(frozen=True)

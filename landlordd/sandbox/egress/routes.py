@@ -13,8 +13,7 @@ from pathlib import Path
 import aiohappyeyeballs
 import psutil
 
-from landlordd.sandbox.egress.addresses import Address
-from landlordd.sandbox.egress.decisions import Decision, decide_name, refuse_addresses
+from landlordd.sandbox.egress.decisions import Address, Decision, decide_name, refuse_addresses
 from landlordd.sandbox.egress.upstream import Unreachable, Upstream, upstream_for
 from landlordd.spec.network import HostRule, Policy, is_address
 from landlordd.spec.settings import Settings

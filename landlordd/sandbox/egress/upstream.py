@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ipaddress import ip_network
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from landlordd.sandbox.egress.addresses import Address
+from landlordd.sandbox.egress.decisions import Address
 from landlordd.spec.network import HostRule
 
 

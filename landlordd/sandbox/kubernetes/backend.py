@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from landlordd.sandbox import remote
 from landlordd.sandbox.background_tasks import Chores
+from landlordd.sandbox.certificates import read_certificates
 from landlordd.sandbox.channel import Channel
-from landlordd.sandbox.docker.overlays import read_certificates
 from landlordd.sandbox.images import flavours
 from landlordd.sandbox.kubernetes import network
 from landlordd.sandbox.kubernetes.api import Api

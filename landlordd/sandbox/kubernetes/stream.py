@@ -10,11 +10,10 @@ from contextlib import suppress
 
 import aiohttp
 
-from landlordd.sandbox.channel import Channel
+from landlordd.sandbox.channel import Channel, LastWords
 from landlordd.sandbox.kubernetes.pods import Pods
 from landlordd.sandbox.kubernetes.status import Pod
 from landlordd.sandbox.protocol import Refused, SandboxError, SandboxLost
-from landlordd.sandbox.stderr import LastWords
 from landlordd.spec.job import Limits
 
 PULSE_SECONDS = 5

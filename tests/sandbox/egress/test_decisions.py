@@ -4,8 +4,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from landlordd.sandbox.egress.addresses import why_not_public
-from landlordd.sandbox.egress.decisions import decide_name, refuse_addresses
+from landlordd.sandbox.egress.decisions import decide_name, refuse_addresses, why_not_public
 from landlordd.sandbox.egress.routes import own_addresses
 from landlordd.sandbox.egress.upstream import Unreachable, upstream_for
 from landlordd.spec.network import canonical_host

@@ -3,8 +3,7 @@ import tracemalloc
 
 import pytest
 
-from landlordd.sandbox.egress.fetch import MAX_BYTES, MAX_CHARACTERS
-from landlordd.sandbox.egress.pages import page_text
+from landlordd.sandbox.egress.fetch import MAX_BYTES, MAX_CHARACTERS, page_text
 from landlordd.sandbox.egress.proxy import FetchFailed
 from tests.support.egress import CompanyProxy, Page, Rig
 
