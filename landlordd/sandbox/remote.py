@@ -112,7 +112,7 @@ class RemoteSandbox:
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
-        async with self.open_stream("processes.hold", {}) as stream:
+        async with self.open_stream("commands.pause", {}) as stream:
             try:
                 async with asyncio.timeout(SHIM_TIMEOUT):
                     await stream.read()

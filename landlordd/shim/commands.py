@@ -30,3 +30,13 @@ async def run(shim: Shim, stream: Stream, *, command: str, timeout: float, max_o
     }
     await stream.write(b"%b\n%b%b" % (json.dumps(ending).encode(), head, tail))
     shim.shells.get_ready()
+
+
+async def pause(shim: Shim, stream: Stream) -> None:
+    """The service behind `Sandbox.paused`: says when all is still, and keeps it so while the stream lasts."""
+    try:
+        await shim.processes.pause()
+        stream.end()
+        await stream.wait_closed()
+    finally:
+        shim.processes.resume()

@@ -14,14 +14,12 @@ import resource
 import signal
 import time
 
+from landlordd.shim import frames
 from landlordd.shim.loop import Event, Loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
-
-    from landlordd.shim.main import Shim
-    from landlordd.shim.streams import Stream
 
 _FIRST_MARK = 2**60
 _STRANGER = 0
@@ -30,6 +28,7 @@ _IGNORED = [number for number in range(1, 32) if number not in (signal.SIGKILL, 
     range(signal.SIGRTMIN, signal.SIGRTMAX + 1)
 )
 _SETTLE_SECONDS = 2
+_MAX_PIPE_BYTES = 1024 * 1024
 
 
 class Child:
@@ -164,14 +163,62 @@ class Processes:
             await self._loop.sleep(0.002)
 
 
-async def hold(shim: Shim, stream: Stream) -> None:
-    """The service behind `Sandbox.paused`: says when all is still, and keeps it so while the stream lasts."""
-    try:
-        await shim.processes.pause()
-        stream.end()
-        await stream.wait_closed()
-    finally:
-        shim.processes.resume()
+class Run:
+    """Its pipe is drained for as long as anybody writes to it, so background processes outlive their shell."""
+
+    def __init__(self, loop: Loop, processes: Processes, start: Callable[[int], Child]) -> None:
+        """`start` is given the descriptor to write to."""
+        self._loop = loop
+        self._processes = processes
+        self._half = self._total = 0
+        self._head = self._tail = b""
+        self._open = True
+        self.timed_out = False
+        self._fd, output = os.pipe()
+        os.set_blocking(self._fd, False)
+        loop.watch(self._fd, self._read)
+        try:
+            self.child = start(output)
+        finally:
+            os.close(output)
+
+    async def finish(self, timeout: float, max_output: int) -> tuple[bytes, int, bytes]:
+        """The head, the bytes dropped and the tail. A timeout or a cancel kills the child's whole family."""
+        self._half = max(max_output // 2, 1)
+        try:
+            await self._wait(timeout)
+            for _ in range(_MAX_PIPE_BYTES // frames.CHUNK):
+                if not (self._open and self._read()):
+                    break
+            return self._head, self._total - len(self._head) - len(self._tail), self._tail
+        finally:
+            self._half, self._head, self._tail = 0, b"", b""
+
+    async def _wait(self, timeout: float) -> None:
+        try:
+            await self._loop.wait(self.child.exited, timeout)
+        finally:
+            self.timed_out = self.child.status is None
+            if self.timed_out:
+                self._processes.kill_family(self.child.mark)
+        while self.child.status is None:
+            await self.child.exited
+
+    def _read(self) -> bool:
+        try:
+            data = os.read(self._fd, frames.CHUNK)
+        except BlockingIOError:
+            return False
+        if not data:
+            self._open = False
+            self._loop.unwatch(self._fd)
+            os.close(self._fd)
+        elif self._half:
+            room = self._half - len(self._head)
+            self._total += len(data)
+            self._head += data[:room]
+            self._tail = (self._tail + data[room:])[-self._half :]
+        return bool(data)
 
 
 def other_pids() -> list[int]:

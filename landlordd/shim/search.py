@@ -8,7 +8,7 @@ import re
 
 from landlordd.shim.files import open_regular, resolve
 from landlordd.shim.main import WORKSPACE
-from landlordd.shim.runs import Run
+from landlordd.shim.processes import Run
 from landlordd.shim.streams import Refusal
 
 TYPE_CHECKING = False

@@ -7,11 +7,7 @@ import os
 import signal
 
 from landlordd.shim.loop import Loop, Task
-from landlordd.shim.runs import Run
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from landlordd.shim.processes import Processes
+from landlordd.shim.processes import Processes, Run
 
 # The command comes in a file. As an argument its size would be capped, and `pkill -f` would match its shell.
 _AWAIT_COMMAND = (
