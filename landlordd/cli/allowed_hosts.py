@@ -7,13 +7,13 @@ from landlordd.spec.errors import BadInput
 from landlordd.spec.network import HostRule
 
 
-def always_file() -> Path:
+def allowed_hosts_file() -> Path:
     return places.user_config().with_name("allowed-hosts")
 
 
 def always_allowed() -> list[str]:
     """One host to a line, with # for comments. Raises BadInput."""
-    path = always_file()
+    path = allowed_hosts_file()
     try:
         lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     except (FileNotFoundError, NotADirectoryError):
@@ -34,7 +34,7 @@ def allow_always(host: str) -> None:
     """Raises BadInput."""
     if host in always_allowed():
         return
-    path = always_file()
+    path = allowed_hosts_file()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a+b") as file:

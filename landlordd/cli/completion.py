@@ -30,7 +30,7 @@ class _Role(click.types.StringParamType):
 _TYPES = {"job": _Job(), "jobs": _Job(), "follows": _Job(), "resume_from": _Job(), "role": _Role()}
 
 
-def teach(command: click.Command) -> None:
+def add_completion(command: click.Command) -> None:
     """Parameters are known by their names, so a new command needs to do nothing."""
     for parameter in command.params:
         parameter.type = _TYPES.get(parameter.name or "", parameter.type)

@@ -27,9 +27,9 @@ class _Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"landlordd.cli.commands.{cmd_name}").command
         if ctx.resilient_parsing:
-            from landlordd.cli.completion import teach
+            from landlordd.cli.completion import add_completion
 
-            teach(command)
+            add_completion(command)
         return command
 
     def resolve_command(

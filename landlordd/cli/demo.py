@@ -24,7 +24,7 @@ from landlordd.spec.states import JobStatus
 from landlordd.testing import ScriptedModel, demo
 
 
-def demonstrate(out: Path, show: Show) -> JobResult:
+def run_demo(out: Path, show: Show) -> JobResult:
     start_logging()
     logging.getLogger("landlordd").setLevel(logging.WARNING)
     try:
@@ -55,10 +55,10 @@ async def _run(settings: Settings, out: Path, show: Show) -> JobResult:
         job = await engine.submit(Submission(job=demo.JOB), os.getuid())
         show(f"Goal: {demo.JOB.goal}\n{opening(engine.result(job))}")
         with open_view(show, engine.result(job), "Ctrl-C stops the demo.") as view:
-            drawing = asyncio.create_task(_keep_fresh(view, engine, job))
+            drawing = asyncio.create_task(_refresh_forever(view, engine, job))
             try:
                 async for batch in engine.events(job, follow=True):
-                    view.tell([Event.model_validate_json(event) for event in batch])
+                    view.show_events([Event.model_validate_json(event) for event in batch])
             finally:
                 drawing.cancel()
         result = await engine.wait(job)
@@ -69,7 +69,7 @@ async def _run(settings: Settings, out: Path, show: Show) -> JobResult:
     return result
 
 
-async def _keep_fresh(view: View, engine: Engine, job: str) -> None:
+async def _refresh_forever(view: View, engine: Engine, job: str) -> None:
     while True:
         view.update(engine.result(job))
         view.refresh()

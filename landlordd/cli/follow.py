@@ -24,13 +24,13 @@ from landlordd.spec.result import JobResult
 from landlordd.spec.states import JobStatus
 
 _TICK = 0.05
-_MAX_HELD = 2000
-_SHORTEST_PAUSE = 0.5
-_LONGEST_PAUSE = 5.0
+_MAX_QUEUED = 2000
+_MIN_POLL_SECONDS = 0.5
+_MAX_POLL_SECONDS = 5.0
 _PAUSE_PER_SECOND_TAKEN = 10
 """A large result is asked for less often, so that watching costs the daemon little."""
 
-Arrivals = queue.Queue[Event | JobResult | Exception | None]
+UpdateQueue = queue.Queue[Event | JobResult | Exception | None]
 """None follows the last event."""
 
 
@@ -49,16 +49,16 @@ cancel_on_exit_option = click.option(
 
 def open_client(*, renew: bool = False) -> Client:
     """A client of the daemon that `launch.connect` finds or starts."""
-    return Client(connect(renew=renew).socket_path, on_lost=_mention_loss)
+    return Client(connect(renew=renew).socket_path, on_lost=_warn_disconnected)
 
 
-def _mention_loss() -> None:
+def _warn_disconnected() -> None:
     """It is not started from here, since it may have been stopped on purpose."""
     cure = " (to start it: landlordctl ls, in another terminal)" if find_daemon().state_dir else ""
     note(f"landlordctl: the daemon went away; waiting for it to come back{cure}")
 
 
-def see_through(
+def follow_to_end(
     client: Client,
     job: str,
     *,
@@ -74,10 +74,10 @@ def see_through(
     try:
         result = follow(client, job, show, after=after, opening=opening, hold=cancel_on_exit)
     except KeyboardInterrupt:
-        result = let_go(client, job, cancel=cancel_on_exit, out=out)
+        result = detach_or_cancel(client, job, cancel=cancel_on_exit, out=out)
         exit_status = 128 + signal.SIGINT
     else:
-        exit_status = _conclude(client, result, show, out, has_source)
+        exit_status = _export_and_summarize(client, result, show, out, has_source)
     if as_json:
         print_json(result.model_dump(mode="json"))
     return exit_status
@@ -90,37 +90,37 @@ def follow(
     for line in opening:
         show(line)
     if is_live(show) or can_ask():
-        _attend(client, client.status(job), show, after, hold)
+        _follow_interactively(client, client.status(job), show, after, hold)
     else:
         view = PlainView(show)
         for event in client.events(job, after=after, follow=True, hold=hold):
-            view.tell([event])
+            view.show_events([event])
     return client.wait(job)
 
 
-def _attend(client: Client, first: JobResult, show: Show, after: int, hold: bool) -> None:
+def _follow_interactively(client: Client, first: JobResult, show: Show, after: int, hold: bool) -> None:
     """For somebody at a terminal."""
-    from landlordd.cli.questions import Asker
+    from landlordd.cli.questions import Prompter
 
     if first.status.has_ended and after >= first.last_seq:
         return
     hint = "Ctrl-C cancels the job." if hold else "Ctrl-C detaches, and the job goes on."
     with open_view(show, first, hint) as view:
-        asker = Asker(client, first, view)
-        for events, result in feed(client, first.id, hold=hold):
+        prompter = Prompter(client, first, view)
+        for events, result in _updates(client, first.id, hold=hold):
             past, news = [each for each in events if each.seq <= after], [each for each in events if each.seq > after]
-            view.recall(past)
-            view.tell(news)
-            asker.hear(past, is_news=False)
-            asker.hear(news, is_news=True)
+            view.replay_events(past)
+            view.show_events(news)
+            prompter.take_events(past, is_new=False)
+            prompter.take_events(news, is_new=True)
             if result:
                 view.update(result)
-                asker.update(result)
-            asker.attend()
+                prompter.update(result)
+            prompter.poll()
             view.refresh()
 
 
-def let_go(client: Client, job: str, *, cancel: bool, out: Path | None = None) -> JobResult:
+def detach_or_cancel(client: Client, job: str, *, cancel: bool, out: Path | None = None) -> JobResult:
     """After Ctrl-C."""
     if cancel:
         note(f"\nCancelling job {job}. To go on with it later: landlordctl resume {job}")
@@ -132,7 +132,7 @@ def let_go(client: Client, job: str, *, cancel: bool, out: Path | None = None) -
     return client.status(job)
 
 
-def _conclude(client: Client, result: JobResult, show: Show, out: Path | None, has_source: bool) -> int:
+def _export_and_summarize(client: Client, result: JobResult, show: Show, out: Path | None, has_source: bool) -> int:
     written = failure = None
     if out and result.status in (JobStatus.COMPLETE, JobStatus.PARTIAL):
         try:
@@ -161,17 +161,17 @@ def report(result: JobResult, sentence: str, as_json: bool) -> None:
         print_json(result.model_dump(mode="json"))
 
 
-def feed(client: Client, job: str, *, hold: bool) -> Iterator[tuple[list[Event], JobResult | None]]:
+def _updates(client: Client, job: str, *, hold: bool) -> Iterator[tuple[list[Event], JobResult | None]]:
     """Every tick until the job ends: the next events, from the job's first on, and perhaps a newer result."""
-    arrivals, is_over = Arrivals(_MAX_HELD), threading.Event()
+    updates, is_over = UpdateQueue(_MAX_QUEUED), threading.Event()
     events = client.events(job, follow=True, hold=hold)
-    threading.Thread(target=_read_events, args=[events, arrivals], daemon=True).start()
-    threading.Thread(target=_poll_results, args=[client, job, arrivals, is_over], daemon=True).start()
+    threading.Thread(target=_read_events, args=[events, updates], daemon=True).start()
+    threading.Thread(target=_poll_results, args=[client, job, updates, is_over], daemon=True).start()
     try:
         while True:
-            if not arrivals.full():
+            if not updates.full():
                 time.sleep(_TICK)
-            batch = [arrivals.get() for _ in range(arrivals.qsize())]
+            batch = [updates.get() for _ in range(updates.qsize())]
             results = [each for each in batch if isinstance(each, JobResult)]
             yield [each for each in batch if isinstance(each, Event)], results[-1] if results else None
             for each in batch:
@@ -183,20 +183,20 @@ def feed(client: Client, job: str, *, hold: bool) -> Iterator[tuple[list[Event],
         is_over.set()
 
 
-def _read_events(events: Iterator[Event], arrivals: Arrivals) -> None:
+def _read_events(events: Iterator[Event], updates: UpdateQueue) -> None:
     try:
         for event in events:
-            arrivals.put(event)
+            updates.put(event)
     except Exception as error:
-        arrivals.put(error)
-    arrivals.put(None)
+        updates.put(error)
+    updates.put(None)
 
 
-def _poll_results(client: Client, job: str, arrivals: Arrivals, is_over: threading.Event) -> None:
-    pause = _SHORTEST_PAUSE
+def _poll_results(client: Client, job: str, updates: UpdateQueue, is_over: threading.Event) -> None:
+    pause = _MIN_POLL_SECONDS
     while not is_over.wait(pause):
         began = time.monotonic()
         # The reader of events meets the same trouble, and knows what to do about it.
         with suppress(LandlordError):
-            arrivals.put(client.status(job))
-        pause = min(max((time.monotonic() - began) * _PAUSE_PER_SECOND_TAKEN, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+            updates.put(client.status(job))
+        pause = min(max((time.monotonic() - began) * _PAUSE_PER_SECOND_TAKEN, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS)

@@ -133,11 +133,11 @@ class Draft:
                 self.set(flag.place, values if flag.repeats else values[0], flag.name)
 
     def job(self) -> Job:
-        with self.tracing_faults():
+        with self.locating_errors():
             return parse(Job, self.fields)
 
     @contextmanager
-    def tracing_faults(self) -> Iterator[None]:
+    def locating_errors(self) -> Iterator[None]:
         """Names the flag, or the file's line, for each fault that is found here or by the daemon."""
         try:
             yield
@@ -159,7 +159,7 @@ def approve_edited(client: Client, job: str, draft: Draft) -> JobResult:
     """A field that the edit leaves out stays, since it may be a cap or a check. Whoever deleted it must be told."""
     edited = draft.job()
     kept = [name for name, value in client.plan(job).given().items() if value and name not in edited.model_fields_set]
-    with draft.tracing_faults():
+    with draft.locating_errors():
         result = client.approve(job, edited)
     if kept:
         note(f"Left out of the edit, and so kept as it was: {', '.join(kept)}. Only null or [] removes a value.")

@@ -22,7 +22,7 @@ Info = dict[str, Any]
 LOG_NAME = "landlordd.log"
 
 _START_SECONDS = 120
-_LARGEST_LOG = 10 * 1024**2
+_MAX_LOG_BYTES = 10 * 1024**2
 
 
 def connect(*, renew: bool = False) -> Connection:
@@ -33,14 +33,14 @@ def connect(*, renew: bool = False) -> Connection:
     daemon = find_daemon()
     connection = Connection(daemon.socket)
     if daemon.state_dir is None:
-        _mention_version(connection.json("GET", "/v1/daemon"))
+        _warn_about_version(connection.json("GET", "/v1/daemon"))
         return connection
     info = _running(connection)
     if info is None or (renew and _stale_parts(info)):
-        with _turn_to_start(daemon.state_dir):
+        with _start_lock(daemon.state_dir):
             info = _start_or_renew(connection, daemon.state_dir, renew)
     if not info["fingerprints"]:
-        _mention_version(info)
+        _warn_about_version(info)
     elif stale := _stale_parts(info):
         cure = "run landlordctl daemon stop, and the next command restarts it and its jobs"
         note(f"landlordctl: {_staleness(stale)}; {cure}")
@@ -55,7 +55,7 @@ def _running(connection: Connection) -> Info | None:
     return info
 
 
-def _mention_version(info: Info) -> None:
+def _warn_about_version(info: Info) -> None:
     if info["version"] != __version__:
         note(f"landlordctl: the daemon is version {info['version']} and this is {__version__}: restart or upgrade it")
 
@@ -81,7 +81,7 @@ def _staleness(parts: list[str]) -> str:
 
 
 @contextmanager
-def _turn_to_start(state_dir: Path) -> Iterator[None]:
+def _start_lock(state_dir: Path) -> Iterator[None]:
     """Clients that come at the same time take turns, and all but the first find the daemon running."""
     try:
         state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -113,7 +113,7 @@ def _start_or_renew(connection: Connection, state_dir: Path, renew: bool) -> Inf
 def _start(connection: Connection, log: Path) -> None:
     import subprocess
 
-    if log.exists() and log.stat().st_size > _LARGEST_LOG:
+    if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:
         log.replace(log.with_suffix(".log.1"))
     with log.open("ab") as output:
         start_of_run = output.tell()

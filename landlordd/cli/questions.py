@@ -8,7 +8,7 @@ from typing import Protocol
 
 import click
 
-from landlordd.cli.allowed_hosts import allow_always, always_file
+from landlordd.cli.allowed_hosts import allow_always, allowed_hosts_file
 from landlordd.cli.console import note
 from landlordd.cli.jobflags import Document, Draft, approve_edited
 from landlordd.cli.terminal import can_ask
@@ -31,7 +31,7 @@ class Question(Protocol):
     def is_open(self, result: JobResult) -> bool:
         """It may have been settled from another terminal, or by the job's end."""
 
-    def settle(self, answer: str) -> bool:
+    def answer(self, answer: str) -> bool:
         """Returns False to be asked again. Raises BadInput or Unavailable."""
 
 
@@ -45,7 +45,7 @@ class HostQuestion:
     def is_open(self, result: JobResult) -> bool:
         return not result.status.has_ended and not is_within([self._host], result.network)
 
-    def settle(self, answer: str) -> bool:
+    def answer(self, answer: str) -> bool:
         if answer in ("", "n", "no"):
             return True
         if answer not in ("a", "always", "j", "job", "this job", "y", "yes"):
@@ -53,7 +53,7 @@ class HostQuestion:
         self._client.allow(self._job, self._host)
         if answer in ("a", "always"):
             allow_always(self._host)
-            note(f"Later jobs may reach {self._host} too. To undo that, edit {always_file()}")
+            note(f"Later jobs may reach {self._host} too. To undo that, edit {allowed_hosts_file()}")
         return True
 
 
@@ -70,7 +70,7 @@ class PlanQuestion:
     def is_open(self, result: JobResult) -> bool:
         return result.status == JobStatus.WAITING
 
-    def settle(self, answer: str) -> bool:
+    def answer(self, answer: str) -> bool:
         if answer in ("y", "yes"):
             self._client.approve(self._job)
         elif answer in ("c", "cancel", "n", "no"):
@@ -89,7 +89,7 @@ class PlanQuestion:
     def _edit(self) -> bool:
         text = self._edited or self._plan()
         try:
-            with self._view.set_aside():
+            with self._view.suspended():
                 edited = click.edit(text, extension=".yaml")
         except (click.ClickException, UnicodeDecodeError) as error:
             raise BadInput(f"the plan was not edited: {error} (set EDITOR to an editor that saves UTF-8)") from None
@@ -103,7 +103,7 @@ class PlanQuestion:
         return True
 
 
-class Asker:
+class Prompter:
     """Asks one question at a time, each once, and never waits for the answer."""
 
     def __init__(self, client: Client, result: JobResult, view: View) -> None:
@@ -117,13 +117,13 @@ class Asker:
         self._asking: Question | None = None
         self._typed = ""
 
-    def hear(self, events: Sequence[Event], *, is_news: bool) -> None:
+    def take_events(self, events: Sequence[Event], *, is_new: bool) -> None:
         """A plan is asked about for as long as it waits; a host, only when it has just been refused."""
         for event in events:
             host = getattr(event, "allow", None) if event.type == EventType.EGRESS_DENIED else None
             if event.type == EventType.APPROVAL_NEEDED:
                 self._queue.insert(0, (event.seq, PlanQuestion(self._client, self._job, self._view)))
-            elif is_news and host and host not in self._hosts:
+            elif is_new and host and host not in self._hosts:
                 self._hosts.add(host)
                 self._queue.append((event.seq, HostQuestion(self._client, self._job, host)))
 
@@ -131,7 +131,7 @@ class Asker:
         self._result = result
         self._queue = [(seq, each) for seq, each in self._queue if seq > result.last_seq or each.is_open(result)]
 
-    def attend(self) -> None:
+    def poll(self) -> None:
         """Call several times a second."""
         due = (each for seq, each in self._queue if seq <= self._result.last_seq and each.is_open(self._result))
         question = next(due, None) if can_ask() else None
@@ -142,7 +142,7 @@ class Asker:
                 termios.tcflush(0, termios.TCIFLUSH)
         self._view.ask(question.text if question else None, self._typed)
         if question and (answer := self._read()) is not None:
-            self._settle(question, answer)
+            self._answer(question, answer)
 
     def _read(self) -> str | None:
         keys = os.read(0, 4096) if select.select([0], [], [], 0)[0] else b""
@@ -155,11 +155,11 @@ class Asker:
                 self._typed = (self._typed + key)[:_MAX_TYPED]
         return None
 
-    def _settle(self, question: Question, answer: str) -> None:
+    def _answer(self, question: Question, answer: str) -> None:
         self._typed = ""
         self._view.ask(None)
         try:
-            if question.settle(answer):
+            if question.answer(answer):
                 self._queue = [(seq, each) for seq, each in self._queue if each is not question]
         except (BadInput, Unavailable) as error:
             note(f"landlordctl: {error}")

@@ -8,12 +8,12 @@ from typing import Any
 
 import click
 
-from landlordd.cli.allowed_hosts import always_allowed, always_file
+from landlordd.cli.allowed_hosts import allowed_hosts_file, always_allowed
 from landlordd.cli.console import note
 from landlordd.cli.follow import open_client
 from landlordd.cli.jobflags import JOB_FLAGS, Document, Draft, F, flag_options
 from landlordd.cli.summary import opening
-from landlordd.cli.terminal import busy
+from landlordd.cli.terminal import spinner
 from landlordd.cli.views import Show
 from landlordd.client import Client
 from landlordd.client.upload import upload_source
@@ -75,7 +75,7 @@ def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_e
     remembered = [] if draft.fields.get("network") == "none" else always_allowed()
     hosts = _hosts(draft, given["allow_host"], remembered)
     fields = how | {"job": job, "allow_hosts": hosts, "follows": given["follows"]}
-    with draft.tracing_faults():
+    with draft.locating_errors():
         parse(Submission, fields)
         client = open_client(renew=True)
         submission = parse(Submission, fields | {"source": _upload(client, given, show)})
@@ -84,7 +84,7 @@ def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_e
         except KeyboardInterrupt:
             raise LandlordError("interrupted, perhaps after the job had started (see: landlordctl ls)") from None
     is_listed = remembered and isinstance(result.network, list)
-    reminder = [f"Always allowed, by {always_file()}: {', '.join(remembered)}"] if is_listed else []
+    reminder = [f"Always allowed, by {allowed_hosts_file()}: {', '.join(remembered)}"] if is_listed else []
     files = f"the files of job {given['follows']}" if given["follows"] else "no files"
     if submission.resume_from:
         files = f"the same files as job {submission.resume_from}"
@@ -109,7 +109,7 @@ def _hosts(draft: Draft, flagged: tuple[str, ...], remembered: list[str]) -> lis
         origins = {str(HostRule.parse(host)): "--allow-host" for host in flagged}
     except ValueError as error:
         raise BadInput(f"--allow-host: {error}") from None
-    origins = dict.fromkeys(remembered, str(always_file())) | origins
+    origins = dict.fromkeys(remembered, str(allowed_hosts_file())) | origins
     draft.origins |= {("allow_hosts", index): origin for index, origin in enumerate(origins.values())}
     return list(origins)
 
@@ -117,7 +117,7 @@ def _hosts(draft: Draft, flagged: tuple[str, ...], remembered: list[str]) -> lis
 def _upload(client: Client, given: dict[str, Any], show: Show) -> str | None:
     if given["source"] is None:
         return None
-    with busy("Uploading") as meter:
+    with spinner("Uploading") as meter:
         uploaded = upload_source(client.connection, given["source"], given["ref"], given["base"], note, meter)
     show(f"Uploaded {uploaded.description}.")
     for warning in uploaded.warnings:

@@ -33,7 +33,7 @@ def summary(result: JobResult, *, written: tuple[Path, int] | None = None, has_s
         _checks(result),
         _cautions(result),
         [_cost(result), *([f"Wrote {count(written[1], 'file')} to {written[0]}"] if written else [])],
-        _next([*_cures(result), *_ways_to_files(result, bool(written), has_source)]),
+        _next([*_next_steps(result), *_steps_for_files(result, bool(written), has_source)]),
     ]
     return [line for part in parts if part for line in ["", *part]][1:]
 
@@ -116,19 +116,19 @@ def _cost(result: JobResult) -> str:
     return f"Cost: {dollars(cost.dollars)}{cap} in {count(cost.steps, 'model call')}{unconfirmed}"
 
 
-def _cures(result: JobResult) -> list[Step]:
+def _next_steps(result: JobResult) -> list[Step]:
     job = result.id
     if not result.status.has_ended:
         waits = result.status == JobStatus.WAITING
         approval = [(f"plan --of {job}", "read the plan"), (f"approve {job}", "run it")] if waits else []
         return [*approval, (f"wait {job}", "follow it"), (f"cancel {job}", "stop it")]
-    cures: dict[ReasonCode | None, list[Step]] = {
+    steps: dict[ReasonCode | None, list[Step]] = {
         ReasonCode.ESCALATED: [
             (f"logs {job} {_first_escalated(result)}".rstrip(), "see what went wrong"),
             (f"shell {job} {_first_escalated(result)}".rstrip(), "look around in its files"),
             (f"resume {job} --hint TEXT", "try again, keeping what is done"),
         ],
-        ReasonCode.BUDGET: [_cure_for_budget(result)],
+        ReasonCode.BUDGET: [_step_for_budget(result)],
         ReasonCode.PLAN: [
             (f"logs {job}", "see what the planner tried"),
             (f"resume {job}", "let it try again"),
@@ -136,14 +136,14 @@ def _cures(result: JobResult) -> list[Step]:
         ],
         ReasonCode.SETUP: [
             (f"shell {job}", "try things out on the starting files"),
-            ("submit --check ...", "try a mended setup or verify, at no cost"),
+            ("submit --check ...", "try a fixed setup or verify, at no cost"),
         ],
-        ReasonCode.SCRIPT: [(f"submit --workflow FILE --resume-from {job}", "run the mended script")],
+        ReasonCode.SCRIPT: [(f"submit --workflow FILE --resume-from {job}", "run the fixed script")],
         ReasonCode.MODEL: [(f"resume {job}", "go on once that is put right")],
         ReasonCode.ENGINE: [("doctor", "see what is missing"), (f"resume {job}", "then go on")],
         ReasonCode.CANCELLED: [(f"resume {job}", "go on where it stopped")],
     }
-    return cures.get(result.reason_code, [])
+    return steps.get(result.reason_code, [])
 
 
 def _first_escalated(result: JobResult) -> str:
@@ -151,7 +151,7 @@ def _first_escalated(result: JobResult) -> str:
     return next(map(positional, roles), "")
 
 
-def _cure_for_budget(result: JobResult) -> Step:
+def _step_for_budget(result: JobResult) -> Step:
     if "daily quota" in (result.reason or ""):
         return f"resume {result.id}", "go on once the quota has room"
     return f"resume {result.id} {_higher_cap(result)}", "go on under a higher total"
@@ -163,7 +163,7 @@ def _higher_cap(result: JobResult) -> str:
     return f"--max-dollars {max(2 * (result.max_dollars or 0), 1):g}"
 
 
-def _ways_to_files(result: JobResult, is_written: bool, has_source: bool) -> list[Step]:
+def _steps_for_files(result: JobResult, is_written: bool, has_source: bool) -> list[Step]:
     if not (result.changes and result.changes.files):
         return []
     job = result.id

@@ -17,14 +17,14 @@ def can_redraw(stream: TextIO | None) -> bool:
     """Some CI systems give a job a terminal, and then keep every frame in the log."""
     if not (stream and stream.isatty() and stream.encoding.lower().startswith("utf")):
         return False
-    return os.environ.get("TERM") not in ("dumb", "unknown") and not os.environ.get("CI") and is_in_front(stream)
+    return os.environ.get("TERM") not in ("dumb", "unknown") and not os.environ.get("CI") and is_foreground(stream)
 
 
 def can_ask() -> bool:
-    return os.isatty(0) and os.isatty(2) and is_in_front(sys.stdin)
+    return os.isatty(0) and os.isatty(2) and is_foreground(sys.stdin)
 
 
-def is_in_front(terminal: TextIO) -> bool:
+def is_foreground(terminal: TextIO) -> bool:
     """In the background, a read would stop the process, and a redraw would wipe out another program's lines."""
     with suppress(OSError):
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
@@ -51,7 +51,7 @@ def console_on(stream: TextIO) -> "Console":
 
 
 @contextmanager
-def busy(title: str) -> Iterator[Callable[[int, int], None]]:
+def spinner(title: str) -> Iterator[Callable[[int, int], None]]:
     """A spinner on stderr, if that is a terminal. Call what it gives with bytes done and in all, for a bar."""
     if not can_redraw(sys.stderr):
         yield lambda done, total: None

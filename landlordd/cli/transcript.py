@@ -19,11 +19,11 @@ Styled = tuple[str, str]
 _LABELS = {"prompt": "is asked", "thinking": "thinks", "text": "says", "note": "is told"}
 _SUBJECTS = ("command", "pattern", "path", "url")
 _KEPT_AT_EACH_END = 8
-_WIDEST = 500
+_MAX_LINE_WIDTH = 500
 
 
 @dataclass(frozen=True)
-class Layout:
+class TranscriptLayout:
     fold: bool = False
     """Drop the middle of long prompts, inputs and outputs."""
     width: int | None = None
@@ -34,12 +34,14 @@ class Layout:
         if self.fold and not is_speech:
             lines = _folded(lines)
         if self.width:
-            room = max(self.width - len(margin), 20)
-            lines = [piece for line in lines for piece in textwrap.wrap(line, room, break_on_hyphens=False) or [""]]
+            available = max(self.width - len(margin), 20)
+            lines = [
+                piece for line in lines for piece in textwrap.wrap(line, available, break_on_hyphens=False) or [""]
+            ]
         return "\n".join((margin + line).rstrip() for line in lines)
 
 
-def lay_out(lines: Iterable[TranscriptLine], layout: Layout) -> Iterator[Styled]:
+def lay_out(lines: Iterable[TranscriptLine], layout: TranscriptLayout) -> Iterator[Styled]:
     speaker = None
     for line in lines:
         if speaker != (line.role, line.attempt):
@@ -49,7 +51,7 @@ def lay_out(lines: Iterable[TranscriptLine], layout: Layout) -> Iterator[Styled]
         yield from _entry(line, layout)
 
 
-def _entry(line: TranscriptLine, layout: Layout) -> Iterator[Styled]:
+def _entry(line: TranscriptLine, layout: TranscriptLayout) -> Iterator[Styled]:
     if line.kind == "result":
         style = "red" if line.is_error else "dim"
         yield layout.block(line.text, "    ! " if line.is_error else "    | "), style
@@ -86,4 +88,4 @@ def _folded(lines: list[str]) -> list[str]:
     if hidden > 2:
         gap = f"… {count(hidden, 'line')} (see them with --full)"
         lines = [*lines[:_KEPT_AT_EACH_END], gap, *lines[-_KEPT_AT_EACH_END:]]
-    return [line if len(line) <= _WIDEST else f"{line[:_WIDEST]}…" for line in lines]
+    return [line if len(line) <= _MAX_LINE_WIDTH else f"{line[:_MAX_LINE_WIDTH]}…" for line in lines]

@@ -16,10 +16,10 @@ Show = Callable[[str], None]
 
 
 class View(Protocol):
-    def tell(self, events: Sequence[Event]) -> None:
+    def show_events(self, events: Sequence[Event]) -> None:
         """What has just happened."""
 
-    def recall(self, events: Sequence[Event]) -> None:
+    def replay_events(self, events: Sequence[Event]) -> None:
         """What happened before the user began to look."""
 
     def update(self, result: JobResult) -> None: ...
@@ -30,7 +30,7 @@ class View(Protocol):
     def refresh(self) -> None:
         """Call several times a second."""
 
-    def set_aside(self) -> AbstractContextManager[None]:
+    def suspended(self) -> AbstractContextManager[None]:
         """Leave the terminal to another program meanwhile."""
 
 
@@ -40,11 +40,11 @@ class PlainView:
         self._progress = PlainProgress()
         self._question: str | None = None
 
-    def tell(self, events: Sequence[Event]) -> None:
+    def show_events(self, events: Sequence[Event]) -> None:
         if lines := [line for event in events for line in self._progress.lines(event)]:
             self._show("\n".join(lines))
 
-    def recall(self, events: Sequence[Event]) -> None:
+    def replay_events(self, events: Sequence[Event]) -> None:
         """Lines tell only news."""
 
     def update(self, result: JobResult) -> None:
@@ -59,7 +59,7 @@ class PlainView:
     def refresh(self) -> None:
         """Each line is written at once."""
 
-    def set_aside(self) -> AbstractContextManager[None]:
+    def suspended(self) -> AbstractContextManager[None]:
         return nullcontext()
 
 

@@ -34,7 +34,7 @@ def job_path(job: str, below: str = "") -> str:
 
 
 @contextmanager
-def _talking() -> Iterator[None]:
+def _as_disconnected() -> Iterator[None]:
     try:
         yield
     except (OSError, http.client.HTTPException):
@@ -52,7 +52,7 @@ class Response:
 
     def read(self, size: int | None = None) -> bytes:
         """`size` bytes, or fewer at the end; with no size, all of them."""
-        with _talking():
+        with _as_disconnected():
             data = self._raw.read(size)
             self._check_end(size is not None and len(data) < size)
         return data
@@ -60,7 +60,7 @@ class Response:
     def chunks(self) -> Iterator[bytes]:
         """The bytes as they arrive."""
         while True:
-            with _talking():
+            with _as_disconnected():
                 chunk = self._raw.read1(_CHUNK)
                 self._check_end(not chunk)
             if not chunk:
@@ -139,11 +139,11 @@ class Connection:
             if body is not None:
                 link.putheader("Content-Type", content_type)
                 link.putheader("Transfer-Encoding", "chunked")
-            with _talking():
+            with _as_disconnected():
                 link.endheaders()
             if body is not None:
                 _send(link.sock, body)
-            with _talking():
+            with _as_disconnected():
                 raw = link.getresponse()
             with raw:
                 if raw.status >= 300:

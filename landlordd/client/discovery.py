@@ -9,22 +9,22 @@ from landlordd.spec.errors import BadInput
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class DaemonLocation:
     socket: Path
     state_dir: Path | None = None
     """Set only for the user's own daemon, which a client may start."""
 
 
-def find_daemon() -> Whereabouts:
+def find_daemon() -> DaemonLocation:
     """`LANDLORD_SOCKET`; else the system service; else the user's own daemon. Raises BadInput."""
     if named := os.environ.get("LANDLORD_SOCKET"):
-        return Whereabouts(_full(named, "LANDLORD_SOCKET"))
+        return DaemonLocation(_full(named, "LANDLORD_SOCKET"))
     if _has_system_service():
-        return Whereabouts(places.SYSTEM_SOCKET)
+        return DaemonLocation(places.SYSTEM_SOCKET)
     return own_daemon()
 
 
-def own_daemon() -> Whereabouts:
+def own_daemon() -> DaemonLocation:
     """Raises BadInput."""
     # The two keys are read by hand, since the settings' model takes longer to load than `ls` to run.
     config = places.config_file()
@@ -32,8 +32,8 @@ def own_daemon() -> Whereabouts:
     folder = os.environ.get("LANDLORD_STATE_DIR") or written.get("state_dir") or written.get("stateDir")
     state_dir = _full(folder, f"{config}: state_dir") if folder else places.default_state_dir()
     if socket := written.get("socket"):
-        return Whereabouts(_full(socket, f"{config}: socket"), state_dir)
-    return Whereabouts(places.default_socket(state_dir), state_dir)
+        return DaemonLocation(_full(socket, f"{config}: socket"), state_dir)
+    return DaemonLocation(places.default_socket(state_dir), state_dir)
 
 
 def _has_system_service() -> bool:

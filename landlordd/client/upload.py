@@ -8,7 +8,7 @@ from pathlib import Path
 
 from landlordd.client.connection import Connection
 from landlordd.client.git.command import Git
-from landlordd.client.git.hidden_changes import Unwatched, unwatched_in
+from landlordd.client.git.hidden_changes import HiddenChanges, hidden_changes
 from landlordd.client.git.source import Source
 from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.filestream import heading, in_chunks
@@ -16,7 +16,7 @@ from landlordd.spec.origin import TAG_PATTERN, Origin, UploadHeading
 from landlordd.spec.paths import show_path, show_size
 from landlordd.spec.text import one_line, some_of
 
-_WORTH_ANNOUNCING = 50 * 2**20
+_ANNOUNCE_ABOVE_BYTES = 50 * 2**20
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def upload_source(
     """The files on disk or, with `ref`, those of a commit. Raises BadInput, before sending if it can."""
     upload = Upload(Path(folder), ref, base)
     tally = upload.source.tally
-    if progress and tally.size > _WORTH_ANNOUNCING:
+    if progress and tally.size > _ANNOUNCE_ABOVE_BYTES:
         progress(f"Uploading {show_size(tally.size)}")
 
     def metered() -> Iterator[bytes]:
@@ -63,7 +63,7 @@ class Upload:
         self._folder = folder.resolve()
         self._heading = UploadHeading(has_base=base is not None)
         self._state = ""
-        self._unwatched = Unwatched([], [])
+        self._hidden = HiddenChanges([], [])
         self.source = Source(self._folder)
         self._trees = [self.source]
         try:
@@ -88,8 +88,8 @@ class Upload:
                 "submodules that are not checked out arrive empty",
                 "see: git submodule update --init --recursive",
             ),
-            (self._unwatched.absent, "files that are not checked out are left out", "--ref HEAD gives them all"),
-            (self._unwatched.edited, "edits that git status hides are uploaded", "--ref HEAD leaves them out"),
+            (self._hidden.absent, "files that are not checked out are left out", "--ref HEAD gives them all"),
+            (self._hidden.edited, "edits that git status hides are uploaded", "--ref HEAD leaves them out"),
         ]
         return [f"{what}: {some_of(map(show_path, paths))} ({cure})" for paths, what, cure in kinds if paths]
 
@@ -118,7 +118,7 @@ class Upload:
         elif git.line("rev-parse", "--is-inside-work-tree") == "true":
             self.source.add_work_tree(git)
             changed = self._note_changes(git) if commit else []
-            self._unwatched = unwatched_in(git)
+            self._hidden = hidden_changes(git)
         else:
             raise BadInput(f"{self._shown} has no work tree: name a commit with --ref")
         self._state = f" at {commit[:7]}{self._state}" if commit else ""
@@ -127,7 +127,7 @@ class Upload:
             commit=commit,
             subfolder=git.subfolder,
             uncommitted=changed,
-            hidden=self._unwatched.edited,
+            hidden=self._hidden.edited,
             submodules=self.source.submodules,
         )
 

@@ -66,11 +66,11 @@ def _ticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _section(title: str, entries: Iterable[str], room: int) -> str:
-    """As many whole entries as fit in `room` bytes."""
+def _section(title: str, entries: Iterable[str], max_bytes: int) -> str:
+    """As many whole entries as fit in `max_bytes` bytes."""
     listed, shown = list(entries), []
     for entry in listed:
-        if (room := room - len(entry.encode()) - 1) < 0:
+        if (max_bytes := max_bytes - len(entry.encode()) - 1) < 0:
             break
         shown.append(entry)
     more = [f"\n… and {len(listed) - len(shown):,} more, in the HTML report."] if len(shown) < len(listed) else []

@@ -23,7 +23,7 @@ _JOB = "/v1/jobs/{job:[a-z0-9]{1,200}}"
 _VIEWS = "overview|plan|spend|checks|activity|review|events|transcript"
 _ACTIONS = "approve|tell|allow|cancel|resume"
 _QUERY = ("limit", "after", "follow", "role")
-_LARGEST_BODY = 2**20
+_MAX_BODY_BYTES = 2**20
 _HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -34,7 +34,7 @@ _HEADERS = {
 
 
 @asynccontextmanager
-async def serving(daemon_socket: Path, port: int) -> AsyncIterator[str]:
+async def serve_dashboard(daemon_socket: Path, port: int) -> AsyncIterator[str]:
     """Gives the address to open, with its token. Raises BadInput if the port cannot be had."""
     with _listener(port) as listener, socket_address(daemon_socket) as address:
         connector = aiohttp.UnixConnector(address, force_close=True, limit=0)
@@ -69,7 +69,7 @@ class _Dashboard:
         self.url = f"http://127.0.0.1:{port}/?token={self._token}"
 
     def app(self) -> web.Application:
-        app = web.Application(middlewares=[self._guard], client_max_size=_LARGEST_BODY)
+        app = web.Application(middlewares=[self._guard], client_max_size=_MAX_BODY_BYTES)
         app.on_response_prepare.append(self._add_headers)
         app.router.add_get("/", self._show)
         app.router.add_route("GET", "/v1/jobs", self._relay)

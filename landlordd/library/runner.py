@@ -19,7 +19,7 @@ from landlordd.engine.workflows.tool import workflow_tool
 from landlordd.library.logs import send_logs_to_logging
 from landlordd.library.options import Options
 from landlordd.library.registry import defined_workflows
-from landlordd.library.state_folder import Folder
+from landlordd.library.state_folder import StateFolder
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.events import Event, EventType
@@ -34,19 +34,19 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FinishedJob:
     result: JobResult
     job: Job
     """With the planner's contracts."""
 
 
-async def run_job(submission: Submission, options: Options, workflows: Sequence[Defined] = ()) -> Outcome:
+async def run_job(submission: Submission, options: Options, workflows: Sequence[Defined] = ()) -> FinishedJob:
     """Raises BadInput or Unavailable before anything is spent. Cancelled, it first clears all away."""
     call = _Call(submission, options, workflows)
-    return await _to_its_end(call.run(), on_cancel=call.stop)
+    return await _uncancellable(call.run(), on_cancel=call.stop)
 
 
-async def _to_its_end(work: Awaitable[T], on_cancel: Callable[[], None] = lambda: None) -> T:
+async def _uncancellable(work: Awaitable[T], on_cancel: Callable[[], None] = lambda: None) -> T:
     """A cancellation, however often it comes, is passed on only once `work` has ended."""
     task = asyncio.ensure_future(work)
     cancelled = None
@@ -72,7 +72,7 @@ class _Call:
         self._settings = _settings_of(options)
         self._out = None if (out := options.get("out")) is None else Path(out).absolute()
         self._source = None if (source := options.get("source")) is None else Path(source).absolute()
-        self._work: asyncio.Task[Outcome] | None = None
+        self._work: asyncio.Task[FinishedJob] | None = None
         self._is_stopped = False
         if self._out:
             check_out_dir(self._out)
@@ -87,9 +87,9 @@ class _Call:
             self._work.cancel()
         self._is_stopped = True
 
-    async def run(self) -> Outcome:
+    async def run(self) -> FinishedJob:
         send_logs_to_logging()
-        folder = await asyncio.to_thread(Folder.make, self._settings.state_dir)
+        folder = await asyncio.to_thread(StateFolder.make, self._settings.state_dir)
         try:
             # Nothing could resume the job, so there is no use in waiting for its model calls.
             settings = self._settings.model_copy(update={"state_dir": folder.path, "stop_grace": 0})
@@ -97,7 +97,7 @@ class _Call:
                 engine.services.workflows.update(self._workflows)
                 source, warnings = await self._upload(engine)
                 self._leave_if_stopped()
-                self._work = asyncio.create_task(self._see_through(engine, source, warnings))
+                self._work = asyncio.create_task(self._run_to_end(engine, source, warnings))
                 return await self._work
         finally:
             await asyncio.to_thread(folder.remove)
@@ -120,18 +120,18 @@ class _Call:
         received = await engine.uploads.receive(chunks(), os.geteuid(), keep_free=self._settings.min_free_disk)
         return received, upload.warnings
 
-    async def _see_through(self, engine: Engine, source: str | None, warnings: list[str]) -> Outcome:
+    async def _run_to_end(self, engine: Engine, source: str | None, warnings: list[str]) -> FinishedJob:
         job = await engine.submit(self._submission.model_copy(update={"source": source}), os.geteuid())
         for warning in warnings:
             engine.journal(job).emit(EventType.WARNING, text=warning)
         if on_event := self._options.get("on_event"):
             async for batch in engine.events(job, follow=True):
                 for text in batch:
-                    await _tell(on_event, Event.model_validate_json(text))
+                    await _call_on_event(on_event, Event.model_validate_json(text))
         result = await engine.wait(job)
         if self._out and result.status in (JobStatus.COMPLETE, JobStatus.PARTIAL):
             await self._deliver(engine, job, self._out)
-        return Outcome(result, engine.job_file(job))
+        return FinishedJob(result, engine.job_file(job))
 
     async def _deliver(self, engine: Engine, job: str, out: Path) -> None:
         try:
@@ -150,7 +150,7 @@ def _settings_of(options: Options) -> Settings:
     return settings
 
 
-async def _tell(on_event: Callable[[Event], object], event: Event) -> None:
+async def _call_on_event(on_event: Callable[[Event], object], event: Event) -> None:
     """A fault in showing progress must not cost the work."""
     try:
         if inspect.isawaitable(told := on_event(event)):
@@ -161,4 +161,4 @@ async def _tell(on_event: Callable[[Event], object], event: Event) -> None:
 
 async def _export(engine: Engine, job: str, out: Path) -> None:
     async with engine.files(job) as delivery:
-        await _to_its_end(delivery.snapshots.export(delivery.end, lambda files: write_folder(files, out)))
+        await _uncancellable(delivery.snapshots.export(delivery.end, lambda files: write_folder(files, out)))

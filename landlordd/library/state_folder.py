@@ -18,7 +18,7 @@ from landlordd.spec.errors import Unavailable
 log = structlog.get_logger()
 
 
-class Folder:
+class StateFolder:
     """Every method blocks."""
 
     def __init__(self, path: Path) -> None:

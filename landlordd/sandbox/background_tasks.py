@@ -10,7 +10,7 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 
-class Chores:
+class BackgroundTasks:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
 

@@ -32,7 +32,7 @@ class Pipe(Protocol):
     async def write(self, data: bytes) -> None: ...
 
 
-class LastWords:
+class ShimStderr:
     def __init__(self) -> None:
         self._written = b""
 
@@ -52,7 +52,7 @@ class ChannelStream:
         self._channel = channel
         self._number = number
         self._unread = bytearray()
-        self._room = frames.WINDOW
+        self._receive_window = frames.WINDOW
         """What the shim may still send."""
         self._credit = frames.WINDOW
         """What we may."""
@@ -69,9 +69,9 @@ class ChannelStream:
             await self._wait()
         data = bytes(self._unread)
         self._unread.clear()
-        if (owed := frames.WINDOW - self._room) >= frames.WINDOW // 4:
+        if (owed := frames.WINDOW - self._receive_window) >= frames.WINDOW // 4:
             self._send(frames.CREDIT, frames.AMOUNT.pack(owed))
-            self._room = frames.WINDOW
+            self._receive_window = frames.WINDOW
         return data
 
     async def write(self, data: bytes) -> None:
@@ -98,8 +98,8 @@ class ChannelStream:
         self.changed.set()
 
     def receive(self, kind: int, payload: bytes) -> None:
-        if kind == frames.DATA and 0 < len(payload) <= self._room and not self._shim_ended:
-            self._room -= len(payload)
+        if kind == frames.DATA and 0 < len(payload) <= self._receive_window and not self._shim_ended:
+            self._receive_window -= len(payload)
             if self._closed_because is None:
                 self._unread += payload
         elif kind == frames.END and not payload and not self._shim_ended:

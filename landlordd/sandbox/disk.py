@@ -20,14 +20,14 @@ from landlordd.sandbox.protocol import (
     SandboxLost,
 )
 from landlordd.sandbox.remote import call
-from landlordd.sandbox.workdirs import ENTRY_BYTES, MAX_ENTRIES, Usage, WorkDir
+from landlordd.sandbox.workdirs import ENTRY_BYTES, MAX_ENTRIES, DiskUsage, WorkDir
 from landlordd.spec.paths import show_size
 
 _TICK = 0.25
-_MIN_REST = 2.0
+_MIN_WALK_INTERVAL = 2.0
 """Seconds between walks when nothing points to a breach."""
-_REST_PER_SECOND_WALKED = 20
-_AMPLE_ROOM = 4 * 2**30
+_INTERVAL_PER_SECOND_WALKED = 20
+_AMPLE_HEADROOM = 4 * 2**30
 
 
 def check_floor(folder: Path, floor: int) -> os.statvfs_result:
@@ -47,7 +47,7 @@ class DiskWatch:
         self._floor = floor
         self._has_run = False
         self._free = self._free_space()
-        self._room = 0
+        self._headroom = 0
         """What was left at the last walk, less all that the file system has lost since, to anybody."""
         self._walked_at = self._walk_seconds = 0.0
         self._one_walk = asyncio.Lock()
@@ -57,13 +57,13 @@ class DiskWatch:
             self._has_run = True
             self._work.note_command()
 
-    async def glance(self) -> None:
+    async def check_if_suspect(self) -> None:
         if self._may_be_over():
             await self._enforce()
 
     async def check(self) -> None:
         """What others delete can hide some growth, so the walk is spared only where the limit is far off."""
-        if self._may_be_over() or self._room < _AMPLE_ROOM:
+        if self._may_be_over() or self._headroom < _AMPLE_HEADROOM:
             await self._enforce()
 
     async def _enforce(self) -> None:
@@ -72,7 +72,7 @@ class DiskWatch:
             unlinked = 0 if usage.exceeds(self._limit) else await self._unlinked_bytes()
             if unlinked and usage.size + unlinked > self._limit:
                 usage = await self._walk()  # A file that was deleted meanwhile must not count twice.
-            self._room -= unlinked
+            self._headroom -= unlinked
             if usage.exceeds(self._limit - unlinked):
                 raise self._channel.fail(DiskLimitBroken(self._describe(usage, unlinked)))
 
@@ -80,7 +80,7 @@ class DiskWatch:
         with suppress(SandboxError):
             while True:
                 await asyncio.sleep(max(_TICK, self._walk_seconds))
-                rest = max(_MIN_REST, self._walk_seconds * _REST_PER_SECOND_WALKED)
+                rest = max(_MIN_WALK_INTERVAL, self._walk_seconds * _INTERVAL_PER_SECOND_WALKED)
                 if self._may_be_over() or time.monotonic() > self._walked_at + rest:
                     await self._enforce()
 
@@ -93,8 +93,8 @@ class DiskWatch:
 
     def _may_be_over(self) -> bool:
         before, self._free = self._free, self._free_space()
-        self._room -= max(before - self._free, 0)
-        return self._room < 0
+        self._headroom -= max(before - self._free, 0)
+        return self._headroom < 0
 
     def _free_space(self) -> int:
         try:
@@ -105,17 +105,17 @@ class DiskWatch:
             raise self._unreadable(error) from None
         return space.f_bfree * space.f_frsize + space.f_ffree * ENTRY_BYTES
 
-    async def _walk(self) -> Usage:
+    async def _walk(self) -> DiskUsage:
         self._may_be_over()
         started = time.monotonic()
-        room_before = self._room
+        headroom_before = self._headroom
         try:
             usage = await asyncio.to_thread(self._work.measure, self._limit)
         except OSError as error:
             raise self._unreadable(error) from None
         self._walked_at = time.monotonic()
         self._walk_seconds = self._walked_at - started
-        self._room += self._limit - usage.size - room_before
+        self._headroom += self._limit - usage.size - headroom_before
         return usage
 
     async def _unlinked_bytes(self) -> int:
@@ -129,7 +129,7 @@ class DiskWatch:
     def _unreadable(self, error: OSError) -> SandboxError:
         return self._channel.fail(SandboxLost(f"the work dir cannot be measured: {error.strerror}"))
 
-    def _describe(self, usage: Usage, unlinked: int) -> str:
+    def _describe(self, usage: DiskUsage, unlinked: int) -> str:
         if usage.entries > MAX_ENTRIES:
             return f"/workspace and $HOME passed the disk limit of {MAX_ENTRIES:,} files"
         breach = f"/workspace and $HOME passed the disk limit of {show_size(self._limit)}"

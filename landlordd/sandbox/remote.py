@@ -40,20 +40,20 @@ class DiskGuard(Protocol):
 
     def before_command(self) -> None: ...
 
-    async def glance(self) -> None:
+    async def check_if_suspect(self) -> None:
         """Check if there is reason to. Nearly free otherwise."""
 
     async def check(self) -> None: ...
 
 
-class _Ending(BaseModel):
+class _CommandResult(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
     status: int = Field(ge=0, le=255)
     timed_out: bool
     head: int = Field(ge=0)
     dropped: int = Field(ge=0, lt=2**63)
-    made_room: bool
+    killed_background: bool
     oom_kills: int
     refused_forks: int
     throttled_periods: int = Field(gt=-(2**63), lt=2**63)
@@ -79,14 +79,14 @@ class RemoteSandbox:
             return Completed(f"the command could not be started: {error}", 126)
         line, _, output = reply.partition(b"\n")
         try:
-            ending = _Ending.model_validate_json(line)
+            ending = _CommandResult.model_validate_json(line)
         except ValidationError:
             raise self._channel.fail(ProtocolBroken("the shim's account of a command made no sense")) from None
         file_refused = bool(_FILE_REFUSED.search(output))
         if file_refused and ending.status == 128 + signal.SIGXFSZ:
             raise self._channel.fail(DiskLimitBroken(_file_too_large(self._limits)))
         limit_hit = _name_limit(ending, self._limits, time.monotonic() - started, file_refused)
-        await self._disk.glance()
+        await self._disk.check_if_suspect()
         return Completed(_join(output, ending), ending.status, ending.timed_out, limit_hit)
 
     async def read_text(self, path: str, *, offset: int = 1, limit: int = 2000) -> str:
@@ -101,7 +101,7 @@ class RemoteSandbox:
 
     async def write_bytes(self, path: str, data: bytes) -> None:
         await call(self._channel, "files.write", {"path": scrub(path)}, 0, data=data)
-        await self._disk.glance()
+        await self._disk.check_if_suspect()
 
     async def edit(self, path: str, old: str, new: str) -> None:
         await call(self._channel, "files.edit", scrub({"path": path, "old": old, "new": new}), 0)
@@ -171,7 +171,7 @@ def _text(data: bytes) -> str:
     return data.decode(errors="replace").replace("\0", "\ufffd")
 
 
-def _join(output: bytes, ending: _Ending) -> str:
+def _join(output: bytes, ending: _CommandResult) -> str:
     if not ending.dropped:
         return _text(output)
     head, tail = output[: ending.head], output[ending.head :]
@@ -182,11 +182,11 @@ def _file_too_large(limits: Limits) -> str:
     return f"a file would have passed the disk limit of {show_size(limits.disk)}"
 
 
-def _name_limit(ending: _Ending, limits: Limits, seconds: float, file_refused: bool) -> str | None:
+def _name_limit(ending: _CommandResult, limits: Limits, seconds: float, file_refused: bool) -> str | None:
     hit = [_file_too_large(limits)] if file_refused else []
     if ending.oom_kills > 0:
         hit.append(f"out of memory: a process was killed at the memory limit of {show_size(limits.memory)}")
-    if ending.made_room:
+    if ending.killed_background:
         hit.append(
             f"background processes had reached the pids limit of {limits.pids}, "
             "so those of the command that left the most were killed first"

@@ -14,7 +14,7 @@ from typing import NamedTuple
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-class Found(NamedTuple):
+class WalkEntry(NamedTuple):
     folder: int
     """A descriptor, good until the walk goes on."""
     name: str
@@ -36,7 +36,7 @@ class _Level:
     subfolders: list[str]
 
 
-def walk(root: Path) -> Iterator[Found]:
+def walk(root: Path) -> Iterator[WalkEntry]:
     """Everything beneath `root`, each folder after its contents. What moves meanwhile may be missed."""
     fd = os.open(root, _FOLDER)
     levels = [_Level("", os.fstat(fd), [])]
@@ -50,19 +50,19 @@ def walk(root: Path) -> Iterator[Found]:
             else:
                 left = levels.pop()
                 fd = _ascend(fd, left, levels, root)
-                yield Found(fd, left.name, len(levels), left.status)
+                yield WalkEntry(fd, left.name, len(levels), left.status)
     finally:
         os.close(fd)
 
 
-def _scan(fd: int, levels: list[_Level]) -> Iterator[Found]:
+def _scan(fd: int, levels: list[_Level]) -> Iterator[WalkEntry]:
     with os.scandir(fd) as entries:
         for entry in entries:
             with suppress(FileNotFoundError):
                 if entry.is_dir(follow_symlinks=False):
                     levels[-1].subfolders.append(entry.name)
                 else:
-                    yield Found(fd, entry.name, len(levels), entry.stat(follow_symlinks=False))
+                    yield WalkEntry(fd, entry.name, len(levels), entry.stat(follow_symlinks=False))
 
 
 def _descend(fd: int, levels: list[_Level]) -> int:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from landlordd.sandbox.walk import Found, walk
+from landlordd.sandbox.walk import WalkEntry, walk
 
 ENTRY_BYTES = 4096
 """The least that a file or folder counts for, which makes a disk limit a limit on their number too."""
@@ -16,7 +16,7 @@ MAX_ENTRIES = 2_000_000
 
 
 @dataclass(frozen=True)
-class Usage:
+class DiskUsage:
     size: int
     entries: int
 
@@ -53,7 +53,7 @@ class WorkDir:
         with suppress(OSError):
             self._first_command.touch(exist_ok=False)
 
-    def measure(self, limit: int) -> Usage:
+    def measure(self, limit: int) -> DiskUsage:
         """Stops counting once past the limit."""
         size = entries = 0
         linked: set[int] = set()
@@ -66,7 +66,7 @@ class WorkDir:
                 size += _cost(found)
             if size > limit or entries > MAX_ENTRIES:
                 break
-        return Usage(size, entries)
+        return DiskUsage(size, entries)
 
     def trim(self, limit: int) -> None:
         """Drop the bulk, with no container running.
@@ -127,7 +127,7 @@ def _checked(name: str) -> str:
     return name
 
 
-def _remove(found: Found) -> None:
+def _remove(found: WalkEntry) -> None:
     try:
         found.remove()
     except PermissionError:
@@ -135,14 +135,14 @@ def _remove(found: Found) -> None:
         found.remove()
 
 
-def _cost(found: Found) -> int:
+def _cost(found: WalkEntry) -> int:
     """A sparse file counts in full: a snapshot would hold all of it."""
     return max(found.status.st_size, found.status.st_blocks * 512, ENTRY_BYTES)
 
 
-def _heap(found: Found) -> tuple[int, int]:
+def _heap(found: WalkEntry) -> tuple[int, int]:
     return found.depth, found.status.st_size
 
 
-def _is_new(found: Found, since: int) -> bool:
+def _is_new(found: WalkEntry, since: int) -> bool:
     return found.depth > 1 and found.status.st_ctime_ns >= since

@@ -11,13 +11,13 @@ module of this package will do, and `arguments` (JSON) become its keyword argume
 runs on a thread and may block. `reader` and `writer` are the stream as buffered files, and raise
 `streams.Closed` once the host has dropped it.
 
-    async def run(shim: Shim, stream: Stream, *, command: str) -> None:
+    async def run(shim: Shim, stream: ShimStream, *, command: str) -> None:
 
 runs on the shim's own small loop (see loop.py; there is no asyncio) and must not block for long. It is
 cancelled when the host drops the stream.
 
 Returning ends the stream. An exception reaches the host as `Refused`, after what was written: raise
-`streams.Refusal` to choose the words. The shim reaps every child, so start programs with
+`streams.ServiceError` to choose the words. The shim reaps every child, so start programs with
 `shim.processes`, not `subprocess`.
 
 Modules that every container loads avoid slow imports such as `typing`; they import it for mypy alone.

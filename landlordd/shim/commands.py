@@ -7,14 +7,14 @@ import json
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from landlordd.shim.main import Shim
-    from landlordd.shim.streams import Stream
+    from landlordd.shim.streams import ShimStream
 
 
-async def run(shim: Shim, stream: Stream, *, command: str, timeout: float, max_output: int) -> None:
+async def run(shim: Shim, stream: ShimStream, *, command: str, timeout: float, max_output: int) -> None:
     """Answers with a line of JSON, then the head and the tail of the output."""
     # Without this, no command could ever again run to clear up after a fork bomb in the background.
-    made_room = shim.gauges.is_crowded()
-    if made_room:
+    killed_background = shim.gauges.is_near_pid_limit()
+    if killed_background:
         await shim.processes.kill_largest_family()
     shell = shim.shells.start(command)
     head, dropped, tail = await shell.finish(timeout, max_output)
@@ -23,16 +23,16 @@ async def run(shim: Shim, stream: Stream, *, command: str, timeout: float, max_o
         "timed_out": shell.timed_out,
         "head": len(head),
         "dropped": dropped,
-        "made_room": made_room,
+        "killed_background": killed_background,
         "oom_kills": shim.gauges.oom_kills.rise(),
         "refused_forks": shim.gauges.refused_forks.rise(),
         "throttled_periods": shim.gauges.throttled_periods.rise(),
     }
     await stream.write(b"%b\n%b%b" % (json.dumps(ending).encode(), head, tail))
-    shim.shells.get_ready()
+    shim.shells.prepare_spare()
 
 
-async def pause(shim: Shim, stream: Stream) -> None:
+async def pause(shim: Shim, stream: ShimStream) -> None:
     """The service behind `Sandbox.paused`: says when all is still, and keeps it so while the stream lasts."""
     try:
         await shim.processes.pause()

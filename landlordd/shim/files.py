@@ -8,28 +8,28 @@ import stat
 
 from landlordd.shim import frames
 from landlordd.shim.main import WORKSPACE
-from landlordd.shim.streams import Refusal
+from landlordd.shim.streams import ServiceError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import BinaryIO, Iterator
 
     from landlordd.shim.main import Shim
-    from landlordd.shim.streams import Stream
+    from landlordd.shim.streams import ShimStream
 
 MAX_EDIT_BYTES = 16 * 1024 * 1024
 
 
-async def read_bytes(shim: Shim, stream: Stream, *, path: str, max_bytes: int) -> None:
+async def read_bytes(shim: Shim, stream: ShimStream, *, path: str, max_bytes: int) -> None:
     with _explained(path), open_regular(resolve(path)) as file:
         while data := file.read(frames.CHUNK):
             max_bytes -= len(data)
             if max_bytes < 0:
-                raise Refusal("it is too large")
+                raise ServiceError("it is too large")
             await stream.write(data)
 
 
-async def read_text(shim: Shim, stream: Stream, *, path: str, offset: int, limit: int, max_bytes: int) -> None:
+async def read_text(shim: Shim, stream: ShimStream, *, path: str, offset: int, limit: int, max_bytes: int) -> None:
     with _explained(path):
         real = resolve(path)
         if os.path.isdir(real):
@@ -40,21 +40,21 @@ async def read_text(shim: Shim, stream: Stream, *, path: str, offset: int, limit
             await stream.write(_page(iter(lambda: file.readline(max_bytes + 1), b""), offset, limit, max_bytes))
 
 
-async def write(shim: Shim, stream: Stream, *, path: str) -> None:
+async def write(shim: Shim, stream: ShimStream, *, path: str) -> None:
     with _explained(path):
         if path.endswith("/"):
-            raise Refusal("it names a folder")
+            raise ServiceError("it names a folder")
         with _replacing(resolve(path)) as file:
             while data := await stream.read():
                 file.write(data)
 
 
-async def edit(shim: Shim, stream: Stream, *, path: str, old: str, new: str) -> None:
+async def edit(shim: Shim, stream: ShimStream, *, path: str, old: str, new: str) -> None:
     with _explained(path):
         real = resolve(path)
         with open_regular(real) as file:
             if os.fstat(file.fileno()).st_size > MAX_EDIT_BYTES:
-                raise Refusal(f"it is over {MAX_EDIT_BYTES >> 20} MiB: edit it with a command")
+                raise ServiceError(f"it is over {MAX_EDIT_BYTES >> 20} MiB: edit it with a command")
             content = file.read()
         start, end, replacement = _find_once(content, old.encode(), new.encode())
         with _replacing(real) as file:
@@ -63,7 +63,7 @@ async def edit(shim: Shim, stream: Stream, *, path: str, old: str, new: str) -> 
 
 def resolve(path: str) -> str:
     if "\0" in path:
-        raise Refusal("a path cannot hold a NUL character")
+        raise ServiceError("a path cannot hold a NUL character")
     return _inside(os.path.realpath(os.path.join(WORKSPACE, path)))
 
 
@@ -82,13 +82,13 @@ def open_regular(real: str) -> BinaryIO:
 
 def _inside(real: str) -> str:
     if not (real + "/").startswith(WORKSPACE + "/"):
-        raise Refusal(f"it is outside {WORKSPACE}")
+        raise ServiceError(f"it is outside {WORKSPACE}")
     return real
 
 
 def _require_regular(found: os.stat_result) -> None:
     if not stat.S_ISREG(found.st_mode):
-        raise Refusal("it is a folder" if stat.S_ISDIR(found.st_mode) else "it is not a regular file")
+        raise ServiceError("it is a folder" if stat.S_ISDIR(found.st_mode) else "it is not a regular file")
 
 
 @contextlib.contextmanager
@@ -96,11 +96,11 @@ def _explained(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Refusal(f"{path[:300]}: {error.strerror}") from None
+        raise ServiceError(f"{path[:300]}: {error.strerror}") from None
     except RecursionError:
-        raise Refusal(f"{path[:300]}: it is nested too deeply") from None
-    except Refusal as error:
-        raise Refusal(f"{path[:300]}: {error}") from None
+        raise ServiceError(f"{path[:300]}: it is nested too deeply") from None
+    except ServiceError as error:
+        raise ServiceError(f"{path[:300]}: {error}") from None
 
 
 @contextlib.contextmanager
@@ -115,7 +115,7 @@ def _replacing(real: str) -> Iterator[BinaryIO]:
     if old:
         _require_regular(old)
         if not os.access(real, os.W_OK):
-            raise Refusal("it is read-only")
+            raise ServiceError("it is read-only")
     draft = f"{folder}/.landlord-{os.urandom(6).hex()}"
     try:
         with open(draft, "xb") as file:
@@ -132,15 +132,15 @@ def _replacing(real: str) -> Iterator[BinaryIO]:
 
 def _find_once(content: bytes, old: bytes, new: bytes) -> tuple[int, int, bytes]:
     if not old:
-        raise Refusal("the text to replace is empty")
+        raise ServiceError("the text to replace is empty")
     if old not in content and b"\r" not in old:
         # Whoever reads a file with Windows line ends does not see them.
         old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
     start = content.find(old)
     if start < 0:
-        raise Refusal("the text to replace was not found")
+        raise ServiceError("the text to replace was not found")
     if content.find(old, start + 1) >= 0:
-        raise Refusal("the text to replace occurs more than once: give more of what surrounds it")
+        raise ServiceError("the text to replace occurs more than once: give more of what surrounds it")
     return start, start + len(old), new
 
 
@@ -169,5 +169,5 @@ def _page(lines: Iterator[bytes], offset: int, limit: int, max_bytes: int) -> by
             return bytes(page) + b"[more from offset %d]" % number
         page += line
     if not page and offset > 1:
-        raise Refusal(f"it has fewer than {offset} lines")
+        raise ServiceError(f"it has fewer than {offset} lines")
     return bytes(page)

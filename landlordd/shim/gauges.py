@@ -43,7 +43,7 @@ class Gauges:
         self._pids = Gauge(("pids.current", "pids/pids.current"))
         self._max_pids = Gauge(("pids.max", "pids/pids.max")).read()
 
-    def is_crowded(self) -> bool:
+    def is_near_pid_limit(self) -> bool:
         """Whether so few pids are left that a new command could do nothing."""
         return self._max_pids > 0 and self._max_pids - self._pids.read() < 2 + self._max_pids // 20
 

@@ -17,7 +17,7 @@ class Cancelled(BaseException):
     """Raised in a task where it waits. It may tidy up, but not wait again."""
 
 
-class Event:
+class Wakeup:
     """Wakes the tasks that wait at that moment. They check for themselves what has changed."""
 
     def __init__(self) -> None:
@@ -28,14 +28,14 @@ class Event:
             task.wake()
         self.waiting.clear()
 
-    def __await__(self) -> Generator[Event, None, None]:
+    def __await__(self) -> Generator[Wakeup, None, None]:
         yield self
 
 
 class Task:
     """Starts at once, and runs until it first waits."""
 
-    def __init__(self, loop: Loop, coroutine: Coroutine[Event, None, None]) -> None:
+    def __init__(self, loop: Loop, coroutine: Coroutine[Wakeup, None, None]) -> None:
         self._loop = loop
         self._coroutine = coroutine
         self._done = False
@@ -63,7 +63,7 @@ class Loop:
     def __init__(self) -> None:
         self.soon: list[Callable[[], Any]] = []
         """Called in the next turn."""
-        self.alarms: dict[Event, float] = {}
+        self.alarms: dict[Wakeup, float] = {}
         """Each fires once, at its time on the monotonic clock."""
         self._poll = select.poll()
         self._watched: dict[int, Callable[[], Any]] = {}
@@ -78,14 +78,14 @@ class Loop:
         self._poll.unregister(fd)
 
     async def ready(self, fd: int, condition: int = READABLE) -> None:
-        event = Event()
+        event = Wakeup()
         self.watch(fd, event.fire, condition)
         try:
             await event
         finally:
             self.unwatch(fd)
 
-    async def wait(self, event: Event, seconds: float) -> None:
+    async def wait(self, event: Wakeup, seconds: float) -> None:
         """Until the event fires, but no longer than `seconds`."""
         self.alarms[event] = time.monotonic() + seconds
         try:
@@ -94,7 +94,7 @@ class Loop:
             self.alarms.pop(event, None)
 
     async def sleep(self, seconds: float = 0) -> None:
-        await self.wait(Event(), seconds)
+        await self.wait(Wakeup(), seconds)
 
     def turn(self) -> None:
         for fd, _ in self._poll.poll(self._milliseconds_to_spare()):

@@ -12,8 +12,8 @@ from landlordd.shim.gauges import Gauges
 from landlordd.shim.loop import Loop
 from landlordd.shim.processes import Processes
 from landlordd.shim.proxy import ProxyPort
-from landlordd.shim.shells import Shells
-from landlordd.shim.streams import Link, Stream
+from landlordd.shim.shells import ShellPool
+from landlordd.shim.streams import HostLink, ShimStream
 from landlordd.shim.threads import Workers
 
 WORKSPACE = "/workspace"
@@ -35,8 +35,8 @@ class Shim:
         self.loop = Loop()
         self.gauges = Gauges()
         self.processes = Processes(self.loop, max_file_bytes)
-        self.shells = Shells(self.loop, self.processes, env)
-        self._link = Link(self.loop)
+        self.shells = ShellPool(self.loop, self.processes, env)
+        self._link = HostLink(self.loop)
         self._reader = frames.FrameReader(frames.MAX_REQUEST)
         self._workers = Workers(self.loop)
         self._proxy = ProxyPort(self._link, proxy_port)
@@ -50,7 +50,7 @@ class Shim:
     def run(self) -> None:
         self.loop.watch(0, self._read_frames)
         self._link.send(frames.READY, 0)
-        self.shells.get_ready()
+        self.shells.prepare_spare()
         while True:
             self._link.flush()
             self.loop.turn()
@@ -67,7 +67,7 @@ class Shim:
                 self._link.receive(kind, number, payload)
 
     def _open(self, number: int, request: bytes) -> None:
-        async def serve(stream: Stream) -> None:
+        async def serve(stream: ShimStream) -> None:
             name, arguments = json.loads(request)
             module, function = name.rsplit(".", 1)
             service = getattr(__import__(f"landlordd.shim.{module}", fromlist=[function]), function)

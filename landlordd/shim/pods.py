@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
     from landlordd.shim.main import Shim
-    from landlordd.shim.streams import Stream
+    from landlordd.shim.streams import ShimStream
 
 LEASE_SECONDS = 60
 _KEEPER = "\0landlord-keeper"
@@ -77,7 +77,7 @@ def keep() -> None:
             pass
 
 
-async def renew(shim: Shim, stream: Stream) -> None:
+async def renew(shim: Shim, stream: ShimStream) -> None:
     """Passes each of the daemon's pulses on to PID 1, and answers it."""
     ctypes.CDLL(None).prctl(_PR_SET_NAME, b"landlord-shim", 0, 0, 0)  # Out of the way of `pkill -9 python3`.
     with socket.socket(socket.AF_UNIX) as keeper:

@@ -15,14 +15,14 @@ import signal
 import time
 
 from landlordd.shim import frames
-from landlordd.shim.loop import Event, Loop
+from landlordd.shim.loop import Loop, Wakeup
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Callable
 
 _FIRST_MARK = 2**60
-_STRANGER = 0
+_UNKNOWN_MARK = 0
 """Stands for the mark of a process that has lowered its own."""
 _IGNORED = [number for number in range(1, 32) if number not in (signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD)] + list(
     range(signal.SIGRTMIN, signal.SIGRTMAX + 1)
@@ -37,7 +37,7 @@ class Child:
         self.mark = mark
         self.status: int | None = None
         """As a shell gives it: 128 and the number, for a signal."""
-        self.exited = Event()
+        self.exited = Wakeup()
 
 
 class Processes:
@@ -54,10 +54,10 @@ class Processes:
         # The kernel spares PID 1 a signal with no handler, but not while one of its threads blocks it.
         for number in _IGNORED:
             signal.signal(number, signal.SIG_IGN)
-        self._bell, bell_pull = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(bell_pull, warn_on_full_buffer=False)
+        self._wakeup_read, wakeup_write = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wakeup_write, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda number, frame: None)
-        loop.watch(self._bell, self._reap)
+        loop.watch(self._wakeup_read, self._reap)
 
     @property
     def has_children(self) -> bool:
@@ -93,7 +93,7 @@ class Processes:
         _signal_all(signal.SIGSTOP)
         killed: set[int] = set()
         while True:
-            found = {pid for pid, theirs in self._marks().items() if theirs in (mark, _STRANGER)} - killed
+            found = {pid for pid, theirs in self._marks().items() if theirs in (mark, _UNKNOWN_MARK)} - killed
             if not found:
                 break
             for pid in found:
@@ -105,7 +105,7 @@ class Processes:
 
     async def kill_largest_family(self) -> None:
         marks = list(self._marks().values())
-        largest = max(set(marks), key=marks.count, default=_STRANGER)
+        largest = max(set(marks), key=marks.count, default=_UNKNOWN_MARK)
         self.kill_family(largest)
         await self._settle(lambda: largest not in self._marks().values())
 
@@ -135,7 +135,7 @@ class Processes:
         return child
 
     def _reap(self) -> None:
-        os.read(self._bell, 4096)
+        os.read(self._wakeup_read, 4096)
         with contextlib.suppress(ChildProcessError):
             while True:
                 pid, status = os.waitpid(-1, os.WNOHANG)
@@ -153,7 +153,7 @@ class Processes:
             with contextlib.suppress(OSError):
                 mark = resource.prlimit(pid, resource.RLIMIT_RSS)[1]
                 if 0 <= mark < _FIRST_MARK:
-                    marks[pid] = mark if mark >= self._mark else _STRANGER
+                    marks[pid] = mark if mark >= self._mark else _UNKNOWN_MARK
         return marks
 
     async def _settle(self, is_done: Callable[[], bool]) -> None:
@@ -163,7 +163,7 @@ class Processes:
             await self._loop.sleep(0.002)
 
 
-class Run:
+class CapturedProcess:
     """Its pipe is drained for as long as anybody writes to it, so background processes outlive their shell."""
 
     def __init__(self, loop: Loop, processes: Processes, start: Callable[[int], Child]) -> None:
@@ -214,10 +214,10 @@ class Run:
             self._loop.unwatch(self._fd)
             os.close(self._fd)
         elif self._half:
-            room = self._half - len(self._head)
+            head_left = self._half - len(self._head)
             self._total += len(data)
-            self._head += data[:room]
-            self._tail = (self._tail + data[room:])[-self._half :]
+            self._head += data[:head_left]
+            self._tail = (self._tail + data[head_left:])[-self._half :]
         return bool(data)
 
 

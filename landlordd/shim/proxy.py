@@ -6,12 +6,12 @@ import contextlib
 import socket
 
 from landlordd.shim import frames
-from landlordd.shim.loop import WRITABLE, Event, Task
-from landlordd.shim.streams import Closed, Link, Stream
+from landlordd.shim.loop import WRITABLE, Task, Wakeup
+from landlordd.shim.streams import Closed, HostLink, ShimStream
 
 
 class ProxyPort:
-    def __init__(self, link: Link, port: int) -> None:
+    def __init__(self, link: HostLink, port: int) -> None:
         self._link = link
         self._loop = link.loop
         self._listener = socket.socket()
@@ -20,7 +20,7 @@ class ProxyPort:
         self._listener.setblocking(False)
         self._last_stream = 0
         self._connections = 0
-        self._one_ended = Event()
+        self._one_ended = Wakeup()
         Task(self._loop, self._accept())
 
     async def _accept(self) -> None:
@@ -51,7 +51,7 @@ class ProxyPort:
         self._connections -= 1
         self._one_ended.fire()
 
-    async def _forward(self, client: socket.socket, stream: Stream) -> None:
+    async def _forward(self, client: socket.socket, stream: ShimStream) -> None:
         while True:
             await self._loop.ready(client.fileno())
             with contextlib.suppress(BlockingIOError):
@@ -62,7 +62,7 @@ class ProxyPort:
         stream.end()
         await stream.wait_closed()
 
-    async def _deliver(self, stream: Stream, client: socket.socket) -> None:
+    async def _deliver(self, stream: ShimStream, client: socket.socket) -> None:
         while data := await stream.read():
             while data:
                 try:

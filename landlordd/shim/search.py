@@ -8,15 +8,15 @@ import re
 
 from landlordd.shim.files import open_regular, resolve
 from landlordd.shim.main import WORKSPACE
-from landlordd.shim.processes import Run
-from landlordd.shim.streams import Refusal
+from landlordd.shim.processes import CapturedProcess
+from landlordd.shim.streams import ServiceError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Iterator, Pattern
 
     from landlordd.shim.main import Shim
-    from landlordd.shim.streams import Stream
+    from landlordd.shim.streams import ShimStream
 
 _SKIPPED = {".git", ".venv", "node_modules", "__pycache__"}
 """Folders that are searched only when the search starts in them."""
@@ -25,36 +25,36 @@ _SHOWN = 300
 _NARROW = "narrow the pattern or the path"
 
 
-async def run(shim: Shim, stream: Stream, *, pattern: str, path: str, timeout: float, max_bytes: int) -> None:
+async def run(shim: Shim, stream: ShimStream, *, pattern: str, path: str, timeout: float, max_bytes: int) -> None:
     try:
         compiled = re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
-        raise Refusal(f"the pattern is not a regular expression: {error}") from None
+        raise ServiceError(f"the pattern is not a regular expression: {error}") from None
     try:
         start = resolve(path)
         os.stat(start)
-    except (OSError, Refusal) as error:
-        raise Refusal(f"{path[:300]}: {getattr(error, 'strerror', error)}") from None
+    except (OSError, ServiceError) as error:
+        raise ServiceError(f"{path[:300]}: {getattr(error, 'strerror', error)}") from None
 
     def work() -> None:
         _print_matches(compiled, start, max_bytes)
 
-    search = Run(shim.loop, shim.processes, lambda output: shim.processes.fork(work, output))
+    search = CapturedProcess(shim.loop, shim.processes, lambda output: shim.processes.fork(work, output))
     found, _, _ = await search.finish(timeout, max_bytes * 4)
     status = search.child.status
     if status and not found:
         cause = f"took more than {timeout:g} seconds" if search.timed_out else "was killed"
-        raise Refusal(f"the search {cause}: {_NARROW}")
+        raise ServiceError(f"the search {cause}: {_NARROW}")
     await stream.write(found + (f"[the search did not finish: {_NARROW}]".encode() if status else b""))
 
 
-def _print_matches(pattern: Pattern[str], start: str, room: int) -> None:
+def _print_matches(pattern: Pattern[str], start: str, bytes_left: int) -> None:
     for path in _files(start):
-        with contextlib.suppress(OSError, Refusal):
+        with contextlib.suppress(OSError, ServiceError):
             for match in _matches(pattern, path):
                 line = match.encode(errors="replace")
-                room -= len(line)
-                if room < 0:
+                bytes_left -= len(line)
+                if bytes_left < 0:
                     os.write(1, f"[there are more matches: {_NARROW}]".encode())
                     return
                 os.write(1, line)

@@ -7,14 +7,14 @@ import os
 import signal
 
 from landlordd.shim.loop import Loop, Task
-from landlordd.shim.processes import Processes, Run
+from landlordd.shim.processes import CapturedProcess, Processes
 
 # The command comes in a file. As an argument its size would be capped, and `pkill -f` would match its shell.
 _AWAIT_COMMAND = (
     "read -u 4 _ || exit; IFS= read -rd '' -u 3 BASH_EXECUTION_STRING; exec 3<&- 4<&-; SECONDS=0; "
     'eval "$BASH_EXECUTION_STRING"'
 )
-_LULL = 0.002
+_SPARE_DELAY = 0.002
 """Seconds left to the last reply, so that it does not compete for a CPU with the next shell."""
 
 
@@ -27,14 +27,14 @@ class _Shell:
             files.callback(os.close, wait)
             self._go = files.enter_context(open(go, "wb", 0))
             fds = {0: nothing.fileno(), 3: self._script.fileno(), 4: wait}
-            self.run = Run(
+            self.run = CapturedProcess(
                 loop,
                 processes,
                 lambda output: processes.spawn(["bash", "-c", _AWAIT_COMMAND], env, {1: output, 2: output, **fds}),
             )
             self.files = files.pop_all()
 
-    def begin(self, command: str) -> Run:
+    def begin(self, command: str) -> CapturedProcess:
         with self.files:
             self._script.write(command.encode())
             self._script.seek(0)
@@ -43,28 +43,28 @@ class _Shell:
         return self.run
 
 
-class Shells:
+class ShellPool:
     def __init__(self, loop: Loop, processes: Processes, env: dict[str, str]) -> None:
         self._loop = loop
         self._processes = processes
         self._env = env
         self._spare: _Shell | None = None
 
-    def start(self, command: str) -> Run:
+    def start(self, command: str) -> CapturedProcess:
         shell, self._spare = self._spare, None
         if shell and shell.run.child.status is not None:
             shell.files.close()
             shell = None
         return (shell or self._new()).begin(command)
 
-    def get_ready(self) -> None:
+    def prepare_spare(self) -> None:
         """Not while a command runs, which would see the spare and might kill it."""
         # Bash reads the file that BASH_ENV names as it starts, and that may yet change.
         if not self._env.get("BASH_ENV"):
             Task(self._loop, self._make_spare())
 
     async def _make_spare(self) -> None:
-        await self._loop.sleep(_LULL)
+        await self._loop.sleep(_SPARE_DELAY)
         if self._spare is None and not self._processes.has_children:
             with contextlib.suppress(OSError):
                 self._spare = self._new()

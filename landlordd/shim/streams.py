@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 
 from landlordd.shim import frames
-from landlordd.shim.loop import Event, Loop, Task
+from landlordd.shim.loop import Loop, Task, Wakeup
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Awaitable, Callable
 
 
-class Refusal(Exception):
+class ServiceError(Exception):
     """A service cannot do what was asked. The message goes to the host."""
 
 
@@ -20,8 +20,8 @@ class Closed(Exception):
     """The host has dropped the stream."""
 
 
-class Stream:
-    def __init__(self, link: Link, number: int) -> None:
+class ShimStream:
+    def __init__(self, link: HostLink, number: int) -> None:
         self._link = link
         self._number = number
         self._unread: list[bytes] = []
@@ -30,7 +30,7 @@ class Stream:
         self._host_ended = False
         self._ended = False
         self._closed = False
-        self._changed = Event()
+        self._changed = Wakeup()
 
     async def read(self) -> bytes:
         """The next bytes, or b"" at the end."""
@@ -93,13 +93,13 @@ class Stream:
             self._link.send(kind, self._number, payload)
 
 
-class Link:
+class HostLink:
     """Writes block, which is safe since the host never stops reading."""
 
     def __init__(self, loop: Loop) -> None:
         self.loop = loop
         self._outbox = bytearray()
-        self._streams: dict[int, Stream] = {}
+        self._streams: dict[int, ShimStream] = {}
         self._tasks: dict[int, Task] = {}
 
     @property
@@ -114,9 +114,9 @@ class Link:
         while self._outbox:
             del self._outbox[: os.write(1, self._outbox)]
 
-    def serve(self, number: int, service: Callable[[Stream], Awaitable[None]]) -> Stream:
+    def serve(self, number: int, service: Callable[[ShimStream], Awaitable[None]]) -> ShimStream:
         """Run `service` on a new stream, which is closed however the service ends."""
-        stream = self._streams[number] = Stream(self, number)
+        stream = self._streams[number] = ShimStream(self, number)
         task = Task(self.loop, _serve(stream, service))
         if number in self._streams:
             self._tasks[number] = task
@@ -137,11 +137,11 @@ class Link:
         self._tasks.pop(number, None)
 
 
-async def _serve(stream: Stream, service: Callable[[Stream], Awaitable[None]]) -> None:
+async def _serve(stream: ShimStream, service: Callable[[ShimStream], Awaitable[None]]) -> None:
     try:
         await service(stream)
         stream.end()
     except Exception as error:
-        stream.close(str(error) if isinstance(error, (Refusal, OSError)) else repr(error))
+        stream.close(str(error) if isinstance(error, (ServiceError, OSError)) else repr(error))
     finally:
         stream.close()

@@ -13,13 +13,13 @@ import struct
 import termios
 
 from landlordd.shim import frames
-from landlordd.shim.loop import WRITABLE, Event, Loop, Task
+from landlordd.shim.loop import WRITABLE, Loop, Task, Wakeup
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from landlordd.shim.main import Shim
     from landlordd.shim.processes import Child
-    from landlordd.shim.streams import Stream
+    from landlordd.shim.streams import ShimStream
 
 # A session's leader gets a controlling terminal, and with it Ctrl-C and job control, by opening one.
 _TAKE_TERMINAL = ["bash", "-c", 'exec "$@" <>"$0"']
@@ -28,7 +28,9 @@ _terminals: list[int] = []
 """Our end of the one that is open, for `resize`."""
 
 
-async def run(shim: Shim, stream: Stream, *, command: str | None, term: str | None, rows: int, columns: int) -> None:
+async def run(
+    shim: Shim, stream: ShimStream, *, command: str | None, term: str | None, rows: int, columns: int
+) -> None:
     """With no `term` there is no terminal, and stdout and stderr stay apart."""
     argv = ["bash"] if command is None else ["bash", "-c", "--", command]
     if term is None:
@@ -56,7 +58,7 @@ async def run(shim: Shim, stream: Stream, *, command: str | None, term: str | No
             helper.cancel()
 
 
-async def resize(shim: Shim, stream: Stream, *, rows: int, columns: int) -> None:
+async def resize(shim: Shim, stream: ShimStream, *, rows: int, columns: int) -> None:
     for terminal in _terminals:
         fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
 
@@ -73,7 +75,7 @@ async def _clear_up_after(shim: Shim, child: Child) -> None:
     shim.processes.kill_all()
 
 
-async def _feed(loop: Loop, stream: Stream, fd: int) -> None:
+async def _feed(loop: Loop, stream: ShimStream, fd: int) -> None:
     while data := await stream.read():
         # Input that nobody will read is dropped, so that the host is not left waiting.
         with contextlib.suppress(OSError):
@@ -85,7 +87,7 @@ async def _feed(loop: Loop, stream: Stream, fd: int) -> None:
     os.close(fd)
 
 
-async def _relay(loop: Loop, outputs: dict[int, int], stream: Stream) -> None:
+async def _relay(loop: Loop, outputs: dict[int, int], stream: ShimStream) -> None:
     """Until all of them have ended. One task writes for all, so that no frame is cut in two."""
     while outputs:
         await _any_readable(loop, list(outputs))
@@ -103,7 +105,7 @@ async def _relay(loop: Loop, outputs: dict[int, int], stream: Stream) -> None:
 
 
 async def _any_readable(loop: Loop, fds: list[int]) -> None:
-    readable = Event()
+    readable = Wakeup()
     for fd in fds:
         loop.watch(fd, readable.fire)
     try:

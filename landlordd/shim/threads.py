@@ -9,13 +9,13 @@ import sys
 from _queue import SimpleQueue
 
 from landlordd.shim import frames
-from landlordd.shim.loop import Event, Loop, Task
+from landlordd.shim.loop import Loop, Task, Wakeup
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Awaitable, BinaryIO, Callable
 
-    from landlordd.shim.streams import Stream
+    from landlordd.shim.streams import ShimStream
 
 
 class Workers:
@@ -26,14 +26,14 @@ class Workers:
         self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._running = 0
         self._posted: SimpleQueue[Callable[[], Any]] = SimpleQueue()
-        self._bell, self._bell_pull = os.pipe()
-        loop.watch(self._bell, self._answer_bell)
+        self._wakeup_read, self._wakeup_write = os.pipe()
+        loop.watch(self._wakeup_read, self._run_posted)
         # The loop gives up the interpreter at each system call, and would wait 5 ms to get it back.
         sys.setswitchinterval(0.0005)
         _thread.start_new_thread(self._work_for_ever, ())
 
-    async def serve(self, stream: Stream, service: Callable[[BinaryIO, BinaryIO], None]) -> None:
-        finished = Event()
+    async def serve(self, stream: ShimStream, service: Callable[[BinaryIO, BinaryIO], None]) -> None:
+        finished = Wakeup()
         errors: list[Exception] = []
 
         def finish() -> None:
@@ -81,10 +81,10 @@ class Workers:
 
     def _post(self, callback: Callable[[], Any]) -> None:
         self._posted.put(callback)
-        os.write(self._bell_pull, b".")
+        os.write(self._wakeup_write, b".")
 
-    def _answer_bell(self) -> None:
-        for _ in os.read(self._bell, 256):
+    def _run_posted(self) -> None:
+        for _ in os.read(self._wakeup_read, 256):
             self._posted.get()()
 
 
@@ -97,7 +97,7 @@ def _start_thread(job: Callable[[], None]) -> bool:
 
 
 class _StreamFile(io.RawIOBase):
-    def __init__(self, workers: Workers, stream: Stream) -> None:
+    def __init__(self, workers: Workers, stream: ShimStream) -> None:
         self._workers = workers
         self._stream = stream
         self._rest = memoryview(b"")

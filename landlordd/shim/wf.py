@@ -164,7 +164,7 @@ class Line:
         self._write = send
         self._last_id = 0
         self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
-        self._room = asyncio.Semaphore(MAX_PENDING)
+        self._pending_slots = asyncio.Semaphore(MAX_PENDING)
         self._is_at_rest = False
         """Whether it has dealt with every reply, so that only a timer can move it."""
 
@@ -174,7 +174,7 @@ class Line:
         try:
             self._send("what the workflow returned", op="end", value=await started(run(Wf(self._opening, self))))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            self._send("the error", op="end", error=_account(error), escalated=isinstance(error, Escalated))
+            self._send("the error", op="end", error=_error_report(error), escalated=isinstance(error, Escalated))
         finally:
             listening.cancel()
             for answer in self._waiting.values():
@@ -184,7 +184,7 @@ class Line:
         self._send("the text", op="say", kind=kind, text=text[:MAX_TEXT_CHARS])
 
     async def call(self, hook: str, **given: Any) -> Any:
-        async with self._room:
+        async with self._pending_slots:
             self._last_id = number = self._last_id + 1
             given = {name: value for name, value in given.items() if value is not None}
             self._send(f"what wf.{hook} was given", op="call", id=number, hook=hook, given=given)
@@ -270,10 +270,10 @@ def _in_a_line(error: BaseException) -> str:
     return "".join([_summary(error), *places])
 
 
-def _account(error: BaseException) -> str:
+def _error_report(error: BaseException) -> str:
     """What went wrong, and then the workflow's own part of the traceback."""
     frames = "".join(traceback.format_list(_own_frames(error)[-30:]))[-4 * MAX_TEXT_CHARS :]
     return f"{_summary(error)}\nTraceback (most recent call last):\n{frames}".rstrip() if frames else _summary(error)
 
 
-_HERE = _account.__code__.co_filename
+_HERE = _error_report.__code__.co_filename

@@ -15,7 +15,7 @@ from types import ModuleType
 
 from landlordd.shim import frames
 from landlordd.shim.loop import WRITABLE, Task
-from landlordd.shim.streams import Closed, Refusal
+from landlordd.shim.streams import Closed, ServiceError
 from landlordd.shim.wf import MAX_TEXT_CHARS, Escalated, Line, Wf, WorkflowError, started
 
 TYPE_CHECKING = False
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
     from landlordd.shim.loop import Loop
     from landlordd.shim.main import Shim
-    from landlordd.shim.streams import Stream
+    from landlordd.shim.streams import ShimStream
 
 
-async def run(shim: Shim, stream: Stream, *, script: str, filename: str, opening: str) -> None:
+async def run(shim: Shim, stream: ShimStream, *, script: str, filename: str, opening: str) -> None:
     """The host drops the stream once it has heard how the script ended, so this ends only if the process dies."""
     ours, theirs = socket.socketpair()
     with theirs:
@@ -37,24 +37,24 @@ async def run(shim: Shim, stream: Stream, *, script: str, filename: str, opening
         answering = Task(shim.loop, _pass_on_answers(shim.loop, stream, answers))
         try:
             with contextlib.suppress(ConnectionError):
-                while await _pass_on_talk(shim.loop, ours, stream):
+                while await _pass_on_calls(shim.loop, ours, stream):
                     pass
             while child.status is None:
                 await child.exited
         finally:
             answering.cancel()
     cause = "ran out of memory" if shim.gauges.oom_kills.rise() else f"ended with status {child.status}"
-    raise Refusal(f"its process {cause}")
+    raise ServiceError(f"its process {cause}")
 
 
-async def _pass_on_talk(loop: Loop, talk: socket.socket, stream: Stream) -> bool:
-    await loop.ready(talk.fileno())
-    data = talk.recv(frames.CHUNK)
+async def _pass_on_calls(loop: Loop, connection: socket.socket, stream: ShimStream) -> bool:
+    await loop.ready(connection.fileno())
+    data = connection.recv(frames.CHUNK)
     await stream.write(data)
     return bool(data)
 
 
-async def _pass_on_answers(loop: Loop, stream: Stream, answers: socket.socket) -> None:
+async def _pass_on_answers(loop: Loop, stream: ShimStream, answers: socket.socket) -> None:
     with contextlib.suppress(OSError, Closed):
         while data := await stream.read():
             while data:
@@ -77,12 +77,12 @@ class _Printed(io.TextIOBase):
         return len(text)
 
 
-def _main(talk: socket.socket, script: str, filename: str, opening: dict[str, Any]) -> None:
+def _main(connection: socket.socket, script: str, filename: str, opening: dict[str, Any]) -> None:
     signal.set_wakeup_fd(-1)
     nothing = os.open(os.devnull, os.O_RDWR)
     for fd in (0, 1, 2):
         os.dup2(nothing, fd)
-    answers = talk.makefile("rb")
+    answers = connection.makefile("rb")
 
     def load_and_run(wf: Wf) -> Any:
         module = sys.modules["workflow"] = ModuleType("workflow")
@@ -95,7 +95,7 @@ def _main(talk: socket.socket, script: str, filename: str, opening: dict[str, An
         return module.run(wf)
 
     async def drive() -> None:
-        line = Line(opening, lambda message: talk.sendall(message + b"\n"))
+        line = Line(opening, lambda message: connection.sendall(message + b"\n"))
         sys.stdout = sys.stderr = printed = _Printed(line)
 
         async def run_to_its_end(wf: Wf) -> Any:

@@ -29,7 +29,7 @@ _NEEDS_QUOTES = re.compile("mapping values|alias|anchor|tag|start any token|esca
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 
 
-class Fault(Exception):
+class DocumentError(Exception):
     """`offset` counts characters from the start of the text."""
 
     def __init__(self, offset: int, cause: str, place: Place = ()) -> None:
@@ -51,15 +51,15 @@ class Entry:
 
 
 def parse_json(text: str) -> Node:
-    """Also takes what editors let people write: comments, and a comma after the last item. Raises Fault."""
+    """Also takes what editors let people write: comments, and a comma after the last item. Raises DocumentError."""
     return _Builder(_json_events(_strict_json(text))).node()
 
 
 def parse_either(text: str) -> Node:
-    """JSON is tried first, since some of it (tabs, escaped surrogate pairs) is not YAML. Raises Fault."""
+    """JSON is tried first, since some of it (tabs, escaped surrogate pairs) is not YAML. Raises DocumentError."""
     try:
         events = _json_events(_strict_json(text))
-    except Fault:
+    except DocumentError:
         return _parse_yaml(text)
     return _Builder(events).node()
 
@@ -70,7 +70,7 @@ def _strict_json(text: str) -> str:
     try:
         json.loads(text, parse_int=len, parse_float=len, object_pairs_hook=len)
     except json.JSONDecodeError as error:
-        raise Fault(error.pos, f"not valid JSON: {error.msg.removesuffix(' at')}") from None
+        raise DocumentError(error.pos, f"not valid JSON: {error.msg.removesuffix(' at')}") from None
     except RecursionError:
         pass  # all is well up to there, and the builder will say where the nesting passes the limit
     return text
@@ -87,14 +87,14 @@ def _json_events(text: str) -> Iterator[Any]:
         elif token[0] == '"':
             yield yaml.ScalarEvent(None, None, (False, True), scrub(json.loads(token)), mark)
         elif token.endswith(("NaN", "Infinity")):
-            raise Fault(found.start(), f"not valid JSON: {token} is not a number")
+            raise DocumentError(found.start(), f"not valid JSON: {token} is not a number")
         else:
             yield yaml.ScalarEvent(None, None, (True, False), token, mark)
 
 
 def _parse_yaml(text: str) -> Node:
     if control := yaml.reader.Reader.NON_PRINTABLE.search(text):
-        raise Fault(control.start(), f"the control character U+{ord(control[0]):04X} is not allowed")
+        raise DocumentError(control.start(), f"the control character U+{ord(control[0]):04X} is not allowed")
     framing = (yaml.StreamStartEvent, yaml.StreamEndEvent, yaml.DocumentStartEvent, yaml.DocumentEndEvent)
     parsed: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
     events = (event for event in parsed if not isinstance(event, framing))
@@ -102,13 +102,13 @@ def _parse_yaml(text: str) -> Node:
         root = _Builder(events).node()
         for event in events:
             if getattr(event, "value", None) != "":
-                raise Fault(event.start_mark.index, "a second document starts here, and there can be only one")
+                raise DocumentError(event.start_mark.index, "a second document starts here, and there can be only one")
     except yaml.MarkedYAMLError as error:
         raise _syntax_fault(text, error) from None
     return root
 
 
-def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> Fault:
+def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> DocumentError:
     assert error.problem_mark
     offset, start = error.problem_mark.index, error.context_mark
     cause = f"not valid YAML: {error.problem}"
@@ -122,7 +122,7 @@ def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> Fault:
         offset, cause = odd.end() - 1, "a no-break space stands here, where YAML needs a plain one"
     elif _NEEDS_QUOTES.search(f"{error.context} {error.problem}"):
         cause += f": {QUOTE_IT}"
-    return Fault(offset, cause)
+    return DocumentError(offset, cause)
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class _Builder:
     def node(self) -> Node:
         first = next(self._events, None)
         if first is None:
-            raise Fault(0, "the file is empty")
+            raise DocumentError(0, "the file is empty")
         return self._build(first, ())
 
     def _build(self, event: Any, place: Place) -> Node:
@@ -153,7 +153,7 @@ class _Builder:
             return self._repeat(str(event.anchor), offset, place)
         # `verify: ! grep -q TODO a.py` would otherwise lose its "!" and pass for the opposite.
         if event.tag and event.tag not in _CORE_TAGS:
-            raise Fault(offset, f'"{one_line(event.tag, 80)}" would be a YAML tag: {QUOTE_IT}', place)
+            raise DocumentError(offset, f'"{one_line(event.tag, 80)}" would be a YAML tag: {QUOTE_IT}', place)
         values, characters, deepest = self._values, self._characters, self._deepest
         self._deepest = 0
         self._count(1, len(getattr(event, "value", "")), len(place), offset)
@@ -180,9 +180,9 @@ class _Builder:
         for event in self._inside():
             key = None if isinstance(event, yaml.CollectionStartEvent) else self._build(event, place)
             if key is None or not isinstance(key.value, str):
-                raise Fault(event.start_mark.index, f"a list or mapping cannot be a key: {QUOTE_IT}", place)
+                raise DocumentError(event.start_mark.index, f"a list or mapping cannot be a key: {QUOTE_IT}", place)
             if key.value in entries:
-                raise Fault(key.offset, "this key is given twice", (*place, key.value))
+                raise DocumentError(key.offset, "this key is given twice", (*place, key.value))
             node = self._build(next(self._events), (*place, key.value))
             if key.value == "<<" and key.is_plain:
                 merged.update(_merge_of(node, key.offset, place))
@@ -194,7 +194,7 @@ class _Builder:
         anchored = self._anchors.get(name)
         if anchored is None:
             name = one_line(name, 80)
-            raise Fault(offset, f"*{name} is an alias, but no &{name} ends before it: {QUOTE_IT}", place)
+            raise DocumentError(offset, f"*{name} is an alias, but no &{name} ends before it: {QUOTE_IT}", place)
         self._count(anchored.values, anchored.characters, len(place) + anchored.height, offset)
         return anchored.node
 
@@ -203,17 +203,17 @@ class _Builder:
         self._characters += characters
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise Fault(offset, f"nested deeper than the limit of {MAX_DEPTH} levels")
+            raise DocumentError(offset, f"nested deeper than the limit of {MAX_DEPTH} levels")
         if self._values > MAX_VALUES:
-            raise Fault(offset, f"more than the limit of {MAX_VALUES:,} keys and values, aliases written out")
+            raise DocumentError(offset, f"more than the limit of {MAX_VALUES:,} keys and values, aliases written out")
         if self._characters > MAX_BYTES:
-            raise Fault(offset, f"larger than the limit of {MAX_BYTES // 1024**2} MiB, aliases written out")
+            raise DocumentError(offset, f"larger than the limit of {MAX_BYTES // 1024**2} MiB, aliases written out")
 
 
 def _merge_of(node: Node, offset: int, place: Place) -> dict[str, Entry]:
     merged: dict[str, Entry] = {}
     for source in reversed(node.value) if isinstance(node.value, list) else [node]:
         if not isinstance(source.value, dict):
-            raise Fault(offset, "<< takes a mapping or a list of mappings", place)
+            raise DocumentError(offset, "<< takes a mapping or a list of mappings", place)
         merged |= source.value
     return merged

@@ -9,7 +9,7 @@ CREDENTIALS = frozenset({"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"})
 
 _ENDPOINTS = frozenset({"ANTHROPIC_BASE_URL", "DOCKER_HOST", "DOCKER_CONTEXT"})
 # These lead to a daemon, so the one that was reached agrees with them however they are spelled.
-_SIGNPOSTS = frozenset({"LANDLORD_SOCKET", "LANDLORD_STATE_DIR", "LANDLORD_CONFIG"})
+_LOCATORS = frozenset({"LANDLORD_SOCKET", "LANDLORD_STATE_DIR", "LANDLORD_CONFIG"})
 
 
 def fingerprints(salt: str) -> dict[str, str]:
@@ -23,4 +23,4 @@ def fingerprints(salt: str) -> dict[str, str]:
 
 
 def _is_read_at_start(name: str) -> bool:
-    return name in CREDENTIALS | _ENDPOINTS or (name.startswith("LANDLORD_") and name not in _SIGNPOSTS)
+    return name in CREDENTIALS | _ENDPOINTS or (name.startswith("LANDLORD_") and name not in _LOCATORS)

@@ -29,8 +29,8 @@ def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
     ]
 
 
-def quoted_tail(text: str, most: int = 15) -> list[str]:
+def quoted_tail(text: str, max_lines: int = 15) -> list[str]:
     """The end of some output, behind a bar, so that none of it can pass for a line of ours."""
     lines = text.strip().split("\n") if text.strip() else []
-    dropped = [f"… {count(len(lines) - most, 'line')} before"] if len(lines) > most else []
-    return [f"{QUOTE} {line[:300]}".rstrip() for line in dropped + lines[-most:]]
+    dropped = [f"… {count(len(lines) - max_lines, 'line')} before"] if len(lines) > max_lines else []
+    return [f"{QUOTE} {line[:300]}".rstrip() for line in dropped + lines[-max_lines:]]

@@ -16,7 +16,7 @@ from pydantic.fields import FieldInfo
 
 from landlordd.spec.base import Invalid, Place, Spec, parse, spell
 from landlordd.spec.contract import Contract
-from landlordd.spec.documents import MAX_BYTES, QUOTE_IT, Fault, Node, parse_either, parse_json
+from landlordd.spec.documents import MAX_BYTES, QUOTE_IT, DocumentError, Node, parse_either, parse_json
 from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.job import Budget, Job
 
@@ -27,7 +27,7 @@ _NUMBER = re.compile(
     r"(?:(?P<whole>[-+]?[0-9]++)|(?P<based>0o[0-7]+|0x[0-9a-fA-F]+)"
     r"|[-+]?(?:\.[0-9]+|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]+)?)\Z"
 )
-_LONGEST_NUMBER = 400
+_MAX_NUMBER_LENGTH = 400
 
 
 class _Schema:
@@ -71,7 +71,7 @@ def locate(data: bytes, name: str, error: Invalid) -> BadInput:
     """The same faults, each with its line and column in a file that could be read."""
     text = _decode(data, name)
     root = _parser_for(name)(text)
-    faults = [Fault(_offset_of(root, place), cause, tuple(place)) for place, cause in error.problems]
+    faults = [DocumentError(_offset_of(root, place), cause, tuple(place)) for place, cause in error.problems]
     return BadInput("\n".join(_describe(fault, text, name) for fault in faults))
 
 
@@ -98,7 +98,7 @@ def _read(data: bytes, name: str, parser: Callable[[str], Node], wanted: Any) ->
     text = _decode(data, name)
     try:
         return _value(parser(text), wanted, ())
-    except Fault as fault:
+    except DocumentError as fault:
         raise BadInput(_describe(fault, text, name)) from None
 
 
@@ -109,10 +109,12 @@ def _decode(data: bytes, name: str) -> str:
         return data.decode(json.detect_encoding(data)).lstrip("\ufeff")
     except UnicodeDecodeError as error:
         before = error.object[: error.start].decode(error.encoding)
-        raise BadInput(_describe(Fault(len(before), "not UTF-8: save the file as UTF-8"), before, name)) from None
+        raise BadInput(
+            _describe(DocumentError(len(before), "not UTF-8: save the file as UTF-8"), before, name)
+        ) from None
 
 
-def _describe(fault: Fault, text: str, name: str) -> str:
+def _describe(fault: DocumentError, text: str, name: str) -> str:
     lines = re.split("\r\n?|\n", text[: fault.offset])
     place = f" {spell(fault.place)}:" if fault.place else ""
     return f"{name}:{len(lines)}:{len(lines[-1]) + 1}:{place} {fault.cause}"
@@ -145,7 +147,7 @@ def _value(node: Node, wanted: Any, place: Place) -> Any:
         return _scalar(node, node.value, shape, place)
     if shape.options <= {str, types.NoneType}:
         kind = "list" if isinstance(node.value, list) else "mapping"
-        raise Fault(node.offset, f"should be text, but reads as a {kind}: {QUOTE_IT}", place)
+        raise DocumentError(node.offset, f"should be text, but reads as a {kind}: {QUOTE_IT}", place)
     if isinstance(node.value, list):
         return [_value(item, shape.item, (*place, index)) for index, item in enumerate(node.value)]
     # A template that left `max_dollars:` blank must not lift the cap, as a written null does.
@@ -164,8 +166,8 @@ def _scalar(node: Node, text: str, shape: "_Shape", place: Place) -> Any:
         return text
     if not (number := _NUMBER.match(text)):
         return _BOOLEANS.get(text, text)
-    if len(text) > _LONGEST_NUMBER or not (number.lastgroup or math.isfinite(float(text))):
-        raise Fault(node.offset, "this number is too large or too long", place)
+    if len(text) > _MAX_NUMBER_LENGTH or not (number.lastgroup or math.isfinite(float(text))):
+        raise DocumentError(node.offset, "this number is too large or too long", place)
     return int(text) if number["whole"] else int(text, 0) if number["based"] else float(text)
 
 

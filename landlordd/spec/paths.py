@@ -100,12 +100,12 @@ class Tally:
         self.files = files
         self.size = size
         self._largest: list[tuple[int, str]] = []
-        self._crowds: Counter[str] = Counter()
+        self._files_by_folder: Counter[str] = Counter()
 
     def add(self, path: str, size: int) -> None:
         self.files += 1
         self.size += size
-        self._crowds[path.partition("/")[0] + "/" if "/" in path else "./"] += 1
+        self._files_by_folder[path.partition("/")[0] + "/" if "/" in path else "./"] += 1
         push = heapq.heappush if len(self._largest) < 5 else heapq.heappushpop
         push(self._largest, (size, path))
 
@@ -117,8 +117,10 @@ class Tally:
     def check(self) -> None:
         """Raises TooLarge, naming the largest paths so far."""
         if self.files > MAX_FILES:
-            crowds = ", ".join(f"{show_path(name)} ({count:,})" for name, count in self._crowds.most_common(5))
-            raise TooLarge(f"there are more than {MAX_FILES:,} files; most are in {crowds}")
+            folders = ", ".join(
+                f"{show_path(name)} ({count:,})" for name, count in self._files_by_folder.most_common(5)
+            )
+            raise TooLarge(f"there are more than {MAX_FILES:,} files; most are in {folders}")
         if self._largest and max(self._largest)[0] > MAX_FILE_BYTES:
             raise TooLarge(f"a file is larger than {show_size(MAX_FILE_BYTES)}; the largest: {self.largest()}")
         if self.size > MAX_BYTES:

@@ -14,7 +14,7 @@ SYSTEM_CONFIG = Path("/etc/landlord/config.toml")
 SYSTEM_SOCKET = Path("/run/landlord/landlordd.sock")
 
 # macOS has the shorter sockaddr_un.
-_LONGEST_ADDRESS = 103
+_MAX_ADDRESS_BYTES = 103
 
 
 def user_config() -> Path:
@@ -53,7 +53,7 @@ def default_socket(state_dir: Path) -> Path:
 @contextmanager
 def socket_address(path: Path) -> Iterator[str]:
     """What to bind or connect to. A path that is too long for a socket is reached through a link."""
-    if len(os.fsencode(path)) <= _LONGEST_ADDRESS:
+    if len(os.fsencode(path)) <= _MAX_ADDRESS_BYTES:
         yield str(path)
         return
     import tempfile

@@ -22,7 +22,7 @@ from landlordd.spec.job import Budget, Environment, GiB, Job, Limits, overlay
 from landlordd.spec.kubernetes import Kubernetes
 from landlordd.spec.network import HostRule, Network
 
-MOST_DAYS = 36_500
+MAX_DAYS = 36_500
 
 FullPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Host = Annotated[str, AfterValidator(lambda text: str(HostRule.parse(text)))]
@@ -95,7 +95,7 @@ class Settings(Spec):
     """Dollars a day for each user: one number, or a table by name or uid with a `default`."""
     max_unfinished_jobs: Whole = Field(default=1000, ge=1)
     """For each user."""
-    retention_days: Number | None = Field(default=None, ge=0, le=MOST_DAYS)
+    retention_days: Number | None = Field(default=None, ge=0, le=MAX_DAYS)
     """Jobs are removed this long after they end. By default they are kept."""
     metrics_address: Annotated[str, AfterValidator(_listening_address)] | None = None
     """A TCP address that serves /metrics and /health, and nothing else."""

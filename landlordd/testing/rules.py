@@ -44,8 +44,8 @@ def check_fields(body: Mapping[str, Any]) -> None:
     require(body.get("stream") is True, "the scripted model only streams")
     model, max_tokens = body["model"], body["max_tokens"]
     require(type(max_tokens) is int and max_tokens >= 1, "max_tokens must be a whole number from 1")
-    most = window_of(model).output
-    require(max_tokens <= most or not look_up(model), f"max_tokens: {max_tokens} > {most}, the most allowed")
+    limit = window_of(model).output
+    require(max_tokens <= limit or not look_up(model), f"max_tokens: {max_tokens} > {limit}, the most allowed")
     require(body.get("tool_choice", {}).get("type", "auto") in ("auto", "none"), "a tool cannot be forced")
     if "thinking" in body:
         kinds = ("enabled", "disabled") if "-4-5" in model else ("adaptive",)

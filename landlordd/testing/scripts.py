@@ -24,7 +24,7 @@ def offered(tool: str) -> Callable[[Received], bool]:
     return lambda request: tool in request.tools
 
 
-class Script:
+class ReplyScript:
     def __init__(self, when: When, attempts: Sequence[Replies]) -> None:
         self.when = when
         self._attempts = [each if callable(each) else _Listed(each) for each in attempts]
@@ -77,7 +77,7 @@ class _Listed:
         return entry(request) if callable(entry) else entry
 
 
-def choose(scripts: Sequence[Script], request: Received) -> Script:
+def choose(scripts: Sequence[ReplyScript], request: Received) -> ReplyScript:
     """A function goes over text, longer text over shorter, and a later script over an earlier."""
     fitting = [script for script in reversed(scripts) if script.fits(request)]
     if not fitting:

@@ -22,8 +22,8 @@ from landlordd.testing.answers import Answer, http_error, think
 from landlordd.testing.prefixes import Prefix
 from landlordd.testing.received import Received, receive
 from landlordd.testing.rules import InvalidRequest
-from landlordd.testing.scripts import Replies, Script, Unscripted, When, choose
-from landlordd.testing.streams import Stream
+from landlordd.testing.scripts import Replies, ReplyScript, Unscripted, When, choose
+from landlordd.testing.streams import ReplyStream
 
 MAX_REQUEST_BYTES = 32 * 1000**2
 
@@ -35,7 +35,7 @@ class ScriptedModel:
         self.thinking = thinking
         """Whether replies open with a signed thinking block, as those of current models do."""
         self.context = context
-        """The most tokens in a prompt. By default, the window of the model that is asked for."""
+        """The limit tokens in a prompt. By default, the window of the model that is asked for."""
         self.url = ""
         self.requests: list[Received] = []
         """All valid requests, in order of arrival."""
@@ -45,13 +45,13 @@ class ScriptedModel:
         """Each request for which there was no answer, or whose script raised."""
         self.in_flight = 0
         self.peak_concurrency = 0
-        self._scripts: list[Script] = []
+        self._scripts: list[ReplyScript] = []
         self._root = Prefix()
         self._signatures: dict[str, list[str]] = {}
 
     def script(self, when: When, replies: Replies, *later_attempts: Replies) -> None:
         """Answer the conversations whose first message holds `when`. The last replies serve from then on."""
-        self._scripts.append(Script(when, [replies, *later_attempts]))
+        self._scripts.append(ReplyScript(when, [replies, *later_attempts]))
 
     @property
     def env(self) -> dict[str, str]:
@@ -64,7 +64,7 @@ class ScriptedModel:
         }
 
     def requests_for(self, when: When) -> list[Received]:
-        script = Script(when, [])
+        script = ReplyScript(when, [])
         return [request for request in self.requests if script.fits(request)]
 
     @property
@@ -76,8 +76,8 @@ class ScriptedModel:
         return totals
 
     def dollars(self, prices: Mapping[str, Price] | None = None) -> float:
-        tariffs = Prices(prices or {})
-        return sum(tariffs.of(request.model).cost(request.usage) for request in self.requests)
+        table = Prices(prices or {})
+        return sum(table.of(request.model).cost(request.usage) for request in self.requests)
 
     def check(self) -> None:
         faults = [f"invalid request: {reason}" for reason in self.rejected] + self.unscripted
@@ -137,9 +137,9 @@ class ScriptedModel:
             self.in_flight -= 1
 
     def _answer(self, request: Received) -> Answer:
-        most = self.context or window_of(request.model).context
-        if request.prompt.tokens > most:
-            return http_error(400, f"prompt is too long: {request.prompt.tokens} tokens > {most} maximum")
+        limit = self.context or window_of(request.model).context
+        if request.prompt.tokens > limit:
+            return http_error(400, f"prompt is too long: {request.prompt.tokens} tokens > {limit} maximum")
         try:
             answer = choose(self._scripts, request).answer(request)
         except Exception as error:
@@ -150,7 +150,7 @@ class ScriptedModel:
         return think() + answer if self.thinking and kinds and "thinking" not in kinds else answer
 
     async def _stream(self, http: web.Request, request: Received, answer: Answer) -> web.StreamResponse:
-        stream = Stream(request, answer)
+        stream = ReplyStream(request, answer)
         request.usage = stream.usage
         self._signatures |= dict.fromkeys(stream.call_ids, stream.signatures)
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})

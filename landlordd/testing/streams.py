@@ -23,7 +23,7 @@ def event(kind: str, **fields: Any) -> bytes:
     return f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n".encode()
 
 
-class Stream:
+class ReplyStream:
     def __init__(self, request: Received, answer: Answer) -> None:
         self._request = request
         self._answer = answer = _within_max_tokens(answer, request.max_tokens)
@@ -87,10 +87,10 @@ def _start_of(part: Part) -> Block:
 def _within_max_tokens(answer: Answer, max_tokens: int) -> Answer:
     if "output_tokens" in answer.counts:
         return answer
-    room = max_tokens * CHARACTERS_PER_TOKEN
+    characters_left = max_tokens * CHARACTERS_PER_TOKEN
     for index, part in enumerate(answer.parts):
-        if len(part.text) > room:
-            parts = (*answer.parts[:index], replace(part, text=part.text[:room]))
+        if len(part.text) > characters_left:
+            parts = (*answer.parts[:index], replace(part, text=part.text[:characters_left]))
             return replace(answer, parts=parts, stop_reason="max_tokens")
-        room -= len(part.text)
+        characters_left -= len(part.text)
     return answer

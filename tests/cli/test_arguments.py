@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from landlordd.cli import ctl
-from landlordd.cli.allowed_hosts import allow_always, always_allowed, always_file
+from landlordd.cli.allowed_hosts import allow_always, allowed_hosts_file, always_allowed
 from landlordd.cli.jobflags import JOB_FLAGS, Draft
 from landlordd.spec.documents import MAX_BYTES
 from landlordd.spec.errors import BadInput
@@ -120,10 +120,10 @@ def test_flags_go_over_the_file_key_by_key(tmp_path, monkeypatch):
 
 def test_the_file_of_hosts_can_be_edited_by_hand():
     allow_always("example.com")
-    always_file().write_bytes(b"\xef\xbb\xbf# mirrors\r\nExample.COM  # ours\r\n\r\n*.example.org")
+    allowed_hosts_file().write_bytes(b"\xef\xbb\xbf# mirrors\r\nExample.COM  # ours\r\n\r\n*.example.org")
     allow_always("example.com")
     allow_always("example.net:8443")
     assert always_allowed() == ["example.com", "*.example.org", "example.net:8443"]
-    always_file().write_text("example.com\nhttps://example.org\n")
+    allowed_hosts_file().write_text("example.com\nhttps://example.org\n")
     with pytest.raises(BadInput, match="allowed-hosts:2: "):
         always_allowed()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from landlordd.cli.live.board import Board
 from landlordd.cli.live.graph import gutter, in_order
 from landlordd.cli.live.render import Frame, draw
-from landlordd.cli.transcript import Layout, lay_out
+from landlordd.cli.transcript import TranscriptLayout, lay_out
 from landlordd.spec.events import Event, TranscriptLine
 from landlordd.spec.result import JobResult
 
@@ -124,9 +124,11 @@ def test_a_transcript_folds_only_when_asked_and_no_text_reaches_its_margin():
         TranscriptLine(kind="call", tool="bash", input={"command": "make", "timeout": 5}, **common),
         TranscriptLine(kind="result", text=output, is_error=True, **common),
     ]
-    folded, full = ("\n".join(text for text, _ in lay_out(lines, Layout(fold))).split("\n") for fold in (True, False))
+    folded, full = (
+        "\n".join(text for text, _ in lay_out(lines, TranscriptLayout(fold))).split("\n") for fold in (True, False)
+    )
     assert folded[1].endswith(" bash make")
     assert folded[2] == "    timeout: 5"
     assert "    ! … 84 lines (see them with --full)" in folded
     assert full[3:] == [f"    ! {line}" for line in output.split("\n")]
-    assert Layout(width=26).block("word " * 5, "    | ") == "    | word word word word\n    | word"
+    assert TranscriptLayout(width=26).block("word " * 5, "    | ") == "    | word word word word\n    | word"

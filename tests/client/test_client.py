@@ -8,7 +8,7 @@ import pytest
 
 from landlordd.client import Client
 from landlordd.client.connection import Connection, Disconnected
-from landlordd.client.discovery import Whereabouts, find_daemon
+from landlordd.client.discovery import DaemonLocation, find_daemon
 from landlordd.server.listener import listening
 from landlordd.spec import places
 from landlordd.spec.base import Invalid
@@ -103,12 +103,12 @@ def test_the_daemon_is_the_named_one_or_the_systems_or_ones_own(tmp_path, monkey
     monkeypatch.delenv("LANDLORD_SOCKET", raising=False)
     monkeypatch.delenv("LANDLORD_STATE_DIR", raising=False)
     monkeypatch.setattr(places, "SYSTEM_SOCKET", tmp_path / "system.sock")
-    assert find_daemon() == Whereabouts(tmp_path / "state/landlordd.sock", tmp_path / "state")
+    assert find_daemon() == DaemonLocation(tmp_path / "state/landlordd.sock", tmp_path / "state")
     with listening(places.SYSTEM_SOCKET):
         assert places.SYSTEM_SOCKET.stat().st_mode & 0o777 == 0o660
-        assert find_daemon() == Whereabouts(places.SYSTEM_SOCKET)
+        assert find_daemon() == DaemonLocation(places.SYSTEM_SOCKET)
         monkeypatch.setenv("LANDLORD_SOCKET", str(tmp_path / "named.sock"))
-        assert find_daemon() == Whereabouts(tmp_path / "named.sock")
+        assert find_daemon() == DaemonLocation(tmp_path / "named.sock")
 
 
 def test_importing_the_package_loads_no_models():

@@ -20,7 +20,7 @@ ENDING = {
     "timed_out": False,
     "head": 0,
     "dropped": 0,
-    "made_room": False,
+    "killed_background": False,
     "oom_kills": 0,
     "refused_forks": 0,
     "throttled_periods": 0,
@@ -61,10 +61,10 @@ class Idle:
     def before_command(self):
         pass
 
-    async def glance(self):
+    async def check_if_suspect(self):
         pass
 
-    check = glance
+    check = check_if_suspect
 
 
 class Chatty:

@@ -113,7 +113,7 @@ async def test_a_limit_that_the_engine_drops_is_an_error(backend, monkeypatch):
 
 
 async def test_a_work_dir_that_the_tenant_cannot_write_fails_the_probe(backend, monkeypatch):
-    monkeypatch.setattr("landlordd.sandbox.docker.request.Engine.user_for", lambda *_: (4242, 4242))
+    monkeypatch.setattr("landlordd.sandbox.docker.request.DockerInfo.user_for", lambda *_: (4242, 4242))
     with pytest.raises(Unavailable, match=r"cannot write files in .*Permission denied"):
         await backend.prepare_image("slim", print)
 

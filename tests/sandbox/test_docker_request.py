@@ -12,18 +12,18 @@ import trustme
 
 from landlordd.sandbox.certificates import read_certificates
 from landlordd.sandbox.docker.endpoint import find_endpoint
-from landlordd.sandbox.docker.request import Engine, Image, container_request, dropped_limits
+from landlordd.sandbox.docker.request import DockerImage, DockerInfo, container_request, dropped_limits
 from landlordd.sandbox.workdirs import WorkDir
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.job import GiB, Limits
 from tests.support.sandboxes import docker_backend, not_root
 
 INFO = {"ServerVersion": "28.0", "NCPU": 8, "MemTotal": 16 * GiB, "SecurityOptions": ["name=seccomp,profile=builtin"]}
-IMAGE = Image("sha256:1", files={"/etc/hosts": Path("/s/hosts")})
+IMAGE = DockerImage("sha256:1", files={"/etc/hosts": Path("/s/hosts")})
 
 
 def engine(platform="linux", **info):
-    return Engine.from_info(INFO | info, platform)
+    return DockerInfo.from_info(INFO | info, platform)
 
 
 def request(engine, image=IMAGE, runtime=None):
@@ -77,13 +77,15 @@ def test_cpus_are_lowered_to_the_engines_and_the_runtime_is_passed_on():
 
 def test_the_shim_looks_for_no_program_where_a_tenant_can_write():
     env = {"PATH": "/workspace/.venv/bin:.::/opt/bin:/opt/../tmp:/home/tenant/bin:/bin", "LD_LIBRARY_PATH": "/tmp/l:/l"}
-    assert {"PATH=/opt/bin:/bin", "LD_LIBRARY_PATH=/l"} < set(request(engine(), Image("i", env))["Env"])
+    assert {"PATH=/opt/bin:/bin", "LD_LIBRARY_PATH=/l"} < set(request(engine(), DockerImage("i", env))["Env"])
 
 
 def test_a_volume_among_a_tenants_files_is_refused():
-    assert Image.from_inspection({"Id": "i", "Config": {"Volumes": {"/workspace/": {}, "/d": {}}}}).volumes == ["/d"]
+    assert DockerImage.from_inspection({"Id": "i", "Config": {"Volumes": {"/workspace/": {}, "/d": {}}}}).volumes == [
+        "/d"
+    ]
     with pytest.raises(BadInput, match="/workspace/cache"):
-        Image.from_inspection({"Id": "i", "Config": {"Volumes": {"/workspace/cache": {}}}})
+        DockerImage.from_inspection({"Id": "i", "Config": {"Volumes": {"/workspace/cache": {}}}})
 
 
 def test_dropped_limits_are_named():

@@ -9,7 +9,7 @@ import yaml
 
 from landlordd.sandbox.backends import make_backend
 from landlordd.sandbox.kubernetes.network import api_addresses, check_policies
-from landlordd.sandbox.kubernetes.request import Image, pod_request
+from landlordd.sandbox.kubernetes.request import PodImage, pod_request
 from landlordd.sandbox.kubernetes.status import Pod, UnfitImage
 from landlordd.sandbox.protocol import DiskLimitBroken, SandboxLost
 from landlordd.spec.errors import Unavailable
@@ -21,7 +21,7 @@ MANIFESTS = Path(__file__).parents[2] / "kubernetes"
 
 
 def request(limits=None, env=None, **settings):
-    return pod_request(Settings(**settings), Image(IMAGE, env), Limits(**limits or {}), name="pod", labels={})
+    return pod_request(Settings(**settings), PodImage(IMAGE, env), Limits(**limits or {}), name="pod", labels={})
 
 
 def pod(sandbox=None, **status):

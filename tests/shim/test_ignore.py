@@ -33,7 +33,7 @@ def test_the_same_files_are_ignored_as_by_git(tmp_path):
     def check(outer, inner):
         write_folder(tmp_path, {".gitignore": outer.encode(), "d/.gitignore": inner.encode()})
         with contextlib.chdir(tmp_path):
-            kept = Scan(Baseline("", {}, []), max_files=1000, max_depth=10).suspects
+            kept = Scan(Baseline("", {}, []), max_files=1000, max_depth=10).candidates
         listed = git(tmp_path, "ls-files", "-z", "--others", "--exclude-standard")
         assert set(kept) == set(os.fsdecode(listed).split("\0")[:-1])
 

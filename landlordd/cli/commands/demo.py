@@ -40,9 +40,9 @@ def command(out: Path | None, as_json: bool) -> None:
     show = note if as_json else say
     show(_NOTICE)
 
-    from landlordd.cli.demo import demonstrate
+    from landlordd.cli.demo import run_demo
 
-    result = demonstrate(folder, show)
+    result = run_demo(folder, show)
     is_complete = result.status == JobStatus.COMPLETE
     if is_complete:
         show(_NEXT.format(folder=shlex.quote(str(folder.absolute()))))

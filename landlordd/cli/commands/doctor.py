@@ -23,12 +23,12 @@ def command(as_json: bool) -> None:
     It starts the daemon if need be, and sends nothing to the model. Exits 3 if something is missing.
     """
     findings = _examine()
-    is_well = all(finding.ok for finding in findings)
+    is_ok = all(finding.ok for finding in findings)
     if as_json:
-        print_json({"ok": is_well, "checks": [finding.model_dump() for finding in findings]})
+        print_json({"ok": is_ok, "checks": [finding.model_dump() for finding in findings]})
     else:
         say("\n".join(table([["ok" if one.ok else "FAILED", one.name, one.text] for one in findings])))
-    sys.exit(0 if is_well else Unavailable.exit_status)
+    sys.exit(0 if is_ok else Unavailable.exit_status)
 
 
 def _examine() -> list[Finding]:

@@ -7,7 +7,7 @@ import click
 
 from landlordd.cli.console import json_option, print_json, say
 from landlordd.cli.follow import open_client
-from landlordd.cli.transcript import Layout, lay_out
+from landlordd.cli.transcript import TranscriptLayout, lay_out
 
 
 @click.command("logs")
@@ -22,6 +22,10 @@ def command(job: str, role: str | None, follow: bool, full: bool, as_json: bool)
     if as_json:
         print_json([line.model_dump(mode="json") for line in lines])
         return
-    layout = Layout(fold=not full, width=shutil.get_terminal_size().columns) if os.isatty(1) else Layout()
+    layout = (
+        TranscriptLayout(fold=not full, width=shutil.get_terminal_size().columns)
+        if os.isatty(1)
+        else TranscriptLayout()
+    )
     for text, style in lay_out(lines, layout):
         say(text, style=style)

@@ -11,9 +11,9 @@ from landlordd.cli.follow import (
     cancel_on_exit_option,
     detach,
     detach_option,
+    follow_to_end,
     open_client,
     out_option,
-    see_through,
 )
 from landlordd.cli.jobflags import BUDGET_FLAGS, Draft, flag_options
 from landlordd.cli.summary import opening
@@ -43,7 +43,7 @@ def command(job: str, out: Path | None, detached: bool, cancel_on_exit: bool, as
     draft.set_flags(BUDGET_FLAGS, given)
     for name in ("role", "hint"):
         draft.set((name,), given[name], f"--{name}")
-    with draft.tracing_faults():
+    with draft.locating_errors():
         how = parse(Resumption, draft.fields)
         client = open_client(renew=True)
         resumed = client.resume(job, how, cancel_on_exit=cancel_on_exit)
@@ -52,7 +52,7 @@ def command(job: str, out: Path | None, detached: bool, cancel_on_exit: bool, as
         detach(result, [opening(result)], as_json)
         return
     sys.exit(
-        see_through(
+        follow_to_end(
             client,
             result.id,
             after=resumed.after,

@@ -36,7 +36,7 @@ def install(user: bool, flavours: tuple[str, ...], root: Path | None, as_json: b
     """
     refuse_together("--root", ["--build"])
     layout = layout_of("user" if user else "system")
-    _tell(installer.stage(layout, root) if root else installer.install(layout, flavours), as_json)
+    _print_steps(installer.stage(layout, root) if root else installer.install(layout, flavours), as_json)
     if not root:
         note("\n".join(["", *installer.advice(layout)]))
 
@@ -46,10 +46,10 @@ def install(user: bool, flavours: tuple[str, ...], root: Path | None, as_json: b
 @json_option
 def uninstall(user: bool, as_json: bool) -> None:
     """Stop the service and remove its units. Jobs, settings and key are kept."""
-    _tell(installer.uninstall(layout_of("user" if user else "system")), as_json)
+    _print_steps(installer.uninstall(layout_of("user" if user else "system")), as_json)
 
 
-def _tell(steps: Iterable[str], as_json: bool) -> None:
+def _print_steps(steps: Iterable[str], as_json: bool) -> None:
     done = []
     for step in steps:
         (note if as_json else say)(step)

@@ -11,7 +11,7 @@ import click
 
 from landlordd.cli.console import note
 from landlordd.cli.follow import open_client
-from landlordd.cli.terminal import busy, keyboard_mode
+from landlordd.cli.terminal import keyboard_mode, spinner
 from landlordd.client.shells import RemoteShell, open_shell
 from landlordd.spec.base import parse
 from landlordd.spec.errors import LandlordError
@@ -38,7 +38,7 @@ def command(job: str, role: str | None, script: str | None) -> None:
     client = open_client()
     result = client.status(job)
     with ExitStack() as stack:
-        with busy("Starting a container"):
+        with spinner("Starting a container"):
             shell = stack.enter_context(open_shell(client.connection, result.id, wanted))
         if is_terminal and script is None:
             files = f"the files of {role} in" if role else "the result of"

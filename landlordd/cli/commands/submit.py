@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from landlordd.cli.console import json_option, note, refuse_together, say
-from landlordd.cli.follow import cancel_on_exit_option, detach, detach_option, out_option, see_through
+from landlordd.cli.follow import cancel_on_exit_option, detach, detach_option, follow_to_end, out_option
 from landlordd.cli.jobflags import Document
 from landlordd.cli.submission import job_options, read_stdin_once, start
 from landlordd.client.download import check_out_dir
@@ -50,7 +50,7 @@ def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: boo
         detach(started.result, started.opening, as_json)
         return
     sys.exit(
-        see_through(
+        follow_to_end(
             started.client,
             started.result.id,
             opening=started.opening,

@@ -30,8 +30,8 @@ def command(by: Literal["user", "job", "model"], since: datetime | None, as_json
     say("\n".join(table([[by.upper(), *_COLUMNS], *rows, ["total", *_cells(total)]])))
     quota = client.connection.json("GET", "/v1/quota")
     if quota["dollars"] is not None:
-        taken, most = dollars(quota["taken"]), dollars(quota["dollars"])
-        say(f"\nYou have used {taken} of your daily quota of {most}. It renews at midnight UTC.")
+        taken, limit = dollars(quota["taken"]), dollars(quota["dollars"])
+        say(f"\nYou have used {taken} of your daily quota of {limit}. It renews at midnight UTC.")
 
 
 def _cells(cost: Cost) -> list[str]:

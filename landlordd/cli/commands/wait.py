@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from landlordd.cli.console import json_option
-from landlordd.cli.follow import open_client, out_option, see_through
+from landlordd.cli.follow import follow_to_end, open_client, out_option
 from landlordd.cli.progress import approval_hints, plan_lines
 from landlordd.cli.summary import opening
 from landlordd.client.download import check_out_dir
@@ -29,4 +29,4 @@ def command(job: str, out: Path | None, as_json: bool) -> None:
         *_, plan = (event for event in client.events(result.id) if event.type == EventType.PLAN_READY)
         lines += ["Its plan waits for approval:", *plan_lines(plan.model_dump()["contracts"])]
         lines += approval_hints(result.id)
-    sys.exit(see_through(client, result.id, after=result.last_seq, opening=lines, out=out, as_json=as_json))
+    sys.exit(follow_to_end(client, result.id, after=result.last_seq, opening=lines, out=out, as_json=as_json))

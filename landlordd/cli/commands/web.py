@@ -35,12 +35,12 @@ def command(job: str | None, port: int, no_open: bool, as_json: bool) -> None:
 
 
 async def _serve(daemon_socket: Path, port: int, place: str, as_json: bool, opens: bool) -> None:
-    from landlordd.dashboard.server import serving
+    from landlordd.dashboard.server import serve_dashboard
 
     stopped = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopped.set)
-    async with serving(daemon_socket, port) as url:
+    async with serve_dashboard(daemon_socket, port) as url:
         if as_json:
             print_json({"url": url + place})
         else:
@@ -57,7 +57,7 @@ def _has_a_desktop() -> bool:
     return has_screen and os.isatty(1)
 
 
-def _open(url: str, signpost: Path) -> None:
+def _open(url: str, redirect_page: Path) -> None:
     """By way of a private file, since other users can read a browser's arguments."""
-    signpost.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(url)}">')
-    threading.Thread(target=webbrowser.open, args=[signpost.as_uri()], daemon=True).start()
+    redirect_page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(url)}">')
+    threading.Thread(target=webbrowser.open, args=[redirect_page.as_uri()], daemon=True).start()

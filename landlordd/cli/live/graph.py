@@ -37,10 +37,10 @@ def in_order(needs: Needs) -> list[str]:
     return list(placed)
 
 
-def gutter(needs: Needs, most_lanes: int) -> list[str] | None:
+def gutter(needs: Needs, max_lanes: int) -> list[str] | None:
     """A piece for each role, all of one width. None if there are no lines, or too many. `needs` is in order."""
     last_user = {needed: role for role, all_needed in needs.items() for needed in all_needed if needed in needs}
-    lanes: list[str | None] = [None] * most_lanes
+    lanes: list[str | None] = [None] * max_lanes
     rows, width = [], 0
     for role, needed in needs.items():
         above = lanes

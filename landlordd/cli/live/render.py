@@ -13,7 +13,7 @@ from landlordd.spec.states import JobStatus, TenantStatus
 from landlordd.spec.text import defuse, one_line, some_of
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_LOOKS = {
+_MARKS = {
     TenantStatus.PENDING: ("○", "dim"),
     TenantStatus.RUNNING: ("", "cyan"),
     TenantStatus.COMPLETE: ("✔", "green"),
@@ -91,14 +91,14 @@ def _notices(board: Board, frame: Frame) -> list[Text]:
     return [_GAP + notice for notice in notices]
 
 
-def _table(board: Board, frame: Frame, room: int) -> list[Text]:
-    if room < 1 or not board.rows:
+def _table(board: Board, frame: Frame, available: int) -> list[Text]:
+    if available < 1 or not board.rows:
         return []
     rows = [board.rows[role] for role in in_order({role: row.depends_on for role, row in board.rows.items()})]
-    if len(rows) <= room:
+    if len(rows) <= available:
         lines = gutter({row.role: row.depends_on for row in rows}, frame.width // 16)
         return _aligned(rows, lines or [" "] * len(rows), board, frame)
-    chosen = {row.role for row in sorted(rows, key=_rank)[: room - 1]}
+    chosen = {row.role for row in sorted(rows, key=_rank)[: available - 1]}
     shown = [row for row in rows if row.role in chosen]
     hidden = Counter(row.status for row in rows if row.role not in chosen)
     rest = ", ".join(f"{hidden[status]:,} {status}" for status in _URGENCY if hidden[status])
@@ -123,7 +123,7 @@ def _aligned(rows: list[Row], lines: list[str], board: Board, frame: Frame) -> l
 
 
 def _cells(row: Row, frame: Frame) -> list[Text]:
-    mark, style = _LOOKS[row.status]
+    mark, style = _MARKS[row.status]
     role = _text(row.role, "bold" if row.status == TenantStatus.RUNNING else "")
     role.truncate(max(frame.width // 5, 8), overflow="ellipsis")
     is_retry = row.status == TenantStatus.RUNNING and row.attempt > 1

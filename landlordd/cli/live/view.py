@@ -14,7 +14,7 @@ from rich.text import Text
 from landlordd.cli.live.board import Board
 from landlordd.cli.live.render import Frame, draw
 from landlordd.cli.progress import PlainProgress
-from landlordd.cli.terminal import console_on, is_in_front, keyboard_mode
+from landlordd.cli.terminal import console_on, is_foreground, keyboard_mode
 from landlordd.spec.events import Event, EventType
 from landlordd.spec.format import QUOTE
 from landlordd.spec.result import JobResult
@@ -79,22 +79,22 @@ class LiveView:
         self._live.stop()
 
     @contextmanager
-    def set_aside(self) -> Iterator[None]:
+    def suspended(self) -> Iterator[None]:
         self.__exit__()
         try:
             yield
         finally:
             self.__enter__()
 
-    def tell(self, events: Sequence[Event]) -> None:
-        self.recall(events)
+    def show_events(self, events: Sequence[Event]) -> None:
+        self.replay_events(events)
         for event in filter(_is_worth_keeping, events):
             if lines := [defuse(line) for line in self._progress.lines(event)]:
                 clock, _, sentence = lines[0].partition(" ")
                 self._unprinted.append(Text.assemble((clock, "dim"), " ", (sentence, _STYLES.get(event.type, ""))))
                 self._unprinted += map(self._detail, lines[1:])
 
-    def recall(self, events: Sequence[Event]) -> None:
+    def replay_events(self, events: Sequence[Event]) -> None:
         for event in events:
             self._board.take_event(event)
 
@@ -112,12 +112,12 @@ class LiveView:
     def refresh(self) -> None:
         if self._is_to_suspend:
             self._is_to_suspend = False
-            with self.set_aside():
+            with self.suspended():
                 signal.raise_signal(signal.SIGTSTP)
         if time.monotonic() - self._drawn_at < _SECONDS_PER_FRAME:
             return
         self._drawn_at = time.monotonic()
-        lines = self._lines() if is_in_front(self._stream) else []
+        lines = self._lines() if is_foreground(self._stream) else []
         has_changed, self._drawn = lines != self._drawn, lines
         self._live.update(Text("\n").join(lines), refresh=has_changed)
         self._print_kept_lines()
@@ -144,8 +144,8 @@ class LiveView:
             foot = Text(self._hint, "dim")
         below = list(foot.wrap(self._console, width))
         # On a tall terminal, a third is left for the lines above.
-        room = max(height * 2 // 3, min(height - 2, 12)) - len(below)
-        return [Text(), *draw(self._board, Frame(width, max(room, 1), time.time())), *below][-height:]
+        available = max(height * 2 // 3, min(height - 2, 12)) - len(below)
+        return [Text(), *draw(self._board, Frame(width, max(available, 1), time.time())), *below][-height:]
 
     def _print_kept_lines(self) -> None:
         if self._unprinted:

@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 from landlordd.cli.console import note
-from landlordd.cli.service.layout import COMMAND_LINK, SYSUSERS, Layout, check_visible
-from landlordd.cli.service.systemctl import last_words, run, systemctl
+from landlordd.cli.service.layout import COMMAND_LINK, SYSUSERS, ServiceLayout, check_visible
+from landlordd.cli.service.systemctl import last_log_line, run, systemctl
 from landlordd.client.connection import Connection
 from landlordd.spec import places
 from landlordd.spec.errors import Unavailable
@@ -18,7 +18,7 @@ from landlordd.spec.service import SERVICE, SOCKET, USERS_GROUP, as_typed
 _ACCOUNT = "landlord"
 
 
-def stage(layout: Layout, root: Path) -> Iterator[str]:
+def stage(layout: ServiceLayout, root: Path) -> Iterator[str]:
     """Only writes the files, beneath `root`."""
     for path, text in layout.own_files().items():
         yield _write(_beneath(root, path), text, 0o644)
@@ -27,7 +27,7 @@ def stage(layout: Layout, root: Path) -> Iterator[str]:
         yield f"Kept {config}" if config.exists() else _write(config, example.read_text(), 0o640)
 
 
-def install(layout: Layout, flavours: tuple[str, ...]) -> Iterator[str]:
+def install(layout: ServiceLayout, flavours: tuple[str, ...]) -> Iterator[str]:
     """Raises BadInput and Unavailable."""
     _check_manager(layout)
     if layout.scope == "system":
@@ -43,7 +43,7 @@ def install(layout: Layout, flavours: tuple[str, ...]) -> Iterator[str]:
     yield from _start(layout)
 
 
-def uninstall(layout: Layout) -> Iterator[str]:
+def uninstall(layout: ServiceLayout) -> Iterator[str]:
     """Raises Unavailable."""
     _check_manager(layout)
     if not (layout.units / SERVICE).exists():
@@ -60,7 +60,7 @@ def uninstall(layout: Layout) -> Iterator[str]:
     yield f"Kept the jobs, and the settings and the key in {layout.config.parent}"
 
 
-def advice(layout: Layout) -> Iterator[str]:
+def advice(layout: ServiceLayout) -> Iterator[str]:
     if not layout.key.exists():
         yield f"Put the API key in {layout.key}, then run: {as_typed(layout.scope, 'systemctl', 'restart landlordd')}"
     if layout.scope == "system":
@@ -70,7 +70,7 @@ def advice(layout: Layout) -> Iterator[str]:
     yield "Check it: landlordctl doctor"
 
 
-def _check_manager(layout: Layout) -> None:
+def _check_manager(layout: ServiceLayout) -> None:
     if layout.scope == "system" and os.geteuid() != 0:
         raise Unavailable("only root can change the system service: use sudo, or add --user for a service of your own")
     systemctl(layout.scope, "show", "--property=Version")
@@ -106,7 +106,7 @@ def _link_command() -> Iterator[str]:
         yield f"Linked {COMMAND_LINK} to {_command()}"
 
 
-def _start(layout: Layout) -> Iterator[str]:
+def _start(layout: ServiceLayout) -> Iterator[str]:
     is_listening = systemctl(layout.scope, "show", "--property=ActiveState", "--value", SOCKET).strip() == "active"
     if not is_listening and (connection := Connection(layout.socket)).is_listening():
         connection.stop_daemon()
@@ -116,7 +116,9 @@ def _start(layout: Layout) -> Iterator[str]:
     try:
         systemctl(layout.scope, "restart", SERVICE)
     except Unavailable as error:
-        raise Unavailable(f"the service is installed but did not start: {last_words(layout.scope) or error}") from None
+        raise Unavailable(
+            f"the service is installed but did not start: {last_log_line(layout.scope) or error}"
+        ) from None
     yield f"{'Restarted' if is_listening else 'Enabled and started'} {SERVICE}, on {layout.socket}"
 
 

@@ -20,7 +20,7 @@ _HIDDEN = [Path(folder) for folder in ("/home", "/root", "/run/user", "/tmp", "/
 
 
 @dataclass(frozen=True)
-class Layout:
+class ServiceLayout:
     scope: Scope
     units: Path
     config: Path
@@ -41,11 +41,13 @@ class Layout:
         return files if self.scope == "user" else {SYSUSERS: (folder / "sysusers.conf").read_text(), **files}
 
 
-def layout_of(scope: Scope) -> Layout:
+def layout_of(scope: Scope) -> ServiceLayout:
     """Raises BadInput."""
     if scope == "system":
-        return Layout(scope, Path("/etc/systemd/system"), places.SYSTEM_CONFIG, places.SYSTEM_SOCKET)
-    return Layout(scope, platformdirs.user_config_path("systemd") / "user", places.user_config(), own_daemon().socket)
+        return ServiceLayout(scope, Path("/etc/systemd/system"), places.SYSTEM_CONFIG, places.SYSTEM_SOCKET)
+    return ServiceLayout(
+        scope, platformdirs.user_config_path("systemd") / "user", places.user_config(), own_daemon().socket
+    )
 
 
 def installed_scope() -> Scope | None:

@@ -26,7 +26,7 @@ def systemctl(scope: Scope, *arguments: str) -> str:
     return run("systemctl", f"--{scope}", "--no-pager", *arguments)
 
 
-def last_words(scope: Scope) -> str:
+def last_log_line(scope: Scope) -> str:
     """What the daemon last wrote to the journal. Raises Unavailable."""
     unit = "--unit" if scope == "system" else "--user-unit"
     return run("journalctl", unit, SERVICE, "--identifier=landlordd", "--lines=1", "--output=cat", "--quiet").strip()

@@ -13,8 +13,8 @@ from typing import IO, NamedTuple
 
 from landlordd.client.connection import Connection, job_path
 from landlordd.client.git.command import GITLINK, Git
-from landlordd.client.git.commits import Commit, Commits
-from landlordd.client.git.git_filters import Storing
+from landlordd.client.git.commits import Commit, CommitWriter
+from landlordd.client.git.git_filters import GitFilters
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.filestream import DELETED, File, Read, read_heading, read_tree
@@ -53,13 +53,13 @@ def apply_changes(read: Read, here: Git, branch: str | None = None) -> Applied:
     parent = _parent(git, origin)
     try:
         with tempfile.TemporaryFile() as script, tempfile.TemporaryFile() as contents:
-            commits = Commits(git, parent, script)
-            graft = _Graft(git, commits, origin, contents)
-            graft.add_source(read_tree(read))
+            commits = CommitWriter(git, parent, script)
+            applier = _ChangeApplier(git, commits, origin, contents)
+            applier.add_source(read_tree(read))
             commits.commit("Add uncommitted changes", f"As they were submitted for Landlord job {heading.job}.")
-            graft.add_changes(read_tree(read, deletions=True))
+            applier.add_changes(read_tree(read, deletions=True))
             commits.commit("Add the work of earlier jobs", f"Landlord job {heading.job} started from it.")
-            graft.add_changes(read_tree(read, deletions=True))
+            applier.add_changes(read_tree(read, deletions=True))
             commits.commit(*_message(heading))
             made = commits.write()
     except OSError as error:
@@ -69,7 +69,7 @@ def apply_changes(read: Read, here: Git, branch: str | None = None) -> Applied:
         raise BadInput(f"job {heading.job} has no files to put on a branch")
     git.run("update-ref", "-m", f"landlordctl apply {heading.job}", f"refs/heads/{branch}", tip, "")
     unfinished = [] if heading.status == "complete" else [f"the job is {heading.status}, not complete"]
-    return Applied(heading.job, branch, parent, made, unfinished + graft.warnings)
+    return Applied(heading.job, branch, parent, made, unfinished + applier.warnings)
 
 
 def _new_branch(git: Git, name: str) -> str:
@@ -100,7 +100,7 @@ def _message(heading: ChangesHeading) -> tuple[str, str]:
     return subject, f"{body}\n\nLandlord job {heading.job}, {heading.status}.".lstrip("\n")
 
 
-class _Held(NamedTuple):
+class _SpooledFile(NamedTuple):
     """A file whose content waits in the spool."""
 
     mode: int
@@ -108,10 +108,10 @@ class _Held(NamedTuple):
     size: int
 
 
-class _Graft:
+class _ChangeApplier:
     """Carries files from the job's view, which is the disk's, over to the repository's."""
 
-    def __init__(self, git: Git, commits: Commits, origin: Origin, spool: IO[bytes]) -> None:
+    def __init__(self, git: Git, commits: CommitWriter, origin: Origin, spool: IO[bytes]) -> None:
         self.warnings: list[str] = []
         self._git, self._commits, self._origin, self._spool = git, commits, origin, spool
         self._prefix = f"{origin.subfolder}/" if origin.subfolder else ""
@@ -126,7 +126,7 @@ class _Graft:
     def add_source(self, files: Iterable[File]) -> None:
         """What was not committed."""
         uncommitted = {self._prefix + path for path in self._origin.uncommitted} - self._submodules
-        held = dict.fromkeys(uncommitted, _Held(DELETED, 0, 0))
+        held = dict.fromkeys(uncommitted, _SpooledFile(DELETED, 0, 0))
         self._known |= uncommitted
         is_empty = True
         for file in files:
@@ -157,15 +157,15 @@ class _Graft:
         if filtered := self._put(held):
             raise BadInput(f"the job changed files that only a git filter can store ({_listed(filtered)}): {_INSTEAD}")
 
-    def _hold(self, file: File) -> _Held:
+    def _hold(self, file: File) -> _SpooledFile:
         offset = self._spool.seek(0, 2)
-        return _Held(file.mode, offset, self._spool.write(file.content))
+        return _SpooledFile(file.mode, offset, self._spool.write(file.content))
 
-    def _put(self, held: dict[str, _Held]) -> list[str]:
+    def _put(self, held: dict[str, _SpooledFile]) -> list[str]:
         """Returns the paths that were left out: a filter that may encrypt them must not be bypassed."""
         files = [path for path, file in held.items() if file.mode not in (DELETED, LINK)]
-        storing = Storing(self._git, self._parent_tree, files)
-        filters = {path: name for path in files if (name := storing.unknown_filter(path))}
+        git_filters = GitFilters(self._git, self._parent_tree, files)
+        filters = {path: name for path in files if (name := git_filters.unknown_filter(path))}
         harmless = self._filters_that_change_nothing() if filters else set()
         left_out = {path for path, name in filters.items() if name not in harmless}
         if unfiltered := filters.keys() - left_out:
@@ -176,7 +176,7 @@ class _Graft:
             elif path not in left_out:
                 self._spool.seek(offset)
                 content = self._spool.read(size)
-                self._commits.put(path, mode, content if mode == LINK else storing.stored(path, content))
+                self._commits.put(path, mode, content if mode == LINK else git_filters.stored(path, content))
         return list(left_out)
 
     def _filters_that_change_nothing(self) -> set[str]:

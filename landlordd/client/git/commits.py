@@ -20,7 +20,7 @@ class Commit:
     files: int
 
 
-class Commits:
+class CommitWriter:
     """The script waits in `spool`: the repository is only written once all of it is known to be good."""
 
     def __init__(self, git: Git, parent: str | None, spool: IO[bytes]) -> None:

@@ -13,12 +13,12 @@ from landlordd.client.git.command import Committed, Git
 from landlordd.spec.paths import encode_path
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
-_LARGEST_POINTER = 1024
+_MAX_POINTER_BYTES = 1024
 _REWRITING = ("ident", "working-tree-encoding")
 _LINE_ENDINGS = ("text", "eol", "crlf")
 
 
-class Storing:
+class GitFilters:
     """For some paths of a repository whose commit holds `tree`."""
 
     def __init__(self, git: Git, tree: dict[str, Committed], paths: Collection[str]) -> None:
@@ -47,7 +47,7 @@ class Storing:
         return bool(is_asked_for or is_automatic) and b"\r\n" not in self._committed(path)
 
     def _is_pointer(self, path: str) -> bool:
-        is_small = path in self._tree and self._tree[path].size < _LARGEST_POINTER
+        is_small = path in self._tree and self._tree[path].size < _MAX_POINTER_BYTES
         return is_small and self._committed(path).startswith(_LFS_POINTER)
 
     def _committed(self, path: str) -> bytes:
@@ -55,7 +55,7 @@ class Storing:
         return self._git.run("cat-file", "blob", found.oid) if found and found.size else b""
 
     def _through_lfs(self, content: bytes) -> bytes:
-        if not content or (len(content) < _LARGEST_POINTER and content.startswith(_LFS_POINTER)):
+        if not content or (len(content) < _MAX_POINTER_BYTES and content.startswith(_LFS_POINTER)):
             return content
         digest = hashlib.sha256(content).hexdigest()
         common = self._git.folder / self._git.line("rev-parse", "--git-common-dir")

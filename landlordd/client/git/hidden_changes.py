@@ -9,12 +9,12 @@ from landlordd.spec.paths import LINK, encode_path
 _PATHS_PER_COMMAND = 50
 
 
-class Unwatched(NamedTuple):
+class HiddenChanges(NamedTuple):
     edited: list[str]
     absent: list[str]
 
 
-def unwatched_in(git: Git) -> Unwatched:
+def hidden_changes(git: Git) -> HiddenChanges:
     oids, absent = {}, []
     for record in git.records("ls-files", "-z", "-v", "--stage"):
         facts, _, path = record.partition("\t")
@@ -29,4 +29,4 @@ def unwatched_in(git: Git) -> Unwatched:
     paths, found = list(oids), []
     for first in range(0, len(paths), _PATHS_PER_COMMAND):
         found += git.line("hash-object", "--", *map(encode_path, paths[first : first + _PATHS_PER_COMMAND])).split()
-    return Unwatched([path for path, oid in zip(paths, found, strict=True) if oid != oids[path]], absent)
+    return HiddenChanges([path for path, oid in zip(paths, found, strict=True) if oid != oids[path]], absent)

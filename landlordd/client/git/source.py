@@ -26,7 +26,7 @@ from landlordd.spec.paths import (
 _PIECE = 256 * 1024
 
 
-class _Found(NamedTuple):
+class _SourceFile(NamedTuple):
     path: str
     mode: int
     size: int
@@ -44,7 +44,7 @@ class Source:
         self.tally = Tally()
         self._folder = folder
         self._root = os.fsencode(folder) + b"/"
-        self._files: list[_Found] = []
+        self._files: list[_SourceFile] = []
 
     def add_plain_folder(self) -> None:
         """What git would see if the folder were a new repository."""
@@ -66,10 +66,10 @@ class Source:
             if status is None:
                 continue
             if stat.S_ISLNK(status.st_mode):
-                self._add(_Found(path, LINK, status.st_size))
+                self._add(_SourceFile(path, LINK, status.st_size))
             elif stat.S_ISREG(status.st_mode):
                 executable = status.st_mode & stat.S_IXUSR if trusts_modes else known_mode == EXECUTABLE
-                self._add(_Found(path, EXECUTABLE if executable else FILE, status.st_size))
+                self._add(_SourceFile(path, EXECUTABLE if executable else FILE, status.st_size))
             elif stat.S_ISDIR(status.st_mode):
                 self._add_inner_repository(path, is_submodule=known_mode == GITLINK)
 
@@ -77,7 +77,7 @@ class Source:
         for name, (mode, oid, size) in git.tree(commit).items():
             path = prefix + name
             if mode != GITLINK:
-                self._add(_Found(path, mode, size, git, oid))
+                self._add(_SourceFile(path, mode, size, git, oid))
                 continue
             self.submodules.append(path)
             if (inner := self._repository_at(path)) and inner.commit_of(oid):
@@ -103,7 +103,7 @@ class Source:
                     yield from self._from_disk(file)
         yield END_MARK
 
-    def _add(self, file: _Found) -> None:
+    def _add(self, file: _SourceFile) -> None:
         self._files.append(file)
         self.tally.add(file.path, file.size)
         # Sizes are judged once all are known, so that the refusal names the very largest.
@@ -140,7 +140,7 @@ class Source:
         except OSError as error:
             raise _unreadable(path, error) from None
 
-    def _from_disk(self, file: _Found) -> Iterator[bytes]:
+    def _from_disk(self, file: _SourceFile) -> Iterator[bytes]:
         place = self._root + encode_path(file.path)
         try:
             if file.mode == LINK:

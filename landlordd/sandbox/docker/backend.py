@@ -16,13 +16,13 @@ from functools import cached_property
 from aiodocker.containers import DockerContainer
 
 from landlordd.sandbox import remote
-from landlordd.sandbox.background_tasks import Chores
+from landlordd.sandbox.background_tasks import BackgroundTasks
 from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.disk import DiskWatch, check_floor
 from landlordd.sandbox.docker.containers import Containers
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.docker.overlays import make_overlays
-from landlordd.sandbox.docker.request import Engine, Image, container_request, dropped_limits
+from landlordd.sandbox.docker.request import DockerImage, DockerInfo, container_request, dropped_limits
 from landlordd.sandbox.images import ensure_image
 from landlordd.sandbox.images.outdated import prune_images
 from landlordd.sandbox.program import CA_FILE, UNPRIVILEGED, command_environment, program
@@ -57,33 +57,33 @@ class DockerBackend:
         self._instance = instance
         self._base = settings.state_dir / "work"
         self._overlays = settings.state_dir / "overlays"
-        self._engine: Engine | None = None
-        self._images: dict[str, Image] = {}
+        self._info: DockerInfo | None = None
+        self._images: dict[str, DockerImage] = {}
         self._probing: dict[str, asyncio.Lock] = {}
         self._in_use: dict[tuple[str, str], asyncio.Event] = {}
         """By job and name. Set when that work dir's container is gone."""
-        self._chores = Chores()
+        self._tasks = BackgroundTasks()
 
     @cached_property
     def _containers(self) -> Containers:
         return Containers(find_endpoint())
 
     async def check(self) -> str:
-        engine = self._engine = await self._containers.describe_engine()
+        docker = self._info = await self._containers.info()
         runtime = self._settings.runtime
-        if runtime and runtime not in engine.runtimes:
-            self._engine = None
+        if runtime and runtime not in docker.runtimes:
+            self._info = None
             raise Unavailable(
                 f'Docker at {self._containers.endpoint.url} has no runtime "{runtime}", only '
-                f"{some_of(engine.runtimes)}: register it in daemon.json, or change the setting `runtime`"
+                f"{some_of(docker.runtimes)}: register it in daemon.json, or change the setting `runtime`"
             )
-        return f"Docker {engine.version} at {self._containers.endpoint.url}" + (f" with {runtime}" if runtime else "")
+        return f"Docker {docker.version} at {self._containers.endpoint.url}" + (f" with {runtime}" if runtime else "")
 
     async def capacity(self) -> int:
-        return max(1, min(_MAX_TENANTS, (await self._known_engine()).memory // _MEMORY_PER_TENANT))
+        return max(1, min(_MAX_TENANTS, (await self._docker_info()).memory // _MEMORY_PER_TENANT))
 
     async def prepare_image(self, name: str, progress: Callable[[str], None]) -> str:
-        engine = await self._known_engine()
+        docker = await self._docker_info()
         loop, endpoint = asyncio.get_running_loop(), self._containers.endpoint
 
         def report(line: str) -> None:
@@ -102,7 +102,7 @@ class DockerBackend:
         except HostDiskLow as error:
             raise Unavailable(f"{error}: free some space") from None
         except SandboxError as error:
-            is_shut_out = engine.root_is_its_owner and "permission denied" in str(error)
+            is_shut_out = docker.root_is_its_owner and "permission denied" in str(error)
             cure = ": run the daemon as the user who runs the engine" if is_shut_out else ""
             raise Unavailable(f"no sandbox could be started on the image {name}: {error}{cure}") from None
 
@@ -119,7 +119,7 @@ class DockerBackend:
         for each in [name] if name else [found.name for found in folder.glob("*")]:
             await self._claim((job, each))
             # Shielded, so that the claim lasts as long as the thread that deletes.
-            await asyncio.shield(self._chores.start(self._delete((job, each))))
+            await asyncio.shield(self._tasks.start(self._delete((job, each))))
         with suppress(OSError):  # It still holds another work dir.
             folder.rmdir()
 
@@ -143,30 +143,30 @@ class DockerBackend:
         return await asyncio.to_thread(prune)
 
     async def aclose(self) -> None:
-        await self._chores.finish()
+        await self._tasks.finish()
         if "_containers" in vars(self):
             await self._containers.aclose()
             del self._containers
 
-    async def _known_engine(self) -> Engine:
-        while self._engine is None:
+    async def _docker_info(self) -> DockerInfo:
+        while self._info is None:
             await self.check()
-        return self._engine
+        return self._info
 
     async def _user(self) -> tuple[int, int]:
-        return (await self._known_engine()).user_for((os.geteuid(), os.getegid()))
+        return (await self._docker_info()).user_for((os.geteuid(), os.getegid()))
 
-    async def _probed(self, reference: str) -> Image:
+    async def _probed(self, reference: str) -> DockerImage:
         async with self._probing.setdefault(reference, asyncio.Lock()):
             known = self._images.get(reference)
             if not known or not all(path.is_file() for path in known.files.values()):
                 self._images[reference] = await self._probe(reference)
         return self._images[reference]
 
-    async def _probe(self, reference: str) -> Image:
+    async def _probe(self, reference: str) -> DockerImage:
         """Prove that the shim runs on the image, under its limits, and writes where the host can delete."""
         user = await self._user()
-        image = Image.from_inspection(await self._containers.inspect_image(reference))
+        image = DockerImage.from_inspection(await self._containers.inspect_image(reference))
         spec = SandboxSpec(_PROBES, secrets.token_hex(4), image.id, NoEgress())
         try:
             async with self._sandbox(spec, image, probing=True) as sandbox:
@@ -176,17 +176,17 @@ class DockerBackend:
                 _check_written(work_dir(self._base, spec.job, spec.name), written.output)
                 files = await make_overlays(sandbox, self._overlays, user, self._settings.ca_bundle)
         finally:
-            self._chores.start(self.discard(spec.job, spec.name))
+            self._tasks.start(self.discard(spec.job, spec.name))
         return dataclasses.replace(image, files=files)
 
     @asynccontextmanager
-    async def _sandbox(self, spec: SandboxSpec, image: Image, *, probing: bool = False) -> AsyncIterator[Sandbox]:
+    async def _sandbox(self, spec: SandboxSpec, image: DockerImage, *, probing: bool = False) -> AsyncIterator[Sandbox]:
         key, work = (spec.job, spec.name), work_dir(self._base, spec.job, spec.name)
         await self._claim(key)
         # A task of its own: cancelled halfway, a create could still go through after its removal.
-        creating = self._chores.start(self._create(spec, image, work, probing))
+        creating = self._tasks.start(self._create(spec, image, work, probing))
         async with AsyncExitStack() as stack:
-            stack.callback(lambda: self._chores.start(self._retire(key, creating)))
+            stack.callback(lambda: self._tasks.start(self._remove_after_create(key, creating)))
             container = await asyncio.shield(creating)
             channel = Channel(await stack.enter_async_context(self._containers.started(container)), spec.egress)
             await stack.enter_async_context(channel.running())
@@ -196,11 +196,11 @@ class DockerBackend:
             channel.own(disk.keep_watching_limit())
             channel.own(disk.keep_watching_floor())
             # A tenant that broke a limit must not go on until the caller next looks.
-            stack.callback(self._chores.start(self._stop_on_failure(channel, container)).cancel)
+            stack.callback(self._tasks.start(self._stop_on_failure(channel, container)).cancel)
             yield remote.RemoteSandbox(channel, spec.limits, disk)
 
-    async def _create(self, spec: SandboxSpec, image: Image, work: WorkDir, probing: bool) -> DockerContainer:
-        engine, user = await self._known_engine(), await self._user()
+    async def _create(self, spec: SandboxSpec, image: DockerImage, work: WorkDir, probing: bool) -> DockerContainer:
+        docker, user = await self._docker_info(), await self._user()
         try:
             self._base.mkdir(mode=0o700, parents=True, exist_ok=True)
             work.make(user if user == UNPRIVILEGED else None)
@@ -208,12 +208,12 @@ class DockerBackend:
             raise Unavailable(f"cannot make a work dir in {self._base}: {error.strerror}") from None
         labels = {INSTANCE_LABEL: self._instance, JOB_LABEL: spec.job, _NAME_LABEL: spec.name}
         request = container_request(
-            engine, image, work, spec.limits, user=user, labels=labels, runtime=self._settings.runtime
+            docker, image, work, spec.limits, user=user, labels=labels, runtime=self._settings.runtime
         )
         container = await self._containers.create(self._container_name((spec.job, spec.name)), request)
         if probing:
             kept = await self._containers.host_config(container)
-            _check_limits(dropped_limits(engine, request["HostConfig"], kept))
+            _check_limits(dropped_limits(docker, request["HostConfig"], kept))
         if spec.trim:
             await asyncio.to_thread(work.trim, spec.limits.disk)
         check_floor(work.root, self._settings.min_free_disk)
@@ -228,7 +228,7 @@ class DockerBackend:
             await self._in_use[key].wait()
         self._in_use[key] = asyncio.Event()
 
-    async def _retire(self, key: tuple[str, str], creating: asyncio.Task[DockerContainer]) -> None:
+    async def _remove_after_create(self, key: tuple[str, str], creating: asyncio.Task[DockerContainer]) -> None:
         """If this fails, whoever next wants the work dir removes the container first."""
         try:
             await asyncio.wait([creating])

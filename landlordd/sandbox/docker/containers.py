@@ -12,9 +12,9 @@ import aiohttp
 from aiodocker import DockerError
 from aiodocker.containers import DockerContainer
 
-from landlordd.sandbox.channel import LastWords
+from landlordd.sandbox.channel import ShimStderr
 from landlordd.sandbox.docker.endpoint import Endpoint
-from landlordd.sandbox.docker.request import Engine
+from landlordd.sandbox.docker.request import DockerInfo
 from landlordd.sandbox.protocol import SandboxLost
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.text import one_line
@@ -40,11 +40,11 @@ class Containers:
         """It is "auto" until the first call. Asking the engine takes longer than finding an image."""
         return self._docker.api_version.removeprefix("v")
 
-    async def describe_engine(self) -> Engine:
+    async def info(self) -> DockerInfo:
         """Raises Unavailable."""
         try:
             async with asyncio.timeout(_INFO_SECONDS):
-                return Engine.from_info(await self._docker.system.info(), sys.platform)
+                return DockerInfo.from_info(await self._docker.system.info(), sys.platform)
         except _BROKEN as error:
             raise self.endpoint.unavailable(error) from None
 
@@ -134,15 +134,15 @@ class Attachment:
         self._stream = stream
         self._docker = docker
         self._container = container
-        self._last_words = LastWords()
+        self._stderr = ShimStderr()
 
     async def read(self) -> bytes:
         with suppress(*_BROKEN):
             while message := await self._stream.read_out():
                 if message.stream == _STDOUT:
                     return message.data
-                self._last_words.add(message.data)
-        raise SandboxLost(self._last_words.as_reason() or await self._why_it_ended())
+                self._stderr.add(message.data)
+        raise SandboxLost(self._stderr.as_reason() or await self._why_it_ended())
 
     async def write(self, data: bytes) -> None:
         try:

@@ -15,7 +15,7 @@ _LIMITS_BY_FIELD = {"Memory": "memory", "MemorySwap": "swap", "NanoCpus": "cpus"
 
 
 @dataclass(frozen=True)
-class Engine:
+class DockerInfo:
     version: str
     cpus: int
     memory: int
@@ -55,7 +55,7 @@ class Engine:
 
 
 @dataclass(frozen=True)
-class Image:
+class DockerImage:
     id: str
     env: Mapping[str, str] = field(default_factory=dict)
     volumes: Sequence[str] = ()
@@ -74,8 +74,8 @@ class Image:
 
 
 def container_request(
-    engine: Engine,
-    image: Image,
+    docker: DockerInfo,
+    image: DockerImage,
     work: WorkDir,
     limits: Limits,
     *,
@@ -111,40 +111,40 @@ def container_request(
             "CapDrop": ["ALL"],
             "SecurityOpt": ["no-new-privileges"],
             # Remapped, the tenant could not write its work dir, or the daemon could not delete it.
-            **({"UsernsMode": "host"} if engine.remaps_users else {}),
+            **({"UsernsMode": "host"} if docker.remaps_users else {}),
             **({"Runtime": runtime} if runtime else {}),
-            **_resources(engine, limits),
-            **_mounts(engine, image, work, limits),
+            **_resources(docker, limits),
+            **_mounts(docker, image, work, limits),
         },
     }
 
 
-def dropped_limits(engine: Engine, asked: Mapping[str, Any], kept: Mapping[str, Any]) -> list[str]:
+def dropped_limits(docker: DockerInfo, asked: Mapping[str, Any], kept: Mapping[str, Any]) -> list[str]:
     """Compares two HostConfigs: an engine drops a limit that it cannot keep, and only warns."""
-    return [name for key, name in _LIMITS_BY_FIELD.items() if not engine.has_cgroups or kept.get(key) != asked[key]]
+    return [name for key, name in _LIMITS_BY_FIELD.items() if not docker.has_cgroups or kept.get(key) != asked[key]]
 
 
-def _resources(engine: Engine, limits: Limits) -> dict[str, int]:
+def _resources(docker: DockerInfo, limits: Limits) -> dict[str, int]:
     return {
         "Memory": int(limits.memory),
         "MemorySwap": int(limits.memory),
         # An engine refuses more CPUs than it has.
-        "NanoCpus": round(min(limits.cpus, engine.cpus) * 1e9),
+        "NanoCpus": round(min(limits.cpus, docker.cpus) * 1e9),
         "PidsLimit": limits.pids,
         "ShmSize": limits.memory // 8,
     }
 
 
-def _mounts(engine: Engine, image: Image, work: WorkDir, limits: Limits) -> dict[str, Any]:
+def _mounts(docker: DockerInfo, image: DockerImage, work: WorkDir, limits: Limits) -> dict[str, Any]:
     # Files in /tmp count as memory that no kill gives back, and so do their inodes.
     size = limits.memory // 4
-    inodes = "" if engine.is_podman else f",nr_inodes={size // 4096}"  # Podman refuses the option.
+    inodes = "" if docker.is_podman else f",nr_inodes={size // 4096}"  # Podman refuses the option.
     tmpfs = {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={size}{inodes}"}
     # Left alone, each VOLUME would be writable disk with no limit.
     tmpfs |= dict.fromkeys(image.volumes, f"ro,size={MiB}")
     binds = [(work.workspace, WORKSPACE, False), (work.home, HOME, False)]
     binds += [(source, target, True) for target, source in image.files.items()]
-    if engine.selinux:
+    if docker.selinux:
         # Only this older form can relabel: Z for one container, z for all.
         relabelled = [f"{source}:{target}:{'ro,z' if shared else 'Z'}" for source, target, shared in binds]
         return {"Tmpfs": tmpfs, "Binds": relabelled}

@@ -13,7 +13,7 @@ from inscriptis.html_engine import Inscriptis  # type: ignore[import-untyped]
 from inscriptis.model.config import ParserConfig  # type: ignore[import-untyped]
 from yarl import URL
 
-from landlordd.sandbox.egress.routes import Denied, Route, Router, family_of, tls_context
+from landlordd.sandbox.egress.routes import HostDenied, Route, Router, family_of, tls_context
 from landlordd.sandbox.egress.upstream import Unreachable
 from landlordd.spec.network import canonical_host
 from landlordd.spec.text import one_line
@@ -47,7 +47,7 @@ async def fetch(router: Router, address: str) -> str:
     try:
         async with asyncio.timeout(FETCH_SECONDS):
             page = await _follow(router, address.strip())
-    except (Denied, Unreachable) as error:
+    except (HostDenied, Unreachable) as error:
         raise FetchFailed(str(error)) from None
     except TimeoutError:
         raise FetchFailed(f"the page did not arrive within {FETCH_SECONDS:g} s") from None
@@ -104,7 +104,7 @@ async def _get(route: Route, url: URL) -> _Page:
 
 async def _session(route: Route) -> aiohttp.ClientSession:
     context = await asyncio.to_thread(tls_context, route.ca_bundle)
-    connector = aiohttp.TCPConnector(ssl=context, resolver=None if route.upstream else _Checked(route))
+    connector = aiohttp.TCPConnector(ssl=context, resolver=None if route.upstream else _RouteResolver(route))
     return aiohttp.ClientSession(connector=connector, headers={"User-Agent": "Landlord"})
 
 
@@ -125,7 +125,7 @@ async def _read_body(response: aiohttp.ClientResponse) -> bytes:
         return shorter.partial
 
 
-class _Checked(AbstractResolver):
+class _RouteResolver(AbstractResolver):
     """Answers with the addresses that were checked, in place of a second lookup."""
 
     def __init__(self, route: Route) -> None:

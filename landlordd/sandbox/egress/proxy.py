@@ -9,8 +9,8 @@ import h11
 from landlordd.sandbox.egress.decisions import Decision
 from landlordd.sandbox.egress.fetch import FetchFailed, fetch
 from landlordd.sandbox.egress.relay import Relay
-from landlordd.sandbox.egress.request_parser import BadRequest, Head, parse_head
-from landlordd.sandbox.egress.routes import Denied, Resolver, Router, system_resolver
+from landlordd.sandbox.egress.request_parser import BadRequest, RequestHead, parse_head
+from landlordd.sandbox.egress.routes import HostDenied, Resolver, Router, system_resolver
 from landlordd.sandbox.egress.upstream import Unreachable
 from landlordd.sandbox.protocol import Refused, SandboxError, Stream
 from landlordd.spec.network import Policy
@@ -54,12 +54,12 @@ class Proxy:
         try:
             if head := await _read_head(stream):
                 await self._carry(head, stream)
-        except* (BadRequest, Denied, Unreachable) as errors:
+        except* (BadRequest, HostDenied, Unreachable) as errors:
             async with asyncio.timeout(HEAD_SECONDS):
                 await stream.write(_error_response(errors.exceptions[0]))
                 await stream.end()
 
-    async def _carry(self, head: Head, stream: Stream) -> None:
+    async def _carry(self, head: RequestHead, stream: Stream) -> None:
         route = await self._router.route("https" if head.path is None else "http", head.host, head.port)
         try:
             reader, writer = await asyncio.wait_for(route.connect(), CONNECT_SECONDS)
@@ -79,7 +79,7 @@ class Proxy:
             writer.transport.abort()
 
 
-async def _read_head(stream: Stream) -> Head | None:
+async def _read_head(stream: Stream) -> RequestHead | None:
     """None if the tenant hung up first."""
     received = b""
     try:
@@ -102,7 +102,7 @@ async def _linger(stream: Stream) -> None:
 
 
 def _error_response(error: BaseException) -> bytes:
-    if isinstance(error, Denied):
+    if isinstance(error, HostDenied):
         status, text = 403, str(error)
     else:
         status, text = error.status if isinstance(error, BadRequest) else 502, f"Landlord's proxy: {error}."

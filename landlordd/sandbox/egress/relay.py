@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import h11
 
-from landlordd.sandbox.egress.request_parser import Head, end_to_end
+from landlordd.sandbox.egress.request_parser import RequestHead, end_to_end
 from landlordd.sandbox.egress.routes import CHUNK, Route
 from landlordd.sandbox.egress.upstream import Unreachable
 from landlordd.sandbox.protocol import Stream
@@ -19,7 +19,7 @@ _CLOSE = (b"Connection", b"close")
 class Relay:
     """Between the tenant's `stream` and the next hop. Each read from either side calls `on_traffic`."""
 
-    head: Head
+    head: RequestHead
     route: Route
     stream: Stream
     reader: asyncio.StreamReader

@@ -26,7 +26,7 @@ class BadRequest(Exception):
 
 
 @dataclass(frozen=True)
-class Head:
+class RequestHead:
     method: bytes
     host: str
     """Canonical, and taken from the request line alone: a Host header decides nothing."""
@@ -39,7 +39,7 @@ class Head:
     """Holds the bytes that came after the head."""
 
 
-def parse_head(data: bytes) -> Head | None:
+def parse_head(data: bytes) -> RequestHead | None:
     """Parse all that a connection has sent so far. None if that is too little. Raises BadRequest."""
     parser = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD - 1)
     if not data:
@@ -59,7 +59,7 @@ def parse_head(data: bytes) -> Head | None:
     if len(data) > MAX_HEAD:
         parser.receive_data(data[MAX_HEAD:])
     host, port, path = _destination(request.method, request.target.decode("ascii"))
-    return Head(request.method, host, port, path, end_to_end(request.headers.raw_items()), parser)
+    return RequestHead(request.method, host, port, path, end_to_end(request.headers.raw_items()), parser)
 
 
 def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> Headers:

@@ -28,7 +28,7 @@ _LOOKUPS_AT_ONCE = 4
 _LOOKUP_THREADS = ThreadPoolExecutor(32, thread_name_prefix="lookup")
 
 
-class Denied(Exception):
+class HostDenied(Exception):
     """The message says which host, why, and how to allow it."""
 
 
@@ -106,7 +106,7 @@ class Router:
         self._lookups = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
 
     async def route(self, scheme: str, host: str, port: int) -> Route:
-        """Decide on a canonical host, and report the decision. Raises Denied and Unreachable."""
+        """Decide on a canonical host, and report the decision. Raises HostDenied and Unreachable."""
         decision = decide_name(host, port, self._policy(), self._settings)
         addresses: list[Address] = []
         if decision.allowed:
@@ -114,7 +114,7 @@ class Router:
             decision = refuse_addresses(host, port, addresses, own_addresses(), self._settings) or decision
         self._report(decision)
         if not decision.allowed:
-            raise Denied(decision.explain(self._job))
+            raise HostDenied(decision.explain(self._job))
         upstream = upstream_for(scheme, host, port, addresses)
         # Behind a company's proxy, outside names often resolve only there.
         if not addresses and not upstream:

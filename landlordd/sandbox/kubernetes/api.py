@@ -23,7 +23,7 @@ _CREDENTIAL_SECONDS = 60
 _AUTH = ["BearerToken"]
 
 
-class Denied(Unavailable):
+class ApiDenied(Unavailable):
     """The API server understood, and said no."""
 
     def __init__(self, purpose: str, status: int, cause: str) -> None:
@@ -38,7 +38,7 @@ class Denied(Unavailable):
         self.cause = cause
 
 
-class Api:
+class KubernetesApi:
     """Calls raise SandboxLost where trying again may help, and Unavailable where it cannot."""
 
     def __init__(self, settings: Kubernetes) -> None:
@@ -63,7 +63,7 @@ class Api:
 
     async def watch(self, purpose: str, path: str, **query: object) -> AsyncGenerator[Any, None]:
         """Events, until the `timeoutSeconds` of the query are over."""
-        async with self._answer(purpose, "GET", path, None, {"watch": "true", **query}, patient=True) as response:
+        async with self._answer(purpose, "GET", path, None, {"watch": "true", **query}, no_deadline=True) as response:
             async for line in response.content:
                 yield json.loads(line)
 
@@ -84,7 +84,7 @@ class Api:
                 )
             except aiohttp.WSServerHandshakeError as error:
                 if error.status == HTTPStatus.FORBIDDEN:
-                    raise Denied(purpose, error.status, 'the user cannot use "pods/exec"') from None
+                    raise ApiDenied(purpose, error.status, 'the user cannot use "pods/exec"') from None
                 raise SandboxLost(f"Kubernetes could not {purpose}: HTTP status {error.status}") from None
 
     async def aclose(self) -> None:
@@ -94,10 +94,17 @@ class Api:
 
     @asynccontextmanager
     async def _answer(
-        self, purpose: str, method: str, path: str, body: object, query: Mapping[str, object], *, patient: bool = False
+        self,
+        purpose: str,
+        method: str,
+        path: str,
+        body: object,
+        query: Mapping[str, object],
+        *,
+        no_deadline: bool = False,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         client = await self._connected()
-        async with self._calling(purpose, None if patient else _CALL_SECONDS):
+        async with self._calling(purpose, None if no_deadline else _CALL_SECONDS):
             response = await client.call_api(
                 path,
                 method,
@@ -160,4 +167,4 @@ def _failure(purpose: str, status: int, text: str) -> Exception:
         cause = f"HTTP status {status}"
     if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return SandboxLost(f"Kubernetes could not {purpose}: {cause}")
-    return Denied(purpose, status, cause)
+    return ApiDenied(purpose, status, cause)

@@ -8,16 +8,16 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 from landlordd.sandbox import remote
-from landlordd.sandbox.background_tasks import Chores
+from landlordd.sandbox.background_tasks import BackgroundTasks
 from landlordd.sandbox.certificates import read_certificates
 from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.images import flavours
 from landlordd.sandbox.kubernetes import network
-from landlordd.sandbox.kubernetes.api import Api
+from landlordd.sandbox.kubernetes.api import KubernetesApi
 from landlordd.sandbox.kubernetes.pods import Pods
-from landlordd.sandbox.kubernetes.request import CONTAINER, Image
+from landlordd.sandbox.kubernetes.request import CONTAINER, PodImage
 from landlordd.sandbox.kubernetes.status import Pod, UnfitImage
-from landlordd.sandbox.kubernetes.stream import ExecPipe, start_pulse
+from landlordd.sandbox.kubernetes.stream import ExecPipe, start_heartbeat
 from landlordd.sandbox.program import COMMAND, command_environment, program
 from landlordd.sandbox.protocol import NoEgress, Sandbox, SandboxError, SandboxSpec
 from landlordd.spec.errors import BadInput, Unavailable
@@ -27,7 +27,7 @@ from landlordd.spec.text import defuse, one_line
 
 _CAPACITY = 16
 _PROBE_LIMITS = Limits.model_validate({"memory": "256MiB", "cpus": 1, "disk": "64MiB"})
-_PROBE_LIFE = 10 * 60
+_PROBE_TTL = 10 * 60
 """Seconds after which a new job has its image looked up again, since a tag can move."""
 _LONG_TRY, _SHORT_TRY = 1.5, 0.25
 """Seconds that a probe, and then every pod, gives a connection. The longer outlasts a lost packet."""
@@ -40,12 +40,12 @@ class KubernetesBackend:
     def __init__(self, settings: Settings, instance: str) -> None:
         self._settings = settings
         self._cluster = settings.kubernetes
-        self._api = Api(settings.kubernetes)
-        self._chores = Chores()
-        self._pods = Pods(settings, instance, self._api, self._chores)
-        self._images: dict[str, Image] = {}
+        self._api = KubernetesApi(settings.kubernetes)
+        self._tasks = BackgroundTasks()
+        self._pods = Pods(settings, instance, self._api, self._tasks)
+        self._images: dict[str, PodImage] = {}
         """By fixed reference."""
-        self._probes: dict[str, tuple[float, Image]] = {}
+        self._probes: dict[str, tuple[float, PodImage]] = {}
         """When each name was probed, and what it stood for."""
         self._probing: dict[str, asyncio.Lock] = {}
 
@@ -82,7 +82,7 @@ class KubernetesBackend:
     async def open(self, spec: SandboxSpec) -> AsyncIterator[Sandbox]:
         image = self._images.get(spec.image) or await self._probed(spec.image, spec.on_wait)
         async with self._started(spec, image) as started:
-            await self._prove_shut(started, image, _SHORT_TRY)
+            await self._prove_isolated(started, image, _SHORT_TRY)
             yield started.sandbox
 
     def has_files(self, job: str, name: str) -> bool:
@@ -100,22 +100,22 @@ class KubernetesBackend:
         return []
 
     async def aclose(self) -> None:
-        await self._chores.finish()
+        await self._tasks.finish()
         await self._api.aclose()
 
-    async def _probed(self, name: str, progress: Callable[[str], None]) -> Image:
+    async def _probed(self, name: str, progress: Callable[[str], None]) -> PodImage:
         async with self._probing.setdefault(name, asyncio.Lock()):
-            if name not in self._probes or time.monotonic() > self._probes[name][0] + _PROBE_LIFE:
+            if name not in self._probes or time.monotonic() > self._probes[name][0] + _PROBE_TTL:
                 image = await self._probe(name, progress)
                 self._images[image.reference] = image
                 self._probes[name] = time.monotonic(), image
         return self._probes[name][1]
 
-    async def _probe(self, name: str, progress: Callable[[str], None]) -> Image:
+    async def _probe(self, name: str, progress: Callable[[str], None]) -> PodImage:
         """Prove that the shim and bash run on the image and that the network is shut, and learn the image."""
         progress(f"Trying {name} in a pod")
         spec = SandboxSpec("probes", "probe", name, NoEgress(), _PROBE_LIMITS, on_wait=progress)
-        async with self._started(spec, Image(name)) as started:
+        async with self._started(spec, PodImage(name)) as started:
             done = await started.sandbox.run("true", timeout=60)
             if not done.ok:
                 raise UnfitImage(
@@ -126,29 +126,29 @@ class KubernetesBackend:
             env = dict(entry.partition("=")[::2] for entry in listing.decode(errors="replace").split("\0") if entry)
             addresses = network.api_addresses(await self._api.call("give its address", "GET", "/api"), env)
             own = {key: value for key, value in env.items() if key != "HOSTNAME" and not key.startswith("KUBERNETES_")}
-            image = Image(started.pod.fixed_image, own, addresses)
-            await self._prove_shut(started, image, _LONG_TRY)
+            image = PodImage(started.pod.fixed_image, own, addresses)
+            await self._prove_isolated(started, image, _LONG_TRY)
         return image
 
-    async def _prove_shut(self, started: "_Started", image: Image, seconds: float) -> None:
+    async def _prove_isolated(self, started: "_Started", image: PodImage, seconds: float) -> None:
         if not self._cluster.accept_open_network:
             path = self._api.path_of("networkpolicies", "apis/networking.k8s.io/v1")
             policies = await self._api.call("list network policies", "GET", path)
             network.check_policies(policies["items"], self._cluster.namespace)
-            await network.prove_shut(started.channel, started.pod.node, image.api_addresses, seconds)
+            await network.prove_isolated(started.channel, started.pod.node, image.api_addresses, seconds)
 
     @asynccontextmanager
-    async def _started(self, spec: SandboxSpec, image: Image) -> AsyncIterator["_Started"]:
+    async def _started(self, spec: SandboxSpec, image: PodImage) -> AsyncIterator["_Started"]:
         certificates = self._certificates()
         async with self._pods.running(spec, image, certificates) as pod:
             socket = await self._api.exec(pod.name, CONTAINER, COMMAND)
             pipe = ExecPipe(socket, self._pods, pod, spec.limits)
             channel = Channel(pipe, spec.egress)
-            self._chores.start(pipe.hang_up_when(channel.failed))
+            self._tasks.start(pipe.hang_up_when(channel.failed))
             async with channel.running():
                 env = command_environment(image.env or {}, spec.env, own_ca=bool(certificates))
                 await remote.start_shim(channel, program(env, spec.limits.disk))
-                await start_pulse(channel)
+                await start_heartbeat(channel)
                 yield _Started(pod, channel, remote.RemoteSandbox(channel, spec.limits, _KubeletsDisk()))
 
     def _certificates(self) -> list[str]:
@@ -169,7 +169,7 @@ class _KubeletsDisk:
 
     def before_command(self) -> None: ...
 
-    async def glance(self) -> None: ...
+    async def check_if_suspect(self) -> None: ...
 
     async def check(self) -> None: ...
 

@@ -50,7 +50,7 @@ def api_addresses(versions: Mapping[str, Any], pod_env: Mapping[str, str]) -> li
     return found
 
 
-async def prove_shut(channel: Channel, node: str, addresses: Sequence[tuple[str, int]], seconds: float) -> None:
+async def prove_isolated(channel: Channel, node: str, addresses: Sequence[tuple[str, int]], seconds: float) -> None:
     """`seconds` is how long a connection may take. Raises Unavailable."""
     deadline = time.monotonic() + _POLICY_LAG_SECONDS
     arguments = {"addresses": addresses, "seconds": seconds}
@@ -67,6 +67,4 @@ async def prove_shut(channel: Channel, node: str, addresses: Sequence[tuple[str,
             await asyncio.sleep(0.2)
     except Refused as error:
         cause = defuse(one_line(str(error)))
-        raise Unavailable(
-            f"cannot prove that the network of pods is shut ({cause}): mend that, {_OTHER_CURE}"
-        ) from None
+        raise Unavailable(f"cannot prove that the network of pods is shut ({cause}): fix that, {_OTHER_CURE}") from None

@@ -8,9 +8,9 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any
 
-from landlordd.sandbox.background_tasks import Chores
-from landlordd.sandbox.kubernetes.api import Api, Denied
-from landlordd.sandbox.kubernetes.request import Image, pod_request
+from landlordd.sandbox.background_tasks import BackgroundTasks
+from landlordd.sandbox.kubernetes.api import ApiDenied, KubernetesApi
+from landlordd.sandbox.kubernetes.request import PodImage, pod_request
 from landlordd.sandbox.kubernetes.status import Pod
 from landlordd.sandbox.protocol import (
     INSTANCE_LABEL,
@@ -28,27 +28,27 @@ from landlordd.spec.text import defuse, one_line
 _WATCH_SECONDS = 5
 _SLOW_START_SECONDS = 20
 """After this long on a node, a pod's user is told why, or the pod is given up if the node has said nothing."""
-_SHUN_SECONDS = 120
+_AVOID_SECONDS = 120
 """The scheduler learns of a dead node after about a minute, and until then finds it the emptiest."""
-_LAST_WORD_SECONDS = 4
+_FINAL_STATUS_SECONDS = 4
 _QUOTA_SIGNS = ("exceeded quota", "status unknown for quota")
 
 
 class Pods:
-    def __init__(self, settings: Settings, instance: str, api: Api, chores: Chores) -> None:
+    def __init__(self, settings: Settings, instance: str, api: KubernetesApi, tasks: BackgroundTasks) -> None:
         self._settings = settings
         self._instance = instance
         self._api = api
-        self._chores = chores
+        self._tasks = tasks
         self._path = api.path_of("pods")
         self._in_use: set[str] = set()
-        self._shunned_until: dict[str, float] = {}
+        self._avoided_until: dict[str, float] = {}
 
     @asynccontextmanager
-    async def running(self, spec: SandboxSpec, image: Image, certificates: list[str]) -> AsyncIterator[Pod]:
+    async def running(self, spec: SandboxSpec, image: PodImage, certificates: list[str]) -> AsyncIterator[Pod]:
         """Waits for as long as the cluster has no room. Raises SandboxError and Unavailable."""
         name = f"landlord-{secrets.token_hex(6)}"
-        self._shunned_until = {node: end for node, end in self._shunned_until.items() if end > time.monotonic()}
+        self._avoided_until = {node: end for node, end in self._avoided_until.items() if end > time.monotonic()}
         request = pod_request(
             self._settings,
             image,
@@ -56,29 +56,29 @@ class Pods:
             name=name,
             labels={INSTANCE_LABEL: self._instance, JOB_LABEL: spec.job},
             certificates=certificates,
-            shunned_nodes=list(self._shunned_until),
+            avoided_nodes=list(self._avoided_until),
         )
-        tell, pause = _seldom(spec.on_wait), 0.0
+        notify, pause = _throttled(spec.on_wait), 0.0
         self._in_use.add(name)
         # A task of its own: cancelled halfway, a create could still go through after its removal.
-        creating = self._chores.start(self._create(request))
+        creating = self._tasks.start(self._create(request))
         try:
             while obstacle := await asyncio.shield(creating):
-                tell(f"the cluster has no room for another pod: {obstacle}")
+                notify(f"the cluster has no room for another pod: {obstacle}")
                 await asyncio.sleep(pause := min(pause + 0.5, 5))
-                creating = self._chores.start(self._create(request))
-            yield await self._wait_running(name, spec.limits, tell)
+                creating = self._tasks.start(self._create(request))
+            yield await self._wait_running(name, spec.limits, notify)
         finally:
-            self._chores.start(self._retire(name, creating))
+            self._tasks.start(self._remove_after_create(name, creating))
 
-    def shun(self, node: str) -> None:
+    def avoid_node(self, node: str) -> None:
         """Ask that new pods go elsewhere for a while."""
-        self._shunned_until[node] = time.monotonic() + _SHUN_SECONDS
+        self._avoided_until[node] = time.monotonic() + _AVOID_SECONDS
 
     async def why_lost(self, name: str, limits: Limits) -> SandboxError | None:
         """A stream ends a moment before its pod's status says why."""
         with suppress(TimeoutError, SandboxLost, Unavailable):
-            async with asyncio.timeout(_LAST_WORD_SECONDS), aclosing(self._follow(name)) as states:
+            async with asyncio.timeout(_FINAL_STATUS_SECONDS), aclosing(self._follow(name)) as states:
                 async for pod in states:
                     if pod.is_over:
                         return pod.loss(limits)
@@ -89,7 +89,7 @@ class Pods:
         """With no grace, or a pod on a dead node would hold its share of the quota for good."""
         try:
             await self._api.call("delete a pod", "DELETE", f"{self._path}/{name}", gracePeriodSeconds=0)
-        except Denied as error:
+        except ApiDenied as error:
             if error.status != HTTPStatus.NOT_FOUND:
                 raise
 
@@ -102,14 +102,14 @@ class Pods:
         """Returns what stands in the way for now, if anything does."""
         try:
             await self._api.call("create a pod", "POST", self._path, request)
-        except Denied as error:
+        except ApiDenied as error:
             busy = error.status in (HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
             if busy or any(sign in error.cause for sign in _QUOTA_SIGNS):
                 return error.cause.rpartition("is forbidden: ")[2]
             raise
         return None
 
-    async def _retire(self, name: str, creating: asyncio.Task[str | None]) -> None:
+    async def _remove_after_create(self, name: str, creating: asyncio.Task[str | None]) -> None:
         """If this fails, the pod ends by itself, and a later sweep takes what is left of it."""
         try:
             await asyncio.wait([creating])
@@ -117,24 +117,24 @@ class Pods:
         finally:
             self._in_use.discard(name)
 
-    async def _wait_running(self, name: str, limits: Limits, tell: Callable[[str], None]) -> Pod:
+    async def _wait_running(self, name: str, limits: Limits, notify: Callable[[str], None]) -> Pod:
         unplaced_at = time.monotonic()
         async with aclosing(self._follow(name)) as states:
             async for pod in states:
                 if pod.is_running:
                     return pod
                 if pod.is_over and pod.node:
-                    self.shun(pod.node)
+                    self.avoid_node(pod.node)
                 pod.check_start(limits)
                 if not pod.node:
                     unplaced_at = time.monotonic()
                     if reason := pod.why_unscheduled:
-                        tell(f"the cluster has no node for another pod: {reason}")
+                        notify(f"the cluster has no node for another pod: {reason}")
                 elif time.monotonic() > unplaced_at + _SLOW_START_SECONDS:
-                    if not pod.is_taken_up:
-                        self.shun(pod.node)
+                    if not pod.has_started_on_node:
+                        self.avoid_node(pod.node)
                         raise SandboxLost(f"the node {pod.node} did not take up its pod")
-                    tell(f"a pod is slow to start on {pod.node}: {await self._latest_event(name)}")
+                    notify(f"a pod is slow to start on {pod.node}: {await self._latest_event(name)}")
         raise SandboxLost("the pod was deleted")
 
     async def _follow(self, name: str) -> AsyncGenerator[Pod, None]:
@@ -156,13 +156,13 @@ class Pods:
         return defuse(one_line(events[-1].get("message", ""), 600)) if events else "the cluster gives no reason"
 
 
-def _seldom(tell: Callable[[str], None]) -> Callable[[str], None]:
+def _throttled(notify: Callable[[str], None]) -> Callable[[str], None]:
     due = 0.0
 
-    def tell_if_due(reason: str) -> None:
+    def notify_if_due(reason: str) -> None:
         nonlocal due
         if time.monotonic() >= due:
             due = time.monotonic() + WAIT_NOTICE_SECONDS
-            tell(reason)
+            notify(reason)
 
-    return tell_if_due
+    return notify_if_due

@@ -25,7 +25,7 @@ _LOGS = 16 * MiB
 
 
 @dataclass(frozen=True)
-class Image:
+class PodImage:
     reference: str
     env: Mapping[str, str] | None = None
     """What it sets. Unknown until a pod has run on it."""
@@ -35,13 +35,13 @@ class Image:
 
 def pod_request(
     settings: Settings,
-    image: Image,
+    image: PodImage,
     limits: Limits,
     *,
     name: str,
     labels: Mapping[str, str],
     certificates: Sequence[str] = (),
-    shunned_nodes: Sequence[str] = (),
+    avoided_nodes: Sequence[str] = (),
 ) -> dict[str, Any]:
     uid, gid = UNPRIVILEGED
     both = {
@@ -87,7 +87,7 @@ def pod_request(
         "dnsPolicy": "None",
         "dnsConfig": {"nameservers": ["127.0.0.1"]},
         "imagePullSecrets": [{"name": secret} for secret in settings.kubernetes.image_pull_secrets],
-        **_placement(settings, shunned_nodes),
+        **_placement(settings, avoided_nodes),
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": dict(labels)}, "spec": spec}
 
@@ -121,7 +121,7 @@ def _mounts(*, own_ca: bool) -> list[dict[str, Any]]:
     return [*prepared, {"name": "tmp", "mountPath": "/tmp"}, {"name": "shm", "mountPath": "/dev/shm"}]
 
 
-def _placement(settings: Settings, shunned_nodes: Sequence[str]) -> dict[str, Any]:
+def _placement(settings: Settings, avoided_nodes: Sequence[str]) -> dict[str, Any]:
     tolerations = [
         {to_camel(key): value for key, value in each.model_dump(exclude_none=True).items()}
         for each in settings.kubernetes.tolerations
@@ -134,8 +134,8 @@ def _placement(settings: Settings, shunned_nodes: Sequence[str]) -> dict[str, An
     placement: dict[str, Any] = {"nodeSelector": settings.kubernetes.node_selector, "tolerations": tolerations}
     if settings.runtime:
         placement["runtimeClassName"] = settings.runtime
-    if shunned_nodes:
-        elsewhere = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in shunned_nodes]
+    if avoided_nodes:
+        elsewhere = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in avoided_nodes]
         preference = {"weight": 100, "preference": {"matchFields": elsewhere}}
         placement["affinity"] = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [preference]}}
     return placement

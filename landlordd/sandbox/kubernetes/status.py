@@ -34,7 +34,7 @@ class Pod:
         return str(self.raw["spec"].get("nodeName", ""))
 
     @property
-    def is_taken_up(self) -> bool:
+    def has_started_on_node(self) -> bool:
         """Whether its node's kubelet has been heard from."""
         return "startTime" in self._status
 
@@ -49,7 +49,7 @@ class Pod:
     @property
     def why_unscheduled(self) -> str | None:
         unscheduled = self._condition("PodScheduled", "False")
-        return _words(unscheduled) if unscheduled else None
+        return _message_of(unscheduled) if unscheduled else None
 
     @property
     def fixed_image(self) -> str:
@@ -63,17 +63,17 @@ class Pod:
         """Raises if it will never run."""
         if waiting := self._state("waiting", *_NOT_PULLED):
             raise UnfitImage(
-                f'the cluster cannot pull the image "{self._image}": {_words(waiting)} '
+                f'the cluster cannot pull the image "{self._image}": {_message_of(waiting)} '
                 "(check its name, and the setting `kubernetes.image_pull_secrets`)"
             )
         if waiting := self._state("waiting", *_NOT_CREATED):
-            raise Unavailable(f"the node {self.node} cannot create the pod's container: {_words(waiting)}")
+            raise Unavailable(f"the node {self.node} cannot create the pod's container: {_message_of(waiting)}")
         if not self.is_over:
             return
         failed = self._state("terminated", "StartError", "Error")
         if failed and failed["exitCode"] != _KILLED:
             raise UnfitImage(
-                f'the image "{self._image}" cannot run python3 (3.8 or later): {_words(failed)} '
+                f'the image "{self._image}" cannot run python3 (3.8 or later): {_message_of(failed)} '
                 "(Dockerfile.tenant adds it to any image)"
             )
         raise self.loss(limits) or SandboxLost("the pod ended before it could be used")
@@ -83,7 +83,7 @@ class Pod:
         if any(breach in self._status.get("message", "") for breach in _DISK_BREACHES):
             return DiskLimitBroken(f"/workspace and $HOME passed the disk limit of {show_size(limits.disk)}")
         if cause := self._condition("DisruptionTarget", "True") or (self._status if "reason" in self._status else None):
-            return SandboxLost(f"the cluster ended the pod: {_words(cause)}")
+            return SandboxLost(f"the cluster ended the pod: {_message_of(cause)}")
         if "deletionTimestamp" in self.raw["metadata"]:
             return SandboxLost("the pod was deleted")
         if self._state("terminated", "OOMKilled"):
@@ -112,5 +112,5 @@ class Pod:
         return next((state for state in states if state.get("reason") in reasons), None)
 
 
-def _words(report: Mapping[str, Any]) -> str:
+def _message_of(report: Mapping[str, Any]) -> str:
     return defuse(one_line(report.get("message") or report.get("reason", ""), 600))

@@ -10,16 +10,16 @@ from contextlib import suppress
 
 import aiohttp
 
-from landlordd.sandbox.channel import Channel, LastWords
+from landlordd.sandbox.channel import Channel, ShimStderr
 from landlordd.sandbox.kubernetes.pods import Pods
 from landlordd.sandbox.kubernetes.status import Pod
 from landlordd.sandbox.protocol import Refused, SandboxError, SandboxLost
 from landlordd.spec.job import Limits
 
-PULSE_SECONDS = 5
+HEARTBEAT_SECONDS = 5
 SILENCE_SECONDS = 30
 """Well under the patience of any call, so that a dead node is never taken for a shim that breaks the protocol."""
-_GOODBYE_SECONDS = 1
+_CLOSE_SECONDS = 1
 _STDIN, _STDOUT, _STDERR, _ENDING = (bytes([number]) for number in range(4))
 _KILLED = {"reason": "ExitCode", "message": "137"}
 
@@ -32,7 +32,7 @@ class ExecPipe:
         self._pods = pods
         self._pod = pod
         self._limits = limits
-        self._stderr = LastWords()
+        self._stderr = ShimStderr()
         self._was_killed = False
 
     async def read(self) -> bytes:
@@ -43,7 +43,7 @@ class ExecPipe:
             if kind == _STDERR:
                 self._stderr.add(data)
             elif kind == _ENDING and data:
-                self._was_killed = _tells_of_a_kill(data)
+                self._was_killed = _reports_a_kill(data)
                 break
         raise await self._pods.why_lost(self._pod.name, self._limits) or SandboxLost(self._why_it_ended())
 
@@ -57,14 +57,14 @@ class ExecPipe:
         """That ends the shim, so a tenant that broke the protocol does not go on until the caller next looks."""
         await failed.wait()
         with suppress(TimeoutError):
-            async with asyncio.timeout(_GOODBYE_SECONDS):
+            async with asyncio.timeout(_CLOSE_SECONDS):
                 await self._socket.close()
 
     async def _receive(self) -> aiohttp.WSMessage:
         try:
             return await self._socket.receive(SILENCE_SECONDS)
         except TimeoutError:
-            self._pods.shun(self._pod.node)
+            self._pods.avoid_node(self._pod.node)
             raise SandboxLost(f"the pod on {self._pod.node} gave no sign of life for {SILENCE_SECONDS} s") from None
 
     def _why_it_ended(self) -> str:
@@ -73,14 +73,14 @@ class ExecPipe:
         return self._stderr.as_reason() or "the connection to the pod broke"
 
 
-def _tells_of_a_kill(ending: bytes) -> bool:
+def _reports_a_kill(ending: bytes) -> bool:
     try:
         return _KILLED in json.loads(ending)["details"]["causes"]
     except (ValueError, LookupError, TypeError):
         return False
 
 
-async def start_pulse(channel: Channel) -> None:
+async def start_heartbeat(channel: Channel) -> None:
     """Returns once the pod's PID 1 has had the first."""
     stream = channel.open("pods.renew", {})
 
@@ -94,7 +94,7 @@ async def start_pulse(channel: Channel) -> None:
     async def keep_beating() -> None:
         with suppress(SandboxError):
             while True:
-                await asyncio.sleep(PULSE_SECONDS)
+                await asyncio.sleep(HEARTBEAT_SECONDS)
                 await beat()
 
     await beat()

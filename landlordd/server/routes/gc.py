@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from landlordd.server.context import JobId, TheCaller, TheEngine
 from landlordd.spec.api import Garbage
 from landlordd.spec.errors import Forbidden
-from landlordd.spec.settings import MOST_DAYS
+from landlordd.spec.settings import MAX_DAYS
 
 router = APIRouter(tags=["upkeep"])
 
@@ -32,7 +32,7 @@ async def collect_garbage(
     dry_run: Annotated[bool, Query(description="Only say what would go.")] = False,
     older_than: Annotated[
         float | None,
-        Query(ge=0, le=MOST_DAYS, description="Days, in place of `retention_days`, for the caller's own jobs."),
+        Query(ge=0, le=MAX_DAYS, description="Days, in place of `retention_days`, for the caller's own jobs."),
     ] = None,
     all_users: Annotated[bool, Query(description="Apply `older_than` to everybody's jobs. For admins.")] = False,
 ) -> list[Garbage]:

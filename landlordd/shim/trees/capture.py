@@ -13,25 +13,25 @@ if TYPE_CHECKING:
 
 def capture(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, limits: dict[str, int]) -> None:
     """Lists the changes and what was left out, and sends the contents that the host then asks for."""
-    baseline = recall(reader, writer, home, key)
+    baseline = load_baseline(reader, writer, home, key)
     scan = Scan(baseline, limits["files"], limits["depth"])
-    sizes = [found.st_size for found in scan.suspects.values()]
+    sizes = [found.st_size for found in scan.candidates.values()]
     # The host will refuse these by their sizes, and hashing a huge sparse file would take hours.
-    hopeless = len(sizes) > limits["files"] or sum(sizes) > limits["bytes"]
+    is_over_limits = len(sizes) > limits["files"] or sum(sizes) > limits["bytes"]
     changes = [(path, 0, "", 0) for path in scan.missing]
-    for path, found in scan.suspects.items():
+    for path, found in scan.candidates.items():
         mode = disk.git_mode(found)
-        oid = "" if hopeless or found.st_size > limits["file_bytes"] else disk.blob_id(path, found)
+        oid = "" if is_over_limits or found.st_size > limits["file_bytes"] else disk.blob_id(path, found)
         if baseline.tracked.get(path) != Baseline.describe(mode, oid):
             changes.append((path, mode, oid, found.st_size))
     writer.writelines(wire.encode_rows(changes))
     writer.write(wire.encode(sorted(scan.left_out)))
     writer.flush()
     for path in wire.read_rows(reader):
-        writer.writelines(disk.content(path, scan.suspects[path]))
+        writer.writelines(disk.content(path, scan.candidates[path]))
 
 
-def recall(reader: BinaryIO, writer: BinaryIO, home: str, key: str) -> Baseline:
+def load_baseline(reader: BinaryIO, writer: BinaryIO, home: str, key: str) -> Baseline:
     """Tells the host whether it must send the baseline again."""
     baseline = Baseline.load(home, key)
     writer.write(wire.encode(baseline is None))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from landlordd.shim.streams import Refusal
+from landlordd.shim.streams import ServiceError
 from landlordd.shim.trees import disk, ignore
 
 TYPE_CHECKING = False
@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from landlordd.shim.trees.disk import Baseline
 
 # What becomes of a path that is not tracked.
-_KEEP, _TELL, _DROP = range(3)
+_KEEP, _REPORT, _DROP = range(3)
 
-_MAX_TOLD = 50
-_MAX_TOLD_PER_FOLDER = 5
+_MAX_REPORTED = 50
+_MAX_REPORTED_PER_FOLDER = 5
 _MAX_GITIGNORE_BYTES = 1024 * 1024
 # Nobody is surprised that these are ignored.
 _BUILD_FOLDERS = ("build", "dist", "target", "coverage", "htmlcov")
@@ -53,7 +53,7 @@ def _read_rules(path: str) -> list[ignore.Rule]:
     if not stat.S_ISREG(found.st_mode):
         return []
     if found.st_size > _MAX_GITIGNORE_BYTES:
-        raise Refusal(f"{path} is larger than 1 MiB")
+        raise ServiceError(f"{path} is larger than 1 MiB")
     return ignore.parse(b"".join(disk.content(path, found)))
 
 
@@ -65,7 +65,7 @@ class Scan:
         self._made = set(baseline.made)
         self._tracked_folders = disk.folders_of(baseline.tracked)
         self.missing = set(baseline.tracked)
-        self.suspects: dict[str, os.stat_result] = {}
+        self.candidates: dict[str, os.stat_result] = {}
         """New files, and tracked ones that may have changed. The scan stops once they are too many."""
         self.left_out: list[str] = []
         self._visit(_Folder(None, ""), os.stat("."))
@@ -76,36 +76,36 @@ class Scan:
             if any(entry.name in ignore.CACHE_MARKS for entry in entries):
                 return
             if folder.depth >= self._max_depth:
-                raise Refusal(f"the folder {folder.path[:100]}… is nested more than {self._max_depth} deep")
+                raise ServiceError(f"the folder {folder.path[:100]}… is nested more than {self._max_depth} deep")
         signatures, filled_at = self._baseline.signatures, self._baseline.filled_at
         for entry in entries:
             path = folder.prefix + entry.name
             found = entry.stat(follow_symlinks=False)
             if signatures.get(path) == disk.signature(found) and found.st_ctime_ns < filled_at:
                 self.missing.remove(path)
-            elif entry.name == ".git" or len(self.suspects) > self._max_files:
+            elif entry.name == ".git" or len(self.candidates) > self._max_files:
                 continue
             elif stat.S_ISDIR(found.st_mode):
-                self._meet_folder(_Folder(folder, path), found)
+                self._visit_subfolder(_Folder(folder, path), found)
             elif disk.git_mode(found):
-                self._meet_file(folder, path, found)
+                self._visit_file(folder, path, found)
 
-    def _meet_folder(self, folder: _Folder, found: os.stat_result) -> None:
+    def _visit_subfolder(self, folder: _Folder, found: os.stat_result) -> None:
         if folder.path in self._tracked_folders or self._fate(folder) == _KEEP:
             self._visit(folder, found)
-        elif self._fate(folder) == _TELL:
-            self._sample(folder.path, found, min(_MAX_TOLD, len(self.left_out) + _MAX_TOLD_PER_FOLDER))
+        elif self._fate(folder) == _REPORT:
+            self._sample(folder.path, found, min(_MAX_REPORTED, len(self.left_out) + _MAX_REPORTED_PER_FOLDER))
 
-    def _meet_file(self, folder: _Folder, path: str, found: os.stat_result) -> None:
+    def _visit_file(self, folder: _Folder, path: str, found: os.stat_result) -> None:
         fate = _KEEP if path in self.missing else self._judge(folder, path, is_folder=False)
         if path in self._made and path not in self.missing:
             # It stays out whatever the patterns say, but an edit that is lost should not go unnoticed.
             edited = 0 < self._baseline.filled_at < found.st_ctime_ns
-            fate = _TELL if edited and fate == _KEEP else _DROP
+            fate = _REPORT if edited and fate == _KEEP else _DROP
         if fate == _KEEP:
             self.missing.discard(path)
-            self.suspects[path] = found
-        elif fate == _TELL and len(self.left_out) < _MAX_TOLD:
+            self.candidates[path] = found
+        elif fate == _REPORT and len(self.left_out) < _MAX_REPORTED:
             self.left_out.append(path)
 
     def _fate(self, folder: _Folder) -> int:
@@ -113,7 +113,7 @@ class Scan:
             made = folder.path in self._made
             folder.fate = _DROP if made else self._judge(folder.parent, folder.path, is_folder=True)
             if folder.fate == _DROP and not made and folder.path in self._tracked_folders:
-                folder.fate = _TELL
+                folder.fate = _REPORT
         return folder.fate or _KEEP
 
     def _judge(self, folder: _Folder, path: str, *, is_folder: bool) -> int:
@@ -121,10 +121,10 @@ class Scan:
         inherited = self._fate(folder)
         if inherited == _DROP or path == ignore.OWN_FOLDER:
             return _DROP
-        ignored = True if inherited == _TELL else folder.ignores(path, name, is_folder)
+        ignored = True if inherited == _REPORT else folder.ignores(path, name, is_folder)
         if ignored is None:
             return _DROP if ignore.is_cache(name) else _KEEP
-        return _KEEP if not ignored else _DROP if _is_expected(path, name) else _TELL
+        return _KEEP if not ignored else _DROP if _is_expected(path, name) else _REPORT
 
     def _sample(self, folder: str, found: os.stat_result, limit: int) -> None:
         """Name a few of the files in an ignored folder."""

@@ -10,7 +10,7 @@ import json
 import os
 import stat
 
-from landlordd.shim.streams import Refusal
+from landlordd.shim.streams import ServiceError
 from landlordd.shim.trees import disk, ignore, wire
 
 TYPE_CHECKING = False
@@ -25,15 +25,15 @@ def save(
 ) -> None:
     """Writes four lists of paths, and then the archive."""
     # Not above: every fill imports this module for `unpack`, and would wait for these to be compiled.
-    from landlordd.shim.trees.capture import recall
+    from landlordd.shim.trees.capture import load_baseline
     from landlordd.shim.trees.scan import Scan
 
-    baseline = recall(reader, writer, home, key)
+    baseline = load_baseline(reader, writer, home, key)
     tracked, folders = baseline.tracked, disk.folders_of(baseline.tracked)
     scan = Scan(baseline, limits["files"], limits["depth"])
     changed = scan.missing | {
         path
-        for path, found in scan.suspects.items()
+        for path, found in scan.candidates.items()
         if path in tracked and tracked[path] != baseline.describe(disk.git_mode(found), disk.blob_id(path, found))
     }
     skip = {".git", ignore.OWN_FOLDER, f"{home}/{ignore.OWN_FOLDER}", *tracked}
@@ -41,7 +41,7 @@ def save(
     members = {**added, **dict(_walk(f"{home}/", os.stat(home), skip, limits["depth"]))}
     for paths in (
         _record(added, folders),
-        [path for path in scan.suspects if path not in tracked],
+        [path for path in scan.candidates if path not in tracked],
         sorted(changed)[:_MAX_NAMED],
         [path for path, found in members.items() if _is_installed_copy(path, found)][:_MAX_NAMED],
     ):
@@ -57,7 +57,7 @@ def save(
 
 def _walk(prefix: str, found: os.stat_result, skip: set[str], depth: int) -> Iterator[tuple[str, os.stat_result]]:
     if not depth:
-        raise Refusal(f"the folder {prefix[:100]}… is nested too deep")
+        raise ServiceError(f"the folder {prefix[:100]}… is nested too deep")
     for entry in disk.list_folder(prefix or ".", found):
         path, inner = prefix + entry.name, entry.stat(follow_symlinks=False)
         is_folder = stat.S_ISDIR(inner.st_mode)
@@ -105,7 +105,7 @@ def _without_secrets(path: str, pieces: Iterator[bytes], secrets: list[bytes]) -
         if any(secret in window for secret in secrets):
             for secret in secrets:
                 path = path.replace(os.fsdecode(secret), "***")
-            raise Refusal(
+            raise ServiceError(
                 f"setup saved a value from setup_env in {path}, where tenants could read it; "
                 "have setup delete that file when it is done"
             )

@@ -12,7 +12,7 @@ from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.disk import DiskWatch
 from landlordd.sandbox.docker.containers import Containers
 from landlordd.sandbox.docker.endpoint import find_endpoint
-from landlordd.sandbox.docker.request import Image, container_request
+from landlordd.sandbox.docker.request import DockerImage, container_request
 from landlordd.sandbox.program import command_environment, program
 from landlordd.sandbox.protocol import NoEgress
 from landlordd.sandbox.workdirs import WorkDir
@@ -49,9 +49,9 @@ class TestRootless:
     async def test_the_request_gives_a_safe_shim_and_files_that_the_engines_user_owns(self, engine, folder, image):
         containers, work, limits = Containers(find_endpoint()), WorkDir(folder), Limits()
         work.make(OWNER)
-        found = await containers.describe_engine()
+        found = await containers.info()
         user = found.user_for(OWNER)
-        request = container_request(found, Image(image), work, limits, user=user, labels={}, runtime=None)
+        request = container_request(found, DockerImage(image), work, limits, user=user, labels={}, runtime=None)
         async with containers.started(await containers.create("rootless", request)) as pipe:
             channel = Channel(pipe, NoEgress())
             async with channel.running():
