@@ -1,7 +1,6 @@
 """Runs the demo's job on an engine in this process, so that nothing can outlive the command."""
 
 import asyncio
-import itertools
 import logging
 import os
 import signal
@@ -64,7 +63,7 @@ async def _run(settings: Settings, out: Path, show: Show) -> JobResult:
         result = await engine.wait(job)
         written = (out, await _export(engine, job, out)) if result.status == JobStatus.COMPLETE else None
     # The next steps of a summary name the job, which goes with its state folder.
-    lines = itertools.takewhile(lambda line: line != "Next:", summary(result, written=written))
+    lines = summary(result, written=written, with_next_steps=False)
     show("\n".join(["", *lines]).rstrip())
     return result
 

@@ -1,77 +1,95 @@
-"""Events as plain lines."""
+"""Turns a job's events into plain lines."""
 
 import shlex
-from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from landlordd.spec.events import WHOLE_WORK, Event, EventType
+from landlordd.spec import event_types as ev
+from landlordd.spec.events import WHOLE_WORK, Event
 from landlordd.spec.format import count, quoted_tail
 from landlordd.spec.text import one_line, some_of
 
 _MAX_CONTRACTS = 30
+_MAX_QUOTED_LINES = 8
 _CLAIM = "emit_checkpoint__"
-_ENDINGS = (EventType.TENANT_EVICTED, EventType.TENANT_ESCALATED, EventType.TENANT_CANCELLED)
+_ENDINGS = {ev.TenantEvicted: "evicted", ev.TenantEscalated: "escalated", ev.TenantCancelled: "cancelled"}
 
-_SENTENCES: dict[str, str] = {
-    EventType.JOB_RESUMED: "resumed: {reason}",
-    EventType.PROGRESS: "{stage}: {text}",
-    EventType.WARNING: "warning: {text}",
-    EventType.APPROVAL_NEEDED: "the plan waits for approval",
-    EventType.PLAN_APPROVED: "the plan was approved",
-    EventType.CHECKPOINT_PASSED: "checkpoint {checkpoint} passed",
-    EventType.CHECKPOINT_FAILED: "checkpoint {checkpoint} was rejected: {reason}",
-    EventType.TENANT_EVICTED: "evicted: {reason}",
-    EventType.TENANT_ESCALATED: "escalated: {reason}",
-    EventType.TENANT_CANCELLED: "cancelled: {reason}",
-    EventType.TENANT_TOLD: "was told: {text}",
-    EventType.EGRESS_ALLOWED: "connected to {host}:{port}",
-    EventType.EGRESS_DENIED: "was refused {host}:{port}: {reason}",
-    EventType.HOST_ALLOWED: "{host} is now allowed",
-    EventType.PHASE_STARTED: "== {title} ==",
-    EventType.LOG: "{text}",
-}
+
+@dataclass(frozen=True)
+class ProgressEntry:
+    """An entry is what the user reads about one event: a headline, and perhaps some lines beneath it."""
+
+    clock: str
+    headline: str
+    quoted: Sequence[str]
+    """These lines quote output, each behind a bar."""
+    details: Sequence[str]
 
 
 class PlainProgress:
-    """A line for each event, with details beneath. Connections and long reasons are not told over again."""
+    """A formatter that gives each event an entry. It repeats neither a connection nor a long reason."""
 
     def __init__(self) -> None:
-        self._connections: set[tuple[object, ...]] = set()
+        self._connections: set[tuple[str, str, int]] = set()
         self._last_reason: str | None = None
         self._failed_checks: set[str | None] = set()
-        """Roles whose last check failed, and has been shown."""
+        """The last check of each of these roles failed, and has been shown."""
 
     def lines(self, event: Event) -> list[str]:
-        fields = event.model_dump(exclude_none=True)
-        if event.type in (EventType.EGRESS_ALLOWED, EventType.EGRESS_DENIED):
-            connection = (event.type, event.host, fields.get("port"))
-            if connection in self._connections:
-                return []
-            self._connections.add(connection)
-        reason = event.reason if event.type in _ENDINGS else None
-        if reason and reason == self._last_reason:
-            fields["reason"] = "for the same reason"
-        self._last_reason = reason
-        explanation = self._split_reason(event, fields)
-        sentence = _sentence(event.type, fields)
-        if not sentence:
-            return []
-        who = f"[{one_line(event.role, 40)}] " if event.role else ""
-        return [f"{clock(event.time)} {who}{sentence}", *explanation, *_details(event, fields)]
+        entry = self.entry(event, typed_fields(event))
+        return [f"{entry.clock} {entry.headline}", *entry.quoted, *entry.details] if entry else []
 
-    def _split_reason(self, event: Event, fields: dict[str, Any]) -> list[str]:
-        """Leaves a rejection's first line in `fields`, and returns the rest unless its check has told that."""
-        if event.type == EventType.CHECK_FINISHED and not fields["passed"]:
-            self._failed_checks.add(event.role)
-        if event.type != EventType.CHECKPOINT_FAILED:
-            return []
-        if event.role in self._failed_checks:
-            self._failed_checks.remove(event.role)
-            fields["reason"] = "its check failed"
-            return []
-        fields["reason"], _, rest = (event.reason or "").strip().partition("\n")
-        return quoted_tail(rest, 8)
+    def entry(self, event: Event, fields: ev.TypedEvent | None) -> ProgressEntry | None:
+        """Returns None if there is nothing new to say. `fields` is what `typed_fields` gives for the event."""
+        if self._is_known_connection(fields):
+            return None
+        previous_reason, self._last_reason = self._last_reason, None
+        quoted: list[str] = []
+        match fields:
+            case ev.ToolCalled():
+                sentence = describe_call(fields.tool, one_line(fields.text or "", 120))
+            case ev.TenantEvicted() | ev.TenantEscalated() | ev.TenantCancelled():
+                self._last_reason = reason = fields.reason
+                is_repeat = reason and reason == previous_reason
+                sentence = _labelled(_ENDINGS[type(fields)], "for the same reason" if is_repeat else reason)
+            case ev.CheckFinished():
+                verdict = "passed" if fields.passed else "failed"
+                sentence = f"check {verdict} in {fields.seconds:.1f} s: {one_line(fields.command)}"
+                if not fields.passed:
+                    self._failed_checks.add(fields.role)
+                    quoted = quoted_tail(fields.output or "", _MAX_QUOTED_LINES)
+            case ev.CheckpointFailed():
+                sentence, quoted = self._rejection(fields)
+            case _:
+                sentence = _tenant_sentence(fields) or _job_sentence(fields) or _notice_sentence(fields)
+        if not sentence:
+            return None
+        who = f"[{one_line(event.role, 40)}] " if event.role else ""
+        return ProgressEntry(clock(event.time), who + sentence, quoted, _details(event.job, fields))
+
+    def _is_known_connection(self, fields: ev.TypedEvent | None) -> bool:
+        if not isinstance(fields, ev.EgressAllowed | ev.EgressDenied):
+            return False
+        connection = (fields.type, fields.host, fields.port)
+        is_known = connection in self._connections
+        self._connections.add(connection)
+        return is_known
+
+    def _rejection(self, failed: ev.CheckpointFailed) -> tuple[str, list[str]]:
+        """Return the sentence and the rest of the reason. A failed check has already shown its own output."""
+        if failed.role in self._failed_checks:
+            self._failed_checks.remove(failed.role)
+            reason, rest = "its check failed", ""
+        else:
+            reason, _, rest = (failed.reason or "").strip().partition("\n")
+        subject = "its work" if failed.checkpoint == WHOLE_WORK else f"checkpoint {_short(failed.checkpoint)}"
+        return _labelled(f"{subject} was rejected", reason), quoted_tail(rest, _MAX_QUOTED_LINES)
+
+
+def typed_fields(event: Event) -> ev.TypedEvent | None:
+    """Returns None for a type of event that only a later release knows."""
+    return ev.typed(vars(event) | (event.model_extra or {}))
 
 
 def clock(time: str) -> str:
@@ -88,7 +106,7 @@ def describe_call(tool: str, subject: str) -> str:
     return f"{one_line(tool)} {one_line(subject)}".rstrip()
 
 
-def plan_lines(contracts: list[dict[str, Any]]) -> list[str]:
+def plan_lines(contracts: Sequence[ev.ContractOutline]) -> list[str]:
     hidden = len(contracts) - _MAX_CONTRACTS
     more = [f"    and {hidden:,} more"] if hidden > 0 else []
     return [_contract(contract) for contract in contracts[:_MAX_CONTRACTS]] + more
@@ -101,46 +119,78 @@ def approval_hints(job: str) -> list[str]:
     ]
 
 
-def _sentence(kind: str, fields: dict[str, Any]) -> str:
-    match kind:
-        case EventType.PLAN_READY:
-            return f"plan: {count(len(fields['contracts']), 'tenant')}"
-        case EventType.TENANT_STARTED:
-            return "started" + (f" (attempt {fields['attempt']})" if fields["attempt"] > 1 else "")
-        case EventType.TENANT_COMPLETE:
-            return "complete" + (" (reused)" if fields.get("reused") else "")
-        case EventType.CHECKPOINT_FAILED if fields["checkpoint"] == WHOLE_WORK:
-            return f"its work was rejected: {one_line(fields['reason'], 400)}"
-        case EventType.TOOL_CALLED:
-            return describe_call(fields["tool"], one_line(fields.get("text", ""), 120))
-        case EventType.CHECK_FINISHED:
-            verdict = "passed" if fields["passed"] else "failed"
-            return f"check {verdict} in {fields['seconds']:.1f} s: {one_line(fields['command'])}"
-        case EventType.WAITING:
-            return f"waiting {fields['seconds']:.0f} s: {one_line(fields['reason'])}"
-    texts = defaultdict(str, {name: one_line(str(value), 400) for name, value in fields.items()})
-    return _SENTENCES.get(kind, "").format_map(texts).rstrip(": ")
+def positional(text: str) -> str:
+    """Quote a model's text as the last argument of a command to paste, so it is neither shell code nor an option."""
+    return ("-- " if text.startswith("-") else "") + shlex.quote(text)
 
 
-def _details(event: Event, fields: dict[str, Any]) -> list[str]:
-    match event.type:
-        case EventType.PLAN_READY:
-            return plan_lines(fields["contracts"])
-        case EventType.APPROVAL_NEEDED:
-            return approval_hints(event.job)
-        case EventType.CHECK_FINISHED if not fields["passed"]:
-            return quoted_tail(fields.get("output", ""), 8)
-        case EventType.EGRESS_DENIED if "allow" in fields:
-            return [f"    to allow it: landlordctl allow {event.job} {positional(fields['allow'])}"]
+def _tenant_sentence(fields: ev.TypedEvent | None) -> str:
+    match fields:
+        case ev.TenantStarted():
+            return "started" + (f" (attempt {fields.attempt})" if fields.attempt > 1 else "")
+        case ev.TenantComplete():
+            return "complete" + (" (reused)" if fields.reused else "")
+        case ev.CheckpointPassed():
+            return f"checkpoint {_short(fields.checkpoint)} passed"
+        case ev.TenantTold():
+            return _labelled("was told", fields.text)
+        case ev.EgressAllowed():
+            return f"connected to {_short(fields.host)}:{fields.port}"
+        case ev.EgressDenied():
+            return _labelled(f"was refused {_short(fields.host)}:{fields.port}", fields.reason)
+    return ""
+
+
+def _job_sentence(fields: ev.TypedEvent | None) -> str:
+    match fields:
+        case ev.JobResumed():
+            return _labelled("resumed", fields.reason)
+        case ev.PlanReady():
+            return f"plan: {count(len(fields.contracts), 'tenant')}"
+        case ev.ApprovalNeeded():
+            return "the plan waits for approval"
+        case ev.PlanApproved():
+            return "the plan was approved"
+        case ev.HostAllowed():
+            return f"{_short(fields.host)} is now allowed"
+        case ev.PhaseStarted():
+            return f"== {_short(fields.title)} =="
+    return ""
+
+
+def _notice_sentence(fields: ev.TypedEvent | None) -> str:
+    match fields:
+        case ev.Progress():
+            return _labelled(_short(fields.stage), fields.text)
+        case ev.JobWarning():
+            return _labelled("warning", fields.text)
+        case ev.Waiting():
+            return f"waiting {fields.seconds:.0f} s: {one_line(fields.reason)}"
+        case ev.Log():
+            return _short(fields.text).rstrip(": ")
+    return ""
+
+
+def _details(job: str, fields: ev.TypedEvent | None) -> list[str]:
+    match fields:
+        case ev.PlanReady():
+            return plan_lines(fields.contracts)
+        case ev.ApprovalNeeded():
+            return approval_hints(job)
+        case ev.EgressDenied(allow=str(rule)):
+            return [f"    to allow it: landlordctl allow {job} {positional(rule)}"]
     return []
 
 
-def _contract(contract: dict[str, Any]) -> str:
+def _contract(contract: ev.ContractOutline) -> str:
     after = f" (after {some_of(contract['depends_on'], 5)})" if contract["depends_on"] else ""
     owes = f" [{some_of(contract['checkpoints'], 5)}]" if contract["checkpoints"] else ""
     return "    " + one_line(f"{contract['role']}{after}: {one_line(contract['objective'], 120)}{owes}", 600)
 
 
-def positional(text: str) -> str:
-    """Text from a model as the last argument of a command to paste: neither shell code nor an option."""
-    return ("-- " if text.startswith("-") else "") + shlex.quote(text)
+def _labelled(label: str, text: str | None) -> str:
+    return f"{label}: {_short(text)}".rstrip(": ")
+
+
+def _short(text: str | None) -> str:
+    return one_line(text or "", 400)

@@ -11,11 +11,13 @@ import click
 from landlordd.cli.allowed_hosts import allow_always, allowed_hosts_file
 from landlordd.cli.console import note
 from landlordd.cli.jobflags import Document, Draft, approve_edited
+from landlordd.cli.progress import typed_fields
 from landlordd.cli.terminal import can_ask
 from landlordd.cli.views import View
 from landlordd.client import Client
+from landlordd.spec import event_types as ev
 from landlordd.spec.errors import BadInput, Unavailable
-from landlordd.spec.events import Event, EventType
+from landlordd.spec.events import Event
 from landlordd.spec.jobfile import read_job, write_job
 from landlordd.spec.network import is_within
 from landlordd.spec.result import JobResult
@@ -23,6 +25,7 @@ from landlordd.spec.states import JobStatus
 from landlordd.spec.text import defuse
 
 _MAX_TYPED = 20
+_RAISE_QUESTIONS = {ev.ApprovalNeeded.type, ev.EgressDenied.type}
 
 
 class Question(Protocol):
@@ -120,12 +123,12 @@ class Prompter:
     def take_events(self, events: Sequence[Event], *, is_new: bool) -> None:
         """A plan is asked about for as long as it waits; a host, only when it has just been refused."""
         for event in events:
-            host = getattr(event, "allow", None) if event.type == EventType.EGRESS_DENIED else None
-            if event.type == EventType.APPROVAL_NEEDED:
-                self._queue.insert(0, (event.seq, PlanQuestion(self._client, self._job, self._view)))
-            elif is_new and host and host not in self._hosts:
-                self._hosts.add(host)
-                self._queue.append((event.seq, HostQuestion(self._client, self._job, host)))
+            match typed_fields(event) if event.type in _RAISE_QUESTIONS else None:
+                case ev.ApprovalNeeded():
+                    self._queue.insert(0, (event.seq, PlanQuestion(self._client, self._job, self._view)))
+                case ev.EgressDenied(allow=str(host)) if is_new and host not in self._hosts:
+                    self._hosts.add(host)
+                    self._queue.append((event.seq, HostQuestion(self._client, self._job, host)))
 
     def update(self, result: JobResult) -> None:
         self._result = result

@@ -23,7 +23,13 @@ def opening(result: JobResult) -> str:
     return f"Job {result.id}. Network: {describe(result.network)}. Cap: {cap}."
 
 
-def summary(result: JobResult, *, written: tuple[Path, int] | None = None, has_source: bool = False) -> list[str]:
+def summary(
+    result: JobResult,
+    *,
+    written: tuple[Path, int] | None = None,
+    has_source: bool = False,
+    with_next_steps: bool = True,
+) -> list[str]:
     """`written`: where the files went, and how many."""
     parts = [
         _headline(result),
@@ -33,7 +39,7 @@ def summary(result: JobResult, *, written: tuple[Path, int] | None = None, has_s
         _checks(result),
         _cautions(result),
         [_cost(result), *([f"Wrote {count(written[1], 'file')} to {written[0]}"] if written else [])],
-        _next([*_next_steps(result), *_steps_for_files(result, bool(written), has_source)]),
+        _next([*_next_steps(result), *_steps_for_files(result, bool(written), has_source)]) if with_next_steps else [],
     ]
     return [line for part in parts if part for line in ["", *part]][1:]
 

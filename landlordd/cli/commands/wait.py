@@ -7,10 +7,10 @@ import click
 
 from landlordd.cli.console import json_option
 from landlordd.cli.follow import follow_to_end, open_client, out_option
-from landlordd.cli.progress import approval_hints, plan_lines
+from landlordd.cli.progress import approval_hints, plan_lines, typed_fields
 from landlordd.cli.summary import opening
 from landlordd.client.download import check_out_dir
-from landlordd.spec.events import EventType
+from landlordd.spec.event_types import PlanReady
 from landlordd.spec.states import JobStatus
 
 
@@ -26,7 +26,7 @@ def command(job: str, out: Path | None, as_json: bool) -> None:
     result = client.status(job)
     lines = [] if result.status.has_ended else [opening(result)]
     if result.status == JobStatus.WAITING:
-        *_, plan = (event for event in client.events(result.id) if event.type == EventType.PLAN_READY)
-        lines += ["Its plan waits for approval:", *plan_lines(plan.model_dump()["contracts"])]
+        *_, plan = (fields for fields in map(typed_fields, client.events(result.id)) if isinstance(fields, PlanReady))
+        lines += ["Its plan waits for approval:", *plan_lines(plan.contracts)]
         lines += approval_hints(result.id)
     sys.exit(follow_to_end(client, result.id, after=result.last_seq, opening=lines, out=out, as_json=as_json))

@@ -6,19 +6,18 @@ Events say at once what each tenant does. Results come now and then, with the co
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
-from landlordd.cli.progress import describe_call, first_line
-from landlordd.spec.events import Event, EventType
+from landlordd.cli.progress import describe_call, first_line, typed_fields
+from landlordd.spec import event_types as ev
+from landlordd.spec.events import Event
 from landlordd.spec.result import JobResult
 from landlordd.spec.states import TenantStatus
 
-_ENDINGS: dict[str, TenantStatus] = {
-    EventType.TENANT_COMPLETE: TenantStatus.COMPLETE,
-    EventType.TENANT_ESCALATED: TenantStatus.ESCALATED,
-    EventType.TENANT_CANCELLED: TenantStatus.CANCELLED,
+_ENDINGS = {
+    ev.TenantComplete: TenantStatus.COMPLETE,
+    ev.TenantEscalated: TenantStatus.ESCALATED,
+    ev.TenantCancelled: TenantStatus.CANCELLED,
 }
-_SIGNS_OF_LIFE = (EventType.TOOL_CALLED, EventType.CHECK_FINISHED, EventType.JOB_RESUMED)
 
 
 @dataclass
@@ -31,13 +30,25 @@ class Row:
     status: TenantStatus = TenantStatus.PENDING
     attempt: int = 0
     dollars: float = 0
-    doing: str = ""
+    last_action: ev.ToolCalled | ev.CheckpointPassed | ev.CheckpointFailed | None = None
     reason: str = ""
     """Why it last stopped short."""
     began: float | None = None
     ended: float | None = None
     seq: int = 0
     """Of the newest event or result that `status` reflects."""
+
+    @property
+    def doing(self) -> str:
+        """This is worded only when the row is drawn, since most actions are replaced before that."""
+        match self.last_action:
+            case ev.ToolCalled(tool=tool, text=text):
+                return describe_call("$" if tool == "bash" else tool, text or "")
+            case ev.CheckpointPassed(checkpoint=checkpoint):
+                return f"passed {checkpoint}"
+            case ev.CheckpointFailed(checkpoint=checkpoint):
+                return f"{checkpoint} was rejected"
+        return ""
 
 
 @dataclass(frozen=True)
@@ -69,23 +80,24 @@ class Board:
             row.attempt = max(row.attempt, tenant.attempts)
             _move(row, tenant.status, result.last_seq)
 
-    def take_event(self, event: Event) -> None:
-        fields = event.model_extra or {}
-        if event.type in _SIGNS_OF_LIFE:
-            self.wait = None
-        match event.type:
-            case EventType.JOB_RESUMED:
+    def take_event(self, event: Event) -> ev.TypedEvent | None:
+        """Returns the event's typed fields, so that the caller need not read them a second time."""
+        match fields := typed_fields(event):
+            case ev.ToolCalled() | ev.CheckFinished():
+                self.wait = None
+            case ev.JobResumed():
                 self._resume(_seconds(event.time))
-            case EventType.PROGRESS:
-                self._progress(fields["stage"], event.text or "", _seconds(event.time))
-            case EventType.WAITING:
-                self.wait = Notice(event.reason or "", _seconds(event.time) + fields["seconds"])
-            case EventType.PHASE_STARTED:
-                self.phase, self.stage = fields["title"], None
-            case EventType.PLAN_READY:
-                self._plan(fields["contracts"])
+            case ev.Progress():
+                self._progress(fields.stage, fields.text or "", _seconds(event.time))
+            case ev.Waiting():
+                self.wait = Notice(fields.reason or "", _seconds(event.time) + fields.seconds)
+            case ev.PhaseStarted():
+                self.phase, self.stage = fields.title, None
+            case ev.PlanReady():
+                self._plan(fields.contracts)
         if event.role:
             self._tenant_event(self._row(event.role), event, fields)
+        return fields
 
     def tally(self) -> Counter[TenantStatus]:
         return Counter(row.status for row in self.rows.values())
@@ -97,7 +109,7 @@ class Board:
 
     def _resume(self, time: float) -> None:
         """The time that a tenant stood still does not count as its own."""
-        self.stage, self.began = None, time
+        self.stage, self.wait, self.began = None, None, time
         for row in self.rows.values():
             if row.began and row.ended:
                 row.began, row.ended = time - (row.ended - row.began), time
@@ -106,7 +118,7 @@ class Board:
         since = self.stage.time if self.stage and stage == self._stage_name else time
         self.stage, self._stage_name = Notice(f"{stage}: {text}", since), stage
 
-    def _plan(self, contracts: list[dict[str, Any]]) -> None:
+    def _plan(self, contracts: list[ev.ContractOutline]) -> None:
         """An edited plan takes the place of the first."""
         self.stage = None
         planned = {contract["role"]: self._row(contract["role"]) for contract in contracts}
@@ -116,24 +128,24 @@ class Board:
             row.objective, row.depends_on = contract["objective"], contract["depends_on"]
             row.checkpoints = contract["checkpoints"]
 
-    def _tenant_event(self, row: Row, event: Event, fields: dict[str, Any]) -> None:
-        match event.type:
-            case EventType.TENANT_STARTED:
+    def _tenant_event(self, row: Row, event: Event, fields: ev.TypedEvent | None) -> None:
+        match fields:
+            case ev.ToolCalled():
+                row.last_action = fields
+                _move(row, TenantStatus.RUNNING, event.seq)
+            case ev.TenantStarted():
                 self.stage = None
-                row.attempt, row.doing = max(row.attempt, fields["attempt"]), ""
+                row.attempt, row.last_action = max(row.attempt, fields.attempt), None
                 row.began, row.ended = row.began or _seconds(event.time), None
                 _move(row, TenantStatus.RUNNING, event.seq)
-            case EventType.TOOL_CALLED:
-                row.doing = describe_call("$" if fields["tool"] == "bash" else fields["tool"], event.text or "")
-                _move(row, TenantStatus.RUNNING, event.seq)
-            case EventType.CHECKPOINT_PASSED:
-                row.passed.add(event.checkpoint or "")
-                row.doing = f"passed {event.checkpoint}"
-            case EventType.CHECKPOINT_FAILED:
-                row.doing = f"{event.checkpoint} was rejected"
-            case kind if kind in _ENDINGS:
+            case ev.CheckpointPassed():
+                row.passed.add(fields.checkpoint)
+                row.last_action = fields
+            case ev.CheckpointFailed():
+                row.last_action = fields
+            case ev.TenantComplete() | ev.TenantEscalated() | ev.TenantCancelled():
                 row.reason, row.ended = first_line(event.reason or ""), _seconds(event.time)
-                _move(row, _ENDINGS[kind], event.seq)
+                _move(row, _ENDINGS[type(fields)], event.seq)
 
 
 def _move(row: Row, status: TenantStatus, seq: int) -> None:

@@ -15,29 +15,29 @@ from landlordd.cli.live.board import Board
 from landlordd.cli.live.render import Frame, draw
 from landlordd.cli.progress import PlainProgress
 from landlordd.cli.terminal import console_on, is_foreground, keyboard_mode
-from landlordd.spec.events import Event, EventType
-from landlordd.spec.format import QUOTE
+from landlordd.spec import event_types as ev
+from landlordd.spec.events import Event
 from landlordd.spec.result import JobResult
 from landlordd.spec.text import defuse
 
 _SECONDS_PER_FRAME = 0.1
 _ON_THE_BOARD = (
-    EventType.TOOL_CALLED,
-    EventType.TENANT_STARTED,
-    EventType.CHECKPOINT_PASSED,
-    EventType.TENANT_COMPLETE,
-    EventType.TENANT_CANCELLED,
-    EventType.PROGRESS,
+    ev.ToolCalled,
+    ev.TenantStarted,
+    ev.CheckpointPassed,
+    ev.TenantComplete,
+    ev.TenantCancelled,
+    ev.Progress,
 )
-_STYLES: dict[str, str] = {
-    EventType.CHECK_FINISHED: "yellow",
-    EventType.CHECKPOINT_FAILED: "yellow",
-    EventType.TENANT_EVICTED: "yellow",
-    EventType.EGRESS_DENIED: "yellow",
-    EventType.WARNING: "yellow",
-    EventType.WAITING: "yellow",
-    EventType.TENANT_ESCALATED: "red",
-    EventType.PHASE_STARTED: "bold",
+_STYLES: dict[type, str] = {
+    ev.CheckFinished: "yellow",
+    ev.CheckpointFailed: "yellow",
+    ev.TenantEvicted: "yellow",
+    ev.EgressDenied: "yellow",
+    ev.JobWarning: "yellow",
+    ev.Waiting: "yellow",
+    ev.TenantEscalated: "red",
+    ev.PhaseStarted: "bold",
 }
 
 
@@ -87,12 +87,13 @@ class LiveView:
             self.__enter__()
 
     def show_events(self, events: Sequence[Event]) -> None:
-        self.replay_events(events)
-        for event in filter(_is_worth_keeping, events):
-            if lines := [defuse(line) for line in self._progress.lines(event)]:
-                clock, _, sentence = lines[0].partition(" ")
-                self._unprinted.append(Text.assemble((clock, "dim"), " ", (sentence, _STYLES.get(event.type, ""))))
-                self._unprinted += map(self._detail, lines[1:])
+        for event in events:
+            fields = self._board.take_event(event)
+            if _is_worth_keeping(fields) and (entry := self._progress.entry(event, fields)):
+                headline = (defuse(entry.headline), _STYLES.get(type(fields), ""))
+                self._unprinted.append(Text.assemble((entry.clock, "dim"), " ", headline))
+                self._unprinted += map(self._quoted, entry.quoted)
+                self._unprinted += (Text(defuse(line)) for line in entry.details)
 
     def replay_events(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -126,11 +127,9 @@ class LiveView:
         """The board must go first, or its next frame would wipe out what the user's shell has written since."""
         self._is_to_suspend = True
 
-    def _detail(self, line: str) -> Text:
+    def _quoted(self, line: str) -> Text:
         """Quoted output is cut and not wrapped, so that it stays behind its bar."""
-        if not line.startswith(QUOTE):
-            return Text(line)
-        quoted = Text(line.expandtabs(), "dim")
+        quoted = Text(defuse(line).expandtabs(), "dim")
         quoted.truncate(self._console.width, overflow="ellipsis")
         return quoted
 
@@ -153,7 +152,7 @@ class LiveView:
             self._unprinted.clear()
 
 
-def _is_worth_keeping(event: Event) -> bool:
-    if event.type == EventType.CHECK_FINISHED:
-        return not getattr(event, "passed", False)
-    return event.type not in _ON_THE_BOARD
+def _is_worth_keeping(fields: ev.TypedEvent | None) -> bool:
+    if isinstance(fields, ev.CheckFinished):
+        return not fields.passed
+    return not isinstance(fields, _ON_THE_BOARD)

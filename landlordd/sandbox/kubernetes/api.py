@@ -21,18 +21,19 @@ from landlordd.spec.text import one_line
 _CALL_SECONDS = 30
 _CREDENTIAL_SECONDS = 60
 _AUTH = ["BearerToken"]
+_APPLY_MANIFESTS = " (apply the manifests, and act as their service account)"
+_CURES = {
+    "Unauthorized": " (renew the credentials in the kubeconfig)",
+    "cannot ": _APPLY_MANIFESTS,
+    "namespaces ": " (apply the manifests, or change `kubernetes.namespace`)",
+}
+"""Each key is a phrase in the API server's own message."""
 
 
 class ApiDenied(Unavailable):
     """The API server understood, and said no."""
 
-    def __init__(self, purpose: str, status: int, cause: str) -> None:
-        cures = {
-            "Unauthorized": " (renew the credentials in the kubeconfig)",
-            "cannot ": " (apply the manifests, and act as their service account)",
-            "namespaces ": " (apply the manifests, or change `kubernetes.namespace`)",
-        }
-        cure = next((cure for sign, cure in cures.items() if sign in cause), "")
+    def __init__(self, purpose: str, status: int, cause: str, cure: str = "") -> None:
         super().__init__(f"Kubernetes would not {purpose}: {cause}{cure}")
         self.status = status
         self.cause = cause
@@ -84,7 +85,9 @@ class KubernetesApi:
                 )
             except aiohttp.WSServerHandshakeError as error:
                 if error.status == HTTPStatus.FORBIDDEN:
-                    raise ApiDenied(purpose, error.status, 'the user cannot use "pods/exec"') from None
+                    raise ApiDenied(
+                        purpose, error.status, 'the user cannot use "pods/exec"', _APPLY_MANIFESTS
+                    ) from None
                 raise SandboxLost(f"Kubernetes could not {purpose}: HTTP status {error.status}") from None
 
     async def aclose(self) -> None:
@@ -167,4 +170,5 @@ def _failure(purpose: str, status: int, text: str) -> Exception:
         cause = f"HTTP status {status}"
     if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         return SandboxLost(f"Kubernetes could not {purpose}: {cause}")
-    return ApiDenied(purpose, status, cause)
+    cure = next((cure for phrase, cure in _CURES.items() if phrase in cause), "")
+    return ApiDenied(purpose, status, cause, cure)
