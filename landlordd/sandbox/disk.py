@@ -20,6 +20,7 @@ from landlordd.sandbox.protocol import (
     SandboxLost,
 )
 from landlordd.sandbox.remote import call
+from landlordd.sandbox.threads import in_own_thread
 from landlordd.sandbox.workdirs import ENTRY_BYTES, MAX_ENTRIES, DiskUsage, WorkDir
 from landlordd.spec.paths import show_size
 
@@ -52,10 +53,10 @@ class DiskWatch:
         self._walked_at = self._walk_seconds = 0.0
         self._one_walk = asyncio.Lock()
 
-    def before_command(self) -> None:
+    async def before_command(self) -> None:
         if not self._has_run:
+            await in_own_thread(self._work.note_command)
             self._has_run = True
-            self._work.note_command()
 
     async def check_if_suspect(self) -> None:
         if self._may_be_over():
@@ -110,7 +111,7 @@ class DiskWatch:
         started = time.monotonic()
         headroom_before = self._headroom
         try:
-            usage = await asyncio.to_thread(self._work.measure, self._limit)
+            usage = await in_own_thread(self._work.measure, self._limit)
         except OSError as error:
             raise self._unreadable(error) from None
         self._walked_at = time.monotonic()

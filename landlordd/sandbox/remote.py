@@ -38,7 +38,7 @@ _FILE_REFUSED = re.compile(rb"\d File size limit exceeded")
 class DiskGuard(Protocol):
     """A backend's way to keep `limits.disk`. Both checks fail the channel and raise DiskLimitBroken."""
 
-    def before_command(self) -> None: ...
+    async def before_command(self) -> None: ...
 
     async def check_if_suspect(self) -> None:
         """Check if there is reason to. Nearly free otherwise."""
@@ -71,7 +71,7 @@ class RemoteSandbox:
 
     async def run(self, command: str, *, timeout: float, max_output: int = 30_000) -> Completed:
         arguments = {"command": scrub(command).replace("\0", "\ufffd"), "timeout": timeout, "max_output": max_output}
-        self._disk.before_command()
+        await self._disk.before_command()
         started = time.monotonic()
         try:
             reply = await call(self._channel, "commands.run", arguments, max_output, seconds=timeout)

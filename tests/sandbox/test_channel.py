@@ -58,7 +58,7 @@ class Idle:
     async def serve(self, stream):
         await asyncio.Future()
 
-    def before_command(self):
+    async def before_command(self):
         pass
 
     async def check_if_suspect(self):

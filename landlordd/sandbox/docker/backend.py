@@ -9,7 +9,6 @@ import dataclasses
 import os
 import secrets
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import cached_property
 
@@ -36,6 +35,7 @@ from landlordd.sandbox.protocol import (
     SandboxLost,
     SandboxSpec,
 )
+from landlordd.sandbox.threads import JobThreads, in_own_thread
 from landlordd.sandbox.workdirs import WorkDir, delete_tree, job_dir, work_dir
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.job import GiB
@@ -47,6 +47,9 @@ _PROBES = "probes"
 """Stands where a job's id would."""
 _MAX_TENANTS = 16
 _MEMORY_PER_TENANT = GiB
+_DELETION_THREADS = JobThreads("delete", 4)
+_FOLDER_THREAD = JobThreads("folders", 1)
+"""With one thread, a job's folder is never removed while a work dir is being made in it."""
 
 
 class DockerBackend:
@@ -93,12 +96,8 @@ class DockerBackend:
             with closing(endpoint.client(self._containers.api_version)) as client:
                 return ensure_image(client, name, report, runtime=self._settings.runtime)
 
-        # A thread of its own: a few jobs that wait for a slow build would fill the pool that all others need.
-        thread = ThreadPoolExecutor(1, "image")
-        ensuring = loop.run_in_executor(thread, ensure)
-        thread.shutdown(wait=False)
         try:
-            return (await self._probed(await ensuring)).id
+            return (await self._probed(await in_own_thread(ensure))).id
         except HostDiskLow as error:
             raise Unavailable(f"{error}: free some space") from None
         except SandboxError as error:
@@ -116,12 +115,14 @@ class DockerBackend:
 
     async def discard(self, job: str, name: str | None = None) -> None:
         folder = job_dir(self._base, job)
-        for each in [name] if name else [found.name for found in folder.glob("*")]:
+        for each in (
+            [name] if name else await _FOLDER_THREAD.run(job, lambda: [found.name for found in folder.glob("*")])
+        ):
             await self._claim((job, each))
             # Shielded, so that the claim lasts as long as the thread that deletes.
             await asyncio.shield(self._tasks.start(self._delete((job, each))))
         with suppress(OSError):  # It still holds another work dir.
-            folder.rmdir()
+            await _FOLDER_THREAD.run(job, folder.rmdir)
 
     async def sweep(self) -> None:
         try:
@@ -140,7 +141,7 @@ class DockerBackend:
             with closing(endpoint.client()) as client:
                 return prune_images(client, in_use, dry_run=dry_run)
 
-        return await asyncio.to_thread(prune)
+        return await in_own_thread(prune)
 
     async def aclose(self) -> None:
         await self._tasks.finish()
@@ -202,8 +203,8 @@ class DockerBackend:
     async def _create(self, spec: SandboxSpec, image: DockerImage, work: WorkDir, probing: bool) -> DockerContainer:
         docker, user = await self._docker_info(), await self._user()
         try:
-            self._base.mkdir(mode=0o700, parents=True, exist_ok=True)
-            work.make(user if user == UNPRIVILEGED else None)
+            await _FOLDER_THREAD.run(spec.job, self._base.mkdir, mode=0o700, parents=True, exist_ok=True)
+            await _FOLDER_THREAD.run(spec.job, work.make, user if user == UNPRIVILEGED else None)
         except OSError as error:
             raise Unavailable(f"cannot make a work dir in {self._base}: {error.strerror}") from None
         labels = {INSTANCE_LABEL: self._instance, JOB_LABEL: spec.job, _NAME_LABEL: spec.name}
@@ -215,7 +216,7 @@ class DockerBackend:
             kept = await self._containers.host_config(container)
             _check_limits(dropped_limits(docker, request["HostConfig"], kept))
         if spec.trim:
-            await asyncio.to_thread(work.trim, spec.limits.disk)
+            await in_own_thread(work.trim, spec.limits.disk)
         check_floor(work.root, self._settings.min_free_disk)
         return container
 
@@ -240,7 +241,7 @@ class DockerBackend:
         try:
             if self.has_files(*key):
                 await self._containers.remove(self._container_name(key))
-                await asyncio.to_thread(delete_tree, work_dir(self._base, *key).root)
+                await _DELETION_THREADS.run(key[0], delete_tree, work_dir(self._base, *key).root)
         except SandboxLost as error:
             raise Unavailable(str(error)) from None
         finally:

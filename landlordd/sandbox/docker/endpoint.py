@@ -91,7 +91,7 @@ def _from_context() -> Endpoint:
 
 def _try_connecting(path: str) -> OSError | None:
     with socket.socket(socket.AF_UNIX) as probe:
-        probe.settimeout(1)
+        probe.setblocking(False)  # This runs on the event loop. A Unix socket connects or fails at once.
         try:
             probe.connect(path)
         except OSError as error:

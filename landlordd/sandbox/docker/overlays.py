@@ -1,13 +1,16 @@
 """The files that are laid over an image's own, so that its programs know the user, localhost and our CA."""
 
 import hashlib
+import threading
 from pathlib import Path
 
 from landlordd.sandbox.certificates import read_certificates
 from landlordd.sandbox.program import CA_FILE, HOSTNAME, account_entries
 from landlordd.sandbox.protocol import Sandbox
+from landlordd.sandbox.threads import in_own_thread
 from landlordd.shim.pods import with_entry
 
+_STORE_LOCK = threading.Lock()
 _HOSTS = f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost ip6-loopback\n"
 _SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem"
 
@@ -23,8 +26,9 @@ async def make_overlays(
         "/etc/group": with_entry(await _first_of(sandbox, "/etc/group"), group),
     }
     if ca_bundle:
-        texts[CA_FILE] = f"{await _first_of(sandbox, _SYSTEM_ROOTS)}\n{read_certificates(ca_bundle)}"
-    return {target: _store(folder, text.encode()) for target, text in texts.items()}
+        system = await _first_of(sandbox, _SYSTEM_ROOTS)
+        texts[CA_FILE] = f"{system}\n{await in_own_thread(read_certificates, ca_bundle)}"
+    return {target: await in_own_thread(_store, folder, text.encode()) for target, text in texts.items()}
 
 
 async def _first_of(sandbox: Sandbox, paths: str) -> str:
@@ -36,7 +40,8 @@ def _store(folder: Path, content: bytes) -> Path:
     """Named by content, so that a file which a container has mounted never changes."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = folder / hashlib.sha256(content).hexdigest()[:16]
-    if not path.is_file() or path.read_bytes() != content:
-        path.write_bytes(content)
-    path.chmod(0o644)
+    with _STORE_LOCK:
+        if not path.is_file() or path.read_bytes() != content:
+            path.write_bytes(content)
+        path.chmod(0o644)
     return path

@@ -13,8 +13,9 @@ from inscriptis.html_engine import Inscriptis  # type: ignore[import-untyped]
 from inscriptis.model.config import ParserConfig  # type: ignore[import-untyped]
 from yarl import URL
 
-from landlordd.sandbox.egress.routes import HostDenied, Route, Router, family_of, tls_context
+from landlordd.sandbox.egress.routes import HostDenied, Route, Router, family_of
 from landlordd.sandbox.egress.upstream import Unreachable
+from landlordd.sandbox.threads import JobThreads
 from landlordd.spec.network import canonical_host
 from landlordd.spec.text import one_line
 
@@ -23,6 +24,8 @@ MAX_REDIRECTS = 10
 MAX_BYTES = 2 * 1024 * 1024
 MAX_CHARACTERS = 8000
 FETCH_SECONDS = 60.0
+_CONVERSION_THREADS = JobThreads("html", 1)
+"""Conversion holds the interpreter's lock, so more threads would only slow the event loop."""
 # Far more than the text that is kept needs, and few enough that no layout takes long.
 _MAX_ELEMENTS = 10_000
 # Aligned columns and nested lists pad every line, and so could turn a small page into gigabytes of spaces.
@@ -51,7 +54,7 @@ async def fetch(router: Router, address: str) -> str:
         raise FetchFailed(str(error)) from None
     except TimeoutError:
         raise FetchFailed(f"the page did not arrive within {FETCH_SECONDS:g} s") from None
-    text = await asyncio.to_thread(page_text, page.body, page.kind, page.charset)
+    text = await _CONVERSION_THREADS.run(router.job, page_text, page.body, page.kind, page.charset)
     if page.status >= 400:
         raise FetchFailed(f"HTTP {page.status}: {one_line(text or 'no text', 500)}")
     if text is None:
@@ -103,8 +106,7 @@ async def _get(route: Route, url: URL) -> _Page:
 
 
 async def _session(route: Route) -> aiohttp.ClientSession:
-    context = await asyncio.to_thread(tls_context, route.ca_bundle)
-    connector = aiohttp.TCPConnector(ssl=context, resolver=None if route.upstream else _RouteResolver(route))
+    connector = aiohttp.TCPConnector(ssl=await route.tls_context(), resolver=_RouteResolver(route))
     return aiohttp.ClientSession(connector=connector, headers={"User-Agent": "Landlord"})
 
 
@@ -136,7 +138,7 @@ class _RouteResolver(AbstractResolver):
     ) -> list[ResolveResult]:
         return [
             ResolveResult(hostname=host, host=str(address), port=port, family=family_of(address), proto=0, flags=0)
-            for address in self._route.addresses
+            for address in await self._route.next_hop()
         ]
 
     async def close(self) -> None:

@@ -10,7 +10,7 @@ from landlordd.sandbox.egress.decisions import Decision
 from landlordd.sandbox.egress.fetch import FetchFailed, fetch
 from landlordd.sandbox.egress.relay import Relay
 from landlordd.sandbox.egress.request_parser import BadRequest, RequestHead, parse_head
-from landlordd.sandbox.egress.routes import HostDenied, Resolver, Router, system_resolver
+from landlordd.sandbox.egress.routes import HostDenied, Resolver, Router
 from landlordd.sandbox.egress.upstream import Unreachable
 from landlordd.sandbox.protocol import Refused, SandboxError, Stream
 from landlordd.spec.network import Policy
@@ -34,7 +34,7 @@ class Proxy:
         report: Callable[[Decision], None],
         *,
         job: str,
-        resolver: Resolver = system_resolver,
+        resolver: Resolver | None = None,
     ) -> None:
         self._router = Router(settings, policy, report, job, resolver)
 

@@ -5,7 +5,6 @@ import functools
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
@@ -15,6 +14,7 @@ import psutil
 
 from landlordd.sandbox.egress.decisions import Address, Decision, decide_name, refuse_addresses
 from landlordd.sandbox.egress.upstream import Unreachable, Upstream, upstream_for
+from landlordd.sandbox.threads import JobThreads
 from landlordd.spec.network import HostRule, Policy, is_address
 from landlordd.spec.settings import Settings
 
@@ -23,18 +23,18 @@ Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
 CHUNK = 256 * 1024
 _LOOKUP_SECONDS = 15
-_LOOKUPS_AT_ONCE = 4
-# A lookup cannot be cancelled, so slow ones must not use up the threads that do the daemon's other work.
-_LOOKUP_THREADS = ThreadPoolExecutor(32, thread_name_prefix="lookup")
+_MAX_LOOKUPS_PER_TENANT = 4
+_LOOKUP_THREADS = JobThreads("lookup", 32)
+_HOST_THREADS = JobThreads("egress", 2)
+"""These read the host's own addresses and certificates, which must not wait behind slow lookups."""
 
 
 class HostDenied(Exception):
     """The message says which host, why, and how to allow it."""
 
 
-async def system_resolver(host: str) -> list[str]:
-    look_up = functools.partial(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
-    found = await asyncio.get_running_loop().run_in_executor(_LOOKUP_THREADS, look_up)
+async def system_resolver(job: str, host: str) -> list[str]:
+    found = await _LOOKUP_THREADS.run(job, socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
     return [str(info[4][0]) for info in found]
 
 
@@ -48,7 +48,7 @@ def own_addresses() -> set[Address]:
 
 
 @functools.cache
-def tls_context(ca_bundle: Path | None) -> ssl.SSLContext:
+def _tls_context(ca_bundle: Path | None) -> ssl.SSLContext:
     context = ssl.create_default_context()
     if ca_bundle:
         context.load_verify_locations(ca_bundle)
@@ -68,22 +68,32 @@ class Route:
     addresses: list[Address]
     upstream: Upstream | None
     ca_bundle: Path | None
+    job: str
 
     def __str__(self) -> str:
         return str(HostRule(self.host, self.port))
 
+    async def next_hop(self) -> list[Address]:
+        """Return the addresses to connect to: the upstream proxy's, or else the host's. Raises OSError."""
+        if not self.upstream:
+            return self.addresses
+        return [ip_address(address) for address in dict.fromkeys(await system_resolver(self.job, self.upstream.host))]
+
+    async def tls_context(self) -> ssl.SSLContext:
+        return await _HOST_THREADS.run(self.job, _tls_context, self.ca_bundle)
+
     async def connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         """Connect to the next hop. Raises Unreachable."""
+        upstream = self.upstream
+        port = upstream.port if upstream else self.port
         try:
-            if upstream := self.upstream:
-                context = await asyncio.to_thread(tls_context, self.ca_bundle) if upstream.tls else None
-                return await asyncio.open_connection(upstream.host, upstream.port, ssl=context, limit=CHUNK)
+            context, name = (await self.tls_context(), upstream.host) if upstream and upstream.tls else (None, None)
             choices = [
-                (family_of(address), socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (str(address), self.port))
-                for address in self.addresses
+                (family_of(address), socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (str(address), port))
+                for address in await self.next_hop()
             ]
             connected = await aiohappyeyeballs.start_connection(choices, happy_eyeballs_delay=0.25)
-            return await asyncio.open_connection(sock=connected, limit=CHUNK)
+            return await asyncio.open_connection(sock=connected, ssl=context, server_hostname=name, limit=CHUNK)
         except OSError as error:
             hop = "the daemon's own proxy" if self.upstream else self
             raise Unreachable(f"cannot connect to {hop} ({type(error).__name__})") from None
@@ -96,14 +106,14 @@ class Router:
         policy: Callable[[], Policy],
         report: Callable[[Decision], None],
         job: str,
-        resolver: Resolver,
+        resolver: Resolver | None,
     ) -> None:
         self._settings = settings
         self._policy = policy
         self._report = report
-        self._job = job
-        self._resolver = resolver
-        self._lookups = asyncio.Semaphore(_LOOKUPS_AT_ONCE)
+        self.job = job
+        self._resolver = resolver or functools.partial(system_resolver, job)
+        self._lookups = asyncio.Semaphore(_MAX_LOOKUPS_PER_TENANT)
 
     async def route(self, scheme: str, host: str, port: int) -> Route:
         """Decide on a canonical host, and report the decision. Raises HostDenied and Unreachable."""
@@ -111,15 +121,16 @@ class Router:
         addresses: list[Address] = []
         if decision.allowed:
             addresses = await self._addresses(host)
-            decision = refuse_addresses(host, port, addresses, own_addresses(), self._settings) or decision
+            own = await _HOST_THREADS.run(self.job, own_addresses)
+            decision = refuse_addresses(host, port, addresses, own, self._settings) or decision
         self._report(decision)
         if not decision.allowed:
-            raise HostDenied(decision.explain(self._job))
+            raise HostDenied(decision.explain(self.job))
         upstream = upstream_for(scheme, host, port, addresses)
         # Behind a company's proxy, outside names often resolve only there.
         if not addresses and not upstream:
             raise Unreachable(f"the name {host} does not resolve")
-        return Route(host, port, addresses, upstream, self._settings.ca_bundle)
+        return Route(host, port, addresses, upstream, self._settings.ca_bundle, self.job)
 
     async def _addresses(self, host: str) -> list[Address]:
         if is_address(host):

@@ -20,6 +20,7 @@ from landlordd.sandbox.kubernetes.status import Pod, UnfitImage
 from landlordd.sandbox.kubernetes.stream import ExecPipe, start_heartbeat
 from landlordd.sandbox.program import COMMAND, command_environment, program
 from landlordd.sandbox.protocol import NoEgress, Sandbox, SandboxError, SandboxSpec
+from landlordd.sandbox.threads import in_own_thread
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.job import Limits
 from landlordd.spec.settings import Settings
@@ -139,7 +140,7 @@ class KubernetesBackend:
 
     @asynccontextmanager
     async def _started(self, spec: SandboxSpec, image: PodImage) -> AsyncIterator["_Started"]:
-        certificates = self._certificates()
+        certificates = await self._certificates()
         async with self._pods.running(spec, image, certificates) as pod:
             socket = await self._api.exec(pod.name, CONTAINER, COMMAND)
             pipe = ExecPipe(socket, self._pods, pod, spec.limits)
@@ -151,9 +152,9 @@ class KubernetesBackend:
                 await start_heartbeat(channel)
                 yield _Started(pod, channel, remote.RemoteSandbox(channel, spec.limits, _KubeletsDisk()))
 
-    def _certificates(self) -> list[str]:
+    async def _certificates(self) -> list[str]:
         """One by one, since a whole bundle can be too long for an argument."""
-        bundle = read_certificates(self._settings.ca_bundle) if self._settings.ca_bundle else ""
+        bundle = await in_own_thread(read_certificates, self._settings.ca_bundle) if self._settings.ca_bundle else ""
         return [ssl.PEM_HEADER + rest for rest in bundle.split(ssl.PEM_HEADER)[1:]]
 
 
@@ -167,7 +168,7 @@ class _Started:
 class _KubeletsDisk:
     """The kubelet keeps the disk limit, by evicting the pod. That leaves the daemon nothing to check."""
 
-    def before_command(self) -> None: ...
+    async def before_command(self) -> None: ...
 
     async def check_if_suspect(self) -> None: ...
 
