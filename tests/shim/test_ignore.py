@@ -30,6 +30,8 @@ def test_the_same_files_are_ignored_as_by_git(tmp_path):
     @example("*\n!*/\n!*.c", "!a")
     @example("d/\n!d/a", "!b")
     @example("d/**\n!d/**/\n!a", "/e/**/a")
+    @example("", "a\n!/**")
+    @example("a\n!d/**/**", "")
     def check(outer, inner):
         write_folder(tmp_path, {".gitignore": outer.encode(), "d/.gitignore": inner.encode()})
         with contextlib.chdir(tmp_path):

@@ -26,7 +26,7 @@ CACHE_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
 OWN_FOLDER = ".landlord"
 
 _TOKEN = re.compile(
-    r"""(?:\A|(?<=/)) \*\*+/ | /\*\*+\Z | \*+ | \\.
+    r"""(?:\A|(?<=/)) \*\*+/ | \*+ | \\.
     | \[ (?:[!^]|(?![!^])) (?:\[:\w+:\]|\\.|[^\\]) (?:\[:\w+:\]|\\.|[^]\\])* \] | .""",
     re.VERBOSE | re.DOTALL,
 )
@@ -69,7 +69,8 @@ class Rule:
         self._glob = None
         # Compiling costs more than all the matching, and most lines are plain names.
         if any(special in line for special in "*?[\\"):
-            self._glob = re.compile("".join(map(_translate, _TOKEN.findall(self._text))), re.DOTALL)
+            pattern = re.sub(r"(\A|/)\*\*+\Z", r"\1**/*", self._text)  # A final ** matches at every depth.
+            self._glob = re.compile("".join(map(_translate, _TOKEN.findall(pattern))), re.DOTALL)
 
     def matches(self, path: str, name: str, is_folder: bool) -> bool:
         if self._folders_only and not is_folder:
@@ -94,8 +95,6 @@ def _trim(line: str) -> str:
 def _translate(token: str) -> str:
     if token.startswith("**") and token.endswith("/"):
         return "(?:.*/)?"
-    if token.startswith("/*"):
-        return "/.*"
     if token.startswith("*"):
         return "[^/]*"
     if token.startswith("[") and token != "[":
