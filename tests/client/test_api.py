@@ -13,7 +13,7 @@ from tests.support.engines import contract
 
 
 def test_every_route_is_named_in_the_client(shared_daemon):
-    code = "".join(path.read_text() for path in Path(landlordd.client.__file__).parent.glob("*.py"))
+    code = "".join(path.read_text() for path in Path(landlordd.client.__file__).parent.rglob("*.py"))
     routes = shared_daemon.client.connection.json("GET", "/v1/openapi.json")["paths"]
     ends = {re.sub(r"/\{\w+}", "", route).rpartition("/")[2] for route in routes}
 
