@@ -1,12 +1,13 @@
 """Every state folder that a release has written opens whole, and its unfinished jobs go on."""
 
+import asyncio
 import json
 import tarfile
 
-import pytest
-
-from landlordd.testing import bash, claim, say, write
+from landlordd.testing import Hold, bash, claim, say, write
+from tests.support.engines import contract
 from tests.support.stored import FIXTURES, read_back
+from tests.support.stored_midway import STOPPED_AT, asker_of, reply_to
 
 
 def what_was_known(now, then):
@@ -18,12 +19,15 @@ def what_was_known(now, then):
     return now
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in FIXTURES.glob("*.json")))
-async def test_a_stored_state_folder(rig, model, name):
-    expected = json.loads((FIXTURES / f"{name}.json").read_text())
-    jobs = expected["jobs"]
+def unpack(name, folder):
     with tarfile.open(FIXTURES / f"{name}.tar.xz") as archive:
-        archive.extractall(rig.folder, numeric_owner=True, filter="fully_trusted")
+        archive.extractall(folder, numeric_owner=True, filter="fully_trusted")
+
+
+async def test_jobs_in_each_status(rig, model):
+    expected = json.loads((FIXTURES / "1.json").read_text())
+    jobs = expected["jobs"]
+    unpack("1", rig.folder)
     model.script("<midway>", [bash("echo again >> n"), claim("done")])
     model.script("<second>", [say("two")])
     model.script("<approved>", [write("approved", "") + claim("done")])
@@ -45,3 +49,63 @@ async def test_a_stored_state_folder(rig, model, name):
         "midway": {"n": "once\n"},
         "workflow": {"first": ""},
     }
+
+
+async def test_jobs_with_every_kind_of_stored_key_go_on_from_midway(rig, model):
+    unpack("2", rig.folder)
+    expected = json.loads((rig.folder / "expected.json").read_text())
+    jobs = expected["jobs"]
+    model.script(lambda _: True, reply_to)
+
+    # With no `workflows_dir`, the nested workflow can come only from the journal.
+    engine = await rig.open(max_tenants=32)
+    results = {kind: await engine.wait(job) for kind, job in jobs.items()}
+    now = {kind: await read_back(rig, job) for kind, job in jobs.items()}
+
+    for kind, then in expected["ended"].items():
+        assert what_was_known(now[kind], then) == then
+    for kind, so_far in expected["midway"].items():
+        for part, then in so_far.items():
+            assert what_was_known(now[kind][part][: len(then)], then) == then
+    asked = sorted((asker_of(request), request.turn) for request in model.requests)
+    assert asked == sorted([*STOPPED_AT.items(), ("d", 0), ("boss", 1)])
+    assert {kind: result.status for kind, result in results.items()} == dict.fromkeys(jobs, "complete") | {
+        "merging": "partial"
+    }
+    assert results["merging"].reason.startswith("refuser escalated")
+    assert {kind: now[kind]["files"] for kind in expected["midway"]} == {
+        "planned": {"locked": "", "plan.txt": "ab", "copy": "ab", "last": "abmade\n"},
+        "conflict": {"pair.txt": "xy", "n": "once\n"},
+        "fixing": {"careless": "", "fixed.txt": "once\n"},
+        "follow-up": {"original": "", "n": "once\n"},
+        "steps": {"design": "d", "build": "d", "inner": "once\n"},
+        "merging": {"sides.txt": "both", "n": "once\n"},
+        "redone": {"poles.txt": "both"},
+        "orchestrator": {"scout": "", "worker": "once\n"},
+    }
+    assert {kind: results[kind].value for kind in ("steps", "merging", "redone")} == {
+        "steps": ["inner done", ["build", "design", "inner"]],
+        "merging": [None, "left done", "right done"],
+        "redone": ["north done", "south done"],
+    }
+    assert model.requests_for("<boss>")[0].results[0].text == '["scouted", "worked"]'
+    said = [event.get("text") or event["title"] for event in rig.events(jobs["steps"], "phase_started", "log")]
+    assert said == ["Design", "too slow", "Finish", "nested", "finished"]
+    assert len(rig.events(jobs["planned"], "plan_ready", "approval_needed")) == 2
+    checks = rig.events(jobs["planned"], "check_finished")
+    assert [check["command"] for check in checks if check.get("role") == "c"] == ["test -f copy"]
+    later = await rig.run(contract("later"), how={"mode": "plan", "follows": jobs["planned"]})
+    assert engine.job_file(later.id).network == ["example.com"]
+
+
+async def test_the_time_that_a_stored_job_has_run_still_counts(rig, model):
+    unpack("2", rig.folder)
+    jobs = json.loads((rig.folder / "expected.json").read_text())["jobs"]
+    model.script(lambda _: True, lambda request: reply_to(request).held(Hold()))
+    engine = await rig.open()
+    await asyncio.gather(*map(engine.cancel, jobs.values()))
+
+    # It had run for 16 seconds, so a cap of 15 is spent before anything starts.
+    result = await asyncio.wait_for(rig.resume(jobs["planned"], budget={"max_minutes": 0.25}), 14)
+
+    assert (result.status, result.reason_code) == ("partial", "budget")
