@@ -122,6 +122,7 @@ class Engine:
             for part in (services.backend, services.model, services.schemas, services.tools):
                 stack.push_async_callback(part.aclose)
             engine = cls(services, instance)
+            database.on_failure(lambda: list(map(engine._jobs._watchers.wake, engine.active_jobs())))
             stack.push_async_callback(engine._stop)
             await engine._recover()
             yield engine

@@ -13,6 +13,8 @@ _MAX_CHARS = 500
 
 
 class AuditLog:
+    """This writes and searches the audit table, for all users and jobs."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

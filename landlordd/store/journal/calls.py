@@ -28,7 +28,7 @@ _SUMS = ", ".join(
 
 @dataclass(frozen=True)
 class Amount:
-    """What calls took or may have taken from a budget."""
+    """An amount is what some calls took, or may have taken, from a budget."""
 
     dollars: float = 0
     steps: int = 0
@@ -39,7 +39,7 @@ class Amount:
 
 
 class Calls:
-    """One job's rows."""
+    """This writes and sums the ledger rows of one job."""
 
     def __init__(self, database: Database, job: str, owner: int) -> None:
         self._database = database

@@ -1,4 +1,4 @@
-"""Reads a job's events and calls in bulk. SQLite does the sifting, since a job can have a great many of both."""
+"""Reads a job's events and calls in bulk. SQLite does the filtering, since a job can have a great many of both."""
 
 import json
 from collections.abc import Collection
