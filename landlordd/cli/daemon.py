@@ -34,9 +34,8 @@ def _run(spawned: bool) -> None:
 
     settings = load_settings()
 
-    from landlordd.server.daemon import serve
+    from landlordd.server.daemon import return_freed_memory, serve
     from landlordd.server.logs import start_logging
-    from landlordd.server.memory import return_freed_memory
 
     return_freed_memory()
     start_logging(settings.log_format)

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from landlordd.engine.engine import Engine
 from landlordd.server import routes
 from landlordd.server.context import Process
-from landlordd.server.errors import answer_failures
+from landlordd.server.errors import add_error_handlers
 from landlordd.server.routes import monitoring
 from landlordd.spec.api import Refusal
 from landlordd.spec.version import __version__
@@ -28,7 +28,7 @@ def create_app(engine: Engine, process: Process) -> FastAPI:
     )
     app.state.engine = engine
     app.state.process = process
-    answer_failures(app)
+    add_error_handlers(app)
     for module in pkgutil.iter_modules(routes.__path__):
         app.include_router(importlib.import_module(f"{routes.__name__}.{module.name}").router, prefix="/v1")
     return app
@@ -38,6 +38,6 @@ def create_monitor(engine: Engine) -> FastAPI:
     """All that `metrics_address` serves."""
     app = FastAPI(openapi_url=None)
     app.state.engine = engine
-    answer_failures(app)
+    add_error_handlers(app)
     app.include_router(monitoring.open_router)
     return app

@@ -14,19 +14,47 @@ from starlette.types import Send
 
 from landlordd.spec.errors import BadInput, NotFound, TooLarge
 from landlordd.spec.job import MiB
+from landlordd.store.disk_errors import JournalDamaged
 
 MAX_BODY = 32 * MiB
 MAX_NESTING = 128
 LAST_SEQ = 2**53 - 1
 _SMALL_BODY = MiB
-_turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+_large_body_locks: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 """A user's large bodies are read one at a time, so that many connections cannot fill the daemon's memory."""
+
+SILENCE_TIMEOUT = 30
+UPLOAD_SILENCE_TIMEOUT = 600
+"""A client reads its files as it sends them, and a git filter may take minutes over one."""
+LARGE_BODY_TIMEOUT = 60
+"""This bounds how long a large body holds its user's lock, however steadily it trickles in."""
 
 KEEP_ALIVE = ":\n\n"
 
 
+class RequestTimeout(BadInput):
+    """The client took too long to send its request."""
+
+    http_status = 408
+
+
+async def chunks_of(request: Request, silence_timeout: float | None = None) -> AsyncIterator[bytes]:
+    """The body as it arrives. Only time spent waiting for the client counts. Raises RequestTimeout."""
+    seconds = silence_timeout or SILENCE_TIMEOUT
+    chunks = request.stream()
+    while True:
+        try:
+            async with asyncio.timeout(seconds):
+                chunk = await anext(chunks, None)
+        except TimeoutError:
+            raise RequestTimeout(f"the request stopped midway for {seconds:g} seconds: send it again") from None
+        if chunk is None:
+            return
+        yield chunk
+
+
 class JsonRoute(APIRoute):
-    """Refuses a body that is too large, too deep or not strictly JSON before anything else looks at it."""
+    """This route refuses a body that is too large, too slow, too deep or not strictly JSON, before its handler runs."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -38,6 +66,8 @@ class JsonRoute(APIRoute):
 
 
 class _JsonRequest(Request):
+    """This is a request whose body has been read and parsed already."""
+
     def __init__(self, request: Request, content: bytes) -> None:
         super().__init__(request.scope, request.receive)
         self._content = content
@@ -45,23 +75,33 @@ class _JsonRequest(Request):
 
     @classmethod
     async def read(cls, request: Request) -> "_JsonRequest":
-        content = bytearray()
-        async with AsyncExitStack() as turn:
-            async for chunk in request.stream():
-                if len(content) <= _SMALL_BODY < len(content) + len(chunk):
-                    await turn.enter_async_context(_turns.setdefault(request.state.peer_uid, asyncio.Lock()))
-                content += chunk
-                if len(content) > MAX_BODY:
-                    raise TooLarge(f"a request may hold at most {MAX_BODY // MiB} MiB")
+        try:
+            content = await _read_body(request)
+        except TimeoutError:
+            limit = f"a body of over {_SMALL_BODY // MiB} MiB must arrive within {LARGE_BODY_TIMEOUT:g} seconds"
+            raise RequestTimeout(f"{limit}: send it again") from None
         if content and not request.headers.get("content-type", "").lower().startswith("application/json"):
             raise BadInput("send the body with Content-Type: application/json")
-        return cls(request, bytes(content))
+        return cls(request, content)
 
     async def body(self) -> bytes:
         return self._content
 
     async def json(self) -> Any:
         return self._data
+
+
+async def _read_body(request: Request) -> bytes:
+    content = bytearray()
+    async with AsyncExitStack() as held:
+        async for chunk in chunks_of(request):
+            if len(content) <= _SMALL_BODY < len(content) + len(chunk):
+                await held.enter_async_context(_large_body_locks.setdefault(request.state.peer_uid, asyncio.Lock()))
+                await held.enter_async_context(asyncio.timeout(LARGE_BODY_TIMEOUT))
+            content += chunk
+            if len(content) > MAX_BODY:
+                raise TooLarge(f"a request may hold at most {MAX_BODY // MiB} MiB")
+    return bytes(content)
 
 
 def _parsed(content: bytes) -> Any:
@@ -88,7 +128,7 @@ def _children(value: object) -> list[Any]:
 
 
 class EventStream(StreamingResponse):
-    """Sends each text as it is, so that one write can hold many events."""
+    """This response sends each text as it is, so that one write can hold many server-sent events."""
 
     media_type = "text/event-stream"
 
@@ -96,8 +136,8 @@ class EventStream(StreamingResponse):
         super().__init__(texts, status_code, headers={"Cache-Control": "no-store"})
 
     async def stream_response(self, send: Send) -> None:
-        """If its job is removed, the stream is cut rather than ended. A reader that comes back is told why."""
-        with suppress(NotFound):
+        """If its job is removed or damaged, the stream is cut rather than ended. A reader that returns is told why."""
+        with suppress(NotFound, JournalDamaged):
             await super().stream_response(send)
 
 

@@ -5,40 +5,44 @@ the tie over a restart of the daemon, after which the client has a short while t
 """
 
 import asyncio
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from landlordd.engine.engine import Engine
+from landlordd.server.threads import STATE_FOLDER
 from landlordd.spec.errors import NotFound
 
-_SECONDS_TO_TAKE_HOLD = 15
+_RECONNECT_TIMEOUT = 15
 
 
-class Leashes:
+class DisconnectWatcher:
+    """This cancels each job that was submitted with `cancel_on_exit` once no client holds it."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        # The name is part of the stored format.
         self._folder = engine.settings.state_dir / "leashes"
         self._deadlines: dict[str, asyncio.Timeout] = {}
         self._watchers: set[asyncio.Task[None]] = set()
 
-    def restore(self) -> None:
-        self._folder.mkdir(exist_ok=True)
-        active = set(self._engine.active_jobs())
-        for mark in list(self._folder.iterdir()):
-            if mark.name in active:
-                self.attach(mark.name)
+    async def restore(self) -> None:
+        await STATE_FOLDER.run(lambda: self._folder.mkdir(exist_ok=True))
+        for job in await STATE_FOLDER.run(lambda: os.listdir(self._folder)):
+            if job in self._engine.active_jobs():
+                await self.attach(job)
             else:
-                mark.unlink()
+                await STATE_FOLDER.run((self._folder / job).unlink)
 
-    def attach(self, job: str) -> None:
-        (self._folder / job).touch()
+    async def attach(self, job: str) -> None:
+        await STATE_FOLDER.run((self._folder / job).touch)
         watcher = asyncio.create_task(self._watch(job))
         self._watchers.add(watcher)
         watcher.add_done_callback(self._watchers.discard)
 
     @contextmanager
     def held(self, job: str) -> Iterator[None]:
-        """Does nothing to a job that has no leash."""
+        """Does nothing to a job that was submitted without `cancel_on_exit`."""
         self._cancel_at(job, None)
         try:
             yield
@@ -58,7 +62,7 @@ class Leashes:
 
     async def _watch(self, job: str) -> None:
         try:
-            async with asyncio.timeout(_SECONDS_TO_TAKE_HOLD) as self._deadlines[job]:
+            async with asyncio.timeout(_RECONNECT_TIMEOUT) as self._deadlines[job]:
                 await self._engine.wait(job)
         except TimeoutError:
             with suppress(NotFound):
@@ -67,4 +71,4 @@ class Leashes:
             pass  # It was removed as soon as it had ended.
         finally:
             self._deadlines.pop(job, None)
-        (self._folder / job).unlink(missing_ok=True)
+        await STATE_FOLDER.run(lambda: (self._folder / job).unlink(missing_ok=True))

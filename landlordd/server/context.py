@@ -7,24 +7,25 @@ from typing import Annotated
 from fastapi import Depends, Path, Request
 
 from landlordd.engine.engine import Engine
-from landlordd.server.cancel_on_disconnect import Leashes
+from landlordd.server.cancel_on_disconnect import DisconnectWatcher
 from landlordd.server.listener import is_operator
+from landlordd.server.threads import USER_DATABASE
 from landlordd.spec import users
 from landlordd.spec.api import DaemonInfo
 
 
 @dataclass(frozen=True)
 class Process:
-    """What the daemon has beside its engine."""
+    """This holds what the daemon's process has beside its engine."""
 
     info: DaemonInfo
     stopping: asyncio.Event
-    leashes: Leashes
+    disconnects: DisconnectWatcher
 
 
 @dataclass(frozen=True)
 class Caller:
-    """The user on the other end of the socket."""
+    """The caller is the user on the other end of the socket."""
 
     uid: int
     sees_all: bool
@@ -62,7 +63,7 @@ async def _caller(request: Request) -> Caller:
     uid, group = request.state.peer_uid, request.app.state.engine.settings.admin_group
     if uid == 0 or group is None:
         return Caller(uid, sees_all=uid == 0)
-    return Caller(uid, sees_all=await asyncio.to_thread(users.is_member, group, uid, request.state.peer_gids))
+    return Caller(uid, sees_all=await USER_DATABASE.run(lambda: users.is_member(group, uid, request.state.peer_gids)))
 
 
 TheEngine = Annotated[Engine, Depends(_engine)]

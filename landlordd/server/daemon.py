@@ -1,7 +1,9 @@
 """The daemon's life: take the state folder and the socket, serve, and leave in order."""
 
 import asyncio
+import ctypes
 import os
+import platform
 import resource
 import secrets
 import signal
@@ -15,14 +17,16 @@ from fastapi import FastAPI
 
 from landlordd.engine.engine import Engine
 from landlordd.server.app import create_app, create_monitor
-from landlordd.server.cancel_on_disconnect import Leashes
+from landlordd.server.cancel_on_disconnect import DisconnectWatcher
 from landlordd.server.context import Process
 from landlordd.server.listener import MonitorProtocol, PeerProtocol, ensure_free, listening, listening_on_tcp
-from landlordd.server.scheduled_gc import keep_house
-from landlordd.server.systemd import Manager
+from landlordd.server.scheduled_gc import collect_hourly
+from landlordd.server.systemd import ServiceManager
+from landlordd.server.threads import USER_DATABASE
 from landlordd.spec import places
 from landlordd.spec.api import DaemonInfo
 from landlordd.spec.fingerprints import fingerprints
+from landlordd.spec.job import MiB
 from landlordd.spec.service import Scope
 from landlordd.spec.settings import Settings
 from landlordd.spec.text import scrub
@@ -30,11 +34,14 @@ from landlordd.spec.version import __version__
 
 # The most that macOS grants by default, though it reports no hard limit.
 _OPEN_FILES = 10_240
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 log = structlog.get_logger()
 
 
 class _Server(uvicorn.Server):
+    """This is uvicorn's server, with the handling of signals left to the daemon."""
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn would raise the signal again on its way out, and end the process before the engine."""
@@ -44,7 +51,7 @@ class _Server(uvicorn.Server):
 async def serve(settings: Settings, *, spawned: bool = False) -> None:
     """Returns after SIGTERM, SIGINT or a request to stop. Raises Unavailable if it cannot start."""
     stopping = _stop_on_signals()
-    manager = Manager.adopt()
+    manager = ServiceManager.adopt()
     info = _describe(spawned, manager.scope)
     if spawned:
         # It outlives its client, whose folder may be deleted or unmounted.
@@ -58,10 +65,12 @@ async def serve(settings: Settings, *, spawned: bool = False) -> None:
         # Before any job is resumed, since the port may be taken.
         monitor = last.enter_context(listening_on_tcp(address)) if (address := settings.metrics_address) else None
         async with manager.watched(), Engine.open(settings) as engine:
-            listener = last.enter_context(manager.listener or listening(settings.socket_path, settings.socket_group))
+            opening = manager.listener or listening(settings.socket_path, settings.socket_group)
+            # Jobs are running by now, and `socket_group` may have to be looked up on another machine.
+            listener = await USER_DATABASE.run(lambda: last.enter_context(opening))
             path = manager.listener.getsockname() if manager.listener else settings.socket_path
             log.info("listening", socket=str(path), version=info.version, pid=info.pid)
-            await _answer(engine, Process(info, stopping, Leashes(engine)), listener, monitor, manager)
+            await _answer(engine, Process(info, stopping, DisconnectWatcher(engine)), listener, monitor, manager)
     log.info("stopped")
 
 
@@ -80,22 +89,22 @@ def _describe(spawned: bool, service: Scope | None) -> DaemonInfo:
 
 
 async def _answer(
-    engine: Engine, process: Process, listener: socket.socket, monitor: socket.socket | None, manager: Manager
+    engine: Engine, process: Process, listener: socket.socket, monitor: socket.socket | None, manager: ServiceManager
 ) -> None:
     servers = {_server(create_app(engine, process), PeerProtocol): listener.dup()}
     if monitor:
         servers[_server(create_monitor(engine), MonitorProtocol, ("Connection", "close"))] = monitor.dup()
-    process.leashes.restore()
+    await process.disconnects.restore()
     async with asyncio.TaskGroup() as tasks:
         for server, link in servers.items():
             tasks.create_task(server.serve([link]))
-        housekeeper = tasks.create_task(keep_house(engine))
-        manager.ready()
+        collector = tasks.create_task(collect_hourly(engine))
+        await manager.ready()
         await process.stopping.wait()
-        manager.stopping(engine.settings.stop_grace)
+        await manager.stopping(engine.settings.stop_grace)
         log.info("stopping", jobs_to_resume=len(engine.active_jobs()))
-        housekeeper.cancel()
-        await process.leashes.aclose()
+        collector.cancel()
+        await process.disconnects.aclose()
         for server in servers:
             server.should_exit = True
 
@@ -128,6 +137,17 @@ def _stop_on_signals() -> asyncio.Event:
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
     loop.add_signal_handler(signal.SIGINT, interrupted)
     return stopping
+
+
+def return_freed_memory() -> None:
+    """Have the C library give large buffers back to the system.
+
+    Left alone, glibc raises both thresholds to fit the largest file yet seen, and each thread keeps that much.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2 * MiB)
+        libc.mallopt(_M_TRIM_THRESHOLD, 4 * MiB)
 
 
 def _allow_many_files() -> None:

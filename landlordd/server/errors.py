@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from landlordd.server.redaction import discreet
+from landlordd.server.bodies import RequestTimeout
+from landlordd.server.redaction import hide_secrets
 from landlordd.spec.api import Fault, Refusal
 from landlordd.spec.base import Invalid, problems_of
 from landlordd.spec.errors import BadInput, LandlordError, NotFound, Unavailable
@@ -20,7 +21,7 @@ def fault_of(error: LandlordError) -> Fault:
     problems = error.problems if isinstance(error, Invalid) else []
     listed = [{"place": list(place), "cause": cause} for place, cause in problems]
     # Bad input quotes only what the caller sent, and hiding part of that would confirm a guess at a secret.
-    message = str(error) if isinstance(error, BadInput) else discreet(str(error))
+    message = str(error) if isinstance(error, BadInput) else hide_secrets(str(error))
     return Fault.model_validate(scrub({"code": error.code, "message": message, "problems": listed}))
 
 
@@ -29,7 +30,7 @@ def refusal(error: LandlordError) -> Response:
     return Response(body, error.http_status, media_type="application/json")
 
 
-def answer_failures(app: FastAPI) -> None:
+def add_error_handlers(app: FastAPI) -> None:
     # Starlette logs an exception only if it is the last of these that takes it.
     for kind in (LandlordError, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _answer)
@@ -40,6 +41,8 @@ async def _answer(request: Request, failure: Exception) -> Response:
     if isinstance(failure, HTTPException):
         response.status_code = failure.status_code
         response.headers.update(failure.headers or {})
+    elif isinstance(failure, RequestTimeout):
+        response.headers["Connection"] = "close"
     return response
 
 

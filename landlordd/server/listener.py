@@ -16,11 +16,12 @@ from landlordd.spec import places, users
 from landlordd.spec.errors import TooLarge, Unavailable
 from landlordd.spec.network import HostRule
 
-_SECONDS_TO_FINISH_A_REQUEST = 3
+_SHUTDOWN_TIMEOUT = 3
+HEADERS_TIMEOUT = 30
 MAX_CONNECTIONS = 500
 """For each user but the operator, so that none can use up the daemon's descriptors."""
 _MAX_MONITORS = 32
-_SECONDS_TO_SCRAPE = 30
+_SCRAPE_TIMEOUT = 30
 _SO_PEERGROUPS = 59
 
 
@@ -52,7 +53,7 @@ def listening(path: Path, group: str | None = None) -> Iterator[socket.socket]:
             # Nobody can connect before listen(), so the mode is never too loose.
             path.chmod(0o660 if group or path == places.SYSTEM_SOCKET else 0o600)
             if group:
-                _hand_to(group, path)
+                _set_group(group, path)
             listener.listen()
         except OSError as error:
             raise _cannot_listen(path, error) from None
@@ -65,7 +66,7 @@ def listening(path: Path, group: str | None = None) -> Iterator[socket.socket]:
                     path.unlink()
 
 
-def _hand_to(group: str, path: Path) -> None:
+def _set_group(group: str, path: Path) -> None:
     if (gid := users.gid_of(group)) is None:
         raise Unavailable(f'there is no group "{group}": make it, or correct `socket_group`')
     try:
@@ -113,7 +114,12 @@ def is_operator(uid: int) -> bool:
 
 
 class PeerProtocol(H11Protocol):
-    """Gives each request what the kernel reports of its connection, as `request.state.peer_uid` and `peer_gids`."""
+    """This serves one connection to the Unix socket, and closes it if a request's headers are slow to come.
+
+    Each request gets what the kernel reports of the peer, as `request.state.peer_uid` and `peer_gids`.
+    """
+
+    _headers_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -124,17 +130,39 @@ class PeerProtocol(H11Protocol):
         if theirs > MAX_CONNECTIONS and not is_operator(uid):
             self.app = refusal(TooLarge(f"a user may have {MAX_CONNECTIONS} connections to the daemon: close some"))
             self.loop.call_later(1, transport.abort)
+        self._expect_a_request()
+
+    def on_response_complete(self) -> None:
+        # uvicorn's own keep-alive timer stops at the first byte, even one of a body that nobody will read.
+        self._expect_a_request()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._headers_timer:
+            self._headers_timer.cancel()
+        super().connection_lost(exc)
+
+    def _expect_a_request(self) -> None:
+        previous = self.cycle
+
+        def close_if_none_came() -> None:
+            if self.cycle is previous:
+                self.transport.close()
+
+        if self._headers_timer:
+            self._headers_timer.cancel()
+        self._headers_timer = self.loop.call_later(HEADERS_TIMEOUT, close_if_none_came)
 
     def shutdown(self) -> None:
         """A stream is cut rather than ended, which tells its reader to come back for the rest."""
         is_streaming = self.cycle and self.cycle.response_started and not self.cycle.response_complete
         super().shutdown()
-        self.loop.call_later(0 if is_streaming else _SECONDS_TO_FINISH_A_REQUEST, self.transport.abort)
+        self.loop.call_later(0 if is_streaming else _SHUTDOWN_TIMEOUT, self.transport.abort)
 
 
 class MonitorProtocol(H11Protocol):
-    """Anybody may connect to `metrics_address`, so its connections are few and none can be held for long."""
+    """This serves one connection to `metrics_address`. Anybody may connect, so connections are few and short."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.loop.call_later(_SECONDS_TO_SCRAPE if len(self.connections) <= _MAX_MONITORS else 0, transport.abort)
+        self.loop.call_later(_SCRAPE_TIMEOUT if len(self.connections) <= _MAX_MONITORS else 0, transport.abort)

@@ -2,19 +2,23 @@
 
 import logging
 import os
+import sys
 from contextlib import suppress
 from typing import Literal
 
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
-from landlordd.server.redaction import discreet
+from landlordd.server.redaction import hide_secrets
 from landlordd.spec.text import defuse
+from landlordd.store.disk_errors import JournalDamaged
 
 _SYSLOG_PRIORITY = {logging.CRITICAL: 2, logging.ERROR: 3, logging.WARNING: 4, logging.INFO: 6}
 
 
 class _Formatter(structlog.stdlib.ProcessorFormatter):
+    """This formats a record for stderr, with a syslog priority on each line if journald reads it."""
+
     for_journal = False
 
     def format(self, record: logging.LogRecord) -> str:
@@ -41,8 +45,9 @@ def start_logging(style: Literal["text", "json"] = "text") -> None:
     # As plain text: the renderers' own tracebacks show local variables, and so keys and the values of `env`.
     steps: list[Processor] = [
         _Formatter.remove_processors_meta,
+        _explain_damage,
         structlog.processors.format_exc_info,
-        _hide_secrets,
+        _redact_record,
         render,
     ]
     formatter = _Formatter(processors=steps, foreign_pre_chain=stamps)
@@ -55,9 +60,22 @@ def start_logging(style: Literal["text", "json"] = "text") -> None:
     logging.getLogger("landlordd").setLevel(logging.INFO)
 
 
-def _hide_secrets(_logger: WrappedLogger, _method: str, record: EventDict) -> EventDict:
+def _explain_damage(_logger: WrappedLogger, _method: str, record: EventDict) -> EventDict:
+    """A damaged journal is no fault in the code, so its sentence takes the place of the traceback."""
+    info = record.get("exc_info")
+    error = info[1] if isinstance(info, tuple) else sys.exception() if info is True else info
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, JournalDamaged):
+        del record["exc_info"]
+        record["error"] = str(error)
+    return record
+
+
+def _redact_record(_logger: WrappedLogger, _method: str, record: EventDict) -> EventDict:
     return {
-        name: value if isinstance(value, int | float | None) else discreet(str(value)) for name, value in record.items()
+        name: value if isinstance(value, int | float | None) else hide_secrets(str(value))
+        for name, value in record.items()
     }
 
 

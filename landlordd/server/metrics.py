@@ -1,6 +1,5 @@
 """Prometheus metrics, read from the engine at each scrape. None names a user or a job."""
 
-import shutil
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,20 +8,25 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from landlordd.engine.engine import Engine
+from landlordd.server.doctor import free_disk_space
 from landlordd.spec.states import JobStatus
 from landlordd.spec.version import __version__
 
 
-def scrape(engine: Engine) -> bytes:
+async def scrape(engine: Engine) -> bytes:
+    free = await free_disk_space(engine.settings)
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_EngineCollector(engine))
+    registry.register(_EngineCollector(engine, free))
     return generate_latest(registry)
 
 
 class _EngineCollector(Collector):
-    def __init__(self, engine: Engine) -> None:
+    """This reads the engine's counters for one scrape."""
+
+    def __init__(self, engine: Engine, free_bytes: int) -> None:
         self._engine = engine
+        self._free_bytes = free_bytes
 
     def collect(self) -> Iterator[Metric]:
         services = self._engine.services
@@ -41,8 +45,7 @@ class _EngineCollector(Collector):
         yield _counter("model_dollars", "What they cost.", meter.dollars, "model")
         yield _counter("model_tokens", "What they used.", meter.tokens, "model", "kind")
         yield _gauge("journal_bytes", "The size of what the journal holds.", services.database.used_bytes())
-        free = shutil.disk_usage(services.settings.state_dir).free
-        yield _gauge("disk_free_bytes", "Free space on the disk of the state folder.", free)
+        yield _gauge("disk_free_bytes", "Free space on the disk of the state folder.", self._free_bytes)
 
 
 def _gauge(name: str, meaning: str, values: float | Mapping[Any, float], *labels: str) -> Metric:

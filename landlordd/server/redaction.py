@@ -1,5 +1,6 @@
 """Keeps the daemon's own secrets out of its log and its answers, whichever library's error quotes them."""
 
+import functools
 import os
 import re
 
@@ -12,7 +13,16 @@ _SHORTEST_SECRET = 8
 _SECRET_SHAPE = re.compile(r"(?<=://)[^/\s'\"]+(?=@)|sk-ant-[\w-]+")
 
 
-def discreet(text: str) -> str:
-    values = [credential_key(), *(value for name, value in os.environ.items() if _SECRET_NAME.search(name))]
+@functools.cache
+def _credential_in(_folder: str | None) -> str:
+    """systemd never changes the credentials of a running service, so no log line need wait for the file."""
+    return credential_key()
+
+
+def hide_secrets(text: str) -> str:
+    values = [
+        _credential_in(os.environ.get("CREDENTIALS_DIRECTORY")),
+        *(value for name, value in os.environ.items() if _SECRET_NAME.search(name)),
+    ]
     secrets = [value for value in values if len(value) >= _SHORTEST_SECRET]
     return _SECRET_SHAPE.sub("[hidden]", redact(text, secrets))

@@ -15,12 +15,13 @@ from landlordd.spec.service import Scope
 _FIRST_DESCRIPTOR = 3
 _ADDRESSEES = ("LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID")
 _VARIABLES = (*_ADDRESSEES, "LISTEN_FDS", "LISTEN_FDNAMES", "NOTIFY_SOCKET", "WATCHDOG_USEC")
-_SECONDS_TO_REMOVE_CONTAINERS = 60
+_CLEANUP_TIMEOUT = 60
+_NOTIFY_TIMEOUT = 5
 
 
 @dataclass(frozen=True)
-class Manager:
-    """With no service manager, every field is None and every method does nothing."""
+class ServiceManager:
+    """This is the daemon's link to systemd. Without systemd, every field is None and every method does nothing."""
 
     scope: Scope | None = None
     listener: socket.socket | None = None
@@ -41,12 +42,12 @@ class Manager:
             watchdog_seconds=int(given["WATCHDOG_USEC"] or 0) / 1e6 or None,
         )
 
-    def ready(self) -> None:
-        self._tell("READY=1")
+    async def ready(self) -> None:
+        await self._tell("READY=1")
 
-    def stopping(self, grace: float) -> None:
+    async def stopping(self, grace: float) -> None:
         """Asks for the time that calls in flight are given, whatever the unit's own timeout is."""
-        self._tell("STOPPING=1", f"EXTEND_TIMEOUT_USEC={(grace + _SECONDS_TO_REMOVE_CONTAINERS) * 1e6:.0f}")
+        await self._tell("STOPPING=1", f"EXTEND_TIMEOUT_USEC={(grace + _CLEANUP_TIMEOUT) * 1e6:.0f}")
 
     @asynccontextmanager
     async def watched(self) -> AsyncIterator[None]:
@@ -64,16 +65,17 @@ class Manager:
 
     async def _feed(self, interval: float) -> None:
         while True:
-            self._tell("WATCHDOG=1")
+            await self._tell("WATCHDOG=1")
             await asyncio.sleep(interval)
 
-    def _tell(self, *lines: str) -> None:
+    async def _tell(self, *lines: str) -> None:
         if self.address:
             # A manager that is being upgraded is away for a moment, and that is no reason to stop.
             with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
-                link.settimeout(5)
-                abstract = self.address.startswith("@")
-                link.sendto("\n".join(lines).encode(), f"\0{self.address[1:]}" if abstract else self.address)
+                link.setblocking(False)
+                link.connect(f"\0{self.address[1:]}" if self.address.startswith("@") else self.address)
+                async with asyncio.timeout(_NOTIFY_TIMEOUT):
+                    await asyncio.get_running_loop().sock_sendall(link, "\n".join(lines).encode())
 
 
 def _inherited(count: int) -> socket.socket | None:

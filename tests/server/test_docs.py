@@ -33,7 +33,7 @@ def test_the_examples_of_settings_are_valid():
 async def test_every_route_code_and_metric_is_listed(rig):
     paths = (await Office.open(rig)).app.openapi()["paths"]
     routes = {f"{method.upper()} {path.removeprefix('/v1')}" for path in paths for method in paths[path]}
-    metrics = re.findall(r"# TYPE (landlord_\w+)", scrape(rig.engine).decode())
+    metrics = re.findall(r"# TYPE (landlord_\w+)", (await scrape(rig.engine)).decode())
 
     assert first_column("api.md", "Routes") == routes
     assert first_column("api.md", "Errors") == ERRORS_BY_CODE.keys()

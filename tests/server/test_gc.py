@@ -131,11 +131,11 @@ async def test_the_daemon_applies_retention_unasked(rig, monkeypatch):
     office = await Office.open(rig, retention_days=1)
     old, new = await office.run(office.ada, IDLE_JOB), await office.run(office.ada, IDLE_JOB)
     age(rig, old, 2)
-    monkeypatch.setattr(scheduled_gc, "_FIRST_PAUSE", 0)
+    monkeypatch.setattr(scheduled_gc, "_FIRST_DELAY", 0)
 
-    housekeeper = asyncio.create_task(scheduled_gc.keep_house(rig.engine))
+    collector = asyncio.create_task(scheduled_gc.collect_hourly(rig.engine))
     await until(lambda: kept(rig, "jobs") == {new})
-    housekeeper.cancel()
+    collector.cancel()
 
     [entry] = await ok(office.ada.get("/audit?limit=1"))
     assert (entry["uid"], entry["action"], entry["job"]) == (None, "gc", old)

@@ -10,7 +10,7 @@ import httpx2
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from landlordd.server.redaction import discreet
+from landlordd.server.redaction import hide_secrets
 from landlordd.spec.job import Job
 from landlordd.spec.places import socket_address
 from landlordd.testing import bash, claim
@@ -65,7 +65,7 @@ def test_as_json_each_record_is_one_line(tmp_path):
     ],
 )
 def test_secrets_are_known_by_their_shape_too(text, shown):
-    assert discreet(text) == shown
+    assert hide_secrets(text) == shown
 
 
 def test_a_stalled_reader_holds_nobody_up_and_a_monitor_sees_only_sums(idle_daemon, model):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from landlordd.model.anthropic.providers import find_key
-from landlordd.server.redaction import discreet
+from landlordd.server.redaction import hide_secrets
 from tests.support.daemons import LANDLORDD, TEST_TIMEOUT
 
 
@@ -68,4 +68,4 @@ def test_the_key_is_read_from_the_credential_and_kept_out_of_the_log(saved, tmp_
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
     assert find_key(None) == "the-long-key"
-    assert "the-long-key" not in discreet("refused: the-long-key")
+    assert "the-long-key" not in hide_secrets("refused: the-long-key")

@@ -245,14 +245,14 @@ def test_on_the_real_socket_a_user_is_known_by_the_kernel_and_has_so_many_connec
 async def test_a_job_whose_client_does_not_return_after_a_restart_is_cancelled(rig, model, monkeypatch):
     model.script("<a>", [claim("done").held(Hold())])
     job = await rig.submit(contract("a"))
-    before = cancel_on_disconnect.Leashes(rig.engine)
-    before.restore()
-    before.attach(job)
+    before = cancel_on_disconnect.DisconnectWatcher(rig.engine)
+    await before.restore()
+    await before.attach(job)
     await before.aclose()
 
-    monkeypatch.setattr(cancel_on_disconnect, "_SECONDS_TO_TAKE_HOLD", 0)
-    after = cancel_on_disconnect.Leashes(await rig.open())
+    monkeypatch.setattr(cancel_on_disconnect, "_RECONNECT_TIMEOUT", 0)
+    after = cancel_on_disconnect.DisconnectWatcher(await rig.open())
     assert rig.engine.active_jobs() == [job]
-    after.restore()
+    await after.restore()
     assert (await rig.engine.wait(job)).status == "cancelled"
     await after.aclose()

@@ -6,7 +6,7 @@ import os
 import httpx2
 
 from landlordd.server.app import create_app
-from landlordd.server.cancel_on_disconnect import Leashes
+from landlordd.server.cancel_on_disconnect import DisconnectWatcher
 from landlordd.server.context import Process
 from landlordd.spec.api import DaemonInfo
 from tests.support.engines import contract
@@ -22,7 +22,7 @@ class Office:
     def __init__(self, engine):
         self.engine = engine
         info = DaemonInfo(version="0", pid=1, spawned=False, settings_file="/a", salt="s", fingerprints={"a": "b"})
-        self.process = Process(info, asyncio.Event(), Leashes(engine))
+        self.process = Process(info, asyncio.Event(), DisconnectWatcher(engine))
         self.app = create_app(engine, self.process)
         self.ada, self.bob, self.root = self.user(ADA), self.user(BOB), self.user(0)
         self.admin = self.user(ADMIN, ADMIN_GROUP)

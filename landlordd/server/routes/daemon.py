@@ -1,12 +1,11 @@
 """The daemon itself: what it runs with, whether that is enough, and stopping it."""
 
-import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
 from landlordd.server.context import TheCaller, TheEngine, TheProcess
-from landlordd.server.doctor import examine, strangers
+from landlordd.server.doctor import run_checks, unknown_users
 from landlordd.spec.api import DaemonInfo, Finding
 from landlordd.spec.errors import Forbidden, WrongState
 from landlordd.spec.service import SERVICE, SOCKET, as_typed
@@ -44,8 +43,8 @@ async def stop(
 @router.get("/daemon/checks")
 async def checks(engine: TheEngine, caller: TheCaller) -> list[Finding]:
     """What a job needs. Nothing is sent to the model. Other users than admins learn only of what is wrong."""
-    findings = await examine(engine)
+    findings = await run_checks(engine)
     if not caller.is_staff:
         return [each.model_copy(update={"text": "in order"}) if each.ok else each for each in findings]
-    unknown = await asyncio.to_thread(strangers, engine.settings)
+    unknown = await unknown_users(engine.settings)
     return [*findings, unknown] if unknown else findings

@@ -5,9 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from landlordd.engine.engine import Delivery
+from landlordd.server import bodies
 from landlordd.server.context import JobId, TheCaller, TheEngine
 from landlordd.spec.origin import ChangesHeading
 from landlordd.spec.text import head_and_tail
@@ -18,7 +19,13 @@ _BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", 
 router = APIRouter(tags=["files"])
 
 
-class Received(BaseModel):
+class UploadReceipt(BaseModel):
+    """This names an upload that the daemon has stored."""
+
+    # Clients that are generated from the OpenAPI document know it by its released name.
+    __qualname__ = "Received"
+    model_config = ConfigDict(title="Received")
+
     id: str
     """Give it as the `source` of one job, within an hour."""
 
@@ -37,10 +44,10 @@ TheDelivery = Annotated[Delivery, Depends(_delivery)]
 
 
 @router.post("/uploads", status_code=201, openapi_extra={"requestBody": {"required": True, **_BYTES}})
-async def upload(request: Request, engine: TheEngine, caller: TheCaller) -> Received:
+async def upload(request: Request, engine: TheEngine, caller: TheCaller) -> UploadReceipt:
     """Take the starting files of a job."""
-    keep_free = engine.settings.min_free_disk
-    return Received(id=await engine.uploads.receive(request.stream(), caller.uid, keep_free=keep_free))
+    chunks = bodies.chunks_of(request, bodies.UPLOAD_SILENCE_TIMEOUT)
+    return UploadReceipt(id=await engine.uploads.receive(chunks, caller.uid, keep_free=engine.settings.min_free_disk))
 
 
 @router.get("/jobs/{job}/files", response_class=StreamingResponse, responses={200: _BYTES})

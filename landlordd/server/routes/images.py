@@ -11,7 +11,7 @@ from landlordd.sandbox.protocol import Backend
 from landlordd.server.bodies import EventStream, JsonRoute, sse
 from landlordd.server.context import TheEngine
 from landlordd.server.errors import fault_of
-from landlordd.server.redaction import discreet
+from landlordd.server.redaction import hide_secrets
 from landlordd.spec.api import BuildLine, ImageWanted
 from landlordd.spec.errors import BadInput, Forbidden, LandlordError
 from landlordd.spec.text import scrub, some_of, unknown
@@ -44,7 +44,7 @@ async def _building(backend: Backend, flavour: str) -> AsyncIterator[BuildLine]:
     build.add_done_callback(lambda _: put(None))
     try:
         while (text := await texts.get()) is not None:
-            yield BuildLine(text=scrub(discreet(text)))
+            yield BuildLine(text=scrub(hide_secrets(text)))
         yield BuildLine(image=build.result())
     except LandlordError as error:
         yield BuildLine(error=fault_of(error))

@@ -31,7 +31,7 @@ async def submit(
     ids = {field: caller.find(engine, reference) for field, reference in references.items() if reference}
     job = await engine.submit(submission.model_copy(update=ids), caller.uid)
     if cancel_on_exit:
-        process.leashes.attach(job)
+        await process.disconnects.attach(job)
     return engine.result(job)
 
 
@@ -72,7 +72,7 @@ async def resume(
 ) -> Resumed:
     after = await engine.resume(job, resumption)
     if cancel_on_exit:
-        process.leashes.attach(job)
+        await process.disconnects.attach(job)
     await engine.audit(caller.uid, "resume", job, role=resumption.role, **resumption.budget.given())
     return Resumed(id=job, after=after)
 

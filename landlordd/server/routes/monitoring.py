@@ -5,7 +5,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from landlordd.server.context import TheCaller, TheEngine
-from landlordd.server.doctor import examine
+from landlordd.server.doctor import run_checks
 from landlordd.server.metrics import scrape
 from landlordd.spec.api import Health
 from landlordd.spec.errors import Forbidden, Unavailable
@@ -23,7 +23,7 @@ async def _only_for_staff(caller: TheCaller) -> None:
 @open_router.get("/health")
 async def health(engine: TheEngine) -> Health:
     """200 if a job could start now, and else 503 with the names of the checks that fail."""
-    if failed := [finding.name for finding in await examine(engine) if not finding.ok]:
+    if failed := [finding.name for finding in await run_checks(engine) if not finding.ok]:
         raise Unavailable(f"failing: {', '.join(failed)} (see: landlordctl doctor)")
     return Health()
 
@@ -32,4 +32,4 @@ async def health(engine: TheEngine) -> Health:
 @open_router.get("/metrics")
 async def metrics(engine: TheEngine) -> Response:
     """In Prometheus's text format."""
-    return Response(scrape(engine), media_type=CONTENT_TYPE_LATEST)
+    return Response(await scrape(engine), media_type=CONTENT_TYPE_LATEST)

@@ -12,7 +12,7 @@ from fastapi import APIRouter, Depends, Query, Request
 from landlordd.engine.containers.shells import Shell
 from landlordd.sandbox.protocol import Refused, SandboxError
 from landlordd.sandbox.terminal import Terminal
-from landlordd.server.bodies import EventStream, JsonRoute, sse
+from landlordd.server.bodies import EventStream, JsonRoute, chunks_of, sse
 from landlordd.server.context import JobId, TheCaller, TheEngine
 from landlordd.server.errors import fault_of
 from landlordd.spec.errors import LandlordError, WrongState
@@ -59,7 +59,7 @@ async def type_in_shell(
 ) -> None:
     """The body is raw bytes. Answers once the container has room for them."""
     with _while_open():
-        async for chunk in request.stream():
+        async for chunk in chunks_of(request):
             await terminal.type(chunk)
         if end:
             await terminal.end_input()

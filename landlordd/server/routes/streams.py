@@ -27,8 +27,13 @@ async def _holding(
     process: TheProcess,
     hold: Annotated[bool, Query(description="Keep a job that has `cancel_on_exit` alive meanwhile.")] = False,
 ) -> AsyncIterator[None]:
-    with process.leashes.held(job) if hold else nullcontext():
+    with process.disconnects.held(job) if hold else nullcontext():
         yield
+
+
+async def _try_reading(batches: AsyncIterator[object]) -> None:
+    """An unknown role or a damaged journal must be met before the answer begins, while it can still be refused."""
+    await anext(batches, None)
 
 
 After = Annotated[int, Depends(_after)]
@@ -42,6 +47,7 @@ After = Annotated[int, Depends(_after)]
 )
 async def events(job: JobId, engine: TheEngine, after: After, follow: Follow = False) -> EventStream:
     """One message for each event, with its seq as the id."""
+    await _try_reading(engine.events(job, after))
 
     async def messages() -> AsyncIterator[str]:
         seq = after
@@ -57,7 +63,7 @@ async def transcript(
     job: JobId, engine: TheEngine, after: After, role: str | None = None, follow: Follow = False
 ) -> EventStream:
     """Each message is a list of lines, so that a cut never falls between two that share a seq."""
-    # Called here, so that an unknown role is refused before the answer begins.
+    await _try_reading(engine.transcript(job, role, after))
     batches = engine.transcript(job, role, after, follow)
 
     async def messages() -> AsyncIterator[str]:

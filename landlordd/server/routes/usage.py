@@ -1,6 +1,5 @@
 """What users have spent and done. Both outlive the jobs."""
 
-import asyncio
 from datetime import date
 from typing import Annotated, Literal
 
@@ -8,6 +7,7 @@ from fastapi import APIRouter, Query
 
 from landlordd.server.bodies import LAST_SEQ
 from landlordd.server.context import TheCaller, TheEngine
+from landlordd.server.threads import USER_DATABASE
 from landlordd.spec import users
 from landlordd.spec.api import AuditEntry, QuotaUse
 from landlordd.spec.errors import NotFound
@@ -23,7 +23,7 @@ router = APIRouter(tags=["accounts"])
 async def usage(
     engine: TheEngine, caller: TheCaller, by: Literal["user", "job", "model"] = "job", since: Since = None
 ) -> list[Spend]:
-    """Dearest first."""
+    """The most expensive come first."""
     return engine.usage(caller.scope, by, since.isoformat() if since else None)
 
 
@@ -46,12 +46,12 @@ async def audit(
     """Newest first. Admins see it all, and others what was done to their own jobs."""
     if job is not None:
         job = engine.audit_log.find_job(job, caller.uid, caller.scope)
-    uid = None if user is None else await asyncio.to_thread(users.uid_of, user)
+    uid = None if user is None else await USER_DATABASE.run(lambda: users.uid_of(user))
     if user is not None and uid is None:
         raise NotFound(f'no user "{one_line(user, 80)}": give the uid of one who is gone')
     day = since.isoformat() if since else None
     entries = engine.audit_log.newest(caller.scope, job=job, uid=uid, since=day, before=before, limit=limit)
-    return await asyncio.to_thread(_with_names, entries)
+    return await USER_DATABASE.run(lambda: _with_names(entries))
 
 
 def _with_names(entries: list[AuditEntry]) -> list[AuditEntry]:
