@@ -1,4 +1,4 @@
-"""The hosts that a user has allowed for all their jobs."""
+"""Reads and writes the list of hosts that a user has allowed for all their jobs."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ def allowed_hosts_file() -> Path:
 
 
 def always_allowed() -> list[str]:
-    """One host to a line, with # for comments. Raises BadInput."""
+    """Read the file, which has one host on each line and # for comments. Raises BadInput."""
     path = allowed_hosts_file()
     try:
         lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()

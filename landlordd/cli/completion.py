@@ -1,4 +1,4 @@
-"""Shell completion of jobs and their roles. It asks a daemon that runs, and never starts one."""
+"""Completes jobs and roles in the user's shell. It asks a running daemon, and never starts one."""
 
 from typing import Any
 
@@ -14,12 +14,16 @@ VARIABLE = "_LANDLORDCTL_COMPLETE"
 
 
 class _Job(click.types.StringParamType):
+    """A parameter type that completes the ids of jobs."""
+
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         jobs = {job["id"]: f"{job['status']}: {one_line(job['goal'], 60)}" for job in _ask("/v1/jobs") or []}
         return _matching(jobs | {"last": "your newest job"}, incomplete)
 
 
 class _Role(click.types.StringParamType):
+    """A parameter type that completes the roles of the job named before it."""
+
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         tenants = (_ask(job=ctx.params.get("job") or "") or {}).get("tenants", {})
         # A model may have chosen the role, and bash puts a match on the command line as it is.
@@ -31,7 +35,7 @@ _TYPES = {"job": _Job(), "jobs": _Job(), "follows": _Job(), "resume_from": _Job(
 
 
 def add_completion(command: click.Command) -> None:
-    """Parameters are known by their names, so a new command needs to do nothing."""
+    """Add completion to a command's parameters. They are recognised by name, so a new command needs to do nothing."""
     for parameter in command.params:
         parameter.type = _TYPES.get(parameter.name or "", parameter.type)
 

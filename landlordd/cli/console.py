@@ -1,4 +1,4 @@
-"""All that commands print. Text is defused here and no markup is ever read, so callers need not care."""
+"""Prints everything that commands print. Control characters are escaped here and no markup is read."""
 
 import json
 import os
@@ -22,17 +22,17 @@ def refuse_together(flag: str, others: list[str]) -> None:
 
 
 def say(text: str = "", *, style: str = "") -> None:
-    """What the command was asked for. `style` is bold, dim or a colour, and shows only on a terminal."""
+    """Print a command's result on stdout. `style` is bold, dim or a colour, and shows only on a terminal."""
     _write(sys.stdout, text, "\n", style)
 
 
 def note(text: str = "", end: str = "\n") -> None:
-    """Progress, advice and errors."""
+    """Print progress, advice or an error on stderr."""
     _write(sys.stderr, text, end)
 
 
 def print_json(document: object) -> None:
-    """As ASCII, which holds nothing that a terminal acts on or that a locale cannot take."""
+    """Print JSON as ASCII, which holds nothing that a terminal acts on or that a locale cannot encode."""
     say(json.dumps(document, indent=2 if os.isatty(1) else None))
 
 

@@ -38,7 +38,7 @@ def run_demo(out: Path, show: Show) -> JobResult:
 
 
 def _state_folder() -> tempfile.TemporaryDirectory[str]:
-    """Not in /tmp, which an engine in a snap or a virtual machine may not see."""
+    """Make a state folder outside /tmp, which Docker in a snap or a virtual machine may not see."""
     try:
         cache = platformdirs.user_cache_path("landlord", ensure_exists=True)
         return tempfile.TemporaryDirectory(prefix="demo-", dir=cache)
@@ -47,7 +47,7 @@ def _state_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 async def _run(settings: Settings, out: Path, show: Show) -> JobResult:
-    # To be stopped is the same as Ctrl-C: the containers and the state folder are cleared away.
+    # SIGTERM acts like Ctrl-C: the containers and the state folder are removed.
     if task := asyncio.current_task():
         task.get_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     async with Engine.open(settings) as engine:

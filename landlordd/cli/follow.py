@@ -1,4 +1,4 @@
-"""Stays with a job until it ends: its events, the questions that they raise, its files and its summary."""
+"""Follows a job until it ends: shows its events, asks its questions, exports its files and prints its summary."""
 
 import queue
 import shlex
@@ -31,7 +31,7 @@ _PAUSE_PER_SECOND_TAKEN = 10
 """A large result is asked for less often, so that watching costs the daemon little."""
 
 UpdateQueue = queue.Queue[Event | JobResult | Exception | None]
-"""None follows the last event."""
+"""The reader of events puts None after the last one."""
 
 
 def _folder(context: click.Context, option: click.Parameter, name: str | None) -> Path | None:
@@ -48,12 +48,12 @@ cancel_on_exit_option = click.option(
 
 
 def open_client(*, renew: bool = False) -> Client:
-    """A client of the daemon that `launch.connect` finds or starts."""
+    """Return a client of the daemon that `launch.connect` finds or starts."""
     return Client(connect(renew=renew).socket_path, on_lost=_warn_disconnected)
 
 
 def _warn_disconnected() -> None:
-    """It is not started from here, since it may have been stopped on purpose."""
+    """The daemon is not restarted from here, since it may have been stopped on purpose."""
     cure = " (to start it: landlordctl ls, in another terminal)" if find_daemon().state_dir else ""
     note(f"landlordctl: the daemon went away; waiting for it to come back{cure}")
 
@@ -86,7 +86,7 @@ def follow_to_end(
 def follow(
     client: Client, job: str, show: Show, *, after: int = 0, opening: Sequence[str] = (), hold: bool = False
 ) -> JobResult:
-    """Tells the events after the seq `after`. `hold` keeps a job alive that is cancelled when its client goes."""
+    """Show the events after the seq `after`. `hold` keeps alive a job that is cancelled when its client exits."""
     for line in opening:
         show(line)
     if is_live(show) or can_ask():
@@ -99,7 +99,7 @@ def follow(
 
 
 def _follow_interactively(client: Client, first: JobResult, show: Show, after: int, hold: bool) -> None:
-    """For somebody at a terminal."""
+    """Follow the job for a user at a terminal, who may be asked questions."""
     from landlordd.cli.questions import Prompter
 
     if first.status.has_ended and after >= first.last_seq:
@@ -121,7 +121,7 @@ def _follow_interactively(client: Client, first: JobResult, show: Show, after: i
 
 
 def detach_or_cancel(client: Client, job: str, *, cancel: bool, out: Path | None = None) -> JobResult:
-    """After Ctrl-C."""
+    """Leave or cancel the job after Ctrl-C."""
     if cancel:
         note(f"\nCancelling job {job}. To go on with it later: landlordctl resume {job}")
         return client.cancel(job)
@@ -155,14 +155,18 @@ def detach(result: JobResult, opening: Sequence[str], as_json: bool) -> None:
 
 
 def report(result: JobResult, sentence: str, as_json: bool) -> None:
-    """The end of a command that changed a job and does not stay."""
+    """Print the outcome of a command that changed a job and does not follow it."""
     (note if as_json else say)(sentence)
     if as_json:
         print_json(result.model_dump(mode="json"))
 
 
 def _updates(client: Client, job: str, *, hold: bool) -> Iterator[tuple[list[Event], JobResult | None]]:
-    """Every tick until the job ends: the next events, from the job's first on, and perhaps a newer result."""
+    """Yield, at every tick until the job ends, its next events and perhaps a newer result.
+
+    Threads fetch them, so that the view can redraw and read keys while none arrive. The events start from the job's
+    first.
+    """
     updates, is_over = UpdateQueue(_MAX_QUEUED), threading.Event()
     events = client.events(job, follow=True, hold=hold)
     threading.Thread(target=_read_events, args=[events, updates], daemon=True).start()
@@ -196,7 +200,7 @@ def _poll_results(client: Client, job: str, updates: UpdateQueue, is_over: threa
     pause = _MIN_POLL_SECONDS
     while not is_over.wait(pause):
         began = time.monotonic()
-        # The reader of events meets the same trouble, and knows what to do about it.
+        # The reader of events gets the same error, and handles it.
         with suppress(LandlordError):
             updates.put(client.status(job))
         pause = min(max((time.monotonic() - began) * _PAUSE_PER_SECOND_TAKEN, _MIN_POLL_SECONDS), _MAX_POLL_SECONDS)

@@ -1,4 +1,4 @@
-"""Makes one job of a file, a goal and flags, and traces a fault back to where it was written."""
+"""Builds one job from a file, a goal and flags, and traces each error back to where it was written."""
 
 import os
 import sys
@@ -24,7 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Flag:
-    """An option that sets one field of a job."""
+    """A flag is an option that sets one field of a job."""
 
     name: str
     metavar: str
@@ -71,12 +71,14 @@ def flag_options(flags: list[Flag]) -> Callable[[F], F]:
 
 @dataclass(frozen=True)
 class Document:
+    """A document is the content of a file or of stdin, with the name that messages call it by."""
+
     name: str
     data: bytes
 
     @classmethod
     def read(cls, path: str) -> "Document":
-        """A file, or stdin for "-". Raises BadInput."""
+        """Read a file, or stdin for "-". Raises BadInput."""
         name = "stdin" if path == "-" else path
         if path == "-" and sys.stdin is None:
             raise BadInput("cannot read stdin: it is closed")
@@ -98,11 +100,11 @@ class Document:
 
 @dataclass
 class Draft:
-    """The fields of a job, and where each came from."""
+    """A draft holds the fields of a job that is not yet validated, and where each came from."""
 
     file: Document | None = None
     written: dict[str, Any] = field(default_factory=dict)
-    """The fields of the file alone."""
+    """These are the fields that came from the file."""
     fields: dict[str, Any] = field(default_factory=dict)
     origins: dict[Place, str] = field(default_factory=dict)
 
@@ -138,7 +140,7 @@ class Draft:
 
     @contextmanager
     def locating_errors(self) -> Iterator[None]:
-        """Names the flag, or the file's line, for each fault that is found here or by the daemon."""
+        """Name the flag, or the file's line, for each error that is found here or by the daemon."""
         try:
             yield
         except Invalid as error:
@@ -156,7 +158,10 @@ class Draft:
 
 
 def approve_edited(client: Client, job: str, draft: Draft) -> JobResult:
-    """A field that the edit leaves out stays, since it may be a cap or a check. Whoever deleted it must be told."""
+    """Approve an edited plan.
+
+    A field that the edit leaves out is kept, since it may be a cap or a check, and the user is told so.
+    """
     edited = draft.job()
     kept = [name for name, value in client.plan(job).given().items() if value and name not in edited.model_fields_set]
     with draft.locating_errors():

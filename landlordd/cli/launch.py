@@ -1,4 +1,4 @@
-"""Gives a command its daemon, and starts the user's own where none runs."""
+"""Connects a command to its daemon, and starts the user's own daemon if none is running."""
 
 import fcntl
 import os
@@ -16,7 +16,7 @@ from landlordd.spec.errors import BadInput, LandlordError, Unavailable, WrongSta
 from landlordd.spec.fingerprints import CREDENTIALS, fingerprints
 from landlordd.spec.version import __version__
 
-# `spec.api.DaemonInfo`, without the wait for pydantic.
+# This is `spec.api.DaemonInfo`, without the wait for pydantic.
 Info = dict[str, Any]
 
 LOG_NAME = "landlordd.log"
@@ -61,7 +61,7 @@ def _warn_about_version(info: Info) -> None:
 
 
 def _stale_parts(info: Info) -> list[str]:
-    """What the daemon would take differently if this process started it now."""
+    """List what would differ if this process started the daemon now."""
     if not info["fingerprints"]:
         return []  # It is a service, or another user's.
     ours, theirs = fingerprints(info["salt"]), info["fingerprints"]

@@ -1,4 +1,4 @@
-"""Landlord as an MCP server: a thin front to the daemon, for another coding agent."""
+"""Serves Landlord over MCP, as a thin front end to the daemon for another coding agent."""
 
 import asyncio
 import os

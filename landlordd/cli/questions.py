@@ -1,4 +1,4 @@
-"""What a user at a terminal is asked while a job goes on: to allow a host, and to approve the plan."""
+"""Asks a user at a terminal, while a job runs, whether to allow a host and whether to approve the plan."""
 
 import os
 import select
@@ -29,16 +29,20 @@ _RAISE_QUESTIONS = {ev.ApprovalNeeded.type, ev.EgressDenied.type}
 
 
 class Question(Protocol):
+    """A question is something that the user is asked while a job runs."""
+
     text: str
 
     def is_open(self, result: JobResult) -> bool:
-        """It may have been settled from another terminal, or by the job's end."""
+        """A question may have been answered from another terminal, or closed by the job's end."""
 
     def answer(self, answer: str) -> bool:
-        """Returns False to be asked again. Raises BadInput or Unavailable."""
+        """Act on the answer. Returns False if the user should be asked again. Raises BadInput or Unavailable."""
 
 
 class HostQuestion:
+    """This question asks whether to allow a host that the proxy refused."""
+
     def __init__(self, client: Client, job: str, host: str) -> None:
         self._client = client
         self._job = job
@@ -61,6 +65,8 @@ class HostQuestion:
 
 
 class PlanQuestion:
+    """This question asks whether to run, edit or cancel a plan that waits for approval."""
+
     text = "Run this plan? [y] yes, [v] view all of it, [e] edit and run, [c] cancel the job:"
 
     def __init__(self, client: Client, job: str, view: View) -> None:
@@ -68,7 +74,7 @@ class PlanQuestion:
         self._job = job
         self._view = view
         self._edited: str | None = None
-        """Kept, so that a fault in it costs the user none of their work."""
+        """The last edit is kept, so that an error in it costs the user none of their work."""
 
     def is_open(self, result: JobResult) -> bool:
         return result.status == JobStatus.WAITING
@@ -107,7 +113,7 @@ class PlanQuestion:
 
 
 class Prompter:
-    """Asks one question at a time, each once, and never waits for the answer."""
+    """The prompter asks one question at a time, each once, and never blocks on the answer."""
 
     def __init__(self, client: Client, result: JobResult, view: View) -> None:
         self._client = client
@@ -116,7 +122,7 @@ class Prompter:
         self._result = result
         self._hosts: set[str] = set()
         self._queue: list[tuple[int, Question]] = []
-        """Each with the seq of the event that raised it."""
+        """Each question is paired with the seq of the event that raised it."""
         self._asking: Question | None = None
         self._typed = ""
 

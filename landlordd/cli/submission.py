@@ -1,4 +1,4 @@
-"""What `submit` and `plan` share: from the arguments to a job that runs."""
+"""Turns the arguments of `submit` and `plan` into a running job."""
 
 import os
 from collections.abc import Callable
@@ -26,7 +26,7 @@ from landlordd.spec.text import some_of
 
 
 def _one_goal(context: click.Context, argument: click.Parameter, words: tuple[str, ...]) -> str | None:
-    # Not joined: the words may be the files that the shell made of an unquoted GLOB.
+    # The words are not joined, since they may be the files that the shell made of an unquoted GLOB.
     if len(words) > 1:
         raise click.UsageError(f"a goal or a GLOB goes in quotes, and these stand alone: {some_of(words, 5)}")
     return words[0] if words else None
@@ -52,6 +52,8 @@ def job_options(function: F) -> F:
 
 @dataclass(frozen=True)
 class Started:
+    """A started job comes with its client, the lines that introduce it and the draft that it was made from."""
+
     client: Client
     result: JobResult
     opening: list[str]
@@ -59,7 +61,7 @@ class Started:
 
 
 def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_exit: bool = False) -> Started:
-    """`given`: the values of `job_options`. `how`: further fields of the Submission.
+    """Submit a job. `given` holds the values of `job_options`, and `how` holds further fields of the Submission.
 
     All that can be checked here is checked before a daemon is started or a file is sent.
     """
@@ -71,7 +73,7 @@ def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_e
     if given["source"] is not None and not os.path.isdir(given["source"]):
         raise BadInput(f'--source: "{given["source"]}" is not a folder')
     job = draft.job()
-    # Who writes `none` means it.
+    # An explicit `none` overrides the hosts that are always allowed.
     remembered = [] if draft.fields.get("network") == "none" else always_allowed()
     hosts = _hosts(draft, given["allow_host"], remembered)
     fields = how | {"job": job, "allow_hosts": hosts, "follows": given["follows"]}

@@ -1,4 +1,4 @@
-"""How a job stands or ended, and what to do next."""
+"""Summarizes how a job stands or ended, and what to do next."""
 
 import json
 import re
@@ -15,7 +15,7 @@ _MAX_ROWS = 20
 _MAX_LINES_OF_ANSWER = 60
 
 Step = tuple[str, str]
-"""A command's arguments, and what it is for."""
+"""A step is a command's arguments, and what the command is for."""
 
 
 def opening(result: JobResult) -> str:
@@ -30,7 +30,7 @@ def summary(
     has_source: bool = False,
     with_next_steps: bool = True,
 ) -> list[str]:
-    """`written`: where the files went, and how many."""
+    """`written` gives the folder that the files were written to, and their number."""
     parts = [
         _headline(result),
         _tenants(result.tenants, result.reason or ""),
@@ -70,7 +70,7 @@ def _remark(tenant: TenantResult, headline: str) -> str:
 
 
 def _answer(result: JobResult) -> list[str]:
-    """What a workflow returned or a lone tenant said, which can be all that the job was for."""
+    """Show what a workflow returned or a lone tenant said, which can be all that the job was for."""
     outputs = [tenant.output for tenant in result.tenants.values()]
     answer = outputs[0] if result.value is None and len(outputs) == 1 else result.value
     if answer in (None, ""):

@@ -1,4 +1,4 @@
-"""What the user's terminal can do, and short-lived signs of work on it. rich is loaded only to draw."""
+"""Detects what the user's terminal can do, and shows spinners on it. rich is loaded only to draw."""
 
 import os
 import sys
@@ -44,7 +44,7 @@ def keyboard_mode(switch: Callable[[int, int], object]) -> Iterator[None]:
 
 
 def console_on(stream: TextIO) -> "Console":
-    """One that finds neither markup nor emoji codes in what it is given."""
+    """Return a console that reads neither markup nor emoji codes in what it is given."""
     from rich.console import Console
 
     return Console(file=stream, force_terminal=True, markup=False, emoji=False, highlight=False)
@@ -52,7 +52,7 @@ def console_on(stream: TextIO) -> "Console":
 
 @contextmanager
 def spinner(title: str) -> Iterator[Callable[[int, int], None]]:
-    """A spinner on stderr, if that is a terminal. Call what it gives with bytes done and in all, for a bar."""
+    """Show a spinner if stderr is a terminal. Call what it yields with the bytes done and the total, for a bar."""
     if not can_redraw(sys.stderr):
         yield lambda done, total: None
         return

@@ -1,4 +1,4 @@
-"""What tenants were told, said and did, laid out to be read from top to bottom.
+"""Lays out what tenants were told, said and did, to be read from top to bottom.
 
 Only our own labels begin at the margin, so that no text can pass for another entry.
 """
@@ -14,7 +14,7 @@ from landlordd.spec.format import count
 from landlordd.spec.text import defuse, one_line
 
 Styled = tuple[str, str]
-"""Text, and a style that `say` takes."""
+"""This is a text and a style that `say` takes."""
 
 _LABELS = {"prompt": "is asked", "thinking": "thinks", "text": "says", "note": "is told"}
 _SUBJECTS = ("command", "pattern", "path", "url")
@@ -24,6 +24,8 @@ _MAX_LINE_WIDTH = 500
 
 @dataclass(frozen=True)
 class TranscriptLayout:
+    """A layout says how the blocks of a transcript are folded and wrapped."""
+
     fold: bool = False
     """Drop the middle of long prompts, inputs and outputs."""
     width: int | None = None
@@ -67,7 +69,7 @@ def _entry(line: TranscriptLine, layout: TranscriptLayout) -> Iterator[Styled]:
 
 
 def _call(tool: str, given: object) -> tuple[str, str]:
-    """A title with what the call is about, where that is short, and the rest of its input."""
+    """Return a title, with the call's subject if that is short, and the rest of the call's input."""
     if not isinstance(given, dict):
         return one_line(tool), _value(given)
     name = next((name for name in _SUBJECTS if isinstance(given.get(name), str)), None)

@@ -1,4 +1,4 @@
-"""The two ways to show a job while it runs: plain lines, and the live view of `live`."""
+"""Defines the two ways to show a running job: plain lines, and the live view in `live`."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -12,20 +12,22 @@ from landlordd.spec.events import Event
 from landlordd.spec.result import JobResult
 
 Show = Callable[[str], None]
-"""`say` or `note`."""
+"""This is `say` or `note`."""
 
 
 class View(Protocol):
+    """A view shows a job's progress to the user."""
+
     def show_events(self, events: Sequence[Event]) -> None:
-        """What has just happened."""
+        """Show events that have just happened."""
 
     def replay_events(self, events: Sequence[Event]) -> None:
-        """What happened before the user began to look."""
+        """Take in events that happened before the user began to watch."""
 
     def update(self, result: JobResult) -> None: ...
 
     def ask(self, question: str | None, typed: str = "") -> None:
-        """The question that is open, if any, and the answer so far."""
+        """Show the open question, if any, and what has been typed so far."""
 
     def refresh(self) -> None:
         """Call several times a second."""
@@ -35,6 +37,8 @@ class View(Protocol):
 
 
 class PlainView:
+    """A view that prints a line for each event, for logs, pipes and simple terminals."""
+
     def __init__(self, show: Show) -> None:
         self._show = show
         self._progress = PlainProgress()
@@ -45,13 +49,13 @@ class PlainView:
             self._show("\n".join(lines))
 
     def replay_events(self, events: Sequence[Event]) -> None:
-        """Lines tell only news."""
+        """Past events are not printed."""
 
     def update(self, result: JobResult) -> None:
-        """The summary tells the costs."""
+        """Costs are left to the summary."""
 
     def ask(self, question: str | None, typed: str = "") -> None:
-        """On a line of its own, since events go on beneath it. The terminal shows what is typed."""
+        """The question gets a line of its own, since events go on beneath it. The terminal echoes what is typed."""
         if question and question != self._question:
             note(question)
         self._question = question
@@ -69,7 +73,7 @@ def is_live(show: Show) -> bool:
 
 @contextmanager
 def open_view(show: Show, result: JobResult, hint: str) -> Iterator[View]:
-    """The best view for where `show` writes. `hint` says what Ctrl-C does."""
+    """Open the best view for the stream that `show` writes to. `hint` says what Ctrl-C does."""
     if not is_live(show):
         yield PlainView(show)
         return

@@ -1,4 +1,4 @@
-"""The daemon's API as typed, blocking calls."""
+"""Offers the daemon's API as typed, blocking calls."""
 
 import os
 import time
@@ -30,10 +30,11 @@ Progress = Callable[[str], None]
 
 
 class Client:
-    """A `job` is an id, a unique prefix of one, or "last". Refusals are raised as `spec.errors`.
+    """A blocking client for the daemon's API.
 
-    Calls that follow a job outlast a restart of the daemon, with no gap and no double. They wait `patience`
-    seconds for it to come back, and tell `on_lost` when they begin to.
+    A `job` is an id, a unique prefix of one, or "last". Refusals are raised as `spec.errors`. Calls that follow a job
+    survive a restart of the daemon, with no event lost or repeated. They wait `patience` seconds for it to come back,
+    and call `on_lost` when they begin to wait.
     """
 
     def __init__(
@@ -98,7 +99,7 @@ class Client:
         return JobResult.model_validate(self.connection.json("POST", "/v1/jobs", body, query=query))
 
     def jobs(self, limit: int = 100) -> list[JobSummary]:
-        """Newest first."""
+        """List jobs, newest first."""
         rows = self.connection.json("GET", "/v1/jobs", query={"limit": limit})
         return [JobSummary.model_validate(row) for row in rows]
 
@@ -106,7 +107,7 @@ class Client:
         return JobResult.model_validate(self.connection.json("GET", job_path(job)))
 
     def plan(self, job: str) -> Job:
-        """The job's file, with the planner's contracts once there are some."""
+        """Return the job's file, with the planner's contracts once there are some."""
         return Job.model_validate(self.connection.json("GET", job_path(job, "plan")))
 
     def wait(self, job: str) -> JobResult:
@@ -132,7 +133,7 @@ class Client:
         return export_files(self.connection, job, Path(folder), role)
 
     def diff(self, job: str, role: str | None = None) -> bytes:
-        """The result, or one tenant's work, as a patch that `git apply` takes."""
+        """Return the result, or one tenant's work, as a patch that `git apply` takes."""
         with self.connection.stream("GET", job_path(job, "diff"), query={"role": role}) as response:
             return response.read()
 
@@ -141,7 +142,7 @@ class Client:
         return apply_job(self.connection, job, Path(repository), branch)
 
     def cancel(self, job: str) -> JobResult:
-        """Returns once the job has ended."""
+        """Cancel a job, and return once it has ended."""
         return self._steer(job, "cancel", None)
 
     def resume(
@@ -173,7 +174,7 @@ class Client:
     def shell(
         self, job: str, role: str | None = None, *, command: str | None = None, term: str | None = None
     ) -> AbstractContextManager[RemoteShell]:
-        """Bash in a fresh container, on the job's result or one tenant's files. With `term`, it has a terminal."""
+        """Open bash in a fresh container, on the job's result or one tenant's files. With `term`, it has a terminal."""
         wanted = parse(ShellWanted, {"role": role, "command": command, "term": term})
         return open_shell(self.connection, self.status(job).id, wanted)
 
@@ -182,34 +183,34 @@ class Client:
         return Garbage.model_validate(self.connection.json("DELETE", job_path(job), query={"force": force}))
 
     def overview(self, job: str) -> Overview:
-        """The result, with the graph, the timeline and the network decisions."""
+        """Return the result, with the graph, the timeline and the network decisions."""
         return Overview.model_validate(self.connection.json("GET", job_path(job, "overview")))
 
     def spend(self, job: str) -> Spending:
-        """Over time, and by model."""
+        """Return the job's spending over time and by model."""
         return Spending.model_validate(self.connection.json("GET", job_path(job, "spend")))
 
     def check_runs(self, job: str) -> list[CheckRun]:
-        """The latest runs of its `verify` commands."""
+        """Return the latest runs of the job's `verify` commands."""
         return [CheckRun.model_validate(row) for row in self.connection.json("GET", job_path(job, "checks"))]
 
     def activity(self, job: str) -> list[Event]:
-        """The latest events, without tool calls and allowed connections."""
+        """Return the latest events, without tool calls and allowed connections."""
         return [Event.model_validate(row) for row in self.connection.json("GET", job_path(job, "activity"))]
 
     def review(self, job: str, role: str | None = None) -> Review:
-        """The diff by file, cut to a size that can be read."""
+        """Return the diff by file, cut to a size that can be read."""
         return Review.model_validate(self.connection.json("GET", job_path(job, "review"), query={"role": role}))
 
     def report(self, job: str) -> Report:
-        """All the views and transcripts, with the values of `env` and `setup_env` hidden."""
+        """Return all the views and transcripts, with the values of `env` and `setup_env` hidden."""
         return Report.model_validate(self.connection.json("GET", job_path(job, "report")))
 
     def info(self) -> DaemonInfo:
         return DaemonInfo.model_validate(self.connection.json("GET", "/v1/daemon"))
 
     def checks(self) -> list[Finding]:
-        """What `doctor` shows."""
+        """Return the findings that `doctor` shows."""
         return [Finding.model_validate(row) for row in self.connection.json("GET", "/v1/daemon/checks")]
 
     def health(self) -> Health:
@@ -217,12 +218,12 @@ class Client:
         return Health.model_validate(self.connection.json("GET", "/v1/health"))
 
     def metrics(self) -> str:
-        """In Prometheus's text format."""
+        """Return the metrics in Prometheus's text format."""
         with self.connection.stream("GET", "/v1/metrics") as response:
             return response.read().decode()
 
     def workflows(self) -> list[NamedWorkflow]:
-        """Those that can be run by name."""
+        """List the workflows that can be run by name."""
         return [NamedWorkflow.model_validate(row) for row in self.connection.json("GET", "/v1/workflows")]
 
     def usage(self, by: Literal["user", "job", "model"] = "job", since: date | None = None) -> list[Spend]:
@@ -241,7 +242,7 @@ class Client:
         before: int | None = None,
         limit: int = 100,
     ) -> list[AuditEntry]:
-        """Newest first. For the next page, give the last `seq` as `before`."""
+        """List audit entries, newest first. For the next page, give the last `seq` as `before`."""
         query = {"job": job, "user": user, "since": _day(since), "before": before, "limit": limit}
         return [AuditEntry.model_validate(row) for row in self.connection.json("GET", "/v1/audit", query=query)]
 
@@ -255,7 +256,7 @@ class Client:
         return [Garbage.model_validate(row) for row in self.connection.json("POST", "/v1/gc", query=query)]
 
     def build_image(self, flavour: str = "default", progress: Progress = lambda _: None) -> str:
-        """Returns the image's id. One that is current is not built again."""
+        """Build a flavour unless its image is current, and return the image's id."""
         with self.connection.stream("POST", "/v1/images", data={"flavour": flavour}) as response:
             for _, line in response.messages():
                 if "error" in line:
@@ -266,7 +267,7 @@ class Client:
         raise LandlordError("the build ended with no image: the daemon's log says more")
 
     def stop_daemon(self) -> list[str]:
-        """Returns, once it is gone, the jobs that will go on at its next start."""
+        """Stop the daemon and wait until it has exited. Returns the jobs that will go on at its next start."""
         return self.connection.stop_daemon()
 
     def _steer(self, job: str, action: str, body: object) -> JobResult:

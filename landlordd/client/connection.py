@@ -1,4 +1,4 @@
-"""HTTP over the daemon's socket. Every command loads this, so it uses the standard library alone."""
+"""Speaks HTTP over the daemon's socket. Every command loads this, so it uses the standard library alone."""
 
 import http.client
 import json
@@ -27,7 +27,7 @@ class Disconnected(Unavailable):
 
 
 def job_path(job: str, below: str = "") -> str:
-    """The route of a job, or one beneath it. Raises NotFound for what could name no job."""
+    """Return the route of a job, or one beneath it. Raises NotFound for a name that no job could have."""
     if not re.fullmatch(r"[\w-]{1,200}", job, re.ASCII):
         raise NotFound(f'no job "{one_line(job, 80)}" (see: landlordctl ls)')
     return f"/v1/jobs/{job}/{below}".removesuffix("/")
@@ -44,21 +44,21 @@ def _as_disconnected() -> Iterator[None]:
 
 
 class Response:
-    """The body of an answer. One that is cut short raises Disconnected, and never just ends."""
+    """A response is the body of the daemon's answer. One that is cut short raises Disconnected."""
 
     def __init__(self, raw: http.client.HTTPResponse) -> None:
         self._raw = raw
         self.headers = raw.headers
 
     def read(self, size: int | None = None) -> bytes:
-        """`size` bytes, or fewer at the end; with no size, all of them."""
+        """Read `size` bytes, or fewer at the end. With no size, read all of them."""
         with _as_disconnected():
             data = self._raw.read(size)
             self._check_end(size is not None and len(data) < size)
         return data
 
     def chunks(self) -> Iterator[bytes]:
-        """The bytes as they arrive."""
+        """Yield the bytes as they arrive."""
         while True:
             with _as_disconnected():
                 chunk = self._raw.read1(_CHUNK)
@@ -68,7 +68,7 @@ class Response:
             yield chunk
 
     def lines(self) -> Iterator[bytes]:
-        """Whole lines as they arrive, without their line feeds."""
+        """Yield whole lines as they arrive, without their line feeds."""
         begun: list[bytes] = []
         for chunk in self.chunks():
             *whole, rest = chunk.split(b"\n")
@@ -78,7 +78,7 @@ class Response:
             begun.append(rest)
 
     def messages(self) -> Iterator[tuple[int, Any]]:
-        """The id and the JSON data of each server-sent event."""
+        """Yield the id and the JSON data of each server-sent event."""
         seq = 0
         for line in self.lines():
             field, _, value = line.partition(b": ")
@@ -97,7 +97,9 @@ class Response:
 
 
 class Connection:
-    """Each request has a socket of its own, so threads can share this and a restart leaves nothing stale.
+    """A connection sends requests to one daemon.
+
+    Each request has a socket of its own, so threads can share this and a restart leaves nothing stale.
 
     What the daemon refuses is raised as the same class of `spec.errors`.
     """
@@ -151,7 +153,7 @@ class Connection:
                 yield Response(raw)
 
     def stop_daemon(self, *, if_idle: bool = False) -> list[str]:
-        """Returns, once the daemon is gone, the jobs that it left unfinished."""
+        """Stop the daemon and wait until it has exited. Returns the jobs that it left unfinished."""
         try:
             pid = self.json("GET", "/v1/daemon")["pid"]
             unfinished: list[str] = self.json("POST", "/v1/daemon/stop", query={"if_idle": if_idle})
@@ -221,7 +223,7 @@ def _refusal(status: int, body: bytes) -> LandlordError:
 
 
 def error_of(fault: dict[str, Any]) -> LandlordError:
-    """The exception that the daemon raised."""
+    """Rebuild the exception that the daemon raised."""
     if fault.get("problems"):
         from landlordd.spec.base import Invalid
 

@@ -1,4 +1,4 @@
-"""Which daemon a client talks to."""
+"""Finds the daemon that a client should use."""
 
 import os
 from dataclasses import dataclass
@@ -10,13 +10,15 @@ from landlordd.spec.errors import BadInput
 
 @dataclass(frozen=True)
 class DaemonLocation:
+    """A location gives a daemon's socket, and perhaps its state folder."""
+
     socket: Path
     state_dir: Path | None = None
-    """Set only for the user's own daemon, which a client may start."""
+    """This is set only for the user's own daemon, which a client may start."""
 
 
 def find_daemon() -> DaemonLocation:
-    """`LANDLORD_SOCKET`; else the system service; else the user's own daemon. Raises BadInput."""
+    """Use `LANDLORD_SOCKET`, or else the system service, or else the user's own daemon. Raises BadInput."""
     if named := os.environ.get("LANDLORD_SOCKET"):
         return DaemonLocation(_full(named, "LANDLORD_SOCKET"))
     if _has_system_service():

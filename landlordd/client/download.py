@@ -34,7 +34,7 @@ def export_files(connection: Connection, job: str, folder: Path | str, role: str
 
 
 def write_folder(files: Iterable[File], folder: Path) -> int:
-    """All of the files, which have passed the path rule, or none. Raises LandlordError."""
+    """Write all of the files or none. They must have passed the path rule. Raises LandlordError."""
     folder = Path(os.path.realpath(folder))
     check_out_dir(folder)
     try:
@@ -50,7 +50,7 @@ def write_folder(files: Iterable[File], folder: Path) -> int:
 
 @contextlib.contextmanager
 def _made(folder: Path) -> Iterator[None]:
-    """The folders that this had to make go again if the block fails."""
+    """Make the folder and its parents, and remove those again if the block fails."""
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""A shell on a job's files, through the daemon."""
+"""Opens a shell on a job's files, through the daemon."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +12,10 @@ _ENDED = (NotFound, WrongState, Disconnected)
 
 
 class RemoteShell:
-    """One thread may read while others type and resize."""
+    """A remote shell is the client's end of a shell in a container.
+
+    One thread may read while others type and resize.
+    """
 
     def __init__(self, connection: Connection, path: str, lines: Iterator[ShellLine]) -> None:
         first = next(lines)
@@ -22,7 +25,7 @@ class RemoteShell:
         self._lines = lines
 
     def lines(self) -> Iterator[ShellLine]:
-        """Output, and at last the exit status. Raises LandlordError if the container is lost."""
+        """Yield the output, and finally the exit status. Raises LandlordError if the container is lost."""
         try:
             for line in self._lines:
                 if line.error:

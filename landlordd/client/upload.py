@@ -21,11 +21,13 @@ _ANNOUNCE_ABOVE_BYTES = 50 * 2**20
 
 @dataclass(frozen=True)
 class Uploaded:
+    """This describes an upload that the daemon has accepted."""
+
     id: str
     files: int
     bytes: int
     description: str
-    """Such as: 12 files (3.4 KiB) from /home/ada/shop at 1a2b3c4, with uncommitted changes"""
+    """An example is: 12 files (3.4 KiB) from /home/ada/shop at 1a2b3c4, with uncommitted changes"""
     warnings: list[str]
 
 
@@ -37,7 +39,7 @@ def upload_source(
     progress: Callable[[str], None] | None = None,
     meter: Callable[[int, int], None] = lambda sent, total: None,
 ) -> Uploaded:
-    """The files on disk or, with `ref`, those of a commit. Raises BadInput, before sending if it can."""
+    """Upload the files on disk or, with `ref`, those of a commit. Raises BadInput, before sending if it can."""
     upload = Upload(Path(folder), ref, base)
     tally = upload.source.tally
     if progress and tally.size > _ANNOUNCE_ABOVE_BYTES:
@@ -55,7 +57,7 @@ def upload_source(
 
 
 class Upload:
-    """A source that was listed and found within the limits. Raises BadInput."""
+    """An upload is a source that was listed and found to be within the limits. Creating one raises BadInput."""
 
     def __init__(self, folder: Path, ref: str | None = None, base: str | None = None) -> None:
         if not os.path.isdir(folder):
@@ -94,7 +96,7 @@ class Upload:
         return [f"{what}: {some_of(map(show_path, paths))} ({cure})" for paths, what, cure in kinds if paths]
 
     def chunks(self) -> Iterator[bytes]:
-        """The stream that the daemon takes."""
+        """Yield the stream that the daemon takes."""
         yield heading(self._heading.model_dump())
         for tree in self._trees:
             yield from in_chunks(tree.pieces())
@@ -132,7 +134,7 @@ class Upload:
         )
 
     def _note_changes(self, git: Git) -> list[str]:
-        """The tracked paths that differ from HEAD. git knows this even of files that a filter rewrote."""
+        """Return the tracked paths that differ from HEAD. git knows this even of files that a filter rewrote."""
         options = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "--untracked-files=normal")
         records = git.records("status", *options, ".")
         self._state = ", with uncommitted changes" if records else ""

@@ -1,4 +1,4 @@
-"""A job's report as the body of a pull request.
+"""Writes a job's report as the body of a pull request.
 
 All text that Landlord did not write goes in a code span or a fence. There it can be no markup, link or
 @mention, and can close no issue.
@@ -67,7 +67,7 @@ def _ticks(text: str, least: int) -> str:
 
 
 def _section(title: str, entries: Iterable[str], max_bytes: int) -> str:
-    """As many whole entries as fit in `max_bytes` bytes."""
+    """Include as many whole entries as fit in `max_bytes`."""
     listed, shown = list(entries), []
     for entry in listed:
         if (max_bytes := max_bytes - len(entry.encode()) - 1) < 0:

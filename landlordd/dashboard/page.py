@@ -42,9 +42,11 @@ _PAGE = """\
 
 @dataclass(frozen=True)
 class Page:
+    """A page is a self-contained HTML document."""
+
     html: str
     policy: str
-    """Its content security policy: no script or style runs but its own, and no text can become markup."""
+    """Under this content security policy, only the page's own script and style run, and no text can become markup."""
 
 
 def dashboard_page() -> Page:
@@ -82,7 +84,7 @@ def _hash(source: str) -> str:
 
 
 def _linked(entry: Path) -> str:
-    """The entry, after all that it imports."""
+    """Return the entry module's code, preceded by all that it imports."""
     modules: dict[str, str] = {}
 
     def link(path: Path) -> str:

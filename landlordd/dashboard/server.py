@@ -35,7 +35,7 @@ _HEADERS = {
 
 @asynccontextmanager
 async def serve_dashboard(daemon_socket: Path, port: int) -> AsyncIterator[str]:
-    """Gives the address to open, with its token. Raises BadInput if the port cannot be had."""
+    """Yield the address to open, with its token. Raises BadInput if the port cannot be used."""
     with _listener(port) as listener, socket_address(daemon_socket) as address:
         connector = aiohttp.UnixConnector(address, force_close=True, limit=0)
         async with aiohttp.ClientSession(
@@ -60,6 +60,8 @@ def _listener(port: int) -> socket.socket:
 
 
 class _Dashboard:
+    """The web application that checks each request, and serves the page or relays the call to the daemon."""
+
     def __init__(self, api: aiohttp.ClientSession, port: int) -> None:
         self._api = api
         self._page = dashboard_page()
@@ -126,14 +128,14 @@ class _Dashboard:
         except (aiohttp.ClientError, ConnectionError):
             if not response.prepared:
                 raise Unavailable("the daemon is not running: start it, as with landlordctl ls") from None
-            # Cut, not ended, so that the page does not take half an answer for the whole.
+            # The connection is aborted, so that the page does not take half an answer for the whole.
             if request.transport:
                 request.transport.abort()
         return response
 
 
 def _refusal(request: web.Request, error: LandlordError) -> web.Response:
-    """In the API's own shape for a script, and as a sentence for a person."""
+    """Answer an API call in the API's own format, and a request for a page with a sentence."""
     if request.path.startswith("/v1/"):
         return web.json_response({"error": {"code": error.code, "message": str(error)}}, status=error.http_status)
     return web.Response(text=f"Landlord: {error}\n", status=error.http_status)

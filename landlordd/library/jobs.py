@@ -1,4 +1,4 @@
-"""Goals and contracts. Bad input raises BadInput, and a missing Docker or key Unavailable, before any spending."""
+"""Runs goals and contracts. Bad input raises BadInput, and a missing Docker or key Unavailable, before any spending."""
 
 from typing import Unpack
 
@@ -16,10 +16,10 @@ from landlordd.spec.states import JobStatus
 
 
 class TenantRun(JobResult):
-    """The result of a job with one contract."""
+    """This is the result of a job with one contract."""
 
     output: JsonValue = None
-    """That tenant's output."""
+    """This is that tenant's output."""
 
 
 class NoPlan(LandlordError):
@@ -43,7 +43,7 @@ async def orchestrate(
 
 
 async def decompose(goal: str, **options: Unpack[Options]) -> list[Contract]:
-    """The planner's contracts for a goal, to look at or change and then give to `orchestrate`. Raises NoPlan."""
+    """Return the planner's contracts for a goal, to read or change and then give to `orchestrate`. Raises NoPlan."""
     planned = await run_job(Submission(job=job_of(goal, job_fields(options)), mode="plan"), options | {"out": None})
     if planned.result.status is not JobStatus.COMPLETE:
         raise NoPlan(planned.result)
@@ -61,5 +61,5 @@ async def run_tenant(contract: Contract | Plain, **options: Unpack[Options]) -> 
 
 
 def resolve_order(contracts: Contracts) -> list[Contract]:
-    """The contracts, each after all that it depends on. A cycle, or a role unknown or used twice, is BadInput."""
+    """Sort contracts so that each follows its dependencies. A cycle, or a role unknown or used twice, is BadInput."""
     return contract_spec.resolve_order(job_of(None, {"contracts": contracts}).contracts)

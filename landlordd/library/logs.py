@@ -10,7 +10,7 @@ from landlordd.spec.text import defuse
 
 
 def send_logs_to_logging() -> None:
-    """Left alone, structlog prints everything, with local variables. A program's own set-up of it stands."""
+    """Left alone, structlog prints everything, with local variables. A program's own configuration of it is kept."""
     if not structlog.is_configured():
         structlog.configure(processors=[_divert, *structlog.get_config()["processors"]])
 

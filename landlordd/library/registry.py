@@ -1,4 +1,4 @@
-"""The workflows that the program has given names. Every call in the process knows them."""
+"""Registers the workflows that the program has named. Every call in the process knows them."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
@@ -17,7 +17,10 @@ Function = Callable[[Wf], Awaitable[Any]]
 
 @dataclass(frozen=True)
 class DefinedWorkflow(Defined):
-    """Calling it calls its function, so that one workflow can also await another directly."""
+    """A workflow that `define_workflow` has named.
+
+    Calling it calls its function, so one workflow can await another directly.
+    """
 
     def __call__(self, wf: Wf) -> Awaitable[Any]:
         return self.run(wf)
@@ -56,7 +59,7 @@ def define_workflow(
 ) -> object:
     """Name an `async def run(wf)`: as `@define_workflow`, `@define_workflow("name")` or `define_workflow(name, run)`.
 
-    The name is the function's by default. It goes over a built-in workflow, and over an earlier definition.
+    The name is the function's by default. It overrides a built-in workflow or an earlier definition.
     """
     name, run = (name, first) if callable(first) else (name or first, run)
     if run is None:

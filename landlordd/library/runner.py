@@ -1,4 +1,4 @@
-"""One call of the library: a state folder, an engine and a job, of which only the result is left."""
+"""Runs one call of the library: a state folder, an engine and a job, of which only the result is kept."""
 
 import asyncio
 import inspect
@@ -35,13 +35,15 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class FinishedJob:
+    """This is what is kept of a job once its state folder is gone."""
+
     result: JobResult
     job: Job
-    """With the planner's contracts."""
+    """This includes the planner's contracts."""
 
 
 async def run_job(submission: Submission, options: Options, workflows: Sequence[Defined] = ()) -> FinishedJob:
-    """Raises BadInput or Unavailable before anything is spent. Cancelled, it first clears all away."""
+    """Raises BadInput or Unavailable before anything is spent. If it is cancelled, it cleans up first."""
     call = _Call(submission, options, workflows)
     return await _uncancellable(call.run(), on_cancel=call.stop)
 
@@ -62,6 +64,8 @@ async def _uncancellable(work: Awaitable[T], on_cancel: Callable[[], None] = lam
 
 
 class _Call:
+    """One call of the library, which owns its state folder, engine and job."""
+
     def __init__(self, submission: Submission, options: Options, workflows: Sequence[Defined]) -> None:
         self._submission = submission
         self._options = options
@@ -82,7 +86,7 @@ class _Call:
             raise BadInput("on_event should be a function that takes an event")
 
     def stop(self) -> None:
-        """Only the work is cancelled, never the setting up or the clearing away around it."""
+        """Only the work is cancelled, never the set-up or the clean-up around it."""
         if self._work and not self._is_stopped:
             self._work.cancel()
         self._is_stopped = True
@@ -151,7 +155,7 @@ def _settings_of(options: Options) -> Settings:
 
 
 async def _call_on_event(on_event: Callable[[Event], object], event: Event) -> None:
-    """A fault in showing progress must not cost the work."""
+    """An error in showing progress must not cost the work."""
     try:
         if inspect.isawaitable(told := on_event(event)):
             await told

@@ -19,7 +19,7 @@ log = structlog.get_logger()
 
 
 class StateFolder:
-    """Every method blocks."""
+    """A locked state folder that belongs to one call of the library. Every method blocks."""
 
     def __init__(self, path: Path) -> None:
         """Raises OSError if it is held."""
@@ -28,7 +28,7 @@ class StateFolder:
 
     @classmethod
     def make(cls, state_dir: Path) -> Self:
-        """Also clears away what killed programs left. Raises Unavailable."""
+        """Make a new folder, and delete those that killed programs left. Raises Unavailable."""
         parent, abandoned = state_dir / "library", []
         try:
             state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Workflows: the program's own functions, and scripts, which run in a container."""
+"""Runs workflows: the program's own functions in this process, and scripts in a container."""
 
 from pathlib import Path
 from typing import Any, Unpack
@@ -19,7 +19,7 @@ async def run_workflow(
     """Run an `async def run(wf)` in this process, or the workflow with that name. What it returns is in `value`."""
     if isinstance(workflow, str):
         return await _run(workflow_of(workflow, None, args), goal, options)
-    # With brackets, so that a function called `review` can still run the workflow of that name.
+    # The name gets brackets, so that a function called `review` can still run the workflow of that name.
     own = workflow if isinstance(workflow, Defined) else Defined(f"{name_of(workflow)}()", workflow)
     return await _run(workflow_of(own.name, None, args), goal, options, own)
 

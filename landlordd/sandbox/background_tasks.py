@@ -1,4 +1,4 @@
-"""A backend's work that outlives its caller, such as removing a container."""
+"""Owns a backend's tasks that outlive their caller, such as removing a container."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -11,6 +11,8 @@ log = structlog.get_logger()
 
 
 class BackgroundTasks:
+    """A set of tasks whose failures are logged, and which a backend waits for when it closes."""
+
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
 

@@ -7,7 +7,7 @@ from landlordd.spec.errors import Unavailable
 
 
 def read_certificates(path: Path) -> str:
-    """Only the certificates: a private key that lies in the same file must not reach a container."""
+    """Return only the certificates, since a private key in the same file must not reach a container."""
     try:
         lines = [line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines()]
         blocks = "\n".join(lines).split(ssl.PEM_HEADER)[1:]

@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 
 class Pipe(Protocol):
-    """The shim's stdin and stdout. Both calls raise SandboxError once they are gone."""
+    """A pipe is the shim's stdin and stdout. Both calls raise SandboxError once they are gone."""
 
     async def read(self) -> bytes: ...
 
@@ -33,6 +33,8 @@ class Pipe(Protocol):
 
 
 class ShimStderr:
+    """A capped buffer for the shim's stderr, on which an honest shim writes only as it dies."""
+
     def __init__(self) -> None:
         self._written = b""
 
@@ -48,14 +50,16 @@ class ShimStderr:
 
 
 class ChannelStream:
+    """The host's end of one flow-controlled stream in a channel."""
+
     def __init__(self, channel: "Channel", number: int) -> None:
         self._channel = channel
         self._number = number
         self._unread = bytearray()
         self._receive_window = frames.WINDOW
-        """What the shim may still send."""
+        """The shim may still send this many bytes."""
         self._credit = frames.WINDOW
-        """What we may."""
+        """The host may still send this many bytes."""
         self._shim_ended = False
         self._ended = False
         self._closed_because: str | None = None
@@ -129,6 +133,8 @@ class ChannelStream:
 
 
 class Channel:
+    """A channel multiplexes streams over the pipe to one shim, and fails for good at the first bad frame."""
+
     def __init__(self, pipe: Pipe, egress: Egress) -> None:
         self._pipe = pipe
         self._egress = egress
@@ -136,7 +142,7 @@ class Channel:
         self.failed = asyncio.Event()
         self._ready = asyncio.Event()
         self._streams: dict[int, ChannelStream] = {}
-        """Until the shim's CLOSE."""
+        """A stream stays here until the shim's CLOSE."""
         self._connections: dict[int, asyncio.Task[None]] = {}
         self._numbers = itertools.count(1, 2)
         self._last_connection = 0
@@ -205,7 +211,7 @@ class Channel:
         self.check()
 
     def own(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """A task that ends with the channel."""
+        """Start a task that is cancelled when the channel ends."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

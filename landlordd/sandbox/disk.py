@@ -1,6 +1,6 @@
-"""Keeps the disk limit of a work dir on this host, and the host's own floor of free space.
+"""Enforces the disk limit of a work dir on this host, and the host's own minimum of free space.
 
-A bind mount has no quota, so the limit is soft: it is kept by walking the work dir. The file system's
+A bind mount has no quota, so the limit is soft: it is enforced by walking the work dir. The file system's
 free space costs nearly nothing to ask, and says when a walk may be worth it.
 """
 
@@ -26,7 +26,7 @@ from landlordd.spec.paths import show_size
 
 _TICK = 0.25
 _MIN_WALK_INTERVAL = 2.0
-"""Seconds between walks when nothing points to a breach."""
+"""Walks are at least this many seconds apart when nothing points to a breach."""
 _INTERVAL_PER_SECOND_WALKED = 20
 _AMPLE_HEADROOM = 4 * 2**30
 
@@ -41,6 +41,8 @@ def check_floor(folder: Path, floor: int) -> os.statvfs_result:
 
 
 class DiskWatch:
+    """A watcher that fails a channel when its work dir passes the limit or the host runs low on space."""
+
     def __init__(self, work: WorkDir, channel: Channel, limit: int, floor: int) -> None:
         self._work = work
         self._channel = channel
@@ -49,7 +51,7 @@ class DiskWatch:
         self._has_run = False
         self._free = self._free_space()
         self._headroom = 0
-        """What was left at the last walk, less all that the file system has lost since, to anybody."""
+        """This is what was left at the last walk, less all the space that anybody has used since."""
         self._walked_at = self._walk_seconds = 0.0
         self._one_walk = asyncio.Lock()
 
@@ -86,7 +88,7 @@ class DiskWatch:
                     await self._enforce()
 
     async def keep_watching_floor(self) -> None:
-        """Apart from the walk, which a tenant can make slow."""
+        """This runs separately from the walk, which a tenant can make slow."""
         with suppress(SandboxError):
             while True:
                 await asyncio.sleep(_TICK)

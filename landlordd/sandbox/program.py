@@ -1,4 +1,4 @@
-"""How the shim gets into a container, and the environment in which it runs commands there."""
+"""Builds the program that starts the shim in a container, and the environment in which it runs commands."""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -11,13 +11,13 @@ from landlordd.sandbox.protocol import HOME, WORKSPACE
 USER = "tenant"
 HOSTNAME = "sandbox"
 UNPRIVILEGED = (65532, 65532)
-"""Whom tenants run as in a pod, and under a root daemon."""
+"""Tenants run as this uid and gid in a pod, and under a root daemon."""
 PROXY_PORT = 61080
-"""Above the ports that Linux hands out, and far from those that programs ask for."""
+"""This is above the ports that Linux hands out, and far from those that programs ask for."""
 CA_FILE = "/etc/landlord-ca.pem"
 WRITABLE = (WORKSPACE, HOME, "/tmp", "/dev/shm")
 COMMAND = ["python3", "-ISB", "-X", "utf8", "-c", "import sys;i=sys.stdin.buffer;exec(i.read(int(i.readline())))"]
-"""Reads what `program` returns. The host sends nothing more until the shim says that it is ready."""
+"""This reads and runs what `program` returns. The host sends nothing more until the shim says that it is ready."""
 
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _DEFAULTS = {"LANG": "C.UTF-8", "TERM": "dumb", "EMAIL": f"{USER}@sandbox.invalid"}
@@ -64,7 +64,10 @@ def program(env: Mapping[str, str], max_file_bytes: int) -> bytes:
 
 
 def account_entries(uid: int, gid: int) -> tuple[str, str]:
-    """For /etc/passwd and /etc/group. Git takes its user's name from here, so a repository can still set another."""
+    """Return the lines for /etc/passwd and /etc/group.
+
+    Git takes its user's name from here, so a repository can still set another.
+    """
     return f"{USER}:x:{uid}:{gid}:Landlord tenant:{HOME}:/bin/bash", f"{USER}:x:{gid}:"
 
 
@@ -75,7 +78,7 @@ def command_environment(image: Mapping[str, str], job: Mapping[str, str], *, own
 
 
 def shim_environment(image: Mapping[str, str]) -> dict[str, str]:
-    """Goes over the image's own, so that no program or library is looked for where a tenant can write."""
+    """Override the image's variables, so that no program or library is looked for where a tenant can write."""
     searched = {"PATH": _DEFAULT_PATH, **image}
     safe: dict[str, str] = {
         name: ":".join(filter(_is_fixed, searched[name].split(":")))

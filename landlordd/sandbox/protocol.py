@@ -1,4 +1,4 @@
-"""What the engine knows of containers. A failed command is a result; a failed sandbox is an exception."""
+"""Defines what the engine knows of containers. A failed command is a result; a failed sandbox is an exception."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -42,10 +42,10 @@ class Refused(Exception):
 
 
 class Stream(Protocol):
-    """One of the flow-controlled byte streams that share a container's channel. Raises SandboxError."""
+    """A stream is one of the flow-controlled byte streams in a container's channel. Its calls raise SandboxError."""
 
     async def read(self) -> bytes:
-        """The next bytes, or b"" at the end. Raises Refused if the other side gave up."""
+        """Return the next bytes, or b"" at the end. Raises Refused if the other side gave up."""
 
     async def write(self, data: bytes) -> None:
         """Waits while the other side's window is full."""
@@ -58,46 +58,54 @@ class Stream(Protocol):
 
 
 class Egress(Protocol):
+    """An egress serves the connections that a container makes to its proxy port."""
+
     async def serve(self, stream: Stream) -> None:
         """Answer one connection that was made to the container's proxy port."""
 
 
 class NoEgress:
+    """An egress that ends every connection at once."""
+
     async def serve(self, stream: Stream) -> None:
         await stream.end()
 
 
 @dataclass(frozen=True)
 class SandboxSpec:
+    """A spec holds all that a backend needs to start one sandbox."""
+
     job: str
     name: str
-    """Names the work dir within the job: letters, digits and dashes. The same name finds the same files."""
+    """This names the work dir within the job, in letters, digits and dashes. The same name finds the same files."""
     image: str
-    """As `Backend.prepare_image` returned it."""
+    """This is the reference that `Backend.prepare_image` returned."""
     egress: Egress
     limits: Limits = field(default_factory=Limits)
     env: Mapping[str, str] = field(default_factory=dict)
     trim: bool = False
     """The work dir broke its disk limit: drop the bulk, and keep the small files."""
     on_wait: Callable[[str], None] = lambda reason: None
-    """Hears why the container cannot start yet, about every WAIT_NOTICE_SECONDS while that lasts."""
+    """This is called with the reason while the container cannot start, about every WAIT_NOTICE_SECONDS."""
 
 
 @dataclass(frozen=True)
 class Completed:
+    """This is the result of a command that has ended."""
+
     output: str
-    """Stdout and stderr in order. Past the cap: head, a line with the size dropped, and tail."""
+    """This is stdout and stderr in order. Past the cap, a line with the size dropped replaces the middle."""
     exit_status: int
     timed_out: bool = False
     limit_hit: str | None = None
-    """A sentence that names the limit, if the command ran into one."""
+    """This sentence names the limit, if the command ran into one."""
 
     @property
     def ok(self) -> bool:
         return self.exit_status == 0 and not self.timed_out
 
     def report(self) -> str:
-        """The output and how it ended, for a model or a person. Never blank."""
+        """Return the output and how the command ended, for a model or a person. It is never blank."""
         ending = [f"[{self.limit_hit}]"] if self.limit_hit else []
         if self.timed_out:
             ending.append("[timed out, and was killed with all its children]")
@@ -109,20 +117,20 @@ class Completed:
 
 
 class Sandbox(Protocol):
-    """A running container. Every call keeps its own deadline, and may raise SandboxError.
+    """A sandbox is a running container. Every call has its own deadline, and may raise SandboxError.
 
     Paths are relative to /workspace or absolute, and stay inside it with links resolved.
     """
 
     @property
     def failure(self) -> SandboxError | None:
-        """Why it closed, if it has."""
+        """This is why the sandbox closed, if it has."""
 
     async def run(self, command: str, *, timeout: float, max_output: int = 30_000) -> Completed:
         """Run a fresh bash in /workspace. Cancelling the call kills the command."""
 
     async def read_text(self, path: str, *, offset: int = 1, limit: int = 2000) -> str:
-        """Up to `limit` lines from line `offset`, capped, or a folder's listing. Raises Refused."""
+        """Return up to `limit` lines from line `offset`, capped, or a folder's listing. Raises Refused."""
 
     async def read_bytes(self, path: str, *, max_bytes: int) -> bytes:
         """Raises Refused."""
@@ -134,7 +142,7 @@ class Sandbox(Protocol):
         """Replace the one exact match of `old`. Raises Refused."""
 
     async def search(self, pattern: str, path: str = ".") -> str:
-        """Lines that match a regular expression, as path:number:text, capped. Raises Refused."""
+        """Return the lines that match a regular expression, as path:number:text, capped. Raises Refused."""
 
     def paused(self) -> AbstractAsyncContextManager[None]:
         """Stop every process but the shim meanwhile."""
@@ -144,22 +152,22 @@ class Sandbox(Protocol):
 
 
 class Backend(Protocol):
-    """Makes sandboxes. A work dir holds /workspace and $HOME."""
+    """A backend starts sandboxes and owns their work dirs. A work dir holds /workspace and $HOME."""
 
     @property
     def keeps_files(self) -> bool:
-        """Whether a work dir outlives its container."""
+        """This is true if a work dir outlives its container."""
 
     async def check(self) -> str:
-        """Describe the engine in a line. Raises Unavailable, naming the endpoint and the cure."""
+        """Describe Docker or the cluster in a line. Raises Unavailable, naming the endpoint and the cure."""
 
     async def capacity(self) -> int:
-        """How many tenants should run at once where the operator has not said."""
+        """Say how many tenants should run at once if the operator has not."""
 
     async def prepare_image(self, name: str, progress: Callable[[str], None]) -> str:
         """Build or pull what is missing, prove that a sandbox works on it, and return a fixed reference.
 
-        Raises BadInput if the image cannot be had or used, and Unavailable if the engine is at fault.
+        Raises BadInput if the image cannot be had or used, and Unavailable if the backend is at fault.
         """
 
     def open(self, spec: SandboxSpec) -> AbstractAsyncContextManager[Sandbox]:
@@ -169,7 +177,7 @@ class Backend(Protocol):
         """
 
     def has_files(self, job: str, name: str) -> bool:
-        """Whether that work dir exists."""
+        """Say whether that work dir exists."""
 
     async def discard(self, job: str, name: str | None = None) -> None:
         """Delete a work dir, or all of a job's, once their containers are gone."""
@@ -181,4 +189,4 @@ class Backend(Protocol):
         """Remove images of ours that are out of date and not in use, and name them. Raises Unavailable."""
 
     async def aclose(self) -> None:
-        """Wait for containers that are being removed, and let go of the engine."""
+        """Wait for containers that are being removed, and close all connections."""

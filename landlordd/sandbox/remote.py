@@ -1,4 +1,4 @@
-"""The Sandbox protocol over a channel to a shim, whatever backend carries it."""
+"""Implements the Sandbox protocol over a channel to a shim, whatever backend carries it."""
 
 import asyncio
 import re
@@ -25,28 +25,33 @@ from landlordd.spec.paths import show_size
 from landlordd.spec.text import scrub
 
 SHIM_TIMEOUT = 60.0
-"""Seconds that a shim gets beyond what the work itself may take. Its tenant may be hogging the CPU."""
+"""A shim gets this many seconds beyond what the work itself may take, since its tenant may hog the CPU."""
 SEARCH_SECONDS = 20.0
 MAX_TEXT_BYTES = 50_000
 _MAX_NOTE_BYTES = 1000
-"""What a reply may hold beside its content."""
+"""A reply may hold this much beside its content."""
 _CPU_PERIOD = 0.1
 _FILE_REFUSED = re.compile(rb"\d File size limit exceeded")
-"""How bash reports a child that the cap on one file's size ended. The status alone could be a plain `exit`."""
+"""Bash says this of a child that the cap on a file's size ended. The status alone could be a plain `exit`."""
 
 
 class DiskGuard(Protocol):
-    """A backend's way to keep `limits.disk`. Both checks fail the channel and raise DiskLimitBroken."""
+    """A disk guard is a backend's way to enforce `limits.disk`.
+
+    Both checks fail the channel and raise DiskLimitBroken.
+    """
 
     async def before_command(self) -> None: ...
 
     async def check_if_suspect(self) -> None:
-        """Check if there is reason to. Nearly free otherwise."""
+        """Check only if there is reason to suspect a breach. Otherwise this is nearly free."""
 
     async def check(self) -> None: ...
 
 
 class _CommandResult(BaseModel):
+    """This is the shim's report of how a command ended, validated strictly since the shim may lie."""
+
     model_config = ConfigDict(strict=True, extra="forbid")
 
     status: int = Field(ge=0, le=255)
@@ -60,6 +65,8 @@ class _CommandResult(BaseModel):
 
 
 class RemoteSandbox:
+    """A sandbox whose every call is a request to the shim."""
+
     def __init__(self, channel: Channel, limits: Limits, disk: DiskGuard) -> None:
         self._channel = channel
         self._limits = limits
@@ -148,7 +155,7 @@ async def call(
     data: bytes | None = None,
     seconds: float = 0,
 ) -> bytes:
-    """One request and its whole reply. A shim that is late, or sends too much, fails the channel."""
+    """Send one request and return its whole reply. A shim that is late, or sends too much, fails the channel."""
     stream = channel.open(service, arguments)
     reply = bytearray()
     try:

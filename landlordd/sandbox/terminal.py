@@ -13,7 +13,10 @@ _OUTPUTS = {1: "stdout", 2: "stderr"}
 
 
 class Terminal:
-    """Calls raise SandboxError or Refused. But for `resize` none has a deadline, as a person sets the pace."""
+    """The host's end of an interactive shell.
+
+    Calls raise SandboxError or Refused. Only `resize` has a deadline, since a person sets the pace.
+    """
 
     def __init__(self, sandbox: Sandbox, stream: Stream) -> None:
         self._sandbox = sandbox
@@ -33,7 +36,7 @@ class Terminal:
                 raise ProtocolBroken("the shim did not answer in time") from None
 
     async def lines(self) -> AsyncIterator[ShellLine]:
-        """Output, and at last the exit status."""
+        """Yield the output, and finally the exit status."""
         reader = frames.FrameReader(frames.CHUNK)
         try:
             while data := await self._stream.read():

@@ -15,8 +15,10 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class WalkEntry(NamedTuple):
+    """An entry is one file, link or folder that a walk has found."""
+
     folder: int
-    """A descriptor, good until the walk goes on."""
+    """This descriptor of the parent folder is valid until the walk goes on."""
     name: str
     depth: int
     status: os.stat_result
@@ -31,13 +33,15 @@ class WalkEntry(NamedTuple):
 
 @dataclass
 class _Level:
+    """A level is one folder on the path from the root to where the walk is."""
+
     name: str
     status: os.stat_result
     subfolders: list[str]
 
 
 def walk(root: Path) -> Iterator[WalkEntry]:
-    """Everything beneath `root`, each folder after its contents. What moves meanwhile may be missed."""
+    """Yield everything beneath `root`, each folder after its contents. What moves meanwhile may be missed."""
     fd = os.open(root, _FOLDER)
     levels = [_Level("", os.fstat(fd), [])]
     try:
@@ -114,5 +118,5 @@ def _open_if_same(name: str, fd: int, level: _Level) -> int | None:
 
 
 def _is_locked(status: os.stat_result) -> bool:
-    """Whether the tenant has shut us out. A daemon that is not root shares its uid, and can undo that."""
+    """Say whether the tenant has removed our access. A daemon that is not root shares its uid, and can undo that."""
     return stat.S_ISDIR(status.st_mode) and status.st_mode & 0o500 != 0o500 and os.geteuid() != 0

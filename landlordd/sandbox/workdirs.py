@@ -11,12 +11,14 @@ from pathlib import Path
 from landlordd.sandbox.walk import WalkEntry, walk
 
 ENTRY_BYTES = 4096
-"""The least that a file or folder counts for, which makes a disk limit a limit on their number too."""
+"""Every file or folder counts for at least this much, so a disk limit also limits their number."""
 MAX_ENTRIES = 2_000_000
 
 
 @dataclass(frozen=True)
 class DiskUsage:
+    """This is the size of a work dir, in bytes and in entries."""
+
     size: int
     entries: int
 
@@ -26,6 +28,8 @@ class DiskUsage:
 
 @dataclass(frozen=True)
 class WorkDir:
+    """A work dir is the folder on the host that holds one sandbox's /workspace and $HOME."""
+
     root: Path
 
     @property
@@ -72,7 +76,7 @@ class WorkDir:
         """Drop the bulk, with no container running.
 
         Files of one size at one depth count as a heap, so a flood of empty files weighs as one large file
-        does. The heaviest heaps go until half of the room is free again. Starting files go only if they must.
+        does. The heaviest heaps go until half of the limit is free again. Starting files go only if they must.
         """
         try:
             start = self._first_command.stat().st_ctime_ns

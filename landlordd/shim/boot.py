@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class SentModules:
-    """Imports from the sources that the host sent, so that nothing in the container can stand in."""
+    """An importer for the sources that the host sent, so that nothing in the container can replace them."""
 
     def __init__(self, sources: dict[str, str]) -> None:
         self._sources = sources

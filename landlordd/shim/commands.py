@@ -1,4 +1,4 @@
-"""Runs a shell command, and says how it ended."""
+"""Runs a shell command and says how it ended, and pauses the tenant's processes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 async def run(shim: Shim, stream: ShimStream, *, command: str, timeout: float, max_output: int) -> None:
     """Answers with a line of JSON, then the head and the tail of the output."""
-    # Without this, no command could ever again run to clear up after a fork bomb in the background.
+    # Without this, no command could ever again run to clean up after a fork bomb in the background.
     killed_background = shim.gauges.is_near_pid_limit()
     if killed_background:
         await shim.processes.kill_largest_family()
@@ -33,7 +33,7 @@ async def run(shim: Shim, stream: ShimStream, *, command: str, timeout: float, m
 
 
 async def pause(shim: Shim, stream: ShimStream) -> None:
-    """The service behind `Sandbox.paused`: says when all is still, and keeps it so while the stream lasts."""
+    """Serve `Sandbox.paused`: say when every process has stopped, and keep them so while the stream lasts."""
     try:
         await shim.processes.pause()
         stream.end()

@@ -105,7 +105,7 @@ def _explained(path: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _replacing(real: str) -> Iterator[BinaryIO]:
-    """A new file that takes the place and mode of the old one once it is whole, so a failure loses nothing."""
+    """Write a new file that replaces the old one, with its mode, once it is whole, so a failure loses nothing."""
     folder = os.path.dirname(real)
     try:
         old = os.lstat(real)
@@ -160,7 +160,7 @@ async def _skip_lines(shim: Shim, file: BinaryIO, count: int) -> None:
 
 
 def _page(lines: Iterator[bytes], offset: int, limit: int, max_bytes: int) -> bytes:
-    """Whole lines while they fit, and how to go on."""
+    """Return whole lines while they fit, and say how to go on."""
     page = bytearray()
     for number, line in enumerate(lines, offset):
         if not page and len(line) > max_bytes:

@@ -20,19 +20,19 @@ CREDIT = 5  # So many bytes were read, and as many more may be sent.
 CLOSE = 6  # Before END it means failure, and may carry the reason.
 
 CHUNK = 64 * 1024
-"""The most in one DATA frame, and in any frame from the shim."""
+"""This is the maximum payload of a DATA frame, and of any frame from the shim."""
 WINDOW = 512 * 1024
 MAX_REQUEST = 16 * 1024 * 1024
-"""The most in an OPEN frame from the host."""
+"""This is the maximum payload of an OPEN frame from the host."""
 MAX_CONNECTIONS = 64
-"""Streams that the shim may have open to the proxy at once."""
+"""The shim may have this many streams open to the proxy at once."""
 
 HEADER = struct.Struct(">BII")
 AMOUNT = struct.Struct(">I")
 
 
 class BadFrame(Exception):
-    pass
+    """A frame breaks the protocol."""
 
 
 def encode(kind: int, stream: int, payload: bytes = b"") -> bytes:
@@ -40,7 +40,7 @@ def encode(kind: int, stream: int, payload: bytes = b"") -> bytes:
 
 
 class FrameReader:
-    """Cuts bytes into frames. Between calls it holds less than one frame."""
+    """A parser that cuts bytes into frames. Between calls it holds less than one frame."""
 
     def __init__(self, max_payload: int) -> None:
         self._max_payload = max_payload
@@ -48,11 +48,11 @@ class FrameReader:
 
     @property
     def held(self) -> int:
-        """How many bytes of an unfinished frame have come."""
+        """Count the bytes of an unfinished frame."""
         return len(self._held)
 
     def feed(self, data: bytes) -> list[tuple[int, int, bytes]]:
-        """The frames that `data` completes. A bad header raises BadFrame before its payload is awaited."""
+        """Return the frames that `data` completes. A bad header raises BadFrame before its payload is awaited."""
         held = self._held
         held += data
         frames = []

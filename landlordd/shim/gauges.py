@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Gauge:
-    """A number in a cgroup file, which lies in one place under version 2 and in another under version 1."""
+    """A gauge is a number in a cgroup file, whose path differs between cgroup versions 2 and 1."""
 
     def __init__(self, paths: tuple[str, str], key: bytes = b"") -> None:
         self._key = key
@@ -30,12 +30,14 @@ class Gauge:
         return int(value) if value.isdigit() else 0
 
     def rise(self) -> int:
-        """Since this was last asked."""
+        """Return the increase since the last call."""
         before, self._last = self._last, self.read()
         return self._last - before
 
 
 class Gauges:
+    """These are the container's gauges for memory, pids and CPU."""
+
     def __init__(self) -> None:
         self.oom_kills = Gauge(("memory.events", "memory/memory.oom_control"), b"oom_kill")
         self.refused_forks = Gauge(("pids.events", "pids/pids.events"), b"max")
@@ -44,12 +46,12 @@ class Gauges:
         self._max_pids = Gauge(("pids.max", "pids/pids.max")).read()
 
     def is_near_pid_limit(self) -> bool:
-        """Whether so few pids are left that a new command could do nothing."""
+        """Say whether so few pids are left that a new command could do nothing."""
         return self._max_pids > 0 and self._max_pids - self._pids.read() < 2 + self._max_pids // 20
 
 
 def unlinked_bytes(reader: BinaryIO, writer: BinaryIO) -> None:
-    """The size of the work dir's files that are deleted but still open, which no walk can see."""
+    """Report the size of the work dir's files that are deleted but still open, which no walk can see."""
     device = os.stat(".").st_dev
     sizes = {}
     for pid in other_pids():

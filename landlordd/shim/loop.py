@@ -14,11 +14,11 @@ WRITABLE = select.POLLOUT
 
 
 class Cancelled(BaseException):
-    """Raised in a task where it waits. It may tidy up, but not wait again."""
+    """This is raised in a cancelled task where it waits. The task may clean up, but not wait again."""
 
 
 class Wakeup:
-    """Wakes the tasks that wait at that moment. They check for themselves what has changed."""
+    """A wakeup resumes the tasks that are waiting when it fires. They check for themselves what has changed."""
 
     def __init__(self) -> None:
         self.waiting: list[Task] = []
@@ -33,7 +33,7 @@ class Wakeup:
 
 
 class Task:
-    """Starts at once, and runs until it first waits."""
+    """A task runs a coroutine. It starts at once, and runs until it first waits."""
 
     def __init__(self, loop: Loop, coroutine: Coroutine[Wakeup, None, None]) -> None:
         self._loop = loop
@@ -45,7 +45,7 @@ class Task:
         self._loop.soon.append(self._step)
 
     def cancel(self) -> None:
-        """Returns when the task has tidied up."""
+        """Returns when the task has cleaned up."""
         self._step(Cancelled())
 
     def _step(self, error: Cancelled | None = None) -> None:
@@ -60,9 +60,11 @@ class Task:
 
 
 class Loop:
+    """An event loop built on poll."""
+
     def __init__(self) -> None:
         self.soon: list[Callable[[], Any]] = []
-        """Called in the next turn."""
+        """These are called in the next turn."""
         self.alarms: dict[Wakeup, float] = {}
         """Each fires once, at its time on the monotonic clock."""
         self._poll = select.poll()
@@ -86,7 +88,7 @@ class Loop:
             self.unwatch(fd)
 
     async def wait(self, event: Wakeup, seconds: float) -> None:
-        """Until the event fires, but no longer than `seconds`."""
+        """Wait until the event fires, but no longer than `seconds`."""
         self.alarms[event] = time.monotonic() + seconds
         try:
             await event

@@ -25,13 +25,13 @@ _HOST_PID_NAMESPACE = "pid:[4026531836]"
 
 
 class Shim:
-    """What services share."""
+    """The running shim, which holds what its services share."""
 
     def __init__(self, env: dict[str, str], proxy_port: int, max_file_bytes: int) -> None:
         if os.readlink("/proc/self/ns/pid") == _HOST_PID_NAMESPACE:
             sys.exit("the shim needs a process namespace of its own")
         self.env = env
-        """For commands. The shim's own environment holds nothing from the job."""
+        """Commands get these variables. The shim's own environment holds nothing from the job."""
         self.loop = Loop()
         self.gauges = Gauges()
         self.processes = Processes(self.loop, max_file_bytes)

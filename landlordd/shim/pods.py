@@ -46,7 +46,7 @@ def prepare(volume: str, passwd: str, group: str, *certificates: str) -> None:
 
 
 def with_entry(table: str, entry: str) -> str:
-    """For /etc/passwd and /etc/group: `entry` takes the place of any line with its name or its number."""
+    """Add `entry` to /etc/passwd or /etc/group, in place of any line with its name or its number."""
     name, _, number, *_ = entry.split(":")
     rows = [line.split(":") for line in table.splitlines()]
     kept = [":".join(row) for row in rows if len(row) > 2 and row[0] != name and row[2] != number]
@@ -61,7 +61,7 @@ def _first_of(*paths: str) -> str:
 
 
 def keep() -> None:
-    """PID 1. It ends, and so does the pod, when the shim is gone or has passed on no word from the daemon.
+    """Run as PID 1. It ends, and so does the pod, when the shim is gone or has passed on no heartbeat.
 
     It takes one connection, made before any tenant runs, so no tenant can keep its pod alive.
     """
@@ -78,18 +78,18 @@ def keep() -> None:
 
 
 async def renew(shim: Shim, stream: ShimStream) -> None:
-    """Passes each of the daemon's pulses on to PID 1, and answers it."""
+    """Passes each of the daemon's heartbeats on to PID 1, and answers it."""
     ctypes.CDLL(None).prctl(_PR_SET_NAME, b"landlord-shim", 0, 0, 0)  # Out of the way of `pkill -9 python3`.
     with socket.socket(socket.AF_UNIX) as keeper:
         while keeper.connect_ex(_KEEPER):  # It may have started a moment before the shim.
             await shim.loop.sleep(0.02)
-        while pulse := await stream.read():
-            keeper.send(pulse)
-            await stream.write(pulse)
+        while heartbeat := await stream.read():
+            keeper.send(heartbeat)
+            await stream.write(heartbeat)
 
 
 def environment(reader: BinaryIO, writer: BinaryIO) -> None:
-    """What the image and the kubelet set. The daemon cannot inspect an image that only the nodes have."""
+    """Report the variables that the image and the kubelet set. The daemon cannot inspect the nodes' images."""
     # Python adds this LC_CTYPE as it starts.
     writer.writelines(b"%b=%b\0" % pair for pair in os.environb.items() if pair != (b"LC_CTYPE", b"C.UTF-8"))
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _FIRST_MARK = 2**60
 _UNKNOWN_MARK = 0
-"""Stands for the mark of a process that has lowered its own."""
+"""This stands for the mark of a process that has lowered its own."""
 _IGNORED = [number for number in range(1, 32) if number not in (signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD)] + list(
     range(signal.SIGRTMIN, signal.SIGRTMAX + 1)
 )
@@ -32,15 +32,19 @@ _MAX_PIPE_BYTES = 1024 * 1024
 
 
 class Child:
+    """A child is a process that the shim itself started."""
+
     def __init__(self, pid: int, mark: int) -> None:
         self.pid = pid
         self.mark = mark
         self.status: int | None = None
-        """As a shell gives it: 128 and the number, for a signal."""
+        """The status is as a shell gives it: for a signal, 128 plus its number."""
         self.exited = Wakeup()
 
 
 class Processes:
+    """The manager of all the tenant's processes."""
+
     def __init__(self, loop: Loop, max_file_bytes: int) -> None:
         self._loop = loop
         self._children: dict[int, Child] = {}
@@ -61,7 +65,7 @@ class Processes:
 
     @property
     def has_children(self) -> bool:
-        """Of those that the shim itself started."""
+        """Say whether a process that the shim itself started is still running."""
         return bool(self._children)
 
     def spawn(self, argv: list[str], env: dict[str, str], fds: dict[int, int]) -> Child:
@@ -89,7 +93,7 @@ class Processes:
         return self._start(start)
 
     def kill_family(self, mark: int) -> None:
-        # Stopped, a fork bomb cannot refill the places of those that are killed.
+        # Once stopped, a fork bomb cannot refill the places of those that are killed.
         _signal_all(signal.SIGSTOP)
         killed: set[int] = set()
         while True:
@@ -113,7 +117,7 @@ class Processes:
         _signal_all(signal.SIGKILL)
 
     async def pause(self) -> None:
-        """To be matched by `resume`, even if it is cancelled."""
+        """Stop every process. The caller must call `resume`, even if this is cancelled."""
         self._pauses += 1
         await self._settle(lambda: not _signal_all(signal.SIGSTOP) or all(map(_is_still, self._marks())))
 
@@ -147,7 +151,7 @@ class Processes:
                     child.exited.fire()
 
     def _marks(self) -> dict[int, int]:
-        """By pid, for all that descends from the shim."""
+        """Return the mark of each descendant of the shim, by pid."""
         marks = {}
         for pid in other_pids():
             with contextlib.suppress(OSError):
@@ -164,7 +168,10 @@ class Processes:
 
 
 class CapturedProcess:
-    """Its pipe is drained for as long as anybody writes to it, so background processes outlive their shell."""
+    """A child process with a timeout, of whose output the head and the tail are kept.
+
+    Its pipe is drained while anybody writes to it, so background processes outlive their shell.
+    """
 
     def __init__(self, loop: Loop, processes: Processes, start: Callable[[int], Child]) -> None:
         """`start` is given the descriptor to write to."""
@@ -183,7 +190,7 @@ class CapturedProcess:
             os.close(output)
 
     async def finish(self, timeout: float, max_output: int) -> tuple[bytes, int, bytes]:
-        """The head, the bytes dropped and the tail. A timeout or a cancel kills the child's whole family."""
+        """Return the head, the bytes dropped and the tail. A timeout or a cancel kills the child's whole family."""
         self._half = max(max_output // 2, 1)
         try:
             await self._wait(timeout)
@@ -227,7 +234,7 @@ def other_pids() -> list[int]:
 
 
 def _signal_all(number: int) -> bool:
-    """Whether there was anybody to signal."""
+    """Returns whether there was any process to signal."""
     try:
         os.kill(-1, number)
     except (ProcessLookupError, PermissionError):

@@ -11,6 +11,8 @@ from landlordd.shim.streams import Closed, HostLink, ShimStream
 
 
 class ProxyPort:
+    """A listener on loopback that relays each connection to the host."""
+
     def __init__(self, link: HostLink, port: int) -> None:
         self._link = link
         self._loop = link.loop

@@ -15,10 +15,12 @@ _AWAIT_COMMAND = (
     'eval "$BASH_EXECUTION_STRING"'
 )
 _SPARE_DELAY = 0.002
-"""Seconds left to the last reply, so that it does not compete for a CPU with the next shell."""
+"""The spare starts this many seconds late, so that it does not compete for a CPU with the last reply."""
 
 
 class _Shell:
+    """A bash process that waits for its one command."""
+
     def __init__(self, loop: Loop, processes: Processes, env: dict[str, str]) -> None:
         with contextlib.ExitStack() as files:
             nothing = files.enter_context(open(os.devnull, "rb", 0))
@@ -44,6 +46,8 @@ class _Shell:
 
 
 class ShellPool:
+    """A pool that keeps one spare shell ready for the next command."""
+
     def __init__(self, loop: Loop, processes: Processes, env: dict[str, str]) -> None:
         self._loop = loop
         self._processes = processes
@@ -58,7 +62,7 @@ class ShellPool:
         return (shell or self._new()).begin(command)
 
     def prepare_spare(self) -> None:
-        """Not while a command runs, which would see the spare and might kill it."""
+        """No spare is started while a command runs, which would see it and might kill it."""
         # Bash reads the file that BASH_ENV names as it starts, and that may yet change.
         if not self._env.get("BASH_ENV"):
             Task(self._loop, self._make_spare())

@@ -21,6 +21,8 @@ class Closed(Exception):
 
 
 class ShimStream:
+    """The shim's end of one flow-controlled stream."""
+
     def __init__(self, link: HostLink, number: int) -> None:
         self._link = link
         self._number = number
@@ -33,7 +35,7 @@ class ShimStream:
         self._changed = Wakeup()
 
     async def read(self) -> bytes:
-        """The next bytes, or b"" at the end."""
+        """Return the next bytes, or b"" at the end."""
         while not self._unread:
             if self._host_ended:
                 return b""
@@ -94,7 +96,7 @@ class ShimStream:
 
 
 class HostLink:
-    """Writes block, which is safe since the host never stops reading."""
+    """The link carries all streams to the host. Writes block, which is safe since the host never stops reading."""
 
     def __init__(self, loop: Loop) -> None:
         self.loop = loop
@@ -104,7 +106,7 @@ class HostLink:
 
     @property
     def is_busy(self) -> bool:
-        """Whether a writer should let the others have a turn."""
+        """Say whether a writer should let the others have a turn."""
         return len(self._outbox) >= frames.CHUNK
 
     def send(self, kind: int, number: int, payload: bytes = b"") -> None:

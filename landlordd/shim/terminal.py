@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _TAKE_TERMINAL = ["bash", "-c", 'exec "$@" <>"$0"']
 
 _terminals: list[int] = []
-"""Our end of the one that is open, for `resize`."""
+"""This holds our end of the open terminal, for `resize`."""
 
 
 async def run(
@@ -88,7 +88,7 @@ async def _feed(loop: Loop, stream: ShimStream, fd: int) -> None:
 
 
 async def _relay(loop: Loop, outputs: dict[int, int], stream: ShimStream) -> None:
-    """Until all of them have ended. One task writes for all, so that no frame is cut in two."""
+    """Relay until every output has ended. One task writes for all, so that no frame is cut in two."""
     while outputs:
         await _any_readable(loop, list(outputs))
         for fd, number in list(outputs.items()):

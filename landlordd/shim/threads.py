@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 
 class Workers:
-    """One thread is kept from the start, so that a snapshot works when the tenant has used every pid."""
+    """The threads that run blocking services.
+
+    One is kept from the start, so that a snapshot works when the tenant has used every pid.
+    """
 
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
@@ -97,6 +100,8 @@ def _start_thread(job: Callable[[], None]) -> bool:
 
 
 class _StreamFile(io.RawIOBase):
+    """A stream as a blocking file, for use on a worker thread."""
+
     def __init__(self, workers: Workers, stream: ShimStream) -> None:
         self._workers = workers
         self._stream = stream

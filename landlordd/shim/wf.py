@@ -19,13 +19,13 @@ if TYPE_CHECKING:
     from typing import Any, Awaitable, Callable, Iterable
 
 MAX_CALLS = 10_000
-"""In one job."""
+"""One job may make this many calls."""
 MAX_PENDING = 1000
-"""Calls of one workflow that the engine holds at once. Further ones wait here."""
+"""The engine holds this many calls of one workflow at once. Further ones wait here."""
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 MAX_TEXT_CHARS = 4000
 _QUIET_TURNS = 20
-"""Turns of the event loop with no new call, after which the workflow is taken to be waiting."""
+"""After this many turns of the event loop with no new call, the workflow is taken to be waiting."""
 
 
 class WorkflowError(Exception):
@@ -37,7 +37,10 @@ class Escalated(WorkflowError):
 
 
 class Outcome(dict):  # type: ignore[type-arg]
-    """What `wf.tenant` gives: `status`, `output`, `artifacts`, `role`, `error` and `changes`, by key or attribute."""
+    """This is the result of `wf.tenant`.
+
+    It has `status`, `output`, `artifacts`, `role`, `error` and `changes`, by key or attribute.
+    """
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -46,11 +49,11 @@ class Outcome(dict):  # type: ignore[type-arg]
 
 
 class Spending:
-    """The job's dollars, as of the last result that the workflow was given."""
+    """This is the job's spending in dollars, as of the last result that the workflow was given."""
 
     def __init__(self, total: float | None, spent: float) -> None:
         self.total = total
-        """None if there is no cap."""
+        """The total is None if there is no cap."""
         self.spent = spent
 
     @property
@@ -59,11 +62,13 @@ class Spending:
 
 
 class Wf:
+    """The handle through which a workflow starts agents and tenants."""
+
     def __init__(self, opening: dict[str, Any], line: Line) -> None:
         self.args: Any = opening["args"]
         self.goal: str | None = opening["goal"]
         self.verify: str | None = opening["verify"]
-        """The job's."""
+        """This is the job's `verify` command."""
         self.budget = line.budget
         self._line = line
         self._phase: str | None = None
@@ -90,7 +95,10 @@ class Wf:
         max_dollars: float | None = None,
         max_steps: int | None = None,
     ) -> Any:
-        """Its last text, or data that fits `schema`. Its changes are merged when it ends. Raises Escalated."""
+        """Run an agent, and return its last text or data that fits `schema`.
+
+        Its changes are merged when it ends. Raises Escalated.
+        """
         return await self._line.call(
             "agent",
             prompt=prompt,
@@ -115,15 +123,18 @@ class Wf:
         await self._line.call("merge", results=_ids(results))
 
     async def workflow(self, name: str, args: Any = None) -> Any:
-        """What a named workflow returns. It works on the same files, budget and cap."""
+        """Run a named workflow on the same files, budget and cap, and return its value."""
         return await self._line.call("workflow", name=name, args=args)
 
     async def files(self, *patterns: str, changed: bool = False) -> list[str]:
-        """The paths that match gitignore patterns, or all. With `changed`, those that differ from `--base`."""
+        """List the paths that match gitignore patterns, or all.
+
+        With `changed`, list those that differ from `--base`.
+        """
         return list(await self._line.call("files", patterns=patterns, changed=changed))
 
     async def parallel(self, items: Iterable[Any]) -> list[Any]:
-        """The results of awaitables or functions, in order. One that raises gives None."""
+        """Return the results of awaitables or functions, in order. One that raises gives None."""
         return await self._all("parallel", items, lambda item, _: _result(item() if callable(item) else item))
 
     async def pipeline(self, items: Iterable[Any], *stages: Callable[[Any, Any, int], Any]) -> list[Any]:
@@ -156,7 +167,7 @@ class Wf:
 
 
 class Line:
-    """A workflow's end of its talk with the engine."""
+    """A line is a workflow's end of its connection to the engine."""
 
     def __init__(self, opening: dict[str, Any], send: Callable[[bytes], None]) -> None:
         self.budget = Spending(opening["total"], opening["spent"])
@@ -166,7 +177,7 @@ class Line:
         self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
         self._pending_slots = asyncio.Semaphore(MAX_PENDING)
         self._is_at_rest = False
-        """Whether it has dealt with every reply, so that only a timer can move it."""
+        """This is true once the workflow has handled every reply, so that only a timer can move it."""
 
     async def drive(self, run: Callable[[Wf], Any], receive: Callable[[], Awaitable[bytes]]) -> None:
         """Run a workflow, and tell the engine how it ended."""
@@ -225,7 +236,7 @@ class Line:
 
 
 def started(returned: Any) -> Awaitable[Any]:
-    """What a call of a workflow's `run` gave."""
+    """Check that a workflow's `run` returned an awaitable."""
     if not inspect.isawaitable(returned):
         raise TypeError("a workflow is written as `async def run(wf)`")
     return returned
@@ -271,7 +282,7 @@ def _in_a_line(error: BaseException) -> str:
 
 
 def _error_report(error: BaseException) -> str:
-    """What went wrong, and then the workflow's own part of the traceback."""
+    """Say what went wrong, and add the workflow's own part of the traceback."""
     frames = "".join(traceback.format_list(_own_frames(error)[-30:]))[-4 * MAX_TEXT_CHARS :]
     return f"{_summary(error)}\nTraceback (most recent call last):\n{frames}".rstrip() if frames else _summary(error)
 

@@ -1,4 +1,4 @@
-"""Runs a workflow script in a process of its own, and relays its talk with the engine."""
+"""Runs a workflow script in a process of its own, and relays its messages to and from the engine."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ async def _pass_on_answers(loop: Loop, stream: ShimStream, answers: socket.socke
 
 
 class _Printed(io.TextIOBase):
-    """What a script prints is logged."""
+    """A stand-in for stdout that logs what a script prints."""
 
     def __init__(self, line: Line) -> None:
         self._line = line

@@ -15,49 +15,63 @@ ErrorCode = StrEnum("ErrorCode", list(ERRORS_BY_CODE))  # type: ignore[misc]
 
 
 class Problem(BaseModel):
+    """A problem is one error in a request, with its place."""
+
     place: list[str | int]
-    """Keys and indexes that lead to the fault."""
+    """These keys and indexes lead to the error."""
     cause: str
 
 
 class Fault(BaseModel):
+    """A fault is an error as the API sends it."""
+
     code: ErrorCode
     message: str
     problems: list[Problem] = []
 
 
 class Refusal(BaseModel):
-    """The body of every answer that is not a success."""
+    """This is the body of every answer that is not a success."""
 
     error: Fault
 
 
 class Approval(Spec):
+    """This request approves a job's plan."""
+
     job: Job | None = None
     """An edited plan, to run in place of the planner's."""
 
 
 class Message(Spec):
+    """This request sends a message to a tenant."""
+
     role: Name
     text: Text
 
 
 class Allowance(Spec):
+    """This request lets a job reach one more host."""
+
     host: Name
 
 
 class Resumed(BaseModel):
+    """This is the answer to a request to resume a job."""
+
     id: str
     after: int
     """Follow the events after this seq."""
 
 
 class ImageWanted(Spec):
+    """This request builds the image of a flavour."""
+
     flavour: Name = "default"
 
 
 class BuildLine(BaseModel):
-    """Lines of progress, and then one with either the image or the error."""
+    """This is one line of a build's stream: progress, or finally either the image or the error."""
 
     text: str | None = None
     image: str | None = None
@@ -65,6 +79,8 @@ class BuildLine(BaseModel):
 
 
 class DaemonInfo(BaseModel):
+    """This describes the running daemon."""
+
     version: str
     pid: int
     spawned: bool
@@ -75,33 +91,40 @@ class DaemonInfo(BaseModel):
     """Null for all but its own user and admins."""
     salt: str
     fingerprints: dict[str, str]
-    """Of its key, endpoints and settings. Empty under systemd, and for all but its own user and root."""
+    """These are digests of its key, endpoints and settings.
+
+    They are empty under systemd, and for all but its own user and root.
+    """
 
 
 class AuditEntry(BaseModel):
+    """An audit entry records one action on a job or on the daemon."""
+
     seq: int
     time: str
     uid: int | None
-    """Who acted. Null is the daemon itself."""
+    """This user acted. Null stands for the daemon itself."""
     user: str | None = None
     """The name that the uid has now."""
     action: str
     job: str | None
     owner: int | None
-    """The job's."""
+    """This is the uid of the job's owner."""
     details: dict[str, str | int | float | bool]
 
 
 class QuotaUse(BaseModel):
+    """This says how much of the caller's daily quota is used."""
+
     dollars: float | None
-    """For each day. Null is no quota."""
+    """This is the quota for each day. Null means no quota."""
     taken: float
-    """Today, with what is set aside for calls in flight."""
+    """This is today's spending, with what is reserved for calls in flight."""
     renews: str
 
 
 class Garbage(BaseModel):
-    """Something that was removed, or in a dry run would be."""
+    """This is something that was removed, or in a dry run would be."""
 
     kind: Literal["job", "leftover", "setup", "upload", "image"]
     """A leftover is the work dirs of a complete job, or the folders of a job that is gone."""
@@ -111,11 +134,13 @@ class Garbage(BaseModel):
 
 
 class Health(BaseModel):
+    """This is the answer of a daemon that could start a job now."""
+
     status: Literal["ok"] = "ok"
 
 
 class Finding(BaseModel):
-    """One check of `doctor`."""
+    """A finding is the result of one check of `doctor`."""
 
     name: str
     ok: bool

@@ -1,4 +1,4 @@
-"""What all the models that people write have in common, and how their faults are put into words."""
+"""Defines the base of all the models that people write, and puts their errors into words."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, TypeVar
@@ -18,7 +18,7 @@ _BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", 
 
 
 class Invalid(BadInput):
-    """Faults in a document, each with its place, so that a reader of files can add line numbers."""
+    """A document has errors. Each comes with its place, so that a reader of files can add line numbers."""
 
     def __init__(self, problems: Sequence[tuple[Place, str]]) -> None:
         self.problems = list(problems[:_MAX_PROBLEMS])
@@ -26,12 +26,12 @@ class Invalid(BadInput):
 
 
 def spell(place: Place) -> str:
-    """A place as people write it: contracts[2].role."""
+    """Write a place as people do, such as contracts[2].role."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{one_line(part, 80)}" for part in place).lstrip(".")
 
 
 def problem_at(place: Place, cause: str) -> PydanticCustomError:
-    """For validators: a fault that lies further down than the value being checked."""
+    """Make an error, for a validator to raise, that lies further down than the value being checked."""
     return PydanticCustomError("placed", "{cause}", {"cause": cause, "place": place})
 
 
@@ -70,7 +70,7 @@ def _spell_bounds(schema: dict[str, Any]) -> None:
 
 
 class Spec(BaseModel):
-    """Takes camelCase keys too, and refuses unknown ones by name."""
+    """The base of the models that people write. It takes camelCase keys too, and refuses unknown ones by name."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -84,11 +84,11 @@ class Spec(BaseModel):
     )
     synonyms: ClassVar[dict[str, str]] = {}
     misplaced: ClassVar[dict[str, str]] = {}
-    """Keys that people expect here, and where to give each instead."""
+    """This maps keys that people expect here to where each belongs instead."""
 
     @classmethod
     def key_for(cls, written: str) -> str | None:
-        """The key that `written` stands for, if any."""
+        """Return the key that `written` stands for, if any."""
         keys = cls.known_keys()
         if written in keys:
             return written
@@ -125,7 +125,7 @@ class Spec(BaseModel):
         return respelled
 
     def given(self) -> dict[str, Any]:
-        """The fields that were set, as JSON data."""
+        """Return the fields that were set, as JSON data."""
         return self.model_dump(mode="json", exclude_unset=True)
 
 

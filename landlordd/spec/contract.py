@@ -57,11 +57,11 @@ Patterns = Annotated[list[Annotated[Text, AfterValidator(_pattern)]], AsList]
 
 
 class Checkpoint(Spec):
-    """A milestone that a tenant claims with data."""
+    """A checkpoint is a milestone that a tenant claims with data."""
 
     name: Name
     description: str = ""
-    """What is true once it passes."""
+    """This says what is true once the checkpoint passes."""
     json_schema: JsonSchema = Field(default={"type": "object"}, alias="schema")
     """The JSON Schema that the data must fit."""
     verify: Command | None = None
@@ -71,7 +71,7 @@ class Checkpoint(Spec):
 
 
 class Contract(Spec):
-    """What one tenant owes."""
+    """A contract says what one tenant owes."""
 
     synonyms: ClassVar[dict[str, str]] = {"sub_prompt": "prompt"}
 
@@ -84,22 +84,22 @@ class Contract(Spec):
     depends_on: Names = []
     """Roles whose merged files it starts from, and whose artifacts it is shown."""
     checkpoints: Annotated[list[Checkpoint], Field(max_length=MAX_CHECKPOINTS), AsList] = []
-    """Passed in this order."""
+    """The tenant passes these in order."""
     output_schema: JsonSchema | None = None
     """The JSON Schema of an output that it owes after the last checkpoint."""
     tools_allowed: Names | None = None
-    """Narrows the tools of its agent type."""
+    """This narrows the tools of its agent type."""
     tools_denied: Names = []
-    """Wins over tools_allowed."""
+    """This takes precedence over tools_allowed."""
     agent_type: Name = "default"
     model: Name | None = None
     """A model id or a tier."""
     max_retries: Whole = Field(default=3, ge=0, le=100)
-    """Attempts after the first."""
+    """The tenant gets this many attempts after the first."""
     max_steps: Whole = Field(default=100, ge=1)
-    """Model calls in each attempt."""
+    """Each attempt may make this many model calls."""
     max_dollars: Number | None = Field(default=None, gt=0)
-    """Spend in each attempt."""
+    """Each attempt may spend this much."""
     protect: Patterns = []
     """Gitignore patterns of files that it must leave alone, beside the job's."""
 
@@ -123,7 +123,7 @@ class Contract(Spec):
 
 
 class AgentType(Spec):
-    """A system prompt, tools and a model. What is left out comes from the type that it goes over."""
+    """An agent type is a system prompt, tools and a model. What is left out comes from the type that it overrides."""
 
     description: str | None = None
     """What the planner is told that it is for."""
@@ -135,7 +135,7 @@ class AgentType(Spec):
 
 
 def resolve_order(contracts: Sequence[Contract]) -> list[Contract]:
-    """The contracts, each after all that it depends on. Raises Invalid if there is no such order."""
+    """Sort contracts so that each follows its dependencies. Raises Invalid if there is no such order."""
     index_of: dict[str, int] = {}
     for index, contract in enumerate(contracts):
         if index_of.setdefault(contract.role, index) != index:

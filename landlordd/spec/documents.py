@@ -30,7 +30,7 @@ _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "b
 
 
 class DocumentError(Exception):
-    """`offset` counts characters from the start of the text."""
+    """A document cannot be read. `offset` counts characters from the start of the text."""
 
     def __init__(self, offset: int, cause: str, place: Place = ()) -> None:
         self.offset, self.cause, self.place = offset, cause, place
@@ -38,14 +38,18 @@ class DocumentError(Exception):
 
 @dataclass(slots=True)
 class Node:
+    """A node is one scalar, list or mapping in a document, with its position."""
+
     value: "str | list[Node] | dict[str, Entry]"
     offset: int
     is_plain: bool = False
-    """A scalar with no quotes, which may stand for a number, a boolean or null."""
+    """This is true for a scalar with no quotes, which may stand for a number, a boolean or null."""
 
 
 @dataclass(slots=True)
 class Entry:
+    """An entry is a value in a mapping, with the position of its key."""
+
     key_offset: int
     node: Node
 
@@ -127,6 +131,8 @@ def _syntax_fault(text: str, error: yaml.MarkedYAMLError) -> DocumentError:
 
 @dataclass(frozen=True)
 class _Anchored:
+    """This is a node that a YAML anchor names, with what each alias of it counts against the limits."""
+
     node: Node
     values: int
     characters: int
@@ -134,7 +140,10 @@ class _Anchored:
 
 
 class _Builder:
-    """An alias shares its anchor's node, but counts against the limits as a copy would."""
+    """A builder turns parser events into a tree.
+
+    An alias shares its anchor's node, but counts against the limits as a copy would.
+    """
 
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events

@@ -4,7 +4,10 @@ from typing import ClassVar
 
 
 class LandlordError(Exception):
-    """The message is one sentence that names the cause and, where there is one, the cure."""
+    """The base of all errors that reach a user.
+
+    The message is one sentence that names the cause and, where there is one, the cure.
+    """
 
     code: ClassVar[str] = "internal"
     http_status: ClassVar[int] = 500
@@ -20,7 +23,7 @@ class BadInput(LandlordError):
 
 
 class NotFound(BadInput):
-    """No such job or tenant, as far as this caller may know."""
+    """There is no such job or tenant, as far as this caller may know."""
 
     code = "not_found"
     http_status = 404

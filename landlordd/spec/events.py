@@ -9,7 +9,7 @@ _HEADING = ("seq", "time", "job", "type")
 
 
 WHOLE_WORK = "its work"
-"""The `checkpoint` of a rejection where the tenant had none to claim."""
+"""This is the `checkpoint` of a rejection where the tenant had none to claim."""
 
 
 class EventType(StrEnum):
@@ -42,6 +42,8 @@ class EventType(StrEnum):
 
 
 class Event(BaseModel):
+    """An event is one thing that happened in a job. It may have further fields, which depend on its type."""
+
     model_config = ConfigDict(extra="allow", frozen=True)
 
     seq: int
@@ -62,10 +64,10 @@ class Event(BaseModel):
 
 
 class TranscriptLine(BaseModel):
-    """One thing that was said to or by a tenant."""
+    """A transcript line is one thing that was said to or by a tenant."""
 
     seq: int
-    """Grows within a job, with gaps. Lines that come from one reply share it."""
+    """This grows within a job, with gaps. Lines that come from one reply share it."""
     time: str
     role: str
     attempt: int

@@ -10,11 +10,11 @@ from landlordd.spec.contract import AgentType, Contract
 from landlordd.spec.job import Budget, Job, Limits, Workflow, overlay
 
 Plain = Mapping[str, Any]
-"""What a job file would hold in that place."""
+"""This is plain data, as a job file would hold it in that place."""
 
 
 class JobFields(TypedDict, total=False):
-    """Every field of `Job` but its goal and its contracts."""
+    """These keyword arguments are every field of `Job` but its goal and its contracts."""
 
     verify: str | None
     protect: Sequence[str]
@@ -38,7 +38,7 @@ Work = str | Job | Plain | Contracts
 
 
 def job_of(work: Work | None, fields: Plain) -> Job:
-    """`fields` go over those of `work`, and one that is None counts as left out. Raises Invalid."""
+    """`fields` override those of `work`, and one that is None counts as left out. Raises Invalid."""
     if not isinstance(work, Job | Mapping):
         work = {} if work is None else {"goal" if isinstance(work, str) else "contracts": work}
     under = parse(Job, work if isinstance(work, Job) else dict(work))

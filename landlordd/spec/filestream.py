@@ -28,6 +28,8 @@ Read = Callable[[int], bytes]
 
 
 class File(NamedTuple):
+    """This is one file of a tree, with its mode and content."""
+
     path: str
     mode: int
     content: bytes
@@ -71,7 +73,7 @@ def read_heading(read: Read) -> dict[str, Any]:
 
 
 def read_tree(read: Read, *, deletions: bool = False) -> Iterator[File]:
-    """The files up to the next end mark, under the path rule and its limits. Raises BadInput."""
+    """Yield the files up to the next end mark, under the path rule and its limits. Raises BadInput."""
     for path, mode, size in read_starts(read, deletions=deletions):
         content = exactly(read, size)
         if not (deletions and (mode, size) == (DELETED, 0)):
@@ -80,7 +82,7 @@ def read_tree(read: Read, *, deletions: bool = False) -> Iterator[File]:
 
 
 def read_starts(read: Read, *, deletions: bool = False) -> Iterator[tuple[str, int, int]]:
-    """Each file's path, mode and size. The caller reads and checks the content before it asks for the next."""
+    """Yield each file's path, mode and size. The caller reads and checks the content before it asks for the next."""
     listing = Listing()
     while (start := exactly(read, _FILE.size)) != END_MARK:
         mode, length, size = _FILE.unpack(start)

@@ -1,4 +1,4 @@
-"""What a daemon took from its surroundings at start, in a form that can be compared and reveals no key."""
+"""Digests what a daemon took from its environment at start, in a form that can be compared and reveals no key."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ _LOCATORS = frozenset({"LANDLORD_SOCKET", "LANDLORD_STATE_DIR", "LANDLORD_CONFIG
 
 
 def fingerprints(salt: str) -> dict[str, str]:
-    """Digests of this process's surroundings, under names that fit into a sentence. Raises BadInput."""
+    """Digest this process's environment, under names that fit into a sentence. Raises BadInput."""
     taken = {name: value for name, value in os.environ.items() if value and _is_read_at_start(name)}
     if config := places.config_file():
         taken["settings"] = repr(places.read_config(config))

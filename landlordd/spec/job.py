@@ -37,7 +37,7 @@ def _image_name(name: str) -> str:
 
 
 class Limits(Spec):
-    """What each container may use."""
+    """These limits say what each container may use."""
 
     memory: Annotated[ByteSize, _at_least(32 * MiB)] = ByteSize(2 * GiB)
     cpus: Number = Field(default=2, ge=0.01)
@@ -50,38 +50,38 @@ class Limits(Spec):
 
 
 class Budget(Spec):
-    """What the whole job may spend. Null is no cap."""
+    """A budget says what the whole job may spend. Null means no cap."""
 
     max_dollars: Number | None = Field(default=10, gt=0)
     max_steps: Whole | None = Field(default=None, ge=1)
-    """Model calls."""
+    """This caps the number of model calls."""
     max_tokens: Whole | None = Field(default=None, ge=1)
-    """Input, cached input and output together."""
+    """This caps input, cached input and output tokens together."""
     max_minutes: Number | None = Field(default=None, gt=0)
-    """Time spent running."""
+    """This caps the time spent running."""
 
 
 class Job(Spec):
-    """A job file."""
+    """A job is the content of a job file: what to do, how to check it, and its limits."""
 
     misplaced: ClassVar = {flag: f"give it as --{flag}" for flag in ("source", "ref", "base", "out", "workflow")}
 
     goal: Text | None = None
-    """Planned into contracts, unless contracts are given."""
+    """The goal is planned into contracts, unless contracts are given."""
     contracts: Annotated[list[Contract], Field(max_length=MAX_CONTRACTS), AsList] = []
     verify: Command | None = None
     """A command that must exit 0 on the merged result."""
     protect: Patterns = []
     """Gitignore patterns: a claim is rejected while a match is added, changed or deleted."""
     only: Patterns = []
-    """The same for everything that does not match."""
+    """A claim is rejected while a file that matches none of these patterns is added, changed or deleted."""
     setup: Command | None = None
-    """Runs once, before any tenant. Tenants and checks start from what it installed."""
+    """This command runs once, before any tenant. Tenants and checks start from what it installed."""
     setup_network: Network = "public"
     setup_env: Environment = {}
-    """For setup alone. Its values are kept out of logs."""
+    """Only setup gets these variables. Their values are kept out of logs."""
     start: Command | None = None
-    """Runs first in the container of every tenant and check."""
+    """This command runs first in the container of every tenant and check."""
     image: Annotated[str, AfterValidator(_image_name)] = "default"
     """A flavour, or any image that the engine has or can pull."""
     network: Network = "none"
@@ -101,7 +101,7 @@ class Job(Spec):
         return self
 
     def model_id(self, name: str) -> str:
-        """The id that a tier stands for. An id stands for itself."""
+        """Return the id that a tier stands for. An id stands for itself."""
         tiers = DEFAULT_MODELS | self.models
         for _ in tiers:
             name = tiers.get(name, name)
@@ -109,7 +109,7 @@ class Job(Spec):
 
 
 def overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """Job fields over others. Tables such as `budget` are merged key by key; all else is replaced."""
+    """Override the job fields in `under`. Tables such as `budget` are merged key by key; all else is replaced."""
     tables = {
         key: under[key] | value
         for key, value in over.items()
@@ -119,7 +119,7 @@ def overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 
 
 class Workflow(Spec):
-    """A script that drives agents: its text, or the name of one that the daemon has."""
+    """A workflow is a script that drives agents, given as its text or as the name of one that the daemon has."""
 
     script: Text | None = None
     name: Name | None = None
@@ -138,7 +138,7 @@ class Workflow(Spec):
 
 
 class Submission(Spec):
-    """Everything that starts a job. Send it as `given()`, so that the operator's defaults fill the rest."""
+    """A submission is everything that starts a job. Send it as `given()`, so the operator's defaults fill the rest."""
 
     job: Job = Job()
     mode: Literal["run", "single", "plan", "check"] = "run"
@@ -146,7 +146,7 @@ class Submission(Spec):
     approve: bool = False
     """Wait for the plan to be approved."""
     allow_hosts: list[str] = []
-    """Added to whatever network the job ends up with."""
+    """These are added to whatever network the job ends up with."""
     source: Name | None = None
     """The id of an upload that holds the starting files."""
     follows: Name | None = None
@@ -157,7 +157,7 @@ class Submission(Spec):
 
 
 class Resumption(Spec):
-    """How to go on with a job that ended."""
+    """A resumption says how to go on with a job that ended."""
 
     budget: Budget = Budget()
     """Each cap that is set here is the new total."""

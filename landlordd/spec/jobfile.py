@@ -31,11 +31,11 @@ _MAX_NUMBER_LENGTH = 400
 
 
 class _Schema:
-    """Stands, among type annotations, for a place that holds a JSON Schema or a list of them."""
+    """A marker, among type annotations, for a place that holds a JSON Schema or a list of them."""
 
 
 class _TypeName:
-    """Stands for the value of a schema's `type`, where null is a name."""
+    """A marker for the value of a schema's `type`, where null is a name."""
 
 
 _KEYWORDS: dict[str, Any] = {
@@ -63,12 +63,12 @@ def read_job(data: bytes, name: str, environment: Mapping[str, str] | None = Non
 
 
 def read_json(data: bytes, name: str) -> Any:
-    """Any JSON value, under the limits of a job file. Raises BadInput."""
+    """Read any JSON value, under the limits of a job file. Raises BadInput."""
     return _read(data, name, parse_json, Any)
 
 
 def locate(data: bytes, name: str, error: Invalid) -> BadInput:
-    """The same faults, each with its line and column in a file that could be read."""
+    """Return the same errors, each with its line and column in a file that could be read."""
     text = _decode(data, name)
     root = _parser_for(name)(text)
     faults = [DocumentError(_offset_of(root, place), cause, tuple(place)) for place, cause in error.problems]
@@ -76,7 +76,7 @@ def locate(data: bytes, name: str, error: Invalid) -> BadInput:
 
 
 def write_job(job: Job) -> str:
-    """The fields that were set, as YAML that reads back the same."""
+    """Write the fields that were set, as YAML that reads back the same."""
     return yaml.dump(job.given(), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
 
 
@@ -121,7 +121,7 @@ def _describe(fault: DocumentError, text: str, name: str) -> str:
 
 
 def _offset_of(node: Node, place: Place) -> int:
-    """Where `place` stands or, if it is not in the file, the nearest thing around it."""
+    """Find where `place` stands or, if it is not in the file, the nearest thing around it."""
     offset = node.offset
     for part in place:
         if isinstance(node.value, list) and isinstance(part, int) and part < len(node.value):
@@ -141,7 +141,7 @@ def _spelling_of(key: str, written: dict[str, Any]) -> str | None:
 
 
 def _value(node: Node, wanted: Any, place: Place) -> Any:
-    """Plain data. `wanted` is the annotation of the place: it decides whether `1.10` is a number or text."""
+    """Convert a node to plain data. `wanted` is the place's annotation, and decides if `1.10` is a number or text."""
     shape = _shape_of(wanted)
     if isinstance(node.value, str):
         return _scalar(node, node.value, shape, place)
@@ -172,7 +172,7 @@ def _scalar(node: Node, text: str, shape: "_Shape", place: Place) -> Any:
 
 
 class _Shape:
-    """What a type annotation says about a value and the values inside it."""
+    """A shape is what a type annotation says about a value and the values inside it."""
 
     def __init__(self, annotation: Any) -> None:
         self.options = set(_options(annotation))
@@ -191,7 +191,7 @@ class _Shape:
         return _KEYWORDS.get(key, _Schema) if self._is_schema else self._entry
 
     def is_unset_by_null(self, key: str) -> bool:
-        """As in `env:` with every line beneath it commented out."""
+        """Say whether null leaves the key unset, as in `env:` with every line beneath it commented out."""
         is_field = bool(self._model and _field(self._model, key))
         return is_field and types.NoneType not in _shape_of(self.under(key)).options
 
@@ -215,6 +215,8 @@ def _options(annotation: Any) -> list[Any]:
 
 
 class _Dumper(yaml.SafeDumper):
+    """A YAML writer whose output is easy to edit and reads back the same."""
+
     def ignore_aliases(self, data: object) -> bool:
         return True
 

@@ -10,6 +10,8 @@ from landlordd.spec.contract import Name, Names
 
 
 class Toleration(Spec):
+    """A toleration lets tenants' pods run on nodes with a matching taint."""
+
     key: Text | None = None
     operator: Literal["Equal", "Exists"] = "Equal"
     value: str | None = None
@@ -18,6 +20,8 @@ class Toleration(Spec):
 
 
 class Kubernetes(Spec):
+    """These are the settings of the Kubernetes backend."""
+
     namespace: str = Field(default="landlord", pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")
     kubeconfig: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None = None
     """By default $KUBECONFIG; else, in a pod, its service account; else ~/.kube/config."""

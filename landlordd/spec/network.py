@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")
 
 
 def canonical_host(host: str) -> str:
-    """One spelling for a name or an address. Raises ValueError if it is neither."""
+    """Return the one spelling of a name or an address. Raises ValueError if it is neither."""
     if len(host) > 255:
         raise ValueError("too long for a host name")
     if ":" in host:
@@ -47,7 +47,10 @@ def is_address(host: str) -> bool:
 
 @dataclass(frozen=True)
 class HostRule:
-    """`example.com` (ports 80 and 443), `example.com:8443`, or `*.example.com` (names beneath it only)."""
+    """A rule matches hosts and ports.
+
+    It is `example.com` (ports 80 and 443), `example.com:8443`, or `*.example.com` (names beneath it only).
+    """
 
     host: str
     port: int | None = None
@@ -104,7 +107,7 @@ def is_within(policy: Policy, ceiling: Policy) -> bool:
 
 
 def lowered(policy: Policy, ceiling: Policy) -> Policy:
-    """What of `policy` the ceiling allows."""
+    """Return the part of `policy` that the ceiling allows."""
     if isinstance(policy, list):
         return [host for host in policy if is_within([host], ceiling)] or "none"
     return policy if is_within(policy, ceiling) else ceiling

@@ -26,7 +26,7 @@ RelativePath = Annotated[str, PlainValidator(_path)]
 
 
 class Origin(BaseModel):
-    """What `apply` needs in order to put a result on top of what was submitted."""
+    """An origin is what `apply` needs in order to put a result on top of what was submitted."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -37,11 +37,13 @@ class Origin(BaseModel):
     uncommitted: list[RelativePath] = []
     """Files of the commit that were changed or deleted on disk. Others may differ too, through filters."""
     hidden: list[RelativePath] = []
-    """Those that were changed where git had been told not to look. Their edits are not meant to be committed."""
+    """These were changed where git had been told not to look. Their edits are not meant to be committed."""
     submodules: list[RelativePath] = []
 
 
 class UploadHeading(BaseModel):
+    """This heading comes before the files of an upload."""
+
     model_config = ConfigDict(extra="forbid")
 
     tag: Annotated[str, StringConstraints(pattern=f"^{TAG_PATTERN}$", max_length=200)] | None = None
@@ -52,7 +54,7 @@ class UploadHeading(BaseModel):
 
 
 class ChangesHeading(BaseModel):
-    """What comes back with a job's changes."""
+    """This heading comes before the files of a job's changes."""
 
     job: str
     goal: str

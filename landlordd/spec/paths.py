@@ -40,7 +40,7 @@ def decode_path(raw: bytes) -> str:
 
 
 def show_path(path: str, limit: int = 200) -> str:
-    """For a message: one short line that no terminal acts on."""
+    """Write a path for a message, as one short line that no terminal acts on."""
     short = path if len(path) <= limit else f"{path[: limit // 2]}…{path[-limit // 2 :]}"
     return defuse(short.replace("\n", "\\n"))
 
@@ -53,7 +53,7 @@ def show_size(size: int) -> str:
 
 
 def folders_of(path: str) -> Iterator[str]:
-    """The folders that hold `path`, innermost first."""
+    """Yield the folders that hold `path`, innermost first."""
     while path := path.rpartition("/")[0]:
         yield path
 
@@ -94,7 +94,7 @@ def check_content(path: str, mode: int, content: bytes) -> None:
 
 
 class Tally:
-    """Counts files and bytes, and remembers whom to blame."""
+    """A tally counts files and bytes, and remembers the largest files and the fullest folders."""
 
     def __init__(self, files: int = 0, size: int = 0) -> None:
         self.files = files
@@ -128,7 +128,7 @@ class Tally:
 
 
 class Listing:
-    """Applies the whole rule to the files of one tree, in any order."""
+    """A listing applies the whole path rule to the files of one tree, in any order."""
 
     def __init__(self) -> None:
         self.tally = Tally()

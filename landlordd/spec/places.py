@@ -52,7 +52,7 @@ def default_socket(state_dir: Path) -> Path:
 
 @contextmanager
 def socket_address(path: Path) -> Iterator[str]:
-    """What to bind or connect to. A path that is too long for a socket is reached through a link."""
+    """Yield the address to bind or connect to. A path that is too long for a socket is reached through a link."""
     if len(os.fsencode(path)) <= _MAX_ADDRESS_BYTES:
         yield str(path)
         return
@@ -66,6 +66,6 @@ def socket_address(path: Path) -> Iterator[str]:
 
 
 def shipped(name: str) -> Path:
-    """A file or folder that lies at the root of a checkout, and inside the package in a wheel."""
+    """Find a file or folder that lies at the root of a checkout, and inside the package in a wheel."""
     package = Path(__file__).resolve().parent.parent
     return package / "_data" / name if (package / "_data").is_dir() else package.parent / name

@@ -9,9 +9,11 @@ from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
 
 
 class Cost(BaseModel):
+    """A cost is what some model calls used, in dollars and in tokens."""
+
     dollars: float = 0
     unconfirmed_dollars: float = 0
-    """The most that calls whose usage was never learned can have cost."""
+    """This is an upper bound on the cost of calls whose usage was never learned."""
     steps: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -20,21 +22,25 @@ class Cost(BaseModel):
 
 
 class TenantResult(BaseModel):
+    """This says how one tenant stands, or how it ended."""
+
     status: TenantStatus
     attempts: int = 0
     output: JsonValue = None
     last_error: str | None = None
     depends_on: list[str] = []
     checkpoints: list[str] = []
-    """All that it owes; those passed are keys of its artifact."""
+    """These are all the checkpoints that it owes. Those that it has passed are keys of its artifact."""
     phase: str | None = None
     """The part of its workflow that it belongs to."""
     dollars: float = 0
 
 
 class FileChange(BaseModel):
+    """This describes the change to one file."""
+
     path: str
-    """For showing: bytes that are not UTF-8 are replaced."""
+    """The path is for display: bytes that are not UTF-8 are replaced."""
     kind: Literal["added", "changed", "deleted"]
     insertions: int = 0
     deletions: int = 0
@@ -42,19 +48,19 @@ class FileChange(BaseModel):
 
 
 class Changes(BaseModel):
-    """The delivered files against the starting ones."""
+    """These are the differences between the starting files and the delivered ones."""
 
     files: int = 0
     insertions: int = 0
     deletions: int = 0
     listed: list[FileChange] = []
-    """The first 200."""
+    """These are the first 200 changed files."""
     tests_touched: list[str] = []
-    """Tests and test configuration among them."""
+    """These changed files are tests or their configuration."""
 
 
 class Check(BaseModel):
-    """One `verify` command, run in a fresh container on exactly the delivered files."""
+    """A check is one `verify` command, run in a fresh container on exactly the delivered files."""
 
     command: str
     passed: bool
@@ -63,14 +69,14 @@ class Check(BaseModel):
 
 
 class JobSummary(BaseModel):
-    """A row of `ls`."""
+    """A summary is the part of a job's result that `ls` shows."""
 
     id: str
     status: JobStatus
     reason_code: ReasonCode | None = None
     reason: str | None = None
     goal: str = ""
-    """One line."""
+    """The goal is cut to one line."""
     owner: int = 0
     created: str = ""
     ended: str | None = None
@@ -78,6 +84,8 @@ class JobSummary(BaseModel):
 
 
 class JobResult(JobSummary):
+    """A result says how a job stands, or how it ended."""
+
     tenants: dict[str, TenantResult] = {}
     artifacts: dict[str, dict[str, JsonValue]] = {}
     value: JsonValue = None
@@ -94,7 +102,7 @@ class JobResult(JobSummary):
 
 
 class Spend(Cost):
-    """A row of `usage`."""
+    """This is the cost of one user, job or model, as a row of `usage`."""
 
     key: str
     """The user, job or model."""

@@ -13,12 +13,12 @@ KEY_CREDENTIAL = "anthropic-api-key"
 
 
 def as_typed(scope: Scope, program: str, arguments: str) -> str:
-    """A call of systemctl or journalctl, for a message."""
+    """Write a call of systemctl or journalctl as a user would type it."""
     return f"sudo {program} {arguments}" if scope == "system" else f"{program} --user {arguments}"
 
 
 def has_credential() -> bool:
-    """Whether the unit hands this process a key file, which may be empty."""
+    """Say whether the unit hands this process a key file, which may be empty."""
     return "CREDENTIALS_DIRECTORY" in os.environ and _credential().is_file()
 
 

@@ -1,4 +1,4 @@
-"""The operator's settings: a TOML file, with `LANDLORD_<KEY>` variables over it."""
+"""Loads the operator's settings from a TOML file, which `LANDLORD_<KEY>` variables override."""
 
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
@@ -46,7 +46,7 @@ Quotas = Dollars | dict[Name, Dollars] | None
 
 
 class Price(Spec):
-    """Dollars for a million tokens."""
+    """A price is what a model charges, in dollars for a million tokens."""
 
     input: Number = Field(ge=0)
     output: Number = Field(ge=0)
@@ -57,7 +57,7 @@ class Price(Spec):
 
 
 class Ceilings(Spec):
-    """The most that a job may ask for. Only the limits and caps that are set here bind."""
+    """Ceilings are the maximum that a job may ask for. Only the limits and caps that are set here apply."""
 
     limits: Limits = Limits()
     budget: Budget = Budget()
@@ -67,7 +67,7 @@ class Ceilings(Spec):
 
 
 class McpServer(Spec):
-    """A server whose tools tenants may call: a program to run on the host, or a URL."""
+    """An MCP server offers tools that tenants may call. It is a program to run on the host, or a URL."""
 
     command: Command | None = None
     args: list[SystemText] = []
@@ -83,6 +83,8 @@ class McpServer(Spec):
 
 
 class Settings(Spec):
+    """These are the operator's settings for a daemon."""
+
     misplaced: ClassVar = {"api_key": "set ANTHROPIC_API_KEY in the daemon's environment"}
 
     state_dir: FullPath = Field(default_factory=places.default_state_dir)
@@ -94,7 +96,7 @@ class Settings(Spec):
     quotas: Annotated[Quotas, WrapValidator(_quotas)] = None
     """Dollars a day for each user: one number, or a table by name or uid with a `default`."""
     max_unfinished_jobs: Whole = Field(default=1000, ge=1)
-    """For each user."""
+    """This limit applies to each user."""
     retention_days: Number | None = Field(default=None, ge=0, le=MAX_DAYS)
     """Jobs are removed this long after they end. By default they are kept."""
     metrics_address: Annotated[str, AfterValidator(_listening_address)] | None = None
@@ -133,6 +135,8 @@ class Settings(Spec):
 
 
 class _Variables(Settings, BaseSettings):
+    """The settings as they are read from LANDLORD_ variables."""
+
     model_config = SettingsConfigDict(env_prefix="LANDLORD_", env_ignore_empty=True)
 
 

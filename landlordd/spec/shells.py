@@ -12,22 +12,30 @@ Cells = Annotated[int, Field(ge=1, le=10_000)]
 
 
 class Window(Spec):
+    """A window is the size of a terminal."""
+
     rows: Cells = 24
     columns: Cells = 80
 
 
 class ShellWanted(Spec):
+    """This request opens a shell on a job's files."""
+
     role: Name | None = None
-    """Whose files. Default: the job's result."""
+    """The shell gets this tenant's files. The default is the job's result."""
     command: Annotated[str, Field(max_length=30_000, pattern=r"^[^\x00]*$")] | None = None
-    """For `bash -c`. Default: bash reads its commands from the input."""
+    """This is run with `bash -c`. By default bash reads its commands from the input."""
     term: Annotated[str, Field(pattern=r"^[\w.+-]{1,100}$")] | None = None
     """The value of TERM. Without one, the shell gets pipes and no terminal."""
     window: Window = Window()
 
 
 class ShellLine(BaseModel):
-    """First `shell` and its notes; then output, in base64; at last either the exit status or an error."""
+    """This is one message of a shell's stream.
+
+    The first has `shell` and its notes, later ones have output in base64, and the last has either the exit status or an
+    error.
+    """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 

@@ -29,13 +29,13 @@ def defuse(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    """The start of `text`, with each run of white space as one space."""
+    """Return the start of `text`, with each run of white space as one space."""
     line = " ".join(text[: limit * 8].split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def head_and_tail(text: str, limit: int) -> str:
-    """At most about `limit` characters: the middle gives way to a line that says how much is gone."""
+    """Keep about `limit` characters at most, and replace the middle with a line that says how much is gone."""
     if len(text) <= limit:
         return text
     half = limit // 2
@@ -43,7 +43,7 @@ def head_and_tail(text: str, limit: int) -> str:
 
 
 def some_of(names: Iterable[str], limit: int = 10) -> str:
-    """A list for a sentence: "a, b and 3 more"."""
+    """Write a list for a sentence, such as "a, b and 3 more"."""
     listed = list(names)
     more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + more
@@ -57,12 +57,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def identifier(text: str, limit: int) -> str:
-    """`text` in the characters that are safe in the name of a tool or a file."""
+    """Rewrite `text` in the characters that are safe in the name of a tool or a file."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", text)[:limit]
 
 
 def digest(*values: object) -> str:
-    """A short name that stands for these JSON values."""
+    """Return a short name that stands for these JSON values."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
 
 

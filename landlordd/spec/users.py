@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 
 def name_of(uid: int) -> str:
-    """The number itself for a user who has no name."""
+    """Return the user's name, or the number itself for a user who has none."""
     try:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
@@ -15,7 +15,7 @@ def name_of(uid: int) -> str:
 
 
 def uid_of(user: str) -> int | None:
-    """For a name or a number."""
+    """`user` is a name or a number."""
     try:
         return _number(user) if _number(user) is not None else pwd.getpwnam(user).pw_uid
     except (KeyError, ValueError):
@@ -23,7 +23,7 @@ def uid_of(user: str) -> int | None:
 
 
 def gid_of(group: str) -> int | None:
-    """For a name or a number."""
+    """`group` is a name or a number."""
     try:
         return _number(group) if _number(group) is not None else grp.getgrnam(group).gr_gid
     except (KeyError, ValueError):

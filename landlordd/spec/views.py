@@ -9,7 +9,7 @@ from landlordd.spec.result import Check, FileChange, JobResult
 
 
 class Span(BaseModel):
-    """A stretch of time: one attempt of a tenant, or a stage of the job such as its setup."""
+    """A span is a stretch of time: one attempt of a tenant, or a stage of the job such as its setup."""
 
     role: str | None = None
     stage: str | None = None
@@ -23,6 +23,8 @@ class Span(BaseModel):
 
 
 class Claim(BaseModel):
+    """A claim is a tenant's try at passing a checkpoint."""
+
     role: str
     checkpoint: str
     time: str
@@ -30,7 +32,7 @@ class Claim(BaseModel):
 
 
 class Sketch(BaseModel):
-    """A tenant, or a contract that has none yet."""
+    """A sketch outlines a tenant, or a contract that has no tenant yet."""
 
     role: str
     objective: str = ""
@@ -41,7 +43,7 @@ class Sketch(BaseModel):
 
 
 class Destination(BaseModel):
-    """All the connections to one host and port that were decided the same way."""
+    """A destination sums up the connections to one host and port that were decided the same way."""
 
     host: str
     port: int
@@ -52,10 +54,12 @@ class Destination(BaseModel):
     connections: int
     roles: list[str]
     time: str
-    """Of the latest."""
+    """This is the time of the latest connection."""
 
 
 class Overview(BaseModel):
+    """An overview is a job's result with its graph, its timeline and its network decisions."""
+
     result: JobResult
     now: str
     notice: str | None = None
@@ -69,17 +73,23 @@ class Overview(BaseModel):
 
 
 class Spending(BaseModel):
+    """This is a job's spending, over time and by model."""
+
     points: list[tuple[str, float]]
     """Dollars spent so far, by the time at which a call began."""
     models: dict[str, float]
 
 
 class CheckRun(Check):
+    """A check run is one run of a `verify` command, with its time and its tenant."""
+
     time: str
     role: str | None = None
 
 
 class FileDiff(FileChange):
+    """This is the change to one file, with its hunks."""
+
     mode: str | None = None
     """What it has become, where its lines do not show that: a link, say, or an executable."""
     hunks: str = ""
@@ -88,13 +98,15 @@ class FileDiff(FileChange):
 
 
 class Review(BaseModel):
+    """A review is a diff by file, cut to a size that can be read."""
+
     files: list[FileDiff]
     more: int = 0
     """Changed files beyond those listed."""
 
 
 class Report(BaseModel):
-    """Every view of a job at one moment, with the values of its `env` and `setup_env` hidden."""
+    """A report holds every view of a job at one moment, with the values of its `env` and `setup_env` hidden."""
 
     overview: Overview
     plan: dict[str, JsonValue]

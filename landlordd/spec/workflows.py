@@ -4,8 +4,10 @@ from pydantic import BaseModel
 
 
 class NamedWorkflow(BaseModel):
+    """A named workflow is one that the daemon can run by its name."""
+
     name: str
     description: str = ""
     script: str = ""
     fault: str | None = None
-    """Why it cannot run, if so."""
+    """This says why it cannot run, if it cannot."""

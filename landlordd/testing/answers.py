@@ -1,4 +1,4 @@
-"""What the scripted model can answer with: replies, and the faults of a real API."""
+"""Defines what the scripted model can answer with: replies, the faults of a real API, and holds."""
 
 import asyncio
 import json
@@ -16,7 +16,10 @@ from landlordd.model.messages import Usage
 
 
 class Hold:
-    """Safe to use from any thread or event loop. Once released, it holds nothing more."""
+    """A hold keeps replies back until the test releases it, so that the test needs no sleep to catch a moment.
+
+    It is safe to use from any thread or event loop. Once released, it holds nothing more.
+    """
 
     def __init__(self) -> None:
         self.arrivals = 0
@@ -32,7 +35,7 @@ class Hold:
                 raise TimeoutError(f"{self.arrivals} of {count} requests came to the hold in {timeout:g} s")
 
     async def reached(self, count: int = 1, timeout: float = 60) -> None:
-        """`wait`, for async tests."""
+        """This is `wait` for async tests."""
         await asyncio.to_thread(self.wait, count, timeout)
 
     def release(self) -> None:
@@ -41,7 +44,7 @@ class Hold:
                 self._released.set_result(None)
 
     async def stay(self) -> None:
-        """The server's side: arrive, and wait to be released."""
+        """The server calls this to count an arrival and wait for the release."""
         with self._arrived:
             self.arrivals += 1
             self._arrived.notify_all()
@@ -50,21 +53,24 @@ class Hold:
 
 @dataclass(frozen=True)
 class Part:
-    """One content block."""
+    """A part is one content block of a reply."""
 
     type: Literal["text", "thinking", "tool_use"]
     text: str
-    """For a tool call, its input as JSON."""
+    """For a tool call, this is its input as JSON."""
     name: str = ""
 
 
 @dataclass(frozen=True)
 class Answer:
-    """Join replies with `+`. Each method returns a changed copy."""
+    """An answer is a reply or a fault that the scripted model sends.
+
+    Join replies with `+`. Each method returns a changed copy.
+    """
 
     parts: tuple[Part, ...] = ()
     stop_reason: str | None = None
-    """By default `tool_use` if there is a call, else `end_turn`."""
+    """The default is `tool_use` if there is a call, and otherwise `end_turn`."""
     stop_details: Mapping[str, Any] | None = None
     counts: Mapping[str, int] = field(default_factory=dict)
     delta_size: int = 4096
@@ -99,7 +105,7 @@ class Answer:
         return replace(self, hold=hold)
 
     def once(self) -> "Answer":
-        """In a list, be given one time, ahead of the next reply and in its turn. Faults are so already."""
+        """In a list, give this answer only once, ahead of the next reply and in the same turn. Faults do so already."""
         return replace(self, is_once=True)
 
 
@@ -108,7 +114,7 @@ def say(text: str) -> Answer:
 
 
 def think(text: str = "") -> Answer:
-    """A thinking block, signed over the conversation before it."""
+    """Reply with a thinking block, signed over the conversation before it."""
     return Answer((Part("thinking", text),))
 
 
@@ -164,7 +170,7 @@ def http_error(
 
 
 def stream_error(kind: str = "overloaded_error", message: str = "Scripted error") -> Answer:
-    """An error event in a stream that began with 200. To send content first: `say(...) + stream_error()`."""
+    """Send an error event in a stream that began with 200. To send content first, use `say(...) + stream_error()`."""
     return Answer(ending="error", error={"type": kind, "message": message}, is_once=True)
 
 
@@ -184,5 +190,5 @@ def silent_stream() -> Answer:
 
 
 def bad_json(tool: str = "bash", written: str = '{"command": oops}') -> Answer:
-    """A call whose input is `written`, exactly."""
+    """Reply with a call whose input is exactly `written`."""
     return Answer((Part("tool_use", written, tool),), is_once=True)

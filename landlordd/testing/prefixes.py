@@ -1,4 +1,4 @@
-"""Every prompt seen, as one tree of blocks.
+"""Keeps every prompt seen as one tree of blocks.
 
 The requests of a conversation repeat each other, so each block is checked, counted, hashed and kept
 only once. A node stands for the prefix that ends in it: what a signature covers and the cache holds.
@@ -22,8 +22,10 @@ def tokens_in(text: str) -> int:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Prefix:
+    """A prefix is a node in the tree of prompts. It stands for all the blocks from the root to its own."""
+
     place: str = ""
-    """Where the last block stands: `tools`, `system`, `user` or `assistant`."""
+    """This says where the last block stands: `tools`, `system`, `user` or `assistant`."""
     block: Block = field(default_factory=dict)
     parent: "Prefix | None" = None
     tokens: int = 0
@@ -32,7 +34,7 @@ class Prefix:
     _longer: dict[object, list["Prefix"]] = field(default_factory=dict)
 
     def then(self, place: str, block: Block, check: Callable[["Prefix", str, Block], None]) -> "Prefix":
-        """This prefix with one more block. `check` sees the block only if it is new here."""
+        """Return this prefix with one more block. `check` sees the block only if it is new here."""
         hint = block.get("id") or block.get("tool_use_id") or block.get("text") or block.get("signature")
         similar = self._longer.setdefault((place, hint), [])
         for known in similar:
@@ -45,7 +47,7 @@ class Prefix:
         return similar[-1]
 
     def path(self) -> list["Prefix"]:
-        """All the prefixes that lead to this one, shortest first, without the empty one."""
+        """Return all the prefixes that lead to this one, shortest first, without the empty one."""
         steps, step = [], self
         while step.parent:
             steps.append(step)
@@ -53,7 +55,7 @@ class Prefix:
         return steps[::-1]
 
     def sign(self, thinking: str) -> str:
-        """The signature of a thinking block in the reply to this prompt."""
+        """Return the signature of a thinking block in the reply to this prompt."""
         return _hash(self.digest, "signature", thinking)
 
 

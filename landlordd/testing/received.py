@@ -1,4 +1,4 @@
-"""A request as the scripted model took it, for scripts to answer and tests to look at."""
+"""Parses a request to the scripted model, for scripts to answer and tests to inspect."""
 
 import itertools
 from collections.abc import Mapping
@@ -21,6 +21,8 @@ from landlordd.testing.rules import (
 
 @dataclass(frozen=True)
 class ToolResult:
+    """This is the result of one tool call, as the model was sent it."""
+
     tool: str
     text: str
     is_error: bool
@@ -28,26 +30,28 @@ class ToolResult:
 
 @dataclass(eq=False)
 class Received:
+    """This is one valid request that the scripted model received."""
+
     model: str
     max_tokens: int
     key: str = field(repr=False)
     first_message: str
-    """The text of the first user message."""
+    """This is the text of the first user message."""
     turn: int
-    """How many replies the conversation holds."""
+    """This is the number of replies that the conversation holds."""
     opening: Prefix = field(repr=False)
-    """The prompt of the conversation's first request."""
+    """This is the prompt of the conversation's first request."""
     prompt: Prefix = field(repr=False)
     marks: list[Prefix] = field(repr=False)
     arrived: float = 0
-    """When its last byte had been read, by `time.monotonic`."""
+    """This is when its last byte had been read, by `time.monotonic`."""
     answered: float = 0
-    """When the end of its reply was sent."""
+    """This is when the end of its reply was sent."""
     attempt: int = 1
-    """Which of its script's conversations this belongs to."""
+    """This counts which of its script's conversations it belongs to."""
     status: int = 200
     usage: Usage = field(default_factory=Usage)
-    """What it was billed."""
+    """This is what it was billed."""
 
     @property
     def tools(self) -> dict[str, Block]:
@@ -60,7 +64,7 @@ class Received:
 
     @property
     def messages(self) -> list[Message]:
-        """With all content as blocks, and without cache marks."""
+        """These have all their content as blocks, and no cache marks."""
         return [
             {"role": place, "content": [step.block for step in steps]}
             for place, steps in itertools.groupby(self.prompt.path(), lambda step: step.place)

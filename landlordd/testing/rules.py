@@ -1,4 +1,4 @@
-"""What the Messages API answers 400 to. Where models differ, the rule is that of the newest."""
+"""Checks for the requests that the Messages API answers with 400. Where models differ, the newest one's rule holds."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -25,7 +25,7 @@ _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLen
 
 
 class InvalidRequest(Exception):
-    pass
+    """The real API would refuse this request."""
 
 
 def require(condition: object, otherwise: str) -> None:
@@ -104,7 +104,7 @@ def _within(schemas: list[Any]) -> Iterator[Mapping[str, Any]]:
 
 
 def check_turns(turns: list[Message], signatures: Mapping[str, list[str]]) -> None:
-    """`turns` alternate in role. `signatures`: by a call's id, those of the thinking that came with it."""
+    """`turns` alternate in role. `signatures` maps a call's id to those of the thinking that came with it."""
     require(turns and turns[0]["role"] == "user", "the conversation must start with a user message")
     require(turns[-1]["role"] == "user", "the conversation must end with a user message: no prefill")
     seen: list[str] = []

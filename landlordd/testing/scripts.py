@@ -16,7 +16,7 @@ When = str | Callable[[Received], bool]
 
 
 class Unscripted(Exception):
-    pass
+    """No script has an answer for this request."""
 
 
 def offered(tool: str) -> Callable[[Received], bool]:
@@ -25,6 +25,8 @@ def offered(tool: str) -> Callable[[Received], bool]:
 
 
 class ReplyScript:
+    """A script holds the replies for the conversations that match `when`, with one set for each attempt."""
+
     def __init__(self, when: When, attempts: Sequence[Replies]) -> None:
         self.when = when
         self._attempts = [each if callable(each) else _Listed(each) for each in attempts]
@@ -59,7 +61,7 @@ class ReplyScript:
 
 
 class _Listed:
-    """A list as turns: each is a reply with the one-time answers that stand before it."""
+    """A list of replies, split into turns. Each turn is a reply with the one-time answers that stand before it."""
 
     def __init__(self, entries: Sequence[Answer | Responder]) -> None:
         self._turns: list[list[Answer | Responder]] = [[]]
@@ -78,7 +80,7 @@ class _Listed:
 
 
 def choose(scripts: Sequence[ReplyScript], request: Received) -> ReplyScript:
-    """A function goes over text, longer text over shorter, and a later script over an earlier."""
+    """A function takes precedence over text, longer text over shorter, and a later script over an earlier one."""
     fitting = [script for script in reversed(scripts) if script.fits(request)]
     if not fitting:
         raise Unscripted("no script fits it")

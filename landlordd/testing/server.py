@@ -29,20 +29,23 @@ MAX_REQUEST_BYTES = 32 * 1000**2
 
 
 class ScriptedModel:
-    """Serves inside `with`. Leaving raises AssertionError if a request was invalid or had no script."""
+    """A local Messages API that answers from scripts.
+
+    It serves inside `with`. Leaving raises AssertionError if a request was invalid or had no script.
+    """
 
     def __init__(self, *, thinking: bool = True, context: int | None = None) -> None:
         self.thinking = thinking
-        """Whether replies open with a signed thinking block, as those of current models do."""
+        """If true, replies open with a signed thinking block, as those of current models do."""
         self.context = context
-        """The limit tokens in a prompt. By default, the window of the model that is asked for."""
+        """This is the maximum number of tokens in a prompt. The default is the requested model's window."""
         self.url = ""
         self.requests: list[Received] = []
-        """All valid requests, in order of arrival."""
+        """These are all the valid requests, in order of arrival."""
         self.rejected: list[str] = []
-        """Why each invalid request was refused."""
+        """These say why each invalid request was refused."""
         self.unscripted: list[str] = []
-        """Each request for which there was no answer, or whose script raised."""
+        """These describe each request for which there was no answer, or whose script raised."""
         self.in_flight = 0
         self.peak_concurrency = 0
         self._scripts: list[ReplyScript] = []
@@ -69,7 +72,7 @@ class ScriptedModel:
 
     @property
     def bill(self) -> dict[str, Usage]:
-        """Tokens by model. A reply is billed in full as it begins, whether or not anyone reads it."""
+        """Count tokens by model. A reply is billed in full as it begins, whether or not anyone reads it."""
         totals: dict[str, Usage] = {}
         for request in self.requests:
             totals[request.model] = totals.get(request.model, Usage()) + request.usage

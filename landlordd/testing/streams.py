@@ -24,6 +24,8 @@ def event(kind: str, **fields: Any) -> bytes:
 
 
 class ReplyStream:
+    """A reply stream holds the events and the usage of one answer to one request."""
+
     def __init__(self, request: Received, answer: Answer) -> None:
         self._request = request
         self._answer = answer = _within_max_tokens(answer, request.max_tokens)

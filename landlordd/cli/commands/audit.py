@@ -51,6 +51,6 @@ def _row(entry: dict[str, Any]) -> list[str]:
 
 
 def _word(value: object) -> str:
-    """Quoted if need be, so that no value can pass for a further detail."""
+    """Quote the value if need be, so that it cannot be mistaken for a further detail."""
     is_plain = isinstance(value, str) and re.fullmatch(r"[\w.:/*@-]+", value)
     return str(value) if is_plain else json.dumps(value, ensure_ascii=False)

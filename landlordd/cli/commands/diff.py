@@ -43,7 +43,7 @@ def _show(lines: Iterable[bytes]) -> None:
 
 
 def for_terminal(lines: Iterable[bytes]) -> Iterator[str]:
-    """Coloured, with escapes spelled out and binary data left out."""
+    """Colour a patch, spell out its escape codes and leave out its binary data."""
     part = "heading"
     for raw in lines:
         line = defuse(raw.decode(errors="backslashreplace"))

@@ -33,7 +33,7 @@ def command(limit: int, as_json: bool) -> None:
 
 
 def _rows(jobs: list[dict[str, Any]]) -> list[list[str]]:
-    """With a column of users only where an admin sees the jobs of others."""
+    """The USER column appears only when an admin sees the jobs of others."""
     names = {owner: name_of(owner) for owner in {job["owner"] for job in jobs}}
     rows = [["JOB", "USER", "STATUS", "CREATED", "COST", "GOAL"]]
     for job in jobs:

@@ -50,7 +50,10 @@ def _plan(given: dict[str, Any]) -> tuple[Job, dict[str, Any]]:
 
 
 def _variables(written: dict[str, Any]) -> dict[str, Any]:
-    """The daemon gives none back. A value that came from the environment may be secret, and stays there."""
+    """Return the file's variables, which the daemon never gives back.
+
+    A value from the environment may be secret, so it is left out.
+    """
     return {
         table: {name: None if value == os.environ.get(name) else value for name, value in written[table].items()}
         for table in ("env", "setup_env")

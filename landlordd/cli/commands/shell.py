@@ -46,7 +46,7 @@ def command(job: str, role: str | None, script: str | None) -> None:
         for text in shell.notes:
             note(f"Warning: {text}")
         if is_terminal:
-            # So that the terminal is put back as it was.
+            # Exit by an exception, so that the terminal's mode is restored.
             signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
             stack.enter_context(keyboard_mode(tty.setraw))
             _follow_window(shell, wanted.window)
@@ -80,7 +80,7 @@ def _send_input(shell: RemoteShell) -> None:
 
 
 def _show_output(shell: RemoteShell) -> int:
-    """The one place where a container's bytes reach the terminal as they are."""
+    """This is the only place where a container's bytes reach the terminal unescaped."""
     for line in shell.lines():
         for stream, data in ((sys.stdout, line.stdout), (sys.stderr, line.stderr)):
             if stream and data:

@@ -54,7 +54,7 @@ def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: boo
             started.client,
             started.result.id,
             opening=started.opening,
-            # So that the same line can then be run without --check, into a folder that is still empty.
+            # A check writes nothing, so the same line can then be run without --check into a still empty folder.
             out=None if given["check"] else out,
             as_json=as_json,
             cancel_on_exit=cancel_on_exit,

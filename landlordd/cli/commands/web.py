@@ -58,6 +58,6 @@ def _has_a_desktop() -> bool:
 
 
 def _open(url: str, redirect_page: Path) -> None:
-    """By way of a private file, since other users can read a browser's arguments."""
+    """Open the URL through a private file, since other users can read a browser's arguments."""
     redirect_page.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={html.escape(url)}">')
     threading.Thread(target=webbrowser.open, args=[redirect_page.as_uri()], daemon=True).start()

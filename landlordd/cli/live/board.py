@@ -1,4 +1,4 @@
-"""How a job stands, for the live view. No I/O.
+"""Holds the state of a job for the live view. It does no I/O.
 
 Events say at once what each tenant does. Results come now and then, with the costs and whatever no event tells.
 """
@@ -22,6 +22,8 @@ _ENDINGS = {
 
 @dataclass
 class Row:
+    """A row is what the board knows of one tenant."""
+
     role: str
     objective: str = ""
     depends_on: list[str] = field(default_factory=list)
@@ -32,11 +34,11 @@ class Row:
     dollars: float = 0
     last_action: ev.ToolCalled | ev.CheckpointPassed | ev.CheckpointFailed | None = None
     reason: str = ""
-    """Why it last stopped short."""
+    """This says why the tenant last escalated or was cancelled."""
     began: float | None = None
     ended: float | None = None
     seq: int = 0
-    """Of the newest event or result that `status` reflects."""
+    """This is the seq of the newest event or result that `status` reflects."""
 
     @property
     def doing(self) -> str:
@@ -53,19 +55,23 @@ class Row:
 
 @dataclass(frozen=True)
 class Notice:
+    """A notice is a line above the rows, about a stage of the job or a wait."""
+
     text: str
     time: float
-    """When a stage began, or when a wait ends."""
+    """This is when the stage began, or when the wait ends."""
 
 
 class Board:
+    """The board is the state that the live view draws, built from events and results."""
+
     def __init__(self, result: JobResult) -> None:
         self.rows: dict[str, Row] = {}
         self.began = _seconds(result.created)
-        """Of this run."""
+        """This is when the job was submitted or last resumed."""
         self.phase = ""
         self.stage: Notice | None = None
-        """What the job does outside any tenant, such as its setup."""
+        """This is what the job does outside any tenant, such as its setup."""
         self.wait: Notice | None = None
         self._stage_name = ""
         self.take_result(result)
@@ -108,7 +114,7 @@ class Board:
         return self.rows[role]
 
     def _resume(self, time: float) -> None:
-        """The time that a tenant stood still does not count as its own."""
+        """The time for which a tenant was stopped does not count as its running time."""
         self.stage, self.wait, self.began = None, None, time
         for row in self.rows.values():
             if row.began and row.ended:
@@ -149,7 +155,7 @@ class Board:
 
 
 def _move(row: Row, status: TenantStatus, seq: int) -> None:
-    """Events and results come by different ways, and either can be the older."""
+    """Events and results arrive over separate connections, and either can be the older."""
     if seq >= row.seq:
         row.status, row.seq = status, seq
 

@@ -1,4 +1,4 @@
-"""Dependencies as lines beside a list, one row to a tenant.
+"""Draws dependencies as lines beside a list that has one row for each tenant.
 
 ╭─── storage        A line begins at ╭ or ┬, runs down, and points to each tenant that waits for that one.
 │╭── validation
@@ -9,9 +9,9 @@
 from collections.abc import Mapping, Sequence
 
 Needs = Mapping[str, Sequence[str]]
-"""What each role depends on."""
+"""This maps each role to the roles that it depends on."""
 
-# By whether the line goes up, goes down, and is met from the left. Each goes on to the right.
+# The key says whether the line goes up, goes down, and is met from the left. Each goes on to the right.
 _JOINTS = {
     (False, True, False): "╭",
     (False, True, True): "┬",
@@ -23,7 +23,7 @@ _JOINTS = {
 
 
 def in_order(needs: Needs) -> list[str]:
-    """As given, but that a role which comes before one of its dependencies moves down behind it."""
+    """Keep the given order, except that a role moves down until it follows all of its dependencies."""
     placed: dict[str, None] = {}
     waiting: dict[str, list[str]] = {}
     ready = list(reversed(list(needs)))
@@ -38,7 +38,10 @@ def in_order(needs: Needs) -> list[str]:
 
 
 def gutter(needs: Needs, max_lanes: int) -> list[str] | None:
-    """A piece for each role, all of one width. None if there are no lines, or too many. `needs` is in order."""
+    """Return one string for each role, all of one width, or None if there are no lines or too many.
+
+    `needs` must be in order.
+    """
     last_user = {needed: role for role, all_needed in needs.items() for needed in all_needed if needed in needs}
     lanes: list[str | None] = [None] * max_lanes
     rows, width = [], 0

@@ -1,4 +1,4 @@
-"""A board as lines that fit a terminal. No I/O. Colour only ever repeats what the words say."""
+"""Renders a board as lines that fit a terminal. It does no I/O, and colour only repeats what the words say."""
 
 import math
 from collections import Counter
@@ -37,6 +37,8 @@ _GAP = Text("  ")
 
 @dataclass(frozen=True)
 class Frame:
+    """A frame is the size and the time for which a board is drawn."""
+
     width: int
     height: int
     now: float
@@ -47,7 +49,7 @@ class Frame:
 
 
 def draw(board: Board, frame: Frame) -> list[Text]:
-    """No more lines than the frame is high, and none wider than it."""
+    """Return no more lines than the frame is high, and none wider than it."""
     top = [_heading(board, frame), *_notices(board, frame)]
     lines = [*top, *_table(board, frame, min(frame.height - len(top), _MAX_ROWS))][: frame.height]
     for line in lines:
@@ -106,7 +108,7 @@ def _table(board: Board, frame: Frame, available: int) -> list[Text]:
 
 
 def _rank(row: Row) -> tuple[int, float]:
-    """Which rows are worth a line: those that run or went wrong, then the next to start, then the latest done."""
+    """Rank rows for display: first those that run or failed, then the next to start, then the latest done."""
     return _URGENCY.index(row.status), -(row.ended or 0) if row.status != TenantStatus.RUNNING else 0
 
 

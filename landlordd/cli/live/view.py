@@ -1,4 +1,4 @@
-"""The live view: a board that is drawn over in place, beneath the lines that are worth keeping."""
+"""Shows a job live: a board that is redrawn in place, beneath the lines that are worth keeping."""
 
 import os
 import signal
@@ -42,6 +42,8 @@ _STYLES: dict[type, str] = {
 
 
 class LiveView:
+    """A view that redraws a board at the bottom of the terminal."""
+
     def __init__(self, stream: TextIO, result: JobResult, hint: str) -> None:
         self._stream = stream
         self._hint = hint
@@ -65,7 +67,7 @@ class LiveView:
             redirect_stderr=os.isatty(2),
         )
         self._live.start()
-        # Hidden, it would stay so after a kill.
+        # A hidden cursor would stay hidden if this process were killed.
         self._console.show_cursor()
         self._drawn = []
         signal.signal(signal.SIGTSTP, self._on_ctrl_z)

@@ -19,7 +19,7 @@ _ACCOUNT = "landlord"
 
 
 def stage(layout: ServiceLayout, root: Path) -> Iterator[str]:
-    """Only writes the files, beneath `root`."""
+    """Write the files beneath `root`, and start nothing."""
     for path, text in layout.own_files().items():
         yield _write(_beneath(root, path), text, 0o644)
     if layout.scope == "system":
@@ -77,7 +77,7 @@ def _check_manager(layout: ServiceLayout) -> None:
 
 
 def _build(flavours: tuple[str, ...]) -> Iterator[str]:
-    """In this process, since the service's hardening keeps it from bootstrapping a base."""
+    """Build the images in this process, since the service's hardening keeps it from bootstrapping a base."""
     from landlordd.sandbox.docker.endpoint import find_endpoint
     from landlordd.sandbox.images import ensure_image
 

@@ -1,4 +1,4 @@
-"""Which files make up an installed service, and what they hold."""
+"""Says which files make up an installed service, and what they hold."""
 
 import re
 import sys
@@ -21,6 +21,8 @@ _HIDDEN = [Path(folder) for folder in ("/home", "/root", "/run/user", "/tmp", "/
 
 @dataclass(frozen=True)
 class ServiceLayout:
+    """A layout gives the paths of a system or user service."""
+
     scope: Scope
     units: Path
     config: Path
@@ -31,7 +33,7 @@ class ServiceLayout:
         return self.config.with_name(KEY_CREDENTIAL)
 
     def own_files(self) -> dict[Path, str]:
-        """Those that every install replaces, and that an uninstall removes."""
+        """Return the files that every install replaces and that an uninstall removes."""
         folder = places.shipped("systemd") / ("user" if self.scope == "user" else "")
         start = f"{_quoted(sys.executable)} -P -m landlordd.cli.daemon"
         files = {
@@ -51,7 +53,7 @@ def layout_of(scope: Scope) -> ServiceLayout:
 
 
 def installed_scope() -> Scope | None:
-    """Whose service is meant to answer this client, if any is. Raises BadInput."""
+    """Return the scope of the service that should answer this client, if any. Raises BadInput."""
     socket = find_daemon().socket
     layout = layout_of("system" if socket == places.SYSTEM_SOCKET else "user")
     return layout.scope if layout.socket == socket and (layout.units / SERVICE).exists() else None

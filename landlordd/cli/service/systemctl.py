@@ -1,4 +1,4 @@
-"""Calls of systemd's own programs."""
+"""Calls systemctl and journalctl, and interprets what they say."""
 
 import subprocess
 
@@ -27,7 +27,7 @@ def systemctl(scope: Scope, *arguments: str) -> str:
 
 
 def last_log_line(scope: Scope) -> str:
-    """What the daemon last wrote to the journal. Raises Unavailable."""
+    """Return what the daemon last wrote to the journal. Raises Unavailable."""
     unit = "--unit" if scope == "system" else "--user-unit"
     return run("journalctl", unit, SERVICE, "--identifier=landlordd", "--lines=1", "--output=cat", "--quiet").strip()
 
@@ -41,7 +41,7 @@ def examine(scope: Scope) -> Finding:
 
 
 def judge(scope: Scope, service: dict[str, str], socket: dict[str, str]) -> Finding:
-    """From what `systemctl show` says of the two units."""
+    """Judge the service's health from what `systemctl show` says of the two units."""
     journal = as_typed(scope, "journalctl", "-u landlordd")
     state = f"{SERVICE} is {service['ActiveState']} ({service['SubState']})"
     if service["ActiveState"] == "failed" or service["SubState"] == "auto-restart":

@@ -27,16 +27,18 @@ _INSTEAD = "use landlordctl diff or export instead"
 
 @dataclass(frozen=True)
 class Applied:
+    """This describes the branch that `apply` made."""
+
     job: str
     branch: str
     parent: str | None
-    """The commit that the branch starts from."""
+    """This is the commit that the branch starts from."""
     commits: list[Commit]
     warnings: list[str]
 
 
 def apply_job(connection: Connection, job: str, folder: Path | str = ".", branch: str | None = None) -> Applied:
-    """In the repository that holds `folder`. Raises BadInput, and then has made no branch."""
+    """Make the branch in the repository that holds `folder`. If this raises BadInput, no branch was made."""
     git = Git.around(Path(folder).resolve())
     if git is None:
         raise BadInput("this folder is in no git repository: go to the job's, or use landlordctl export")
@@ -101,7 +103,7 @@ def _message(heading: ChangesHeading) -> tuple[str, str]:
 
 
 class _SpooledFile(NamedTuple):
-    """A file whose content waits in the spool."""
+    """A spooled file is one whose content waits in a temporary file."""
 
     mode: int
     offset: int
@@ -109,7 +111,7 @@ class _SpooledFile(NamedTuple):
 
 
 class _ChangeApplier:
-    """Carries files from the job's view, which is the disk's, over to the repository's."""
+    """The applier turns files as the job saw them on disk into files as the repository stores them."""
 
     def __init__(self, git: Git, commits: CommitWriter, origin: Origin, spool: IO[bytes]) -> None:
         self.warnings: list[str] = []
@@ -119,12 +121,12 @@ class _ChangeApplier:
         self._submodules = {self._prefix + path for path in origin.submodules}
         self._submodules |= {path for path, file in commits.tree.items() if file.mode == GITLINK}
         self._as_committed: set[str] = set()
-        """Source files that are not empty, and are the same bytes on disk as in the parent."""
+        """These source files are not empty, and have the same bytes on disk as in the parent commit."""
         self._known: set[str] = set()
-        """The paths that the source had, or had deleted."""
+        """These are the paths that the source had, or had deleted."""
 
     def add_source(self, files: Iterable[File]) -> None:
-        """What was not committed."""
+        """Add the changes that were not committed when the job was submitted."""
         uncommitted = {self._prefix + path for path in self._origin.uncommitted} - self._submodules
         held = dict.fromkeys(uncommitted, _SpooledFile(DELETED, 0, 0))
         self._known |= uncommitted
@@ -180,7 +182,7 @@ class _ChangeApplier:
         return list(left_out)
 
     def _filters_that_change_nothing(self) -> set[str]:
-        """Those that some file has passed unchanged."""
+        """Return the filters that some file has passed through unchanged."""
         files = (path for path in self._as_committed if self._parent_tree[path].mode != LINK)
         return {found["filter"] for found in self._git.attributes(files, "filter").values()}
 

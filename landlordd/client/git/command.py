@@ -1,7 +1,7 @@
-"""The user's own `git`, kept from running any other program and from writing what it was not asked to.
+"""Runs the user's own `git`, and keeps it from running any other program or writing what it was not asked to.
 
-The program and not a library, since it reads whatever it wrote (split and sparse indexes, reftables, SHA-256)
-and is the last word on what is ignored.
+The program is used, and no library, since it reads whatever it wrote (split and sparse indexes, reftables, SHA-256)
+and alone decides what is ignored.
 """
 
 import os
@@ -33,17 +33,19 @@ _FILTER_KEYS = ("clean", "smudge", "process", "required")
 
 
 class GitFailed(BadInput):
-    """The message holds git's own."""
+    """A git command failed. The message includes git's own."""
 
 
 class Committed(NamedTuple):
+    """This is the mode, id and size of a file in a commit."""
+
     mode: int
     oid: str
     size: int
 
 
 class Git:
-    """Runs in `folder`, and paths count from there. Every method raises GitFailed."""
+    """A runner of git commands in `folder`, to which paths are relative. Every method raises GitFailed."""
 
     def __init__(self, folder: Path, *, git_dir: Path | None = None) -> None:
         self.folder = folder
@@ -56,7 +58,7 @@ class Git:
 
     @classmethod
     def around(cls, folder: Path) -> "Git | None":
-        """None if the folder lies in no repository."""
+        """Returns None if the folder lies in no repository."""
         try:
             git = cls(folder)
             git.run("rev-parse", "--git-dir")
@@ -73,7 +75,7 @@ class Git:
 
     @cached_property
     def filters(self) -> set[str]:
-        """The filters that git would run here, if we let it."""
+        """These are the filters that git would run here, if we let it."""
         return self._subsections("filter")
 
     @cached_property
@@ -93,7 +95,7 @@ class Git:
         return decode_path(self.run(command, *arguments, send=send)).removesuffix("\n")
 
     def maybe(self, *arguments: str) -> str | None:
-        """For questions to which git says no by failing."""
+        """Run a command that says no by failing, and return None in that case."""
         try:
             return self.line(*arguments)
         except GitFailed:
@@ -103,7 +105,7 @@ class Git:
         return decode_path(self.run(*arguments, send=send)).split("\0")[:-1]
 
     def commit_of(self, revision: str) -> str | None:
-        # In two steps, since a revision such as ":/fix" takes all that follows for its own.
+        # This takes two steps, since a revision such as ":/fix" takes all that follows for its own.
         found = self.maybe("rev-parse", "--quiet", "--verify", "--end-of-options", revision)
         if not found or found.startswith("^"):
             return None
@@ -132,7 +134,7 @@ class Git:
             raise GitFailed(f"{self._shown} lacks some of its files: if it is a partial clone, fetch them first")
 
     def attributes(self, paths: Iterable[str], *names: str) -> dict[str, dict[str, str]]:
-        """For each path that has any of these attributes, their values."""
+        """Return the values of these attributes, for each path that has any of them."""
         asked = b"".join(encode_path(path) + b"\0" for path in paths)
         fields = self.records("check-attr", "--stdin", "-z", *names, send=asked) if asked else []
         found: dict[str, dict[str, str]] = {}
@@ -167,7 +169,7 @@ class Git:
         return set(names) - {""}
 
     def _override(self, settings: dict[str, str]) -> None:
-        """Through the environment, since `-c` cannot name a filter that has "=" in its name."""
+        """Override settings through the environment, since `-c` cannot name a filter with "=" in its name."""
         for key, value in settings.items():
             count = int(self._environment.get("GIT_CONFIG_COUNT") or 0)
             self._environment |= {

@@ -15,17 +15,22 @@ _SCRATCH_REF = b"refs/landlord/scratch"
 
 @dataclass(frozen=True)
 class Commit:
+    """This describes one commit that `apply` made."""
+
     id: str
     subject: str
     files: int
 
 
 class CommitWriter:
-    """The script waits in `spool`: the repository is only written once all of it is known to be good."""
+    """A writer of commits.
+
+    Its script waits in `spool`, so the repository is written only once all of it is known to be good.
+    """
 
     def __init__(self, git: Git, parent: str | None, spool: IO[bytes]) -> None:
         self.tree = git.tree(parent) if parent else {}
-        """The files as they stand, with all that was put or deleted."""
+        """This holds the current files, after every `put` and `delete`."""
         self._git = git
         self._parent = parent
         self._spool = spool
@@ -53,7 +58,7 @@ class CommitWriter:
             self._deletions.append(b"D %b\n" % _quoted(path))
 
     def commit(self, subject: str, body: str) -> None:
-        """Of what was put and deleted since the last one, if that changed anything."""
+        """Commit what was put and deleted since the last commit, if that changed anything."""
         changes = self._deletions + self._additions
         if not changes:
             return
@@ -69,7 +74,7 @@ class CommitWriter:
         self._deletions, self._additions = [], []
 
     def write(self) -> list[Commit]:
-        """No ref leads to them yet."""
+        """Write the commits to the repository. No ref leads to them yet."""
         self._spool.write(b"reset %b\n\ndone\n" % _SCRATCH_REF)
         self._spool.seek(0)
         ids = self._git.line("fast-import", "--quiet", "--done", send=self._spool).split()

@@ -19,7 +19,7 @@ _LINE_ENDINGS = ("text", "eol", "crlf")
 
 
 class GitFilters:
-    """For some paths of a repository whose commit holds `tree`."""
+    """The conversions that git would apply to some paths, in a repository whose commit holds `tree`."""
 
     def __init__(self, git: Git, tree: dict[str, Committed], paths: Collection[str]) -> None:
         self._git = git
@@ -27,7 +27,7 @@ class GitFilters:
         self._attributes = git.attributes(paths, "filter", *_REWRITING, *_LINE_ENDINGS)
 
     def unknown_filter(self, path: str) -> str | None:
-        """The filter that git would run on this path, unless it is LFS."""
+        """Return the filter that git would run on this path, unless it is LFS."""
         name = self._attributes.get(path, {}).get("filter")
         return name if name in self._git.filters and name != "lfs" else None
 

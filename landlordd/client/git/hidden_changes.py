@@ -1,4 +1,4 @@
-"""Tracked files that `git status` does not look at: skip-worktree, assume-unchanged and sparse checkouts."""
+"""Finds tracked files that `git status` does not look at: skip-worktree, assume-unchanged and sparse checkouts."""
 
 import os
 from typing import NamedTuple
@@ -10,6 +10,8 @@ _PATHS_PER_COMMAND = 50
 
 
 class HiddenChanges(NamedTuple):
+    """These are the tracked files that were edited or are absent without `git status` showing it."""
+
     edited: list[str]
     absent: list[str]
 

@@ -27,16 +27,18 @@ _PIECE = 256 * 1024
 
 
 class _SourceFile(NamedTuple):
+    """This is one file of a source, on disk or in a commit."""
+
     path: str
     mode: int
     size: int
     git: Git | None = None
-    """With `oid`, where a committed file lies. Any other is read from disk."""
+    """This and `oid` locate a committed file. Any other file is read from disk."""
     oid: str = ""
 
 
 class Source:
-    """One tree of files. Every method raises BadInput."""
+    """A source is one tree of files to upload. Every method raises BadInput."""
 
     def __init__(self, folder: Path) -> None:
         self.submodules: list[str] = []
@@ -47,13 +49,13 @@ class Source:
         self._files: list[_SourceFile] = []
 
     def add_plain_folder(self) -> None:
-        """What git would see if the folder were a new repository."""
+        """Add what git would see if the folder were a new repository."""
         with tempfile.TemporaryDirectory() as scratch:
             Git(Path(scratch)).run("init", "--bare", "--template=")
             self.add_work_tree(Git(self._folder, git_dir=Path(scratch)))
 
     def add_work_tree(self, git: Git, prefix: str = "") -> None:
-        """Tracked files, and untracked ones that are not ignored, as they are on disk."""
+        """Add tracked files, and untracked ones that are not ignored, as they are on disk."""
         staged = (record.partition("\t") for record in git.records("ls-files", "-z", "--stage"))
         modes = {prefix + path: int(facts[:6], 8) for facts, _, path in staged}
         for path in git.records("ls-files", "-z", "--others", "--exclude-standard"):
@@ -92,7 +94,7 @@ class Source:
             listing.add(file.path, file.size)
 
     def pieces(self) -> Iterator[bytes]:
-        """The tree in the format of `spec.filestream`."""
+        """Yield the tree in the format of `spec.filestream`."""
         for git, group in groupby(self._files, key=lambda file: file.git):
             files = list(group)
             if git:
@@ -124,7 +126,7 @@ class Source:
         return git if git and not git.subfolder else None
 
     def _is_behind_a_link(self, path: str, is_link: dict[str, bool]) -> bool:
-        """A tracked folder may have given way to a link, and what lies there is not the source's."""
+        """A tracked folder may have been replaced by a link, and what lies there is not the source's."""
         folder = next(folders_of(path), None)
         if folder is not None and folder not in is_link:
             is_link[folder] = self._is_behind_a_link(folder, is_link) or os.path.islink(

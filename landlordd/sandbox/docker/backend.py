@@ -1,6 +1,6 @@
-"""Sandboxes as Docker containers, on work dirs of this host.
+"""Runs sandboxes as Docker containers, on work dirs of this host.
 
-A container is named after its work dir, and the engine allows one container of a name. So no two ever
+A container is named after its work dir, and Docker allows one container of a name. So no two ever
 share a work dir, even if the first was left by a daemon that was killed.
 """
 
@@ -44,7 +44,7 @@ from landlordd.spec.text import one_line, some_of
 
 _NAME_LABEL = "landlord.name"
 _PROBES = "probes"
-"""Stands where a job's id would."""
+"""Probe containers use this in place of a job's id."""
 _MAX_TENANTS = 16
 _MEMORY_PER_TENANT = GiB
 _DELETION_THREADS = JobThreads("delete", 4)
@@ -53,6 +53,8 @@ _FOLDER_THREAD = JobThreads("folders", 1)
 
 
 class DockerBackend:
+    """The backend that runs each sandbox in a container on the local Docker engine."""
+
     keeps_files = True
 
     def __init__(self, settings: Settings, instance: str) -> None:
@@ -64,7 +66,7 @@ class DockerBackend:
         self._images: dict[str, DockerImage] = {}
         self._probing: dict[str, asyncio.Lock] = {}
         self._in_use: dict[tuple[str, str], asyncio.Event] = {}
-        """By job and name. Set when that work dir's container is gone."""
+        """The key is a job and a name. The event is set when that work dir's container is gone."""
         self._tasks = BackgroundTasks()
 
     @cached_property
@@ -119,7 +121,7 @@ class DockerBackend:
             [name] if name else await _FOLDER_THREAD.run(job, lambda: [found.name for found in folder.glob("*")])
         ):
             await self._claim((job, each))
-            # Shielded, so that the claim lasts as long as the thread that deletes.
+            # This is shielded, so that the claim lasts as long as the thread that deletes.
             await asyncio.shield(self._tasks.start(self._delete((job, each))))
         with suppress(OSError):  # It still holds another work dir.
             await _FOLDER_THREAD.run(job, folder.rmdir)
@@ -184,7 +186,7 @@ class DockerBackend:
     async def _sandbox(self, spec: SandboxSpec, image: DockerImage, *, probing: bool = False) -> AsyncIterator[Sandbox]:
         key, work = (spec.job, spec.name), work_dir(self._base, spec.job, spec.name)
         await self._claim(key)
-        # A task of its own: cancelled halfway, a create could still go through after its removal.
+        # The create has its own task. If it were cancelled halfway, it could still go through after the removal.
         creating = self._tasks.start(self._create(spec, image, work, probing))
         async with AsyncExitStack() as stack:
             stack.callback(lambda: self._tasks.start(self._remove_after_create(key, creating)))

@@ -1,4 +1,4 @@
-"""The calls that we make on the engine, each with a deadline and with our own errors."""
+"""Calls the Docker API, with a deadline on each call and with our own errors."""
 
 import asyncio
 import json
@@ -25,19 +25,21 @@ _EVENT_SECONDS = 10
 _KILLED, _GO_PANIC = "137", "2"
 _GONE = "the container is gone"
 _UNREACHABLE = 900
-"""The status that aiodocker gives a failed connection."""
+"""aiodocker gives this status to a failed connection."""
 _STDOUT = 1
 _BROKEN = (DockerError, aiohttp.ClientError, OSError)
 
 
 class Containers:
+    """A client for the Docker calls that sandboxes need. Calls raise SandboxLost or Unavailable."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self._docker = endpoint.async_client()
 
     @property
     def api_version(self) -> str:
-        """It is "auto" until the first call. Asking the engine takes longer than finding an image."""
+        """It is "auto" until the first call. Asking Docker takes longer than finding an image."""
         return self._docker.api_version.removeprefix("v")
 
     async def info(self) -> DockerInfo:
@@ -58,7 +60,7 @@ class Containers:
                 raise
 
     async def create(self, name: str, request: Mapping[str, Any]) -> DockerContainer:
-        """The engine allows one container of a name, so an older one is surely gone when this returns."""
+        """Docker allows one container of a name, so an older one is surely gone when this returns."""
         async with self._calling("create the container"):
             while True:
                 try:
@@ -85,7 +87,7 @@ class Containers:
                 await container.start()
             yield Attachment(stream, self._docker, container.id)
         finally:
-            with suppress(AssertionError, OSError):  # Raised if the engine hung up first.
+            with suppress(AssertionError, OSError):  # Raised if Docker hung up first.
                 await stream.close()
 
     async def remove(self, name: str) -> None:
@@ -98,15 +100,15 @@ class Containers:
                 except DockerError as error:
                     if error.status == 404:
                         return None
-                    if error.status != 409:  # The engine is removing it already.
+                    if error.status != 409:  # Docker is removing it already.
                         raise
                 await asyncio.sleep(0.005)
-                # With a timeout, since a removal that fails is never announced.
+                # The wait has a timeout, since a removal that fails is never announced.
                 with suppress(DockerError, TimeoutError):
                     await container.wait(condition="removed", timeout=1)
 
     async def labelled(self, labels: Mapping[str, str]) -> list[str]:
-        """The names of the containers that bear all of these labels."""
+        """Return the names of the containers that bear all of these labels."""
         filters = json.dumps({"label": [f"{name}={value}" for name, value in labels.items()]})
         async with self._calling("list containers"):
             found = await self._docker.containers.list(all=True, filters=filters)
@@ -128,7 +130,7 @@ class Containers:
 
 
 class Attachment:
-    """A container's stdin and stdout as a channel's pipe."""
+    """An attachment is a container's stdin and stdout, as a channel's pipe."""
 
     def __init__(self, stream: aiodocker.stream.Stream, docker: aiodocker.Docker, container: str) -> None:
         self._stream = stream
@@ -157,7 +159,7 @@ class Attachment:
         return _GONE
 
     async def _cause_in_events(self) -> str | None:
-        """The container removes itself, so only the engine's events can tell. They come late, and in any order."""
+        """The container removes itself, so only Docker's events can tell. They come late, and in any order."""
         filters = json.dumps({"container": [self._container], "event": ["oom", "kill", "die", "destroy"]})
         seen: dict[str, str | None] = {}
         async with self._docker._query("events", params={"since": "1", "filters": filters}) as response:

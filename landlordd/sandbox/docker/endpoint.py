@@ -1,4 +1,4 @@
-"""Finds the engine as the docker program does, so that both of our client libraries reach the same one."""
+"""Finds Docker as the docker program does, so that both of our client libraries reach the same one."""
 
 import os
 import socket
@@ -22,6 +22,8 @@ _CHOOSE_ANOTHER = "choose another with DOCKER_HOST or `docker context use`"
 
 @dataclass(frozen=True)
 class Endpoint:
+    """An endpoint is the address of a Docker engine, with its TLS settings."""
+
     url: str
     tls: TLSConfig | None = None
 
@@ -30,7 +32,7 @@ class Endpoint:
         return self.url.removeprefix("unix://") if self.url.startswith("unix://") else None
 
     def client(self, version: str = "auto") -> docker.DockerClient:
-        """A blocking client, which the caller closes. Raises Unavailable."""
+        """Return a blocking client, which the caller closes. Raises Unavailable."""
         try:
             return docker.DockerClient(self.url, version=version, tls=self.tls or False)
         except DockerException as error:
@@ -46,7 +48,7 @@ class Endpoint:
         return aiodocker.Docker(f"{scheme}://{self.url.partition('://')[2]}", connector)
 
     def unavailable(self, error: BaseException) -> Unavailable:
-        """Why a call did not reach the engine. The libraries bury the cause, so the socket is asked again."""
+        """Explain why a call did not reach Docker. The libraries hide the cause, so the socket is tried again."""
         cause = _try_connecting(self.socket_path) if self.socket_path else None
         if isinstance(cause, PermissionError):
             return Unavailable(
@@ -60,7 +62,7 @@ class Endpoint:
 
 
 def find_endpoint() -> Endpoint:
-    """DOCKER_HOST, else the current context, else the usual socket. Connects to nothing."""
+    """Use DOCKER_HOST, or else the current context, or else the usual socket. This connects to nothing."""
     endpoint = _from_variables() if os.environ.get("DOCKER_HOST") else _from_context()
     if not endpoint.url.startswith(("unix://", "tcp://", "http://", "https://")):
         raise Unavailable(

@@ -1,4 +1,4 @@
-"""The files that are laid over an image's own, so that its programs know the user, localhost and our CA."""
+"""Makes the files that are mounted over an image's own, so that its programs know the user, localhost and our CA."""
 
 import hashlib
 import threading
@@ -18,7 +18,7 @@ _SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle
 async def make_overlays(
     sandbox: Sandbox, folder: Path, user: tuple[int, int], ca_bundle: Path | None
 ) -> dict[str, Path]:
-    """By their path inside. `sandbox` runs the bare image."""
+    """Return the files by their path in the container. `sandbox` must run the bare image."""
     account, group = account_entries(*user)
     texts = {
         "/etc/hosts": _HOSTS,
@@ -37,7 +37,7 @@ async def _first_of(sandbox: Sandbox, paths: str) -> str:
 
 
 def _store(folder: Path, content: bytes) -> Path:
-    """Named by content, so that a file which a container has mounted never changes."""
+    """The file is named by its content, so that one which a container has mounted never changes."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = folder / hashlib.sha256(content).hexdigest()[:16]
     with _STORE_LOCK:

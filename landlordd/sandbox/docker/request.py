@@ -1,4 +1,4 @@
-"""What the engine is asked for, given what it says of itself. No I/O."""
+"""Builds the request for a container, given what Docker says of itself. It does no I/O."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +16,8 @@ _LIMITS_BY_FIELD = {"Memory": "memory", "MemorySwap": "swap", "NanoCpus": "cpus"
 
 @dataclass(frozen=True)
 class DockerInfo:
+    """This is what a Docker engine says of itself and its machine."""
+
     version: str
     cpus: int
     memory: int
@@ -48,7 +50,7 @@ class DockerInfo:
         )
 
     def user_for(self, daemon: tuple[int, int]) -> tuple[int, int]:
-        """The uid and gid inside a container whose files the daemon can delete."""
+        """Return the uid and gid in a container whose files the daemon can delete."""
         if self.root_is_its_owner:
             return 0, 0
         return UNPRIVILEGED if daemon[0] == 0 else daemon
@@ -56,11 +58,13 @@ class DockerInfo:
 
 @dataclass(frozen=True)
 class DockerImage:
+    """This is what the backend knows of an image."""
+
     id: str
     env: Mapping[str, str] = field(default_factory=dict)
     volumes: Sequence[str] = ()
     files: Mapping[str, Path] = field(default_factory=dict)
-    """Files of the host's to lay over the image's, by their path inside."""
+    """These files of the host are mounted over the image's. The key is the path in the container."""
 
     @classmethod
     def from_inspection(cls, found: Mapping[str, Any]) -> Self:
@@ -110,7 +114,7 @@ def container_request(
             "ReadonlyRootfs": True,
             "CapDrop": ["ALL"],
             "SecurityOpt": ["no-new-privileges"],
-            # Remapped, the tenant could not write its work dir, or the daemon could not delete it.
+            # With remapped users, the tenant could not write its work dir, or the daemon could not delete it.
             **({"UsernsMode": "host"} if docker.remaps_users else {}),
             **({"Runtime": runtime} if runtime else {}),
             **_resources(docker, limits),
@@ -120,7 +124,7 @@ def container_request(
 
 
 def dropped_limits(docker: DockerInfo, asked: Mapping[str, Any], kept: Mapping[str, Any]) -> list[str]:
-    """Compares two HostConfigs: an engine drops a limit that it cannot keep, and only warns."""
+    """Compares two HostConfigs: Docker drops a limit that it cannot keep, and only warns."""
     return [name for key, name in _LIMITS_BY_FIELD.items() if not docker.has_cgroups or kept.get(key) != asked[key]]
 
 
@@ -128,7 +132,7 @@ def _resources(docker: DockerInfo, limits: Limits) -> dict[str, int]:
     return {
         "Memory": int(limits.memory),
         "MemorySwap": int(limits.memory),
-        # An engine refuses more CPUs than it has.
+        # Docker refuses more CPUs than it has.
         "NanoCpus": round(min(limits.cpus, docker.cpus) * 1e9),
         "PidsLimit": limits.pids,
         "ShmSize": limits.memory // 8,

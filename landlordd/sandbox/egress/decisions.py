@@ -1,4 +1,4 @@
-"""Whether a tenant may reach a host, and what it is told if not. Pure rules; hosts are canonical."""
+"""Decides whether a tenant may reach a host, and what it is told if not. It does no I/O, and hosts are canonical."""
 
 import shlex
 from collections.abc import Collection, Iterable
@@ -10,7 +10,7 @@ from landlordd.spec.settings import Settings
 
 Address = IPv4Address | IPv6Address
 
-# Written out, because what `ipaddress` calls global differs between patch releases of Python.
+# The ranges are written out, because what `ipaddress` calls global differs between patch releases of Python.
 _RANGES = {
     "a loopback address": "127.0.0.0/8 0.0.0.0/8 ::1/128 ::/128",
     "a private address": "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 fc00::/7 fec0::/10",
@@ -27,7 +27,7 @@ _NAT64 = ip_network("64:ff9b::/96")
 
 
 def why_not_public(address: Address, own: Collection[Address] = ()) -> str | None:
-    """What kind of address this is, unless it is a public one. `own` are the host's addresses."""
+    """Say what kind of address this is, unless it is a public one. `own` are the host's addresses."""
     if isinstance(address, IPv6Address) and address not in own and (inner := _ipv4_within(address)):
         return why_not_public(inner, own)
     if kind := next((kind for network, kind in _NETWORKS if address in network), None):
@@ -45,15 +45,17 @@ def _ipv4_within(address: IPv6Address) -> IPv4Address | None:
 
 @dataclass(frozen=True)
 class Decision:
+    """A decision says whether one connection is allowed, and why."""
+
     host: str
     port: int
     allowed: bool
     reason: str
     allow: str | None = None
-    """The rule that would open it. None where allowing cannot help."""
+    """This rule would allow the connection. It is None where no rule can."""
 
     def explain(self, job: str) -> str:
-        """A refusal in one line, for the model and the user."""
+        """Word a refusal in one line, for the model and the user."""
         refusal = f"Landlord refused {HostRule(self.host, self.port)}: {self.reason}."
         if self.allow is None:
             return refusal
@@ -61,7 +63,7 @@ class Decision:
 
 
 def decide_name(host: str, port: int, policy: Policy, settings: Settings) -> Decision:
-    """All that can be decided with no lookup."""
+    """Decide all that can be decided with no lookup."""
     if is_address(host) or f".{host}".endswith(".localhost"):
         address = ip_address(host if is_address(host) else "127.0.0.1")
         if refusal := refuse_addresses(host, port, [address], (), settings):
@@ -80,7 +82,7 @@ def decide_name(host: str, port: int, policy: Policy, settings: Settings) -> Dec
 def refuse_addresses(
     host: str, port: int, addresses: Iterable[Address], own: Collection[Address], settings: Settings
 ) -> Decision | None:
-    """One address that is not public spoils them all. Which it was stays unsaid: a tenant reads this."""
+    """Refuse the host if any of its addresses is not public. A tenant reads the reason, so it names no address."""
     if permits(settings.private_hosts, host, port):
         return None
     for address in addresses:

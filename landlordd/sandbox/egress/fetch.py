@@ -1,4 +1,4 @@
-"""`web_fetch`: a GET from the host, with every redirect decided as a new request."""
+"""Implements `web_fetch`: a GET from the host, with every redirect decided as a new request, and the page as text."""
 
 import asyncio
 import socket
@@ -26,7 +26,7 @@ MAX_CHARACTERS = 8000
 FETCH_SECONDS = 60.0
 _CONVERSION_THREADS = JobThreads("html", 1)
 """Conversion holds the interpreter's lock, so more threads would only slow the event loop."""
-# Far more than the text that is kept needs, and few enough that no layout takes long.
+# This is far more than the text that is kept needs, and few enough that no layout takes long.
 _MAX_ELEMENTS = 10_000
 # Aligned columns and nested lists pad every line, and so could turn a small page into gigabytes of spaces.
 _FLATTENED = {"table": "div", "tr": "div", "td": "span", "th": "span", "ul": "div", "ol": "div"}
@@ -34,11 +34,13 @@ _LAYOUT = ParserConfig(css=CSS_PROFILES["strict"], display_links=True)
 
 
 class FetchFailed(Exception):
-    """The message is for the model."""
+    """A page could not be fetched. The message is for the model."""
 
 
 @dataclass(frozen=True)
 class _Page:
+    """A page is one HTTP response, with its body capped."""
+
     status: int
     location: str | None
     kind: str
@@ -77,7 +79,7 @@ async def _follow(router: Router, address: str) -> _Page:
 
 
 def _next_url(base: URL, address: str) -> URL:
-    """The URL with its host in the spelling that is checked."""
+    """Return the URL with its host in the spelling that is checked."""
     if len(address) > MAX_URL:
         raise FetchFailed(f"a URL may hold {MAX_URL:,} characters")
     try:
@@ -101,7 +103,7 @@ async def _get(route: Route, url: URL) -> _Page:
         cause = one_line(str(error.certificate_error))
         raise Unreachable(f"cannot trust {route} ({cause}): the operator's ca_bundle adds authorities") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        # Only the class: aiohttp's messages quote the proxy's address and the request's headers.
+        # Only the class is named, since aiohttp's messages quote the proxy's address and the request's headers.
         raise Unreachable(f"cannot get the page from {route} ({type(error).__name__})") from None
 
 
@@ -128,7 +130,7 @@ async def _read_body(response: aiohttp.ClientResponse) -> bytes:
 
 
 class _RouteResolver(AbstractResolver):
-    """Answers with the addresses that were checked, in place of a second lookup."""
+    """A resolver that gives aiohttp the route's own addresses, so that a checked host is not looked up again."""
 
     def __init__(self, route: Route) -> None:
         self._route = route
@@ -142,11 +144,11 @@ class _RouteResolver(AbstractResolver):
         ]
 
     async def close(self) -> None:
-        """There is nothing to let go of."""
+        """There is nothing to release."""
 
 
 def page_text(body: bytes, kind: str, charset: str | None) -> str | None:
-    """None if it is not text."""
+    """Turn a body, which any server may have written, into text for a model. Returns None if it is not text."""
     try:
         text = body.decode(charset or "utf-8-sig", errors="replace")
     except (LookupError, ValueError):
@@ -157,7 +159,7 @@ def page_text(body: bytes, kind: str, charset: str | None) -> str | None:
 
 
 def _html_text(html: str) -> str:
-    # As bytes, since lxml takes no str that begins with an XML declaration.
+    # The page is passed as bytes, since lxml takes no str that begins with an XML declaration.
     root = lxml.etree.fromstring(html.encode(errors="replace"), lxml.html.HTMLParser(encoding="utf-8"))
     if root is None:
         return ""

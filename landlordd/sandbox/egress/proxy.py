@@ -1,4 +1,4 @@
-"""One tenant's way out: the proxy that its container talks to, and `web_fetch`."""
+"""Serves one tenant's network access: the HTTP proxy that its container uses, and `web_fetch`."""
 
 import asyncio
 from collections.abc import Callable
@@ -25,7 +25,7 @@ _LINGER_SECONDS = 2.0
 
 
 class Proxy:
-    """`policy` is read for each connection, and `report` hears of each decision."""
+    """One tenant's HTTP proxy. `policy` is read for each connection, and `report` is called with each decision."""
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class Proxy:
             await self._answer(stream)
             await _linger(stream)
         except* (OSError, h11.ProtocolError, SandboxError, Refused):
-            pass  # Broken off or idle for too long, and too late for an error response.
+            pass  # The connection broke or was idle for too long, and it is too late for an error response.
 
     async def _answer(self, stream: Stream) -> None:
         try:
@@ -80,7 +80,7 @@ class Proxy:
 
 
 async def _read_head(stream: Stream) -> RequestHead | None:
-    """None if the tenant hung up first."""
+    """Returns None if the tenant hung up first."""
     received = b""
     try:
         async with asyncio.timeout(HEAD_SECONDS):

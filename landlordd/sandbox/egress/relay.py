@@ -17,7 +17,7 @@ _CLOSE = (b"Connection", b"close")
 
 @dataclass
 class Relay:
-    """Between the tenant's `stream` and the next hop. Each read from either side calls `on_traffic`."""
+    """A relay copies between the tenant's `stream` and the next hop. Each read from either side calls `on_traffic`."""
 
     head: RequestHead
     route: Route

@@ -1,4 +1,4 @@
-"""Reads the head of a request to the proxy. No I/O, and any bytes may come in."""
+"""Parses the head of a request to the proxy. It does no I/O, and any bytes may come in."""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ _ONE_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"host"
 
 
 class BadRequest(Exception):
-    """The message holds nothing of the request."""
+    """The tenant sent no valid proxy request. The message quotes nothing of the request."""
 
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)
@@ -27,16 +27,18 @@ class BadRequest(Exception):
 
 @dataclass(frozen=True)
 class RequestHead:
+    """This is the parsed request line and headers of a request to the proxy."""
+
     method: bytes
     host: str
-    """Canonical, and taken from the request line alone: a Host header decides nothing."""
+    """The host is canonical, and comes from the request line alone. A Host header decides nothing."""
     port: int
     path: str | None
-    """None for CONNECT."""
+    """The path is None for CONNECT."""
     headers: Headers
-    """Those to pass on."""
+    """These are the headers to pass on."""
     parser: h11.Connection = field(compare=False, repr=False)
-    """Holds the bytes that came after the head."""
+    """The parser holds the bytes that came after the head."""
 
 
 def parse_head(data: bytes) -> RequestHead | None:

@@ -1,4 +1,4 @@
-"""From a host's name to a connection: the decision, the one lookup, and the daemon's own proxy."""
+"""Turns a host's name into a connection: the decision, the one lookup, and the daemon's own proxy."""
 
 import asyncio
 import functools
@@ -19,7 +19,7 @@ from landlordd.spec.network import HostRule, Policy, is_address
 from landlordd.spec.settings import Settings
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
-"""The addresses of a name. Raises OSError."""
+"""A resolver returns the addresses of a name, or raises OSError."""
 
 CHUNK = 256 * 1024
 _LOOKUP_SECONDS = 15
@@ -30,7 +30,7 @@ _HOST_THREADS = JobThreads("egress", 2)
 
 
 class HostDenied(Exception):
-    """The message says which host, why, and how to allow it."""
+    """The policy refuses a host. The message says which host, why, and how to allow it."""
 
 
 async def system_resolver(job: str, host: str) -> list[str]:
@@ -61,7 +61,7 @@ def family_of(address: Address) -> socket.AddressFamily:
 
 @dataclass(frozen=True)
 class Route:
-    """A way to an allowed host: through `upstream` if there is one, else to one of `addresses`."""
+    """A route leads to an allowed host: through `upstream` if there is one, or else to one of `addresses`."""
 
     host: str
     port: int
@@ -100,6 +100,8 @@ class Route:
 
 
 class Router:
+    """A router applies one tenant's network policy, and finds the route to each host that it allows."""
+
     def __init__(
         self,
         settings: Settings,

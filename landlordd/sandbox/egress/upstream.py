@@ -1,4 +1,4 @@
-"""The proxy that the daemon itself must use, by its own HTTP_PROXY, HTTPS_PROXY and NO_PROXY."""
+"""Finds the proxy that the daemon itself must use, by its own HTTP_PROXY, HTTPS_PROXY and NO_PROXY."""
 
 import base64
 import contextlib
@@ -18,11 +18,13 @@ class Unreachable(Exception):
 
 @dataclass(frozen=True)
 class Upstream:
+    """An upstream is a proxy that the daemon's own connections must go through."""
+
     host: str
     port: int
     tls: bool
     headers: dict[str, str] = field(repr=False)
-    """Its credentials, if any."""
+    """These carry its credentials, if it has any."""
 
 
 def upstream_for(scheme: str, host: str, port: int, addresses: Iterable[Address]) -> Upstream | None:

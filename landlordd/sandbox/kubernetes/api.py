@@ -1,4 +1,4 @@
-"""Calls on the API server, as plain JSON, each with a deadline and with our own errors."""
+"""Calls the API server in plain JSON, with a deadline on each call and with our own errors."""
 
 import asyncio
 import json
@@ -31,7 +31,7 @@ _CURES = {
 
 
 class ApiDenied(Unavailable):
-    """The API server understood, and said no."""
+    """The API server understood a request, and refused it."""
 
     def __init__(self, purpose: str, status: int, cause: str, cure: str = "") -> None:
         super().__init__(f"Kubernetes would not {purpose}: {cause}{cure}")
@@ -40,13 +40,16 @@ class ApiDenied(Unavailable):
 
 
 class KubernetesApi:
-    """Calls raise SandboxLost where trying again may help, and Unavailable where it cannot."""
+    """A client for the API server.
+
+    Calls raise SandboxLost where trying again may help, and Unavailable where it cannot.
+    """
 
     def __init__(self, settings: Kubernetes) -> None:
         self._settings = settings
         self._configuration = Configuration()
         self._configuration.connection_pool_maxsize = 0  # No cap: each pod holds a connection.
-        self._configuration.disable_strict_ssl_verification = True  # As kubectl. Many clusters' CAs need it.
+        self._configuration.disable_strict_ssl_verification = True  # kubectl does the same. Many clusters' CAs need it.
         self._client: ApiClient | None = None
         self._loading = asyncio.Lock()
         self._loaded_at = 0.0
@@ -63,13 +66,13 @@ class KubernetesApi:
             return await response.json()
 
     async def watch(self, purpose: str, path: str, **query: object) -> AsyncGenerator[Any, None]:
-        """Events, until the `timeoutSeconds` of the query are over."""
+        """Yield events until the `timeoutSeconds` of the query are over."""
         async with self._answer(purpose, "GET", path, None, {"watch": "true", **query}, no_deadline=True) as response:
             async for line in response.content:
                 yield json.loads(line)
 
     async def exec(self, pod: str, container: str, command: Sequence[str]) -> aiohttp.ClientWebSocketResponse:
-        """The client's own way to this ignores a kubeconfig's `proxy-url` and `tls-server-name`."""
+        """Open an exec stream. The library's own call ignores a kubeconfig's `proxy-url` and `tls-server-name`."""
         client, headers = await self._connected(), dict[str, str]()
         await client.update_params_for_auth(headers, [], _AUTH)
         query = [("container", container), *(("command", word) for word in command)]

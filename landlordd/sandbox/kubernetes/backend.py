@@ -1,4 +1,4 @@
-"""Sandboxes as pods. A pod's files go with it, so there are no work dirs to keep or delete."""
+"""Runs sandboxes as pods. A pod's files go with it, so there are no work dirs to keep or delete."""
 
 import asyncio
 import ssl
@@ -29,13 +29,15 @@ from landlordd.spec.text import defuse, one_line
 _CAPACITY = 16
 _PROBE_LIMITS = Limits.model_validate({"memory": "256MiB", "cpus": 1, "disk": "64MiB"})
 _PROBE_TTL = 10 * 60
-"""Seconds after which a new job has its image looked up again, since a tag can move."""
+"""After this many seconds a new job has its image looked up again, since a tag can move."""
 _LONG_TRY, _SHORT_TRY = 1.5, 0.25
-"""Seconds that a probe, and then every pod, gives a connection. The longer outlasts a lost packet."""
+"""A probe, and then every pod, gives a connection this many seconds. The longer outlasts a lost packet."""
 _MAX_ENV_BYTES = 200_000
 
 
 class KubernetesBackend:
+    """The backend that runs each sandbox in a pod on a Kubernetes cluster."""
+
     keeps_files = False
 
     def __init__(self, settings: Settings, instance: str) -> None:
@@ -45,9 +47,9 @@ class KubernetesBackend:
         self._tasks = BackgroundTasks()
         self._pods = Pods(settings, instance, self._api, self._tasks)
         self._images: dict[str, PodImage] = {}
-        """By fixed reference."""
+        """The key is the image's fixed reference."""
         self._probes: dict[str, tuple[float, PodImage]] = {}
-        """When each name was probed, and what it stood for."""
+        """This holds when each name was probed, and which image it stood for."""
         self._probing: dict[str, asyncio.Lock] = {}
 
     async def check(self) -> str:
@@ -90,7 +92,7 @@ class KubernetesBackend:
         return False
 
     async def discard(self, job: str, name: str | None = None) -> None:
-        """They went with the pod."""
+        """The files were deleted with the pod."""
 
     async def sweep(self) -> None:
         with _as_unavailable():
@@ -113,7 +115,7 @@ class KubernetesBackend:
         return self._probes[name][1]
 
     async def _probe(self, name: str, progress: Callable[[str], None]) -> PodImage:
-        """Prove that the shim and bash run on the image and that the network is shut, and learn the image."""
+        """Prove that the shim and bash run on the image and that the pod is isolated, and inspect the image."""
         progress(f"Trying {name} in a pod")
         spec = SandboxSpec("probes", "probe", name, NoEgress(), _PROBE_LIMITS, on_wait=progress)
         async with self._started(spec, PodImage(name)) as started:
@@ -153,20 +155,22 @@ class KubernetesBackend:
                 yield _Started(pod, channel, remote.RemoteSandbox(channel, spec.limits, _KubeletsDisk()))
 
     async def _certificates(self) -> list[str]:
-        """One by one, since a whole bundle can be too long for an argument."""
+        """Return the certificates one by one, since a whole bundle can be too long for an argument."""
         bundle = await in_own_thread(read_certificates, self._settings.ca_bundle) if self._settings.ca_bundle else ""
         return [ssl.PEM_HEADER + rest for rest in bundle.split(ssl.PEM_HEADER)[1:]]
 
 
 @dataclass(frozen=True)
 class _Started:
+    """This is a running pod with the channel and the sandbox on it."""
+
     pod: Pod
     channel: Channel
     sandbox: Sandbox
 
 
 class _KubeletsDisk:
-    """The kubelet keeps the disk limit, by evicting the pod. That leaves the daemon nothing to check."""
+    """A disk guard that does nothing, since the kubelet enforces the limit by evicting the pod."""
 
     async def before_command(self) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Proves that a pod's network is shut before anything of a job runs in it.
+"""Proves that a pod is cut off from the network before anything of a job runs in it.
 
 A policy says what is meant, but a cluster need not enforce it. So the policies are read, and then the pod
 tries the one server that is sure to be there: the cluster's own API server.
@@ -40,7 +40,7 @@ def check_policies(policies: Iterable[Mapping[str, Any]], namespace: str) -> Non
 
 
 def api_addresses(versions: Mapping[str, Any], pod_env: Mapping[str, str]) -> list[tuple[str, int]]:
-    """The API server's own address, as it gives it at /api, and that of its Service, as the kubelet does."""
+    """Return the API server's own address, as it gives it at /api, and that of its Service, as the kubelet does."""
     given = [f"tcp://{each['serverAddress']}" for each in versions.get("serverAddressByClientCIDRs") or ()]
     found = []
     for text in [*given, pod_env.get("KUBERNETES_PORT", "")]:

@@ -27,7 +27,7 @@ from landlordd.spec.text import defuse, one_line
 
 _WATCH_SECONDS = 5
 _SLOW_START_SECONDS = 20
-"""After this long on a node, a pod's user is told why, or the pod is given up if the node has said nothing."""
+"""After this long on a node, the user is told why, or the pod is abandoned if the node has said nothing."""
 _AVOID_SECONDS = 120
 """The scheduler learns of a dead node after about a minute, and until then finds it the emptiest."""
 _FINAL_STATUS_SECONDS = 4
@@ -35,6 +35,8 @@ _QUOTA_SIGNS = ("exceeded quota", "status unknown for quota")
 
 
 class Pods:
+    """The owner of one daemon's pods, which creates, watches and deletes them."""
+
     def __init__(self, settings: Settings, instance: str, api: KubernetesApi, tasks: BackgroundTasks) -> None:
         self._settings = settings
         self._instance = instance
@@ -46,7 +48,7 @@ class Pods:
 
     @asynccontextmanager
     async def running(self, spec: SandboxSpec, image: PodImage, certificates: list[str]) -> AsyncIterator[Pod]:
-        """Waits for as long as the cluster has no room. Raises SandboxError and Unavailable."""
+        """Waits for as long as the cluster has no capacity. Raises SandboxError and Unavailable."""
         name = f"landlord-{secrets.token_hex(6)}"
         self._avoided_until = {node: end for node, end in self._avoided_until.items() if end > time.monotonic()}
         request = pod_request(
@@ -60,7 +62,7 @@ class Pods:
         )
         notify, pause = _throttled(spec.on_wait), 0.0
         self._in_use.add(name)
-        # A task of its own: cancelled halfway, a create could still go through after its removal.
+        # The create has its own task. If it were cancelled halfway, it could still go through after the removal.
         creating = self._tasks.start(self._create(request))
         try:
             while obstacle := await asyncio.shield(creating):
@@ -86,7 +88,7 @@ class Pods:
         return None
 
     async def remove(self, name: str) -> None:
-        """With no grace, or a pod on a dead node would hold its share of the quota for good."""
+        """Delete with no grace period, or a pod on a dead node would hold its share of the quota for good."""
         try:
             await self._api.call("delete a pod", "DELETE", f"{self._path}/{name}", gracePeriodSeconds=0)
         except ApiDenied as error:
@@ -138,7 +140,7 @@ class Pods:
         raise SandboxLost("the pod was deleted")
 
     async def _follow(self, name: str) -> AsyncGenerator[Pod, None]:
-        """The pod at each change, and every few seconds besides, for as long as it exists."""
+        """Yield the pod at each change, and every few seconds besides, for as long as it exists."""
         selector = f"metadata.name={name}"
         while (found := await self._api.call("list pods", "GET", self._path, fieldSelector=selector))["items"]:
             yield Pod(found["items"][0])

@@ -1,4 +1,4 @@
-"""What the cluster is asked for. No I/O but to read our own source.
+"""Builds the manifest of a pod. Its only I/O is to read our own source.
 
 Nothing that a job's author wrote is in it but the image and the limits: all else crosses the stream.
 """
@@ -26,11 +26,13 @@ _LOGS = 16 * MiB
 
 @dataclass(frozen=True)
 class PodImage:
+    """This is what the backend knows of an image."""
+
     reference: str
     env: Mapping[str, str] | None = None
-    """What it sets. Unknown until a pod has run on it."""
+    """These are the variables that the image sets. They are unknown until a pod has run on it."""
     api_addresses: Sequence[tuple[str, int]] = ()
-    """Where a pod would find the API server, if its network were open."""
+    """A pod would find the API server here, if its network were open."""
 
 
 def pod_request(

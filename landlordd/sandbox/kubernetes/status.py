@@ -18,11 +18,13 @@ _KILLED = 137
 
 
 class UnfitImage(Unavailable):
-    """The nodes cannot pull it, or it cannot run our programs."""
+    """The nodes cannot pull an image, or it cannot run our programs."""
 
 
 @dataclass(frozen=True)
 class Pod:
+    """A pod as the API server last described it, with the questions that the backend asks of it."""
+
     raw: Mapping[str, Any]
 
     @property
@@ -35,7 +37,7 @@ class Pod:
 
     @property
     def has_started_on_node(self) -> bool:
-        """Whether its node's kubelet has been heard from."""
+        """Say whether its node's kubelet has reported on it."""
         return "startTime" in self._status
 
     @property
@@ -53,7 +55,10 @@ class Pod:
 
     @property
     def fixed_image(self) -> str:
-        """By digest where a registry gave one. An image that was loaded onto the nodes has only its name."""
+        """Name the image by digest if a registry gave one.
+
+        An image that was loaded onto the nodes has only its name.
+        """
         pulled = str(self._sandbox.get("imageID", "")).rpartition("://")[2]
         repository, at, _ = pulled.partition("@")
         same = at and self._sandbox.get("image", "").startswith((f"{repository}:", f"{repository}@"))
@@ -79,7 +84,7 @@ class Pod:
         raise self.loss(limits) or SandboxLost("the pod ended before it could be used")
 
     def loss(self, limits: Limits) -> SandboxError | None:
-        """Why it ended, if the cluster had a hand in that."""
+        """Say why the pod ended, if the cluster ended it."""
         if any(breach in self._status.get("message", "") for breach in _DISK_BREACHES):
             return DiskLimitBroken(f"/workspace and $HOME passed the disk limit of {show_size(limits.disk)}")
         if cause := self._condition("DisruptionTarget", "True") or (self._status if "reason" in self._status else None):

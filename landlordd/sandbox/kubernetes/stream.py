@@ -1,4 +1,4 @@
-"""The shim's stdin and stdout over an `exec` WebSocket, and the pulse that shows each end that the other lives.
+"""Carries the shim's stdin and stdout over an `exec` WebSocket, with a heartbeat that both ends watch.
 
 A dead node closes no connection, and neither does a daemon whose machine has lost power. So silence ends
 the sandbox at this end, and the pod at the other (shim/pods.py).
@@ -18,14 +18,14 @@ from landlordd.spec.job import Limits
 
 HEARTBEAT_SECONDS = 5
 SILENCE_SECONDS = 30
-"""Well under the patience of any call, so that a dead node is never taken for a shim that breaks the protocol."""
+"""This is well under the timeout of any call, so a dead node is never taken for a shim that breaks the protocol."""
 _CLOSE_SECONDS = 1
 _STDIN, _STDOUT, _STDERR, _ENDING = (bytes([number]) for number in range(4))
 _KILLED = {"reason": "ExitCode", "message": "137"}
 
 
 class ExecPipe:
-    """The first byte of each message names the stream that the rest belongs to."""
+    """A pipe over an `exec` WebSocket. The first byte of each message names the stream that the rest belongs to."""
 
     def __init__(self, socket: aiohttp.ClientWebSocketResponse, pods: Pods, pod: Pod, limits: Limits) -> None:
         self._socket = socket
@@ -54,7 +54,7 @@ class ExecPipe:
             raise SandboxLost("the connection to the pod broke") from None
 
     async def hang_up_when(self, failed: asyncio.Event) -> None:
-        """That ends the shim, so a tenant that broke the protocol does not go on until the caller next looks."""
+        """Closing ends the shim, so a tenant that broke the protocol does not go on until the caller next looks."""
         await failed.wait()
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
@@ -81,7 +81,7 @@ def _reports_a_kill(ending: bytes) -> bool:
 
 
 async def start_heartbeat(channel: Channel) -> None:
-    """Returns once the pod's PID 1 has had the first."""
+    """Returns once the pod's PID 1 has had the first heartbeat."""
     stream = channel.open("pods.renew", {})
 
     async def beat() -> None:

@@ -20,7 +20,7 @@ _MAX_BASELINE_BYTES = 128 * 1024 * 1024
 
 
 def git_mode(found: os.stat_result) -> int:
-    """0 for what git cannot hold, such as a FIFO."""
+    """Returns 0 for what git cannot hold, such as a FIFO."""
     if stat.S_ISREG(found.st_mode):
         return 0o100755 if found.st_mode & stat.S_IXUSR else 0o100644
     return stat.S_IFLNK if stat.S_ISLNK(found.st_mode) else 0
@@ -38,7 +38,7 @@ def list_folder(path: str, found: os.stat_result) -> list[os.DirEntry[str]]:
 
 
 def content(path: str, found: os.stat_result) -> Iterator[bytes]:
-    """A file's bytes, or a link's target."""
+    """Yield a file's bytes, or a link's target."""
     if stat.S_ISLNK(found.st_mode):
         yield os.fsencode(os.readlink(path))
         return
@@ -105,18 +105,18 @@ def signature(found: os.stat_result) -> int:
 
 
 class Baseline:
-    """What the work dir was filled with. The copy on disk only saves time: the host can send it again."""
+    """A baseline is what the work dir was filled with. The copy on disk only saves time: the host can resend it."""
 
     def __init__(self, key: str, tracked: dict[str, str], made: list[str]) -> None:
         self.key = key
         self.tracked = tracked
-        """By path, what `describe` gives."""
+        """This maps each path to what `describe` gives."""
         self.made = made
-        """By setup."""
+        """Setup made these paths."""
         self.signatures: dict[str, int] = {}
-        """Of tracked files, as they were written."""
+        """These are the signatures of the tracked files as they were written."""
         self.filled_at = 0
-        """By the file system's coarse clock. A write in that same tick could leave a signature as it was."""
+        """This is by the file system's coarse clock. A write in that same tick could leave a signature as it was."""
 
     @staticmethod
     def describe(mode: int, oid: str) -> str:

@@ -38,7 +38,10 @@ def create(git: str, refs: Mapping[str, str], exclude: str) -> None:
 
 
 class Pack:
-    """Objects are left uncompressed: a work dir is short-lived, and filling it must be quick."""
+    """A writer of one git pack.
+
+    Objects are left uncompressed: a work dir is short-lived, and filling it must be quick.
+    """
 
     def __init__(self, file: BinaryIO, count: int) -> None:
         self._file = file

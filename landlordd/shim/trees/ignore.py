@@ -50,14 +50,14 @@ def is_cache(name: str) -> bool:
 
 
 def exclude_file(paths: list[str]) -> str:
-    """Has git, too, ignore the caches and these paths."""
+    """Return an exclude file that makes git ignore the caches and these paths too."""
     exact = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path).replace("\n", "?") for path in (OWN_FOLDER, *paths))
     lines = [*CACHE_NAMES, *(f"*{ending}" for ending in CACHE_ENDINGS), *(f"/{path}" for path in exact)]
     return "".join(f"{line}\n" for line in lines)
 
 
 class Rule:
-    """One line of a .gitignore."""
+    """A rule is one line of a .gitignore."""
 
     def __init__(self, line: str) -> None:
         self.ignores = not line.startswith("!")
@@ -80,7 +80,7 @@ class Rule:
 
 
 def parse(content: bytes) -> list[Rule]:
-    """The rules, the strongest first."""
+    """Return the rules, the strongest first."""
     lines = content.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").split("\n")
     return [Rule(_trim(line)) for line in reversed(lines) if line and not line.startswith("#")]
 

@@ -24,7 +24,7 @@ _BUILD_ENDINGS = (".o", ".so", ".class")
 
 
 class _Folder:
-    """Its rules are read only once they are needed, which in most folders is never."""
+    """A folder in a scan. Its ignore rules are read only once they are needed, which in most folders is never."""
 
     def __init__(self, parent: _Folder | None, path: str) -> None:
         self.parent = parent
@@ -35,7 +35,7 @@ class _Folder:
         self._rules: list[ignore.Rule] | None = None
 
     def ignores(self, path: str, name: str, is_folder: bool) -> bool | None:
-        """None if no .gitignore speaks of it."""
+        """Returns None if no .gitignore has a rule for the path."""
         if self._rules is None:
             self._rules = _read_rules(f"{self.prefix}.gitignore")
         relative = path[len(self.prefix) :]
@@ -58,6 +58,8 @@ def _read_rules(path: str) -> list[ignore.Rule]:
 
 
 class Scan:
+    """A scan is one walk of the work dir, and the differences from its baseline that the walk found."""
+
     def __init__(self, baseline: Baseline, max_files: int, max_depth: int) -> None:
         self._baseline = baseline
         self._max_files = max_files
@@ -66,7 +68,7 @@ class Scan:
         self._tracked_folders = disk.folders_of(baseline.tracked)
         self.missing = set(baseline.tracked)
         self.candidates: dict[str, os.stat_result] = {}
-        """New files, and tracked ones that may have changed. The scan stops once they are too many."""
+        """These files are new or may have changed. The scan stops once there are too many."""
         self.left_out: list[str] = []
         self._visit(_Folder(None, ""), os.stat("."))
 

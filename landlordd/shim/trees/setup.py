@@ -24,7 +24,7 @@ def save(
     reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, limits: dict[str, int], secrets: list[str]
 ) -> None:
     """Writes four lists of paths, and then the archive."""
-    # Not above: every fill imports this module for `unpack`, and would wait for these to be compiled.
+    # These are imported late: every fill imports this module for `unpack`, and would wait for these to be compiled.
     from landlordd.shim.trees.capture import load_baseline
     from landlordd.shim.trees.scan import Scan
 
@@ -68,7 +68,7 @@ def _walk(prefix: str, found: os.stat_result, skip: set[str], depth: int) -> Ite
 
 
 def _record(added: dict[str, os.stat_result], tracked_folders: Container[str]) -> Iterator[str]:
-    """Caches as a whole and all else file by file, so that a tenant can add to a folder that setup made."""
+    """List caches as a whole and all else file by file, so that a tenant can add to a folder that setup made."""
     cache = None
     for path, found in added.items():
         if path in tracked_folders or (cache and path.startswith(cache)):
