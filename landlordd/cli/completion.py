@@ -14,7 +14,7 @@ VARIABLE = "_LANDLORDCTL_COMPLETE"
 
 
 class _Job(click.types.StringParamType):
-    """A parameter type that completes the ids of jobs."""
+    """This parameter type completes the ids of jobs."""
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         jobs = {job["id"]: f"{job['status']}: {one_line(job['goal'], 60)}" for job in _ask("/v1/jobs") or []}
@@ -22,7 +22,7 @@ class _Job(click.types.StringParamType):
 
 
 class _Role(click.types.StringParamType):
-    """A parameter type that completes the roles of the job named before it."""
+    """This parameter type completes the roles of the job named before it."""
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         tenants = (_ask(job=ctx.params.get("job") or "") or {}).get("tenants", {})

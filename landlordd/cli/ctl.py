@@ -17,7 +17,7 @@ _COMMANDS = Path(__file__).with_name("commands")
 
 
 class _Commands(click.Group):
-    """A click group that imports only the command that is called, since some take a second to load."""
+    """This click group imports only the command that is called, since some take a second to load."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(path.stem for path in _COMMANDS.glob("[a-z]*.py"))

@@ -28,7 +28,7 @@ class ProgressEntry:
 
 
 class PlainProgress:
-    """A formatter that gives each event an entry. It repeats neither a connection nor a long reason."""
+    """This formatter gives each event an entry. It repeats neither a connection nor a long reason."""
 
     def __init__(self) -> None:
         self._connections: set[tuple[str, str, int]] = set()

@@ -37,7 +37,7 @@ class View(Protocol):
 
 
 class PlainView:
-    """A view that prints a line for each event, for logs, pipes and simple terminals."""
+    """This view prints a line for each event, for logs, pipes and simple terminals."""
 
     def __init__(self, show: Show) -> None:
         self._show = show

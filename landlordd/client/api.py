@@ -30,7 +30,7 @@ Progress = Callable[[str], None]
 
 
 class Client:
-    """A blocking client for the daemon's API.
+    """This is a blocking client for the daemon's API.
 
     A `job` is an id, a unique prefix of one, or "last". Refusals are raised as `spec.errors`. Calls that follow a job
     survive a restart of the daemon, with no event lost or repeated. They wait `patience` seconds for it to come back,

@@ -60,7 +60,7 @@ def _listener(port: int) -> socket.socket:
 
 
 class _Dashboard:
-    """The web application that checks each request, and serves the page or relays the call to the daemon."""
+    """This web application checks each request, and serves the page or relays the call to the daemon."""
 
     def __init__(self, api: aiohttp.ClientSession, port: int) -> None:
         self._api = api

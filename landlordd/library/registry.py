@@ -17,7 +17,7 @@ Function = Callable[[Wf], Awaitable[Any]]
 
 @dataclass(frozen=True)
 class DefinedWorkflow(Defined):
-    """A workflow that `define_workflow` has named.
+    """This is a workflow that `define_workflow` has named.
 
     Calling it calls its function, so one workflow can await another directly.
     """

@@ -64,7 +64,7 @@ async def _uncancellable(work: Awaitable[T], on_cancel: Callable[[], None] = lam
 
 
 class _Call:
-    """One call of the library, which owns its state folder, engine and job."""
+    """This is one call of the library, which owns its state folder, engine and job."""
 
     def __init__(self, submission: Submission, options: Options, workflows: Sequence[Defined]) -> None:
         self._submission = submission

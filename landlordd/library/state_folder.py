@@ -19,7 +19,7 @@ log = structlog.get_logger()
 
 
 class StateFolder:
-    """A locked state folder that belongs to one call of the library. Every method blocks."""
+    """This locked state folder belongs to one call of the library. Every method blocks."""
 
     def __init__(self, path: Path) -> None:
         """Raises OSError if it is held."""

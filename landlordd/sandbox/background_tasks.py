@@ -11,7 +11,7 @@ log = structlog.get_logger()
 
 
 class BackgroundTasks:
-    """A set of tasks whose failures are logged, and which a backend waits for when it closes."""
+    """This is a set of tasks whose failures are logged, and which a backend waits for when it closes."""
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()

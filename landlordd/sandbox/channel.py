@@ -33,7 +33,7 @@ class Pipe(Protocol):
 
 
 class ShimStderr:
-    """A capped buffer for the shim's stderr, on which an honest shim writes only as it dies."""
+    """This is a capped buffer for the shim's stderr, on which an honest shim writes only as it dies."""
 
     def __init__(self) -> None:
         self._written = b""
@@ -50,7 +50,7 @@ class ShimStderr:
 
 
 class ChannelStream:
-    """The host's end of one flow-controlled stream in a channel."""
+    """This is the host's end of one flow-controlled stream in a channel."""
 
     def __init__(self, channel: "Channel", number: int) -> None:
         self._channel = channel

@@ -41,7 +41,7 @@ def check_floor(folder: Path, floor: int) -> os.statvfs_result:
 
 
 class DiskWatch:
-    """A watcher that fails a channel when its work dir passes the limit or the host runs low on space."""
+    """This watcher fails a channel when its work dir passes the limit or the host runs low on space."""
 
     def __init__(self, work: WorkDir, channel: Channel, limit: int, floor: int) -> None:
         self._work = work

@@ -65,7 +65,7 @@ class Egress(Protocol):
 
 
 class NoEgress:
-    """An egress that ends every connection at once."""
+    """This egress ends every connection at once."""
 
     async def serve(self, stream: Stream) -> None:
         await stream.end()

@@ -65,7 +65,7 @@ class _CommandResult(BaseModel):
 
 
 class RemoteSandbox:
-    """A sandbox whose every call is a request to the shim."""
+    """This is a sandbox whose every call is a request to the shim."""
 
     def __init__(self, channel: Channel, limits: Limits, disk: DiskGuard) -> None:
         self._channel = channel

@@ -13,7 +13,7 @@ _OUTPUTS = {1: "stdout", 2: "stderr"}
 
 
 class Terminal:
-    """The host's end of an interactive shell.
+    """This is the host's end of an interactive shell.
 
     Calls raise SandboxError or Refused. Only `resize` has a deadline, since a person sets the pace.
     """

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class JobThreads:
-    """A set of thread pools for one kind of work, with a separate pool for each job that has such work."""
+    """This is a set of thread pools for one kind of work, with a separate pool for each job that has such work."""
 
     def __init__(self, name: str, max_per_job: int) -> None:
         self._name = name

@@ -75,36 +75,36 @@ class WorkDir:
     def trim(self, limit: int) -> None:
         """Drop the bulk, with no container running.
 
-        Files of one size at one depth count as a heap, so a flood of empty files weighs as one large file
-        does. The heaviest heaps go until half of the limit is free again. Starting files go only if they must.
+        Files of one size at one depth count as a group, so a flood of empty files weighs as one large file
+        does. The heaviest groups go until half of the limit is free again. Starting files go only if they must.
         """
         try:
             start = self._first_command.stat().st_ctime_ns
         except FileNotFoundError:
             start = 0
-        self._drop_heaps(limit, start, folders_stay=False)
+        self._drop_groups(limit, start, folders_stay=False)
         for since in (start, 0):
             if self.measure(limit).exceeds(limit):
-                self._drop_heaps(limit, since, folders_stay=True)
+                self._drop_groups(limit, since, folders_stay=True)
 
-    def _drop_heaps(self, limit: int, since: int, *, folders_stay: bool) -> None:
-        heaps: Counter[tuple[int, int]] = Counter()
+    def _drop_groups(self, limit: int, since: int, *, folders_stay: bool) -> None:
+        groups: Counter[tuple[int, int]] = Counter()
         fixed = 0
         for found in walk(self.root):
             if not _is_new(found, since):
                 fixed += _cost(found)
             elif not found.is_folder:
-                heaps[_heap(found)] += _cost(found)
+                groups[_group(found)] += _cost(found)
             elif folders_stay:
                 fixed += _cost(found)
-        excess = heaps.total() - min(limit - fixed, MAX_ENTRIES * ENTRY_BYTES) // 2
+        excess = groups.total() - min(limit - fixed, MAX_ENTRIES * ENTRY_BYTES) // 2
         doomed = set()
-        for heap, size in heaps.most_common():
+        for group, size in groups.most_common():
             if excess > 0:
-                doomed.add(heap)
+                doomed.add(group)
                 excess -= size
         for found in walk(self.root):
-            if _is_new(found, since) and (found.is_folder or _heap(found) in doomed):
+            if _is_new(found, since) and (found.is_folder or _group(found) in doomed):
                 with suppress(OSError):  # A folder that still holds something stays.
                     _remove(found)
 
@@ -144,7 +144,7 @@ def _cost(found: WalkEntry) -> int:
     return max(found.status.st_size, found.status.st_blocks * 512, ENTRY_BYTES)
 
 
-def _heap(found: WalkEntry) -> tuple[int, int]:
+def _group(found: WalkEntry) -> tuple[int, int]:
     return found.depth, found.status.st_size
 
 

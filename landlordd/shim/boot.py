@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class SentModules:
-    """An importer for the sources that the host sent, so that nothing in the container can replace them."""
+    """This is an importer for the sources that the host sent, so that nothing in the container can replace them."""
 
     def __init__(self, sources: dict[str, str]) -> None:
         self._sources = sources
@@ -25,8 +25,9 @@ class SentModules:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        """Docstrings are compiled away, since every idle container would otherwise hold them twice."""
         name = module.__name__
-        exec(compile(self._sources[name], f"<{name}>", "exec", dont_inherit=True), module.__dict__)
+        exec(compile(self._sources[name], f"<{name}>", "exec", dont_inherit=True, optimize=2), module.__dict__)
 
 
 def boot(sources: dict[str, str], settings: dict[str, Any]) -> None:

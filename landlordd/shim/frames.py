@@ -40,7 +40,7 @@ def encode(kind: int, stream: int, payload: bytes = b"") -> bytes:
 
 
 class FrameReader:
-    """A parser that cuts bytes into frames. Between calls it holds less than one frame."""
+    """This parser cuts bytes into frames. Between calls it holds less than one frame."""
 
     def __init__(self, max_payload: int) -> None:
         self._max_payload = max_payload

@@ -60,7 +60,7 @@ class Task:
 
 
 class Loop:
-    """An event loop built on poll."""
+    """This is an event loop built on poll."""
 
     def __init__(self) -> None:
         self.soon: list[Callable[[], Any]] = []

@@ -25,7 +25,7 @@ _HOST_PID_NAMESPACE = "pid:[4026531836]"
 
 
 class Shim:
-    """The running shim, which holds what its services share."""
+    """This is the running shim, which holds what its services share."""
 
     def __init__(self, env: dict[str, str], proxy_port: int, max_file_bytes: int) -> None:
         if os.readlink("/proc/self/ns/pid") == _HOST_PID_NAMESPACE:

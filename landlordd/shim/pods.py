@@ -1,4 +1,4 @@
-"""What a Kubernetes pod needs beside the shim, which there is not PID 1 but is started by `exec`.
+"""Provides what a Kubernetes pod needs beside the shim, which there is not PID 1 but is started by `exec`.
 
 A pod's containers run this file as a program, so it imports nothing of ours. The shim offers the last three
 functions as services.
@@ -30,7 +30,7 @@ _ROOTS = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.cr
 
 
 def prepare(volume: str, passwd: str, group: str, *certificates: str) -> None:
-    """The init container. What the kubelet makes belongs to root, and git distrusts such a /workspace."""
+    """Run as the init container. What the kubelet makes belongs to root, and git distrusts such a /workspace."""
     os.umask(0o022)
     os.chdir(volume)
     for folder in ("workspace", "home"):

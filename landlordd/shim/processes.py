@@ -43,7 +43,7 @@ class Child:
 
 
 class Processes:
-    """The manager of all the tenant's processes."""
+    """This is the manager of all the tenant's processes."""
 
     def __init__(self, loop: Loop, max_file_bytes: int) -> None:
         self._loop = loop
@@ -168,7 +168,7 @@ class Processes:
 
 
 class CapturedProcess:
-    """A child process with a timeout, of whose output the head and the tail are kept.
+    """This is a child process with a timeout, of whose output the head and the tail are kept.
 
     Its pipe is drained while anybody writes to it, so background processes outlive their shell.
     """

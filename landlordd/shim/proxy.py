@@ -11,7 +11,7 @@ from landlordd.shim.streams import Closed, HostLink, ShimStream
 
 
 class ProxyPort:
-    """A listener on loopback that relays each connection to the host."""
+    """This listener on loopback relays each connection to the host."""
 
     def __init__(self, link: HostLink, port: int) -> None:
         self._link = link

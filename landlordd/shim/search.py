@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from landlordd.shim.streams import ShimStream
 
 _SKIPPED = {".git", ".venv", "node_modules", "__pycache__"}
-"""Folders that are searched only when the search starts in them."""
+"""These folders are searched only when the search starts in them."""
 _MAX_LINE_BYTES = 1024 * 1024
 _SHOWN = 300
 _NARROW = "narrow the pattern or the path"

@@ -19,7 +19,7 @@ _SPARE_DELAY = 0.002
 
 
 class _Shell:
-    """A bash process that waits for its one command."""
+    """This bash process waits for its one command."""
 
     def __init__(self, loop: Loop, processes: Processes, env: dict[str, str]) -> None:
         with contextlib.ExitStack() as files:
@@ -46,7 +46,7 @@ class _Shell:
 
 
 class ShellPool:
-    """A pool that keeps one spare shell ready for the next command."""
+    """This pool keeps one spare shell ready for the next command."""
 
     def __init__(self, loop: Loop, processes: Processes, env: dict[str, str]) -> None:
         self._loop = loop

@@ -21,7 +21,7 @@ class Closed(Exception):
 
 
 class ShimStream:
-    """The shim's end of one flow-controlled stream."""
+    """This is the shim's end of one flow-controlled stream."""
 
     def __init__(self, link: HostLink, number: int) -> None:
         self._link = link

@@ -48,7 +48,7 @@ async def run(
         os.close(fd)
     for fd in (keys, *outputs):
         os.set_blocking(fd, False)
-    helpers = [Task(shim.loop, _feed(shim.loop, stream, keys)), Task(shim.loop, _clear_up_after(shim, child))]
+    helpers = [Task(shim.loop, _feed(shim.loop, stream, keys)), Task(shim.loop, _kill_leftovers_after(shim, child))]
     try:
         await _relay(shim.loop, outputs, stream)
         status = await _status(child)
@@ -69,7 +69,7 @@ async def _status(child: Child) -> int:
     return child.status
 
 
-async def _clear_up_after(shim: Shim, child: Child) -> None:
+async def _kill_leftovers_after(shim: Shim, child: Child) -> None:
     """What the shell left in the background would keep its output open."""
     await _status(child)
     shim.processes.kill_all()

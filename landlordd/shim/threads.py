@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Workers:
-    """The threads that run blocking services.
+    """These are the threads that run blocking services.
 
     One is kept from the start, so that a snapshot works when the tenant has used every pid.
     """
@@ -100,7 +100,7 @@ def _start_thread(job: Callable[[], None]) -> bool:
 
 
 class _StreamFile(io.RawIOBase):
-    """A stream as a blocking file, for use on a worker thread."""
+    """This is a stream as a blocking file, for use on a worker thread."""
 
     def __init__(self, workers: Workers, stream: ShimStream) -> None:
         self._workers = workers

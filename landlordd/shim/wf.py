@@ -62,7 +62,7 @@ class Spending:
 
 
 class Wf:
-    """The handle through which a workflow starts agents and tenants."""
+    """This is the handle through which a workflow starts agents and tenants."""
 
     def __init__(self, opening: dict[str, Any], line: Line) -> None:
         self.args: Any = opening["args"]

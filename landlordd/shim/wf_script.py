@@ -63,7 +63,7 @@ async def _pass_on_answers(loop: Loop, stream: ShimStream, answers: socket.socke
 
 
 class _Printed(io.TextIOBase):
-    """A stand-in for stdout that logs what a script prints."""
+    """This is a stand-in for stdout that logs what a script prints."""
 
     def __init__(self, line: Line) -> None:
         self._line = line

@@ -40,7 +40,7 @@ class Approval(Spec):
     """This request approves a job's plan."""
 
     job: Job | None = None
-    """An edited plan, to run in place of the planner's."""
+    """This is an edited plan, to run in place of the planner's."""
 
 
 class Message(Spec):
@@ -84,11 +84,11 @@ class DaemonInfo(BaseModel):
     version: str
     pid: int
     spawned: bool
-    """Whether a client started it, rather than a person or a service manager."""
+    """This says whether a client started it, rather than a person or a service manager."""
     service: Scope | None = None
-    """Which systemd runs it, if one does."""
+    """This says which systemd runs it, if one does."""
     settings_file: str | None
-    """Null for all but its own user and admins."""
+    """This is null for all but its own user and admins."""
     salt: str
     fingerprints: dict[str, str]
     """These are digests of its key, endpoints and settings.
@@ -105,7 +105,7 @@ class AuditEntry(BaseModel):
     uid: int | None
     """This user acted. Null stands for the daemon itself."""
     user: str | None = None
-    """The name that the uid has now."""
+    """This is the name that the uid has now."""
     action: str
     job: str | None
     owner: int | None
@@ -130,7 +130,7 @@ class Garbage(BaseModel):
     """A leftover is the work dirs of a complete job, or the folders of a job that is gone."""
     name: str
     bytes: int | None
-    """Null for an image, which shares its layers with others."""
+    """This is null for an image, which shares its layers with others."""
 
 
 class Health(BaseModel):
@@ -145,4 +145,4 @@ class Finding(BaseModel):
     name: str
     ok: bool
     text: str
-    """What was found, with the cure if something is wrong."""
+    """This says what was found, with the cure if something is wrong."""

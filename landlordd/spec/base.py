@@ -70,7 +70,7 @@ def _spell_bounds(schema: dict[str, Any]) -> None:
 
 
 class Spec(BaseModel):
-    """The base of the models that people write. It takes camelCase keys too, and refuses unknown ones by name."""
+    """This base of the models people write. It takes camelCase keys too, and refuses unknown ones by name."""
 
     model_config = ConfigDict(
         extra="forbid",

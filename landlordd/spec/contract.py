@@ -1,4 +1,4 @@
-"""What one tenant owes, and the order in which contracts can run."""
+"""Defines what one tenant owes, and the order in which contracts can run."""
 
 import graphlib
 import re
@@ -63,11 +63,11 @@ class Checkpoint(Spec):
     description: str = ""
     """This says what is true once the checkpoint passes."""
     json_schema: JsonSchema = Field(default={"type": "object"}, alias="schema")
-    """The JSON Schema that the data must fit."""
+    """This is the JSON Schema that the data must fit."""
     verify: Command | None = None
-    """A command that must exit 0 in a fresh container that holds the tenant's files."""
+    """This is a command that must exit 0 in a fresh container that holds the tenant's files."""
     judge: bool = False
-    """Whether a model also weighs the description, the data and the diff."""
+    """This says whether a model also weighs the description, the data and the diff."""
 
 
 class Contract(Spec):
@@ -76,24 +76,24 @@ class Contract(Spec):
     synonyms: ClassVar[dict[str, str]] = {"sub_prompt": "prompt"}
 
     role: Name
-    """A short name, unique in the job."""
+    """This is a short name, unique in the job."""
     objective: str = ""
-    """What the tenant is for, in a sentence."""
+    """This says what the tenant is for, in a sentence."""
     prompt: Text | None = None
-    """What the tenant is told; the objective by default."""
+    """This says what the tenant is told; the objective by default."""
     depends_on: Names = []
-    """Roles whose merged files it starts from, and whose artifacts it is shown."""
+    """These are roles whose merged files it starts from, and whose artifacts it is shown."""
     checkpoints: Annotated[list[Checkpoint], Field(max_length=MAX_CHECKPOINTS), AsList] = []
     """The tenant passes these in order."""
     output_schema: JsonSchema | None = None
-    """The JSON Schema of an output that it owes after the last checkpoint."""
+    """This is the JSON Schema of an output that it owes after the last checkpoint."""
     tools_allowed: Names | None = None
     """This narrows the tools of its agent type."""
     tools_denied: Names = []
     """This takes precedence over tools_allowed."""
     agent_type: Name = "default"
     model: Name | None = None
-    """A model id or a tier."""
+    """This is a model id or a tier."""
     max_retries: Whole = Field(default=3, ge=0, le=100)
     """The tenant gets this many attempts after the first."""
     max_steps: Whole = Field(default=100, ge=1)
@@ -101,7 +101,7 @@ class Contract(Spec):
     max_dollars: Number | None = Field(default=None, gt=0)
     """Each attempt may spend this much."""
     protect: Patterns = []
-    """Gitignore patterns of files that it must leave alone, beside the job's."""
+    """These are gitignore patterns of files that it must leave alone, beside the job's."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -126,12 +126,12 @@ class AgentType(Spec):
     """An agent type is a system prompt, tools and a model. What is left out comes from the type that it overrides."""
 
     description: str | None = None
-    """What the planner is told that it is for."""
+    """This says what the planner is told that it is for."""
     system_prompt: Text | None = None
     tools: Names | None = None
     model: Name | None = None
     delivers_files: bool | None = None
-    """Whether its changes to files are kept."""
+    """This says whether its changes to files are kept."""
 
 
 def resolve_order(contracts: Sequence[Contract]) -> list[Contract]:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 
 class LandlordError(Exception):
-    """The base of all errors that reach a user.
+    """This base of all errors reach a user.
 
     The message is one sentence that names the cause and, where there is one, the cure.
     """

@@ -1,4 +1,4 @@
-"""What a job tells those who follow it: events, and the lines of each tenant's transcript."""
+"""Defines what a job tells those who follow it: events, and the lines of each tenant's transcript."""
 
 from enum import StrEnum
 from typing import Literal
@@ -48,7 +48,7 @@ class Event(BaseModel):
 
     seq: int
     time: str
-    """UTC, in ISO 8601."""
+    """The time is UTC, in ISO 8601."""
     job: str
     type: str
     role: str | None = None
@@ -58,7 +58,7 @@ class Event(BaseModel):
     text: str | None = None
 
     def __str__(self) -> str:
-        """One line with only the fields that it has, for `on_event=print`."""
+        """Return one line with only the fields that the event has, for `on_event=print`."""
         fields = (f"{name}={value!r}" for name, value in self if value is not None and name not in _HEADING)
         return " ".join([self.time, self.type, *fields])
 

@@ -1,4 +1,4 @@
-"""How files cross the daemon's socket: a heading, then one or more trees, each closed by an end mark.
+"""Files cross the daemon's socket as a heading, then one or more trees, each closed by an end mark.
 
     heading   length (4 bytes), JSON
     file      mode (4), length of the path (2), size (8), path, content; mode 0 says that it was deleted

@@ -44,9 +44,9 @@ class Limits(Spec):
     pids: Whole = Field(default=512, ge=8, le=4_000_000)
     disk: Annotated[ByteSize, _at_least(MiB)] = ByteSize(10 * GiB)
     command_timeout: Seconds = 300
-    """Seconds for one command of a tenant."""
+    """This is the number of seconds for one command of a tenant."""
     verify_timeout: Seconds = 1800
-    """Seconds for `setup` or one `verify`."""
+    """This is the number of seconds for `setup` or one `verify`."""
 
 
 class Budget(Spec):
@@ -70,7 +70,7 @@ class Job(Spec):
     """The goal is planned into contracts, unless contracts are given."""
     contracts: Annotated[list[Contract], Field(max_length=MAX_CONTRACTS), AsList] = []
     verify: Command | None = None
-    """A command that must exit 0 on the merged result."""
+    """This is a command that must exit 0 on the merged result."""
     protect: Patterns = []
     """Gitignore patterns: a claim is rejected while a match is added, changed or deleted."""
     only: Patterns = []
@@ -83,13 +83,13 @@ class Job(Spec):
     start: Command | None = None
     """This command runs first in the container of every tenant and check."""
     image: Annotated[str, AfterValidator(_image_name)] = "default"
-    """A flavour, or any image that the engine has or can pull."""
+    """This is a flavour, or any image that the engine has or can pull."""
     network: Network = "none"
     env: Environment = {}
     limits: Limits = Limits()
     budget: Budget = Budget()
     models: dict[Name, Name] = {}
-    """Model ids by tier: planner, default, fast and any of your own."""
+    """These are model ids by tier: planner, default, fast and any of your own."""
     agent_types: dict[Name, AgentType] = {}
 
     @model_validator(mode="after")
@@ -123,7 +123,7 @@ class Workflow(Spec):
 
     script: Text | None = None
     name: Name | None = None
-    """With a script, the file name that tracebacks show."""
+    """With a script, this is the file name that tracebacks show."""
     args: JsonValue = None
 
     @model_validator(mode="after")
@@ -142,18 +142,18 @@ class Submission(Spec):
 
     job: Job = Job()
     mode: Literal["run", "single", "plan", "check"] = "run"
-    """`single`: one tenant and no planner. `plan`: stop once planned. `check`: only setup and verify."""
+    """`single` runs one tenant with no planner, `plan` stops once planned, and `check` runs only setup and verify."""
     approve: bool = False
     """Wait for the plan to be approved."""
     allow_hosts: list[str] = []
     """These are added to whatever network the job ends up with."""
     source: Name | None = None
-    """The id of an upload that holds the starting files."""
+    """This is the id of an upload that holds the starting files."""
     follows: Name | None = None
-    """A job whose files, settings and summary this one starts from."""
+    """This is a job whose files, settings and summary this one starts from."""
     workflow: Workflow | None = None
     resume_from: Name | None = None
-    """A workflow job whose recorded calls may be reused."""
+    """This is a workflow job whose recorded calls may be reused."""
 
 
 class Resumption(Spec):

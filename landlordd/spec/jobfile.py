@@ -31,11 +31,11 @@ _MAX_NUMBER_LENGTH = 400
 
 
 class _Schema:
-    """A marker, among type annotations, for a place that holds a JSON Schema or a list of them."""
+    """This is a marker, among type annotations, for a place that holds a JSON Schema or a list of them."""
 
 
 class _TypeName:
-    """A marker for the value of a schema's `type`, where null is a name."""
+    """This is a marker for the value of a schema's `type`, where null is a name."""
 
 
 _KEYWORDS: dict[str, Any] = {
@@ -215,7 +215,7 @@ def _options(annotation: Any) -> list[Any]:
 
 
 class _Dumper(yaml.SafeDumper):
-    """A YAML writer whose output is easy to edit and reads back the same."""
+    """This is a YAML writer whose output is easy to edit and reads back the same."""
 
     def ignore_aliases(self, data: object) -> bool:
         return True

@@ -17,7 +17,7 @@ _SIZE: JsonSchemaValue = {
 
 
 class _AsWritten(GenerateJsonSchema):
-    """A schema generator that describes job files as people write them, with every spelling that is accepted."""
+    """This schema generator describes job files as people write them, with every spelling that is accepted."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

@@ -24,14 +24,14 @@ class Kubernetes(Spec):
 
     namespace: str = Field(default="landlord", pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")
     kubeconfig: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None = None
-    """By default $KUBECONFIG; else, in a pod, its service account; else ~/.kube/config."""
+    """The default is $KUBECONFIG, or else a pod's own service account, or else ~/.kube/config."""
     context: Text | None = None
     images: dict[Name, Name] = {}
-    """Where the nodes find each flavour, or any other name that jobs may give as their `image`."""
+    """This says where the nodes find each flavour, or any other name that jobs may give as their `image`."""
     image_pull_secrets: Names = []
     node_selector: dict[str, str] = {}
     tolerations: list[Toleration] = []
     request_share: Number = Field(default=0.5, gt=0, le=1)
-    """How much of its limits a pod requests. A tenant mostly waits for its model."""
+    """This says how much of its limits a pod requests. A tenant mostly waits for its model."""
     accept_open_network: bool = False
     """Run tenants even where their pods are not cut off, so that a job's `network` binds nobody."""

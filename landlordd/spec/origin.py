@@ -31,11 +31,11 @@ class Origin(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     commit: Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")] | None = None
-    """None in a repository that has no commit yet."""
+    """This is None in a repository that has no commit yet."""
     subfolder: RelativePath | None = None
-    """Where the source lies in its repository. The paths below count from there."""
+    """This says where the source lies in its repository. The paths below count from there."""
     uncommitted: list[RelativePath] = []
-    """Files of the commit that were changed or deleted on disk. Others may differ too, through filters."""
+    """These are files of the commit that were changed or deleted on disk. Others may differ too, through filters."""
     hidden: list[RelativePath] = []
     """These were changed where git had been told not to look. Their edits are not meant to be committed."""
     submodules: list[RelativePath] = []
@@ -48,9 +48,9 @@ class UploadHeading(BaseModel):
 
     tag: Annotated[str, StringConstraints(pattern=f"^{TAG_PATTERN}$", max_length=200)] | None = None
     origin: Origin | None = None
-    """None for a plain folder."""
+    """This is None for a plain folder."""
     has_base: bool = False
-    """Whether a second tree follows the source."""
+    """This says whether a second tree follows the source."""
 
 
 class ChangesHeading(BaseModel):

@@ -1,4 +1,4 @@
-"""Where the settings, the state and the socket are. Every command loads this, so it stays light."""
+"""Finds the settings, the state and the socket. Every command loads this, so it stays light."""
 
 import os
 from collections.abc import Iterator

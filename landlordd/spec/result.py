@@ -1,4 +1,4 @@
-"""How a job stands, or how it ended."""
+"""Defines the result of a job: how it stands, or how it ended."""
 
 from typing import Literal
 
@@ -32,7 +32,7 @@ class TenantResult(BaseModel):
     checkpoints: list[str] = []
     """These are all the checkpoints that it owes. Those that it has passed are keys of its artifact."""
     phase: str | None = None
-    """The part of its workflow that it belongs to."""
+    """This is the part of its workflow that it belongs to."""
     dollars: float = 0
 
 
@@ -89,20 +89,20 @@ class JobResult(JobSummary):
     tenants: dict[str, TenantResult] = {}
     artifacts: dict[str, dict[str, JsonValue]] = {}
     value: JsonValue = None
-    """What a workflow returned."""
+    """This says what a workflow returned."""
     network: Policy = "none"
     max_dollars: float | None = None
     changes: Changes | None = None
     checks: list[Check] = []
     warnings: list[str] = []
     left_out: list[str] = []
-    """Complete tenants whose files could not be merged into the result."""
+    """These are complete tenants whose files could not be merged into the result."""
     last_seq: int = 0
-    """The newest event that this result reflects."""
+    """This is the newest event that this result reflects."""
 
 
 class Spend(Cost):
     """This is the cost of one user, job or model, as a row of `usage`."""
 
     key: str
-    """The user, job or model."""
+    """This is the user, job or model."""

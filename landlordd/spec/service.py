@@ -1,4 +1,4 @@
-"""What the daemon, its client and the installer all know of the systemd units."""
+"""Holds what the daemon, its client and the installer all know of the systemd units."""
 
 import os
 from pathlib import Path

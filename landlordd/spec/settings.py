@@ -51,9 +51,9 @@ class Price(Spec):
     input: Number = Field(ge=0)
     output: Number = Field(ge=0)
     cache_read: Number | None = Field(default=None, ge=0)
-    """The input price by default."""
+    """The default is the input price."""
     cache_write: Number | None = Field(default=None, ge=0)
-    """1.25 times the input price by default."""
+    """The default is 1.25 times the input price."""
 
 
 class Ceilings(Spec):
@@ -63,7 +63,7 @@ class Ceilings(Spec):
     budget: Budget = Budget()
     network: Network = "public"
     images: Names | None = None
-    """Shell patterns of the flavours and images that a job may name."""
+    """These are shell patterns of the flavours and images that a job may name."""
 
 
 class McpServer(Spec):
@@ -90,44 +90,44 @@ class Settings(Spec):
     state_dir: FullPath = Field(default_factory=places.default_state_dir)
     socket: FullPath | None = None
     socket_group: Name | None = None
-    """The group whose members may connect."""
+    """This is the group whose members may connect."""
     admin_group: Name | None = None
-    """The group whose members see and steer all jobs, as root does."""
+    """This is the group whose members see and steer all jobs, as root does."""
     quotas: Annotated[Quotas, WrapValidator(_quotas)] = None
-    """Dollars a day for each user: one number, or a table by name or uid with a `default`."""
+    """Each user may spend this many dollars a day. Give one number, or a table by name or uid with a `default`."""
     max_unfinished_jobs: Whole = Field(default=1000, ge=1)
     """This limit applies to each user."""
     retention_days: Number | None = Field(default=None, ge=0, le=MAX_DAYS)
     """Jobs are removed this long after they end. By default they are kept."""
     metrics_address: Annotated[str, AfterValidator(_listening_address)] | None = None
-    """A TCP address that serves /metrics and /health, and nothing else."""
+    """This is a TCP address that serves /metrics and /health, and nothing else."""
     log_format: Literal["text", "json"] = "text"
     max_tenants: Whole | None = Field(default=None, ge=1)
-    """16 by default, or fewer on an engine with little memory."""
+    """The default is 16, or fewer where Docker has little memory."""
     defaults: Job = Job()
-    """Job fields for a job that leaves them out."""
+    """These are job fields for a job that leaves them out."""
     ceilings: Ceilings = Ceilings()
     min_free_disk: ByteSize = ByteSize(GiB)
     """Jobs stop, ready to resume, when the disk of the state folder has less free."""
     private_hosts: list[Host] = []
-    """Hosts that may resolve to a loopback or private address. A job must still allow them."""
+    """These are hosts that may resolve to a loopback or private address. A job must still allow them."""
     ca_bundle: FullPath | None = None
-    """Certificates that containers and `web_fetch` should trust too."""
+    """These are certificates that containers and `web_fetch` should trust too."""
     prices: dict[Name, Price] = {}
     provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
     model_timeout: Number = Field(default=300, gt=0)
-    """Seconds of silence after which a model call is tried again."""
+    """This is the number of seconds of silence after which a model call is tried again."""
     backend: Literal["docker", "kubernetes"] = "docker"
     kubernetes: Kubernetes = Kubernetes()
     runtime: Name | None = None
     agent_types: dict[Name, AgentType] = {}
     tools: Names = []
-    """The operator's own tools, as `module:function`. They run on the host."""
+    """These are the operator's own tools, as `module:function`. They run on the host."""
     mcp_servers: dict[Name, McpServer] = {}
     workflows_dir: FullPath | None = None
-    """Scripts that can be run by name."""
+    """These are scripts that can be run by name."""
     stop_grace: Number = Field(default=60, ge=0)
-    """Seconds that model calls in flight get to finish when the daemon is told to stop."""
+    """This is the number of seconds that model calls in flight get to finish when the daemon is told to stop."""
 
     @property
     def socket_path(self) -> Path:
@@ -135,7 +135,7 @@ class Settings(Spec):
 
 
 class _Variables(Settings, BaseSettings):
-    """The settings as they are read from LANDLORD_ variables."""
+    """These are the settings as they are read from LANDLORD_ variables."""
 
     model_config = SettingsConfigDict(env_prefix="LANDLORD_", env_ignore_empty=True)
 

@@ -1,4 +1,4 @@
-"""What a client and the daemon say to each other about a shell."""
+"""Defines what a client and the daemon say to each other about a shell."""
 
 from typing import Annotated
 
@@ -26,7 +26,7 @@ class ShellWanted(Spec):
     command: Annotated[str, Field(max_length=30_000, pattern=r"^[^\x00]*$")] | None = None
     """This is run with `bash -c`. By default bash reads its commands from the input."""
     term: Annotated[str, Field(pattern=r"^[\w.+-]{1,100}$")] | None = None
-    """The value of TERM. Without one, the shell gets pipes and no terminal."""
+    """This is the value of TERM. Without one, the shell gets pipes and no terminal."""
     window: Window = Window()
 
 

@@ -1,4 +1,4 @@
-"""A job arranged for reading: what the dashboard and reports show. Times are UTC, in ISO 8601."""
+"""Defines a job arranged for reading, as the dashboard and reports show it. Times are UTC, in ISO 8601."""
 
 from typing import Literal
 
@@ -19,7 +19,7 @@ class Span(BaseModel):
     outcome: Literal["running", "complete", "evicted", "escalated", "cancelled"] = "running"
     reason: str | None = None
     critical: bool = False
-    """Whether it is in the chain of waits that decided how long the job took."""
+    """This says whether it is in the chain of waits that decided how long the job took."""
 
 
 class Claim(BaseModel):
@@ -39,7 +39,7 @@ class Sketch(BaseModel):
     depends_on: list[str] = []
     checkpoints: list[str] = []
     doing: str | None = None
-    """Its latest tool call, while it runs."""
+    """This is its latest tool call, while it runs."""
 
 
 class Destination(BaseModel):
@@ -50,7 +50,7 @@ class Destination(BaseModel):
     allowed: bool
     reason: str | None = None
     allow: str | None = None
-    """The rule that would open it, if the job's network still lacks one."""
+    """This is the rule that would open it, if the job's network still lacks one."""
     connections: int
     roles: list[str]
     time: str
@@ -63,7 +63,7 @@ class Overview(BaseModel):
     result: JobResult
     now: str
     notice: str | None = None
-    """What the job as a whole is busy with or waits for."""
+    """This says what the job as a whole is busy with or waits for."""
     tenants: list[Sketch]
     staff: list[str]
     """The planner and the judges: they have transcripts, but are not in the result."""
@@ -76,7 +76,7 @@ class Spending(BaseModel):
     """This is a job's spending, over time and by model."""
 
     points: list[tuple[str, float]]
-    """Dollars spent so far, by the time at which a call began."""
+    """These are dollars spent so far, by the time at which a call began."""
     models: dict[str, float]
 
 
@@ -91,10 +91,10 @@ class FileDiff(FileChange):
     """This is the change to one file, with its hunks."""
 
     mode: str | None = None
-    """What it has become, where its lines do not show that: a link, say, or an executable."""
+    """This says what it has become, where its lines do not show that: a link, say, or an executable."""
     hunks: str = ""
     cut: bool = False
-    """Whether some or all of its hunks are left out for their size."""
+    """This says whether some or all of its hunks are left out for their size."""
 
 
 class Review(BaseModel):
@@ -102,7 +102,7 @@ class Review(BaseModel):
 
     files: list[FileDiff]
     more: int = 0
-    """Changed files beyond those listed."""
+    """This many changed files are not listed."""
 
 
 class Report(BaseModel):

@@ -1,4 +1,4 @@
-"""What the API says of named workflows."""
+"""Defines what the API says of named workflows."""
 
 from pydantic import BaseModel
 

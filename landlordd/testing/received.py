@@ -55,7 +55,7 @@ class Received:
 
     @property
     def tools(self) -> dict[str, Block]:
-        """The tools on offer, by name."""
+        """Return the tools on offer, by name."""
         return {step.block["name"]: step.block for step in self.opening.path() if step.place == "tools"}
 
     @property
@@ -73,12 +73,12 @@ class Received:
 
     @property
     def last_message(self) -> str:
-        """The text of the last user message, apart from its tool results."""
+        """Return the text of the last user message, apart from its tool results."""
         return _text_of(self.messages[-1]["content"])
 
     @property
     def results(self) -> list[ToolResult]:
-        """The tool results in the last user message."""
+        """Return the tool results in the last user message."""
         blocks = [block for message in self.messages[-2:] for block in message["content"]]
         names = {block["id"]: block["name"] for block in blocks if block["type"] == "tool_use"}
         return [

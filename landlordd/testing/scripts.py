@@ -61,7 +61,10 @@ class ReplyScript:
 
 
 class _Listed:
-    """A list of replies, split into turns. Each turn is a reply with the one-time answers that stand before it."""
+    """This is a list of replies, split into turns.
+
+    Each turn is a reply with the one-time answers that stand before it.
+    """
 
     def __init__(self, entries: Sequence[Answer | Responder]) -> None:
         self._turns: list[list[Answer | Responder]] = [[]]

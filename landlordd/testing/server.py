@@ -29,7 +29,7 @@ MAX_REQUEST_BYTES = 32 * 1000**2
 
 
 class ScriptedModel:
-    """A local Messages API that answers from scripts.
+    """This local Messages API answers from scripts.
 
     It serves inside `with`. Leaving raises AssertionError if a request was invalid or had no script.
     """
@@ -58,7 +58,7 @@ class ScriptedModel:
 
     @property
     def env(self) -> dict[str, str]:
-        """The variables that point the SDK, and so a daemon, at this server."""
+        """Return the variables that point the SDK, and so a daemon, at this server."""
         direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         return {
             "ANTHROPIC_API_KEY": "scripted",

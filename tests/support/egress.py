@@ -1,4 +1,4 @@
-"""Loopback servers for the gate to reach, and a gate that can reach nothing else."""
+"""Loopback servers for the proxy to reach, and a proxy that can reach nothing else."""
 
 import asyncio
 import contextlib
@@ -25,7 +25,7 @@ def no_machine_proxy(monkeypatch):
 
 
 class Rig:
-    """A gate whose resolver knows only `names`, all on loopback, with a record of what it did."""
+    """A proxy whose resolver knows only `names`, all on loopback, with a record of what it did."""
 
     def __init__(self, policy, private_hosts=(), *, names=("site.test", "other.test"), **settings):
         self.policy = policy
@@ -33,7 +33,7 @@ class Rig:
         self.lookups = []
         self.decisions = []
         settings = Settings(private_hosts=list(private_hosts), **settings)
-        self.gate = Proxy(settings, lambda: self.policy, self.decisions.append, job="k3x9qa", resolver=self.resolve)
+        self.proxy = Proxy(settings, lambda: self.policy, self.decisions.append, job="k3x9qa", resolver=self.resolve)
 
     async def resolve(self, host):
         self.lookups.append(host)
@@ -47,7 +47,7 @@ class Rig:
         ours, theirs = socket.socketpair()
         stream = SocketStream(*await asyncio.open_connection(sock=theirs))
         reader, writer = await asyncio.open_connection(sock=ours)
-        serving = asyncio.create_task(self.gate.serve(stream))
+        serving = asyncio.create_task(self.proxy.serve(stream))
         serving.add_done_callback(lambda _: stream.close())
         try:
             async with asyncio.timeout(60):

@@ -42,7 +42,7 @@ _STYLES: dict[type, str] = {
 
 
 class LiveView:
-    """A view that redraws a board at the bottom of the terminal."""
+    """This view redraws a board at the bottom of the terminal."""
 
     def __init__(self, stream: TextIO, result: JobResult, hint: str) -> None:
         self._stream = stream

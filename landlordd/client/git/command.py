@@ -45,7 +45,7 @@ class Committed(NamedTuple):
 
 
 class Git:
-    """A runner of git commands in `folder`, to which paths are relative. Every method raises GitFailed."""
+    """This is a runner of git commands in `folder`, to which paths are relative. Every method raises GitFailed."""
 
     def __init__(self, folder: Path, *, git_dir: Path | None = None) -> None:
         self.folder = folder

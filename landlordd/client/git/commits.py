@@ -23,7 +23,7 @@ class Commit:
 
 
 class CommitWriter:
-    """A writer of commits.
+    """This is a writer of commits.
 
     Its script waits in `spool`, so the repository is written only once all of it is known to be good.
     """

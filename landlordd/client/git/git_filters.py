@@ -19,7 +19,7 @@ _LINE_ENDINGS = ("text", "eol", "crlf")
 
 
 class GitFilters:
-    """The conversions that git would apply to some paths, in a repository whose commit holds `tree`."""
+    """These are the conversions that git would apply to some paths, in a repository whose commit holds `tree`."""
 
     def __init__(self, git: Git, tree: dict[str, Committed], paths: Collection[str]) -> None:
         self._git = git

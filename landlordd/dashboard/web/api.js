@@ -1,4 +1,4 @@
-// The daemon's API, by way of `landlordctl web`.
+// The daemon's API, reached through `landlordctl web`.
 
 const token = new URLSearchParams(location.search).get("token");
 const LONGEST_WAIT = 2000;

@@ -16,7 +16,7 @@ export function clockOf(job) {
   const at = (time) => worked(time) / length;
   const placed = (selector, fraction, text) => h(selector, { style: { left: percent(fraction) } }, text);
   return {
-    /** From 0 to 1. */
+    /** Returns a position from 0 to 1. */
     at,
     labels: () => h(".axis", ticks.map((tick) => placed("span", tick / length, duration(tick)))),
     rules: () => h(".rules",

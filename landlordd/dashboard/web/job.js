@@ -26,7 +26,7 @@ export function jobOf({ result, now, notice, tenants: sketches, staff, spans, cl
   return { ...result, start: Date.parse(result.created), end, notice, tenants, byRole, staff, spans: timed, destinations };
 }
 
-/** Why a tenant is not getting on, or else what it does. */
+/** Says why a tenant is blocked, or else what it is doing. */
 export function remarkOn(tenant) {
   const hasStopped = ["escalated", "cancelled"].includes(tenant.status);
   return (hasStopped && tenant.last_error) || tenant.doing || tenant.objective;

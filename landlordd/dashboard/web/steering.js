@@ -1,4 +1,4 @@
-// The buttons' side: asks where that is wise, calls the daemon, and shows a refusal where it was asked for.
+// Handles the buttons: asks for confirmation where needed, calls the daemon, and shows any error in place.
 
 import { h, render } from "./dom.js";
 import { count, dollars } from "./format.js";
@@ -95,7 +95,7 @@ function ask({ title, text, fields, verb, tone = "primary", confirmed }) {
       ),
     ),
   );
-  // Emptied first, so that nothing typed in the last one is left.
+  // It is emptied first, so that nothing typed in the last one is left.
   render(dialog);
   show({});
   dialog.showModal();

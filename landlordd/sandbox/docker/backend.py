@@ -53,7 +53,7 @@ _FOLDER_THREAD = JobThreads("folders", 1)
 
 
 class DockerBackend:
-    """The backend that runs each sandbox in a container on the local Docker engine."""
+    """This backend runs each sandbox in a container on the local Docker engine."""
 
     keeps_files = True
 

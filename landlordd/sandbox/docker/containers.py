@@ -31,7 +31,7 @@ _BROKEN = (DockerError, aiohttp.ClientError, OSError)
 
 
 class Containers:
-    """A client for the Docker calls that sandboxes need. Calls raise SandboxLost or Unavailable."""
+    """This is a client for the Docker calls that sandboxes need. Calls raise SandboxLost or Unavailable."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint

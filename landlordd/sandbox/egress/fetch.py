@@ -130,7 +130,7 @@ async def _read_body(response: aiohttp.ClientResponse) -> bytes:
 
 
 class _RouteResolver(AbstractResolver):
-    """A resolver that gives aiohttp the route's own addresses, so that a checked host is not looked up again."""
+    """This resolver gives aiohttp the route's own addresses, so that a checked host is not looked up again."""
 
     def __init__(self, route: Route) -> None:
         self._route = route

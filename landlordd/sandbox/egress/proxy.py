@@ -25,7 +25,10 @@ _LINGER_SECONDS = 2.0
 
 
 class Proxy:
-    """One tenant's HTTP proxy. `policy` is read for each connection, and `report` is called with each decision."""
+    """This is one tenant's HTTP proxy.
+
+    `policy` is read for each connection, and `report` is called with each decision.
+    """
 
     def __init__(
         self,
@@ -53,13 +56,13 @@ class Proxy:
     async def _answer(self, stream: Stream) -> None:
         try:
             if head := await _read_head(stream):
-                await self._carry(head, stream)
+                await self._relay(head, stream)
         except* (BadRequest, HostDenied, Unreachable) as errors:
             async with asyncio.timeout(HEAD_SECONDS):
                 await stream.write(_error_response(errors.exceptions[0]))
                 await stream.end()
 
-    async def _carry(self, head: RequestHead, stream: Stream) -> None:
+    async def _relay(self, head: RequestHead, stream: Stream) -> None:
         route = await self._router.route("https" if head.path is None else "http", head.host, head.port)
         try:
             reader, writer = await asyncio.wait_for(route.connect(), CONNECT_SECONDS)

@@ -40,7 +40,7 @@ class ApiDenied(Unavailable):
 
 
 class KubernetesApi:
-    """A client for the API server.
+    """This is a client for the API server.
 
     Calls raise SandboxLost where trying again may help, and Unavailable where it cannot.
     """

@@ -36,7 +36,7 @@ _MAX_ENV_BYTES = 200_000
 
 
 class KubernetesBackend:
-    """The backend that runs each sandbox in a pod on a Kubernetes cluster."""
+    """This backend runs each sandbox in a pod on a Kubernetes cluster."""
 
     keeps_files = False
 
@@ -170,7 +170,7 @@ class _Started:
 
 
 class _KubeletsDisk:
-    """A disk guard that does nothing, since the kubelet enforces the limit by evicting the pod."""
+    """This disk guard does nothing, since the kubelet enforces the limit by evicting the pod."""
 
     async def before_command(self) -> None: ...
 

@@ -35,7 +35,7 @@ _QUOTA_SIGNS = ("exceeded quota", "status unknown for quota")
 
 
 class Pods:
-    """The owner of one daemon's pods, which creates, watches and deletes them."""
+    """This is the owner of one daemon's pods, which creates, watches and deletes them."""
 
     def __init__(self, settings: Settings, instance: str, api: KubernetesApi, tasks: BackgroundTasks) -> None:
         self._settings = settings

@@ -23,7 +23,7 @@ class UnfitImage(Unavailable):
 
 @dataclass(frozen=True)
 class Pod:
-    """A pod as the API server last described it, with the questions that the backend asks of it."""
+    """This is a pod as the API server last described it, with the questions that the backend asks of it."""
 
     raw: Mapping[str, Any]
 

@@ -25,7 +25,10 @@ _KILLED = {"reason": "ExitCode", "message": "137"}
 
 
 class ExecPipe:
-    """A pipe over an `exec` WebSocket. The first byte of each message names the stream that the rest belongs to."""
+    """This is a pipe over an `exec` WebSocket.
+
+    The first byte of each message names the stream that the rest belongs to.
+    """
 
     def __init__(self, socket: aiohttp.ClientWebSocketResponse, pods: Pods, pod: Pod, limits: Limits) -> None:
         self._socket = socket

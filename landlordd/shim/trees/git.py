@@ -38,7 +38,7 @@ def create(git: str, refs: Mapping[str, str], exclude: str) -> None:
 
 
 class Pack:
-    """A writer of one git pack.
+    """This is a writer of one git pack.
 
     Objects are left uncompressed: a work dir is short-lived, and filling it must be quick.
     """

@@ -24,7 +24,10 @@ _BUILD_ENDINGS = (".o", ".so", ".class")
 
 
 class _Folder:
-    """A folder in a scan. Its ignore rules are read only once they are needed, which in most folders is never."""
+    """This is a folder in a scan.
+
+    Its ignore rules are read only once they are needed, which in most folders is never.
+    """
 
     def __init__(self, parent: _Folder | None, path: str) -> None:
         self.parent = parent

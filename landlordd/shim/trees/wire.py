@@ -1,4 +1,4 @@
-"""How file trees travel on a stream, for both ends.
+"""Encodes file trees on a stream, for both ends.
 
 A message is a length and that much JSON. A list goes as messages of a few rows each, and then an empty one.
 Contents follow as raw bytes, with their sizes told beforehand.

@@ -24,7 +24,7 @@ async def test_html_comes_as_text_after_a_redirect(site):
     site.pages["/old"] = redirect("new")
     site.pages["/new"] = Page(html.encode("latin-1"), headers={"Content-Type": "text/html; charset=latin-1"})
     rig = open_to(site)
-    assert await rig.gate.fetch(f"{site.url}/old") == "Café\nSee [the API](/api) & more\nif a:\n    b\none two"
+    assert await rig.proxy.fetch(f"{site.url}/old") == "Café\nSee [the API](/api) & more\nif a:\n    b\none two"
     assert rig.lookups == ["site.test", "site.test"]
 
 
@@ -40,7 +40,7 @@ async def test_a_redirect_is_decided_like_a_new_request(site, location, message)
     site.pages["/away"] = redirect(location.format(port=site.port))
     rig = open_to(site)
     with pytest.raises(FetchFailed, match=message):
-        await rig.gate.fetch(f"{site.url}/away")
+        await rig.proxy.fetch(f"{site.url}/away")
     assert rig.lookups == ["site.test"]
     assert len(site.seen) == 1
 
@@ -57,7 +57,7 @@ async def test_a_redirect_is_decided_like_a_new_request(site, location, message)
 async def test_pages_that_cannot_be_had(site, page, message):
     site.pages["/page"] = page
     with pytest.raises(FetchFailed, match=message):
-        await open_to(site).gate.fetch(f"{site.url}/page")
+        await open_to(site).proxy.fetch(f"{site.url}/page")
 
 
 @pytest.mark.parametrize(
@@ -65,16 +65,16 @@ async def test_pages_that_cannot_be_had(site, page, message):
 )
 async def test_bad_urls(url):
     with pytest.raises(FetchFailed, match="URL"):
-        await Rig("none").gate.fetch(url)
+        await Rig("none").proxy.fetch(url)
 
 
 async def test_a_compressed_flood_is_cut_as_it_is_read(site):
     site.pages["/flood"] = Page(gzip.compress(b"x" * 100_000_000), headers={"Content-Encoding": "gzip"})
     rig = open_to(site)
-    await rig.gate.fetch(site.url)
+    await rig.proxy.fetch(site.url)
     tracemalloc.start()
     try:
-        text = await rig.gate.fetch(f"{site.url}/flood")
+        text = await rig.proxy.fetch(f"{site.url}/flood")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -102,8 +102,8 @@ def test_no_layout_makes_the_text_much_larger_than_the_page(html):
 
 async def test_tls_is_verified_against_the_ca_bundle(tls_site, ca_bundle):
     with pytest.raises(FetchFailed, match=r"cannot trust.*ca_bundle"):
-        await open_to(tls_site).gate.fetch(tls_site.url)
-    assert await open_to(tls_site, ca_bundle=ca_bundle).gate.fetch(tls_site.url) == "hello"
+        await open_to(tls_site).proxy.fetch(tls_site.url)
+    assert await open_to(tls_site, ca_bundle=ca_bundle).proxy.fetch(tls_site.url) == "hello"
 
 
 async def test_the_daemons_proxy_gets_the_password_and_the_site_does_not(site, authority, ca_bundle, monkeypatch):
@@ -111,7 +111,7 @@ async def test_the_daemons_proxy_gets_the_password_and_the_site_does_not(site, a
     with CompanyProxy(site, authority) as company:
         monkeypatch.setenv("HTTP_PROXY", company.url)
         monkeypatch.setenv("HTTPS_PROXY", company.url)
-        assert await rig.gate.fetch("http://site.test/") == "hello"
-        assert await rig.gate.fetch("https://site.test/") == "hello"
+        assert await rig.proxy.fetch("http://site.test/") == "hello"
+        assert await rig.proxy.fetch("https://site.test/") == "hello"
     assert [seen.method for seen in company.seen] == ["GET", "CONNECT"]
     assert "Proxy-Authorization" not in site.seen[0].headers

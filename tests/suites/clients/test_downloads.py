@@ -1,4 +1,4 @@
-"""Real clients in real sandboxes, over TLS, through the shim and the gate."""
+"""Real clients in real sandboxes, over TLS, through the shim and the proxy."""
 
 import io
 import json
@@ -67,7 +67,7 @@ def sandbox_behind(tmp_path):
     async def sandbox_behind(rig, **settings):
         async with docker_backend(tmp_path / "state", **settings) as backend:
             image = await backend.prepare_image("default", print)
-            async with backend.open(spec_for(image, egress=rig.gate)) as sandbox:
+            async with backend.open(spec_for(image, egress=rig.proxy)) as sandbox:
                 yield sandbox
 
     return sandbox_behind

@@ -69,7 +69,7 @@ function inBands(job, layers, draw, finds) {
   ));
 }
 
-/** About the pixels that the longest needs, within reason. */
+/** Estimates the width in pixels that the longest name needs, within limits. */
 function widthOfNames(tenants) {
   return 7 * Math.min(36, Math.max(8, ...tenants.map((tenant) => tenant.role.length)));
 }

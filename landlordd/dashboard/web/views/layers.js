@@ -2,7 +2,7 @@
 
 const INTEGRATOR = /^integrate(#\d+)?$/;
 
-/** A list of { title, tenants }. */
+/** Returns a list of { title, tenants }. */
 export function layersOf(job) {
   const hasPhases = job.tenants.some((tenant) => tenant.phase);
   const depths = depthsOf(job);
@@ -15,7 +15,7 @@ export function layersOf(job) {
   return layers.filter(([, tenants]) => tenants.length).map(([title, tenants]) => ({ title, tenants }));
 }
 
-/** With no recursion, since a chain can be thousands long. */
+/** This uses no recursion, since a chain can be thousands long. */
 function depthsOf(job) {
   const depths = new Map(job.tenants.map((tenant) => [tenant.role, 0]));
   const edges = edgesOf(job);

@@ -41,7 +41,7 @@ function rowsOf(job) {
   ].sort((a, b) => a.spans[0].start - b.spans[0].start);
 }
 
-/** All the rows in one glance, where they take several screens. */
+/** Draws a small map of all the rows, for when they take several screens. */
 function miniature(rows, clock) {
   const strokes = rows.flatMap(({ spans }, row) => spans.map((span) => ({ ...span, row })));
   const byTone = [...Map.groupBy(strokes, (span) => (span.critical ? "accent" : toneOf(span.outcome)))].sort().reverse();
