@@ -72,10 +72,10 @@ async def delay(sandbox: Sandbox, url: str) -> bool:
 async def main(port: int, state: Path) -> bool:
     address = f"127.0.0.1:{port}"
     settings = Settings(state_dir=state, private_hosts=[address])
-    gate = Proxy(settings, lambda: [address], lambda decision: None, job="bench")
+    proxy = Proxy(settings, lambda: [address], lambda decision: None, job="bench")
     async with aclosing(DockerBackend(settings, f"bench-{secrets.token_hex(4)}")) as backend:
         image = await backend.prepare_image("default", print)
-        async with backend.open(SandboxSpec("bench", "egress", image, gate)) as sandbox:
+        async with backend.open(SandboxSpec("bench", "egress", image, proxy)) as sandbox:
             return await throughput(sandbox, f"http://{address}/") & await delay(sandbox, f"http://{address}/")
 
 

@@ -30,8 +30,8 @@ async def install(backend, script):
     """The script's output, and the hosts that it was refused."""
     image = await backend.prepare_image("default", print)
     decisions = []
-    gate = Proxy(Settings(), lambda: "none", decisions.append, job="job")
-    async with backend.open(spec_for(image, egress=gate)) as sandbox:
+    proxy = Proxy(Settings(), lambda: "none", decisions.append, job="job")
+    async with backend.open(spec_for(image, egress=proxy)) as sandbox:
         for path, text in FILES.items():
             await sandbox.write_bytes(path, text.encode())
         done = await sandbox.run(script, timeout=240)

@@ -28,10 +28,10 @@ function draw(job, data, { place, steering }) {
   if (!data?.review?.files.length) return panel("Changes", tools, nothing(job, data, role));
   const { files, more: unlisted } = data.review;
   const tests = new Set(job.changes?.tests_touched);
-  let room = chosen("names only") ? 0 : LINES_OPEN_AT_FIRST;
+  let linesLeft = chosen("names only") ? 0 : LINES_OPEN_AT_FIRST;
   const fits = (file) => {
     const lines = file.hunks.split("\n").length;
-    return lines <= room && (room -= lines) >= 0;
+    return lines <= linesLeft && (linesLeft -= lines) >= 0;
   };
   const [shown, more] = paged("files", files.filter((file) => finds(file.path)), 100);
   return panel("Changes", tools,
