@@ -98,10 +98,10 @@ class FakeBackend:
 class _NoDiskLimit:
     """This disk guard lets a work dir grow to any size."""
 
-    def before_command(self):
+    async def before_command(self):
         pass
 
-    async def glance(self):
+    async def check_if_suspect(self):
         pass
 
     async def check(self):
@@ -140,7 +140,7 @@ class _FakeChannel:
         self.check()
         if service == "commands.run":
             stream = _Command(self, **arguments)
-        elif service == "processes.hold":
+        elif service == "commands.pause":
             stream = _Pause(self)
         else:
             paths = {"path": self.to_host(arguments["path"])} if "path" in arguments else {}
@@ -241,7 +241,7 @@ class _Command:
             "timed_out": bool(timed_out),
             "head": len(head),
             "dropped": self._total - len(self._head) - len(self._tail),
-            "made_room": False,
+            "killed_background": False,
             **dict.fromkeys(["oom_kills", "refused_forks", "throttled_periods"], 0),
         }
         return b"%b\n%b%b" % (json.dumps(ending).encode(), head, tail)

@@ -18,15 +18,15 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from landlordd.shim import files, search, wf_script
-from landlordd.shim.streams import Refusal
-from landlordd.shim.trees import capturing, filling, setup
+from landlordd.shim.streams import ServiceError
+from landlordd.shim.trees import capture, fill, setup
 
 HOME = "../home/tenant"
 """It is relative because setup's archive names files by their paths, and is unpacked in other work dirs."""
 
 
 class _TooSlow(Exception):
-    """A search ran out of time. It is no Refusal, since the search skips a file that raises one."""
+    """A search ran out of time. It is no ServiceError, since the search skips a file that raises one."""
 
 
 def _run_search(stream, *, pattern, path, timeout, max_bytes):
@@ -36,7 +36,7 @@ def _run_search(stream, *, pattern, path, timeout, max_bytes):
     try:
         compiled = re.compile(pattern)
     except re.error as error:
-        raise Refusal(f"the pattern is not a regular expression: {error}") from None
+        raise ServiceError(f"the pattern is not a regular expression: {error}") from None
     os.stat(start := files.resolve(path))
     signal.signal(signal.SIGALRM, give_up)
     signal.setitimer(signal.ITIMER_REAL, timeout)
@@ -77,8 +77,8 @@ SERVICES = {
     "files.read_text": _file_service(files.read_text),
     "files.write": _file_service(files.write),
     "search.run": _run_search,
-    "trees.capturing.capture": _tree_service(capturing.capture),
-    "trees.filling.fill": _tree_service(filling.fill),
+    "trees.capture.capture": _tree_service(capture.capture),
+    "trees.fill.fill": _tree_service(fill.fill),
     "trees.setup.save": _tree_service(setup.save),
     "wf_script.run": _run_script,
 }
@@ -94,11 +94,11 @@ def _answer(request, stream, control):
         workspace, service, arguments = json.load(request)
         os.chdir(workspace)
         if service not in SERVICES:
-            raise Refusal(f"the fake backend has no service {service}")
+            raise ServiceError(f"the fake backend has no service {service}")
         with patch.object(files, "WORKSPACE", workspace), patch.object(search, "WORKSPACE", workspace):
             SERVICES[service](stream, **arguments)
     except Exception as error:
-        reason = str(error) if isinstance(error, Refusal | OSError | _TooSlow) else repr(error)
+        reason = str(error) if isinstance(error, ServiceError | OSError | _TooSlow) else repr(error)
         control.sendall(reason[:2000].encode(errors="replace"))
     finally:
         os._exit(0)
