@@ -22,7 +22,7 @@ lint: install
 
 # A first build reaches a registry or a Debian mirror, which no test should.
 image-%: install
-	$(BIN)/python -m tests.support.flavours $*
+	$(BIN)/python scripts/build_image.py $*
 
 test: lint image-slim
 	$(BIN)/pytest --quiet --numprocesses 3
