@@ -2,16 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-fast lint bench
+.PHONY: install demo test test-fast test-all lint bench
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	scripts/make_venv.sh $(PYTHON)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-demo: install
+demo: image-slim
 	$(BIN)/landlordctl demo
 
 lint: install
@@ -22,13 +22,22 @@ lint: install
 
 # A first build reaches a registry or a Debian mirror, which no test should.
 image-%: install
-	$(BIN)/python scripts/build_image.py $*
+	$(BIN)/python -u scripts/build_image.py $*
+
+# A program of the host, from the Debian package of the same name.
+program-%:
+	@PATH="$$PATH:/usr/sbin:/sbin" command -v $* >/dev/null || scripts/install_package.sh $* "This suite needs $*"
 
 test: lint image-slim
 	$(BIN)/pytest --quiet --numprocesses 3
 
+# Only files with the marker are collected, since importing the others would take seconds.
 test-fast: install
-	$(BIN)/pytest --quiet --numprocesses 2 -m "fast and not docker"
+	$(BIN)/pytest --quiet --numprocesses 3 --dist worksteal -m "fast and not docker" \
+		$$(grep -rl --include='test_*.py' pytest.mark.fast tests)
+
+test-all: install
+	$(BIN)/python scripts/run_suites.py
 
 # The slower suites, one folder each in tests/suites: make test-llama
 test-%: image-slim
@@ -36,6 +45,17 @@ test-%: image-slim
 
 test-clients test-projects: image-default
 test-projects: image-postgresql
+test-kubernetes test-systemd: program-mmdebstrap
+test-browser: .venv/.browser
+test-images: program-mmdebstrap program-debootstrap
+
+# These two need no Docker.
+test-images test-jsonschema: test-%: install
+	$(BIN)/pytest tests/suites/$*
+
+.venv/.browser: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[browser]'
+	touch $@
 
 bench: install
 	$(BIN)/python -m benchmarks

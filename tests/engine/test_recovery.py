@@ -44,6 +44,7 @@ async def test_after_a_restart_no_command_runs_twice_and_no_reply_is_bought_twic
     assert len(rig.events(job, "tool_called")) == 4
 
 
+@pytest.mark.fast
 async def test_a_stop_lets_calls_in_flight_finish_and_all_roles_draw_on_one_ledger(rig, model):
     hold = Hold()
     model.script(offered("emit_plan"), [plan(contract("a", {"name": "done", "judge": True}, tools_allowed=[]))])
@@ -78,15 +79,31 @@ async def test_a_container_that_vanishes_costs_no_retry(rig, model):
     assert "may have partly run" in during.results[0].text
 
 
+@pytest.mark.fast
 async def test_a_container_that_keeps_dying_evicts_its_tenant(rig, model):
     model.script("<a>", lambda request: bash(f"touch begun{request.turn}; sleep 120"))
     job = await rig.submit(contract("a", max_retries=0))
 
     for turn in range(5):
         await until(wrote(rig, f"begun{turn}"))
-        await remove_container(job)
+        assert rig.backend.lose(job) == 1
 
     assert "container died 5 times in a row" in (await rig.engine.wait(job)).tenants["a"].last_error
+
+
+@pytest.mark.fast
+async def test_an_outage_of_the_backend_is_waited_out_and_costs_no_retry(rig, model):
+    model.script("<a>", [bash("touch begun; sleep 120"), claim("done")])
+    job = await rig.submit(contract("a", max_retries=0))
+    await until(wrote(rig, "begun"))
+
+    rig.backend.is_down = True
+    rig.backend.lose(job)
+    await rig.event(job, "waiting")
+    rig.backend.is_down = False
+
+    assert (await rig.engine.wait(job)).status == "complete"
+    assert rig.files(job) == {"begun": ""}
 
 
 async def test_cancelling_ends_the_containers_and_keeps_the_work(rig, model):
@@ -116,6 +133,7 @@ async def test_a_low_disk_stops_a_job_resumably(rig, model):
     assert (await rig.resume(result.id)).status == "complete"
 
 
+@pytest.mark.fast
 async def test_a_state_folder_has_one_engine_and_a_newer_one_is_refused(rig):
     engine = await rig.open()
 

@@ -46,6 +46,7 @@ async def test_a_broken_environment_fails_the_job_before_any_model_call(rig, mod
     assert SECRET not in str([result, rig.events(result.id), rig.engine.job_file(result.id)])
 
 
+@pytest.mark.fast
 async def test_a_check_needs_no_key_and_reports_its_verdict(rig, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
 

@@ -19,6 +19,10 @@ _MIRROR_OPTIONS = re.compile(r"Acquire::(https?::|Check-Valid-Until |Check-Date 
 _CREDENTIALS = ['Dir::Etc::netrc "/etc/apt/auth.conf";', 'Dir::Etc::netrcparts "/etc/apt/auth.conf.d";']
 
 
+class BootstrapToolMissing(StepFailed):
+    """BootstrapToolMissing is the one failure of a bootstrap that installing mmdebstrap would fix."""
+
+
 def base_tag(packages: list[str]) -> str:
     return content_tag("landlord-base", _script().read_bytes(), *packages)
 
@@ -84,7 +88,7 @@ def _find_tool() -> str:
         return "mmdebstrap"
     if os.geteuid() == 0 and shutil.which("debootstrap", path=_search_path()):
         return "debootstrap"
-    raise StepFailed(f"no registry answers: run `sudo apt-get install mmdebstrap`, {_OTHER_CURE}")
+    raise BootstrapToolMissing(f"no registry answers: run `sudo apt-get install mmdebstrap`, {_OTHER_CURE}")
 
 
 def _host_codename() -> str:

@@ -29,7 +29,7 @@ def ensure_flavour(builder: Builder, name: str) -> str:
     try:
         return builder.once(tag, make)
     except StepFailed as error:
-        raise Unavailable(f'cannot build the image "{name}": {error}') from None
+        raise Unavailable(f'cannot build the image "{name}": {error}') from error
 
 
 def _with_packages(builder: Builder, name: str, packages: list[str], files: dict[str, bytes]) -> str:

@@ -1,7 +1,6 @@
-"""Real bootstraps, which take minutes. Needs root, as debootstrap does."""
+"""Real bootstraps, which take minutes. They need root, and both tools, which `make test-images` installs."""
 
 import shutil
-import subprocess
 import tarfile
 
 import pytest
@@ -12,8 +11,6 @@ from landlordd.sandbox.images.builder import Builder
 
 @pytest.mark.parametrize("tool", ["mmdebstrap", "debootstrap"])
 def test_a_base_holds_the_packages_and_nothing_of_the_host(tool, tmp_path, monkeypatch):
-    if not shutil.which(tool):
-        subprocess.run(["apt-get", "install", "-qy", tool], check=True)
     which = shutil.which
     monkeypatch.setattr(shutil, "which", lambda name, **rest: name in (tool, "apt-get") and which(name, **rest))
     (tmp_path / "apt.conf").write_text('Acquire::http::Proxy::unused.example "http://ann:hunter2@127.0.0.1:1";')
