@@ -33,7 +33,7 @@ test: lint image-slim
 
 # Only files with the marker are collected, since importing the others would take seconds.
 test-fast: install
-	$(BIN)/pytest --quiet --numprocesses 3 --dist worksteal -m "fast and not docker" \
+	$(BIN)/pytest --quiet --numprocesses 3 --dist worksteal -m "fast and not docker and not slow" \
 		$$(grep -rl --include='test_*.py' pytest.mark.fast tests)
 
 test-all: install

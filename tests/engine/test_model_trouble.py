@@ -99,6 +99,7 @@ async def test_tenants_share_one_back_off_and_use_no_retry(rig, model):
     assert min(request.arrived for request in model.requests if request.status == 200) >= refused[0] + 1
 
 
+@pytest.mark.slow
 async def test_a_broken_stream_is_dropped_asked_for_again_and_stays_reserved(rig, model):
     partial = claim("done", {"from": "a broken stream"})
     faults = [partial + stream_error(), partial + cut_stream(), partial + ended_stream(), silent_stream()]
@@ -165,6 +166,7 @@ async def test_a_loop_is_warned_of_and_then_evicted_but_waiting_that_makes_progr
     assert not any("Warning" in request.last_message for request in model.requests_for("<wait>"))
 
 
+@pytest.mark.slow
 async def test_a_long_conversation_is_read_from_the_cache_and_stored_once(rig, model):
     model.script("<a>", lambda request: bash(f"seq {request.turn} 300") if request.turn < 49 else claim("done"))
 

@@ -45,6 +45,7 @@ async def test_the_tools_work_together_on_awkward_input(rig, model):
     assert (files["surrogate.txt"], len(files["a/b.sh"])) == ("\ufffd\n", 5_000_009)
 
 
+@pytest.mark.slow
 async def test_the_results_of_one_turn_share_one_cap(rig, model):
     model.script("<a>", [reduce(add, [bash("seq 20000")] * 200), claim("done")])
 

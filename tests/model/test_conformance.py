@@ -133,6 +133,7 @@ async def test_a_reply_cut_by_max_tokens_has_its_usage_and_no_half_call(model, c
     assert reply.content == [{"type": "text", "text": "Writing"}]
 
 
+@pytest.mark.slow
 async def test_a_file_of_5_mb_arrives_whole_in_small_deltas(model, client):
     content = "0123456789" * 500_000
     model.script("", [write("big", content).usage(output_tokens=9).in_deltas(250)])
@@ -221,6 +222,7 @@ async def test_a_refused_connection_is_not_billed(wire_format, connect, monkeypa
     assert not caught.value.maybe_billed
 
 
+@pytest.mark.slow
 async def test_more_than_a_hundred_calls_go_at_once(model, client):
     hold = Hold()
     model.script("", [say("Hi").held(hold)])

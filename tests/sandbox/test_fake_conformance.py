@@ -7,7 +7,7 @@ from tests.support.conformance import Commands, Files
 from tests.support.fake_backend import FakeBackend
 from tests.support.sandboxes import spec_for
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 @pytest_asyncio.fixture(loop_scope="class")

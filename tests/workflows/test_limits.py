@@ -118,6 +118,7 @@ async def test_what_is_returned_must_be_json(workflows):
     assert "returned is not JSON: it holds a Future: is an `await` missing?" in (await workflows.run(flow)).reason
 
 
+@pytest.mark.slow
 async def test_an_endless_log_is_cut_and_then_stopped(workflows):
     async def flow(wf):
         while True:
@@ -129,6 +130,7 @@ async def test_an_endless_log_is_cut_and_then_stopped(workflows):
     assert "log is at its limit" in result.warnings[0]
 
 
+@pytest.mark.slow
 async def test_calls_without_end_meet_a_limit(workflows):
     async def flow(wf):
         while True:
