@@ -31,9 +31,10 @@ program-%:
 test: lint image-slim
 	$(BIN)/pytest --quiet --numprocesses 3
 
-# Only files with the marker are collected, since importing the others would take seconds.
+# Each worker would spend seconds importing the files that lack the marker, or compiling with no bytecode cache.
 test-fast: install
-	$(BIN)/pytest --quiet --numprocesses 3 --dist worksteal -m "fast and not docker and not slow" \
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --quiet --numprocesses 3 --dist worksteal \
+		-m "fast and not docker and not slow" \
 		$$(grep -rl --include='test_*.py' pytest.mark.fast tests)
 
 test-all: install

@@ -50,6 +50,7 @@ async def test_random_plans_never_pass_the_cap_and_use_most_of_it(rig, model, se
     assert billed >= 0.8 * cap or seed == 0
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(
     output=st.floats(2, 50),

@@ -144,6 +144,7 @@ async def test_calls_without_end_meet_a_limit(workflows):
     assert "limit of 10,000 calls" in result.reason
 
 
+@pytest.mark.slow
 async def test_a_nested_fan_out_of_5000_stops_on_its_parents_budget(workflows, rig, model):
     async def many(wf):
         return await wf.parallel(wf.agent(f"<{number}>") for number in range(5000))
