@@ -34,7 +34,7 @@ test: lint image-slim
 # Each worker would spend seconds importing the files that lack the marker, or compiling with no bytecode cache.
 test-fast: install
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --quiet --numprocesses 3 --dist worksteal \
-		-m "fast and not docker and not slow" \
+		--timeout 60 -m "fast and not docker and not slow" \
 		$$(grep -rl --include='test_*.py' pytest.mark.fast tests)
 
 test-all: install
