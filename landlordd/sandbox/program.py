@@ -1,6 +1,7 @@
 """Builds the program that starts the shim in a container, and the environment in which it runs commands."""
 
 import functools
+import re
 from collections.abc import Iterator, Mapping
 from importlib import resources
 from importlib.resources.abc import Traversable
@@ -19,6 +20,7 @@ WRITABLE = (WORKSPACE, HOME, "/tmp", "/dev/shm")
 COMMAND = ["python3", "-ISB", "-X", "utf8", "-c", "import sys;i=sys.stdin.buffer;exec(i.read(int(i.readline())))"]
 """This reads and runs what `program` returns. The host sends nothing more until the shim says that it is ready."""
 
+_DOCSTRING = re.compile(r'^( *)"{3}.*?"{3}$', re.MULTILINE | re.DOTALL)
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _DEFAULTS = {"LANG": "C.UTF-8", "TERM": "dumb", "EMAIL": f"{USER}@sandbox.invalid"}
 _PROXY = {
@@ -105,4 +107,9 @@ def _sources(package: str, folder: Traversable) -> Iterator[tuple[str, str]]:
         if file.is_dir():
             yield from _sources(name, file)
         elif file.name.endswith(".py"):
-            yield name.removesuffix(".__init__"), file.read_text(encoding="utf-8")
+            yield name.removesuffix(".__init__"), without_docstrings(file.read_text(encoding="utf-8"))
+
+
+def without_docstrings(source: str) -> str:
+    """Empty each docstring, since every idle container holds the sources in memory. Line numbers stay the same."""
+    return _DOCSTRING.sub(lambda found: f'{found[1]}""' + "\n" * found[0].count("\n"), source)

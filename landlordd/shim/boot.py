@@ -25,9 +25,8 @@ class SentModules:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        """Docstrings are compiled away, since every idle container would otherwise hold them twice."""
         name = module.__name__
-        exec(compile(self._sources[name], f"<{name}>", "exec", dont_inherit=True, optimize=2), module.__dict__)
+        exec(compile(self._sources[name], f"<{name}>", "exec", dont_inherit=True), module.__dict__)
 
 
 def boot(sources: dict[str, str], settings: dict[str, Any]) -> None:
