@@ -14,7 +14,6 @@ import resource
 import signal
 import time
 
-from landlordd.shim import frames
 from landlordd.shim.loop import Loop, Wakeup
 
 TYPE_CHECKING = False
@@ -28,7 +27,6 @@ _IGNORED = [number for number in range(1, 32) if number not in (signal.SIGKILL, 
     range(signal.SIGRTMIN, signal.SIGRTMAX + 1)
 )
 _SETTLE_SECONDS = 2
-_MAX_PIPE_BYTES = 1024 * 1024
 
 
 class Child:
@@ -165,67 +163,6 @@ class Processes:
         deadline = time.monotonic() + _SETTLE_SECONDS
         while not is_done() and time.monotonic() < deadline:
             await self._loop.sleep(0.002)
-
-
-class CapturedProcess:
-    """This is a child process with a timeout, of whose output the head and the tail are kept.
-
-    Its pipe is drained while anybody writes to it, so background processes outlive their shell.
-    """
-
-    def __init__(self, loop: Loop, processes: Processes, start: Callable[[int], Child]) -> None:
-        """`start` is given the descriptor to write to."""
-        self._loop = loop
-        self._processes = processes
-        self._half = self._total = 0
-        self._head = self._tail = b""
-        self._open = True
-        self.timed_out = False
-        self._fd, output = os.pipe()
-        os.set_blocking(self._fd, False)
-        loop.watch(self._fd, self._read)
-        try:
-            self.child = start(output)
-        finally:
-            os.close(output)
-
-    async def finish(self, timeout: float, max_output: int) -> tuple[bytes, int, bytes]:
-        """Return the head, the bytes dropped and the tail. A timeout or a cancel kills the child's whole family."""
-        self._half = max(max_output // 2, 1)
-        try:
-            await self._wait(timeout)
-            for _ in range(_MAX_PIPE_BYTES // frames.CHUNK):
-                if not (self._open and self._read()):
-                    break
-            return self._head, self._total - len(self._head) - len(self._tail), self._tail
-        finally:
-            self._half, self._head, self._tail = 0, b"", b""
-
-    async def _wait(self, timeout: float) -> None:
-        try:
-            await self._loop.wait(self.child.exited, timeout)
-        finally:
-            self.timed_out = self.child.status is None
-            if self.timed_out:
-                self._processes.kill_family(self.child.mark)
-        while self.child.status is None:
-            await self.child.exited
-
-    def _read(self) -> bool:
-        try:
-            data = os.read(self._fd, frames.CHUNK)
-        except BlockingIOError:
-            return False
-        if not data:
-            self._open = False
-            self._loop.unwatch(self._fd)
-            os.close(self._fd)
-        elif self._half:
-            head_left = self._half - len(self._head)
-            self._total += len(data)
-            self._head += data[:head_left]
-            self._tail = (self._tail + data[head_left:])[-self._half :]
-        return bool(data)
 
 
 def other_pids() -> list[int]:

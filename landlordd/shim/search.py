@@ -6,9 +6,9 @@ import contextlib
 import os
 import re
 
+from landlordd.shim.captured_process import CapturedProcess
 from landlordd.shim.files import open_regular, resolve
 from landlordd.shim.main import WORKSPACE
-from landlordd.shim.processes import CapturedProcess
 from landlordd.shim.streams import ServiceError
 
 TYPE_CHECKING = False

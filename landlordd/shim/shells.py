@@ -6,8 +6,9 @@ import contextlib
 import os
 import signal
 
+from landlordd.shim.captured_process import CapturedProcess
 from landlordd.shim.loop import Loop, Task
-from landlordd.shim.processes import CapturedProcess, Processes
+from landlordd.shim.processes import Processes
 
 # The command comes in a file. As an argument its size would be capped, and `pkill -f` would match its shell.
 _AWAIT_COMMAND = (
