@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from landlordd.engine.tenant.roster import Roster
 from landlordd.spec.contract import Checkpoint, Contract
+from landlordd.spec.event_types import typed
 from landlordd.spec.events import EventType
 from landlordd.spec.job import Budget, Job, Submission
 from landlordd.spec.states import JobStatus, TenantStatus
@@ -79,7 +80,7 @@ class _History:
         end = max(ends.values())
         self._events.append((end, EventType.JOB_COMPLETE, {"status": "complete"}))
         for second, kind, fields in sorted(self._events, key=lambda event: event[0]):
-            self._journal.emit(kind, time=self._time(second), **fields)
+            self._journal.emit(typed({"type": kind, **fields}), time=self._time(second))
         for second, tenant in sorted(self._steps):
             number = self._calls.reserve(tenant, 1, "claude-opus-5-5", self._chance.uniform(0, 0.012), 900, 120)
             self._database.write(
@@ -109,7 +110,11 @@ class _History:
                     emit(EventType.EGRESS_ALLOWED, host=f"mirror{step % 3}.example.com", port=443)
             is_last = attempt == attempts
             emit(EventType.CHECK_FINISHED, command="make test", passed=is_last, seconds=4, output="test ... ok\n" * 200)
-            emit(EventType.CHECKPOINT_PASSED if is_last else EventType.CHECKPOINT_FAILED, checkpoint="tests-pass")
+            emit(
+                EventType.CHECKPOINT_PASSED if is_last else EventType.CHECKPOINT_FAILED,
+                checkpoint="tests-pass",
+                reason="",
+            )
             if not is_last:
                 emit(EventType.TENANT_EVICTED, attempt=attempt, reason="tests-pass was rejected 3 times")
         emit(EventType.TENANT_COMPLETE)

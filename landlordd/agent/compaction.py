@@ -4,17 +4,12 @@ import json
 from dataclasses import replace
 
 from landlordd.agent.conversation import Block, Conversation, Opening
+from landlordd.agent.prompts import notes
 from landlordd.spec.text import head_and_tail
 
 _SHARE_OF_WINDOW = 0.75
 _DIGEST_CHARS = 20_000
 _MIN_HISTORY = 400
-
-_ASK = (
-    "This conversation is near its length limit. Write a summary from which you can go on in a new one, where "
-    "you will have your task and your files but nothing else: what you did, what you learned, what failed, and "
-    "what comes next. Reply with the summary alone, and call no tool."
-)
 
 
 def is_near_limit(conversation: Conversation, context_tokens: int) -> bool:
@@ -23,8 +18,8 @@ def is_near_limit(conversation: Conversation, context_tokens: int) -> bool:
 
 
 def ask_for_summary(conversation: Conversation) -> None:
-    """Within the conversation, whose cached prefix makes this the cheap way."""
-    conversation.add_note(_ASK, "sum_up")
+    """Ask within the conversation, whose cached prefix makes this the cheap way."""
+    conversation.add_note(notes.ASK_FOR_SUMMARY, "sum_up")
 
 
 def ask_for_summary_of_less(conversation: Conversation, opening: Opening) -> bool:
@@ -32,24 +27,24 @@ def ask_for_summary_of_less(conversation: Conversation, opening: Opening) -> boo
     history = _history(conversation)
     if not history or (conversation.summing and not conversation.request(0).tools and len(history) < _MIN_HISTORY):
         return False
-    asking = replace(opening, tools=[], text=f"{opening.text}\n\n{_ASK}\n\n# The conversation, shortened")
+    asking = replace(opening, tools=[], text=notes.ask_for_summary_of_less(opening.text))
     conversation.open(asking, head_and_tail(history, len(history) // 2), summing=True)
     return True
 
 
 def go_on_from_summary(conversation: Conversation, opening: Opening) -> None:
     summary = conversation.last_text or head_and_tail(_history(conversation), _DIGEST_CHARS)
-    conversation.open(opening, f"# Your summary of your work so far\n{summary}")
+    conversation.open(opening, notes.own_summary(summary))
 
 
 def go_on_from_digest(conversation: Conversation, opening: Opening, why: str) -> None:
-    """With no model call, since it is the API that refuses this conversation."""
+    """Make no model call, since it is the API that refuses this conversation."""
     digest = head_and_tail(_history(conversation), _DIGEST_CHARS)
-    conversation.open(opening, f"# Your work so far\n{digest}\n[That conversation could not go on: {why}]")
+    conversation.open(opening, notes.shortened_history(digest, why))
 
 
 def _history(conversation: Conversation) -> str:
-    """All but the task itself, as plain text."""
+    """Return all but the task itself, as plain text."""
     blocks = [block for message in conversation.messages for block in message["content"]][1:]
     return "\n".join(filter(None, [conversation.carried, *map(_plain, blocks)]))
 

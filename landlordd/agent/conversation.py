@@ -1,4 +1,4 @@
-"""One attempt's talk with the model, as a function of its journal entries. No I/O.
+"""One attempt's conversation with the model, as a function of its journal entries. No I/O.
 
 Every change is an entry, stored first and then applied, so replaying the entries after a crash gives the same
 state. Within a conversation the system prompt, the tools and past messages never change: the API ties
@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from landlordd.agent.prompts import notes
 from landlordd.agent.tools.tool import ToolCall
 from landlordd.model.messages import Reply, Request
 
@@ -25,6 +26,8 @@ Block = dict[str, Any]
 
 @dataclass(frozen=True)
 class Opening:
+    """An opening is the fixed start of a conversation: its model, system prompt, tools and first message."""
+
     model: str
     system: str
     tools: list[dict[str, Any]]
@@ -33,7 +36,7 @@ class Opening:
 
 @dataclass(frozen=True)
 class FailedCall:
-    """A call that brought no reply to keep."""
+    """A failed call is a model call that brought no reply to keep."""
 
     kind: str
     """A stop reason, `too_long` or `rejected`."""
@@ -51,6 +54,8 @@ def _size(value: object) -> int:
 
 
 class Conversation:
+    """A conversation holds the messages of one attempt, and the counts that the loop decides on."""
+
     def __init__(
         self, entries: Iterable[tuple[str, dict[str, Any]]], store: Callable[[str, dict[str, Any]], None]
     ) -> None:
@@ -161,7 +166,7 @@ class Conversation:
         self.last_text = None if self.pending else text_of(content)
         if self.last_text == "":
             # The API refuses a turn that is empty or ends in thinking, though it can give one.
-            content = [*content, {"type": "text", "text": "(no reply)"}]
+            content = [*content, {"type": "text", "text": notes.NO_REPLY}]
         self.messages.append({"role": "assistant", "content": content})
 
     def _on_failed_call(self, failed_call: FailedCall) -> None:

@@ -6,22 +6,19 @@ from typing import Protocol
 
 from landlordd.agent import compaction
 from landlordd.agent.conversation import Conversation, FailedCall, Opening
+from landlordd.agent.prompts import notes
+from landlordd.agent.prompts import tools as results
 from landlordd.agent.tools.tool import Tool, ToolCall, ToolResult
 from landlordd.model.catalog import ContextWindow
 from landlordd.model.errors import Rejected, TooLong
 from landlordd.model.messages import Reply
-from landlordd.spec.text import head_and_tail, one_line, scrub
+from landlordd.spec.text import head_and_tail, scrub
 
 TURN_CHARS = 100_000
 """What all the tool results of one turn may add up to."""
 WARN_AT_REPEAT = 5
 EVICT_AT_REPEAT = 8
 MAX_FAILED_CALLS = 5
-
-INTERRUPTED = (
-    "This call was interrupted and was not run again. It may have partly run. "
-    "The container was replaced: /tmp and background processes are gone."
-)
 
 
 class Evicted(Exception):
@@ -33,7 +30,7 @@ class Evicted(Exception):
 
 
 class Host(Protocol):
-    """What the engine does for the loop. Any of it may raise Evicted."""
+    """The host is what the engine does for the loop. Any method may raise Evicted."""
 
     def is_done(self) -> bool: ...
 
@@ -56,6 +53,8 @@ class Host(Protocol):
 
 
 class Agent:
+    """An agent calls the model and runs its tool calls until the host says that it is done."""
+
     def __init__(
         self, conversation: Conversation, tools: Mapping[str, Tool], host: Host, window: ContextWindow, max_steps: int
     ) -> None:
@@ -84,16 +83,15 @@ class Agent:
         conversation = self._conversation
         tool = self._tools.get(call.name)
         if tool is None:
-            text = f'You have no tool "{one_line(call.name, 80)}". Yours are: {", ".join(self._tools) or "none"}.'
-            result = ToolResult(text, is_error=True)
+            result = ToolResult(results.no_such_tool(call.name, self._tools), is_error=True)
         elif conversation.started == call.id and not tool.repeatable:
-            result = ToolResult(INTERRUPTED, is_error=True)
+            result = ToolResult(results.INTERRUPTED, is_error=True)
         else:
             result = await self._host.use(tool, call)
         share = max(0, TURN_CHARS - conversation.turn_chars) // len(conversation.pending)
         text = head_and_tail(scrub(result.text), max(share, 80))
         with self._host.transaction():
-            conversation.add_result(call, text if text.strip() else "[no output]", result.is_error)
+            conversation.add_result(call, text if text.strip() else results.NO_OUTPUT, result.is_error)
             if result.effect:
                 result.effect()
 
@@ -120,11 +118,7 @@ class Agent:
         if conversation.steps >= self._max_steps:
             raise Evicted(f"it used up its max_steps of {self._max_steps}")
         if conversation.repeats >= WARN_AT_REPEAT and not conversation.warned:
-            conversation.add_note(
-                f"Warning: you have repeated the same calls with the same results {conversation.repeats} times in a "
-                f"row. Try another way: at {EVICT_AT_REPEAT} this attempt ends.",
-                "warning",
-            )
+            conversation.add_note(notes.repeat_warning(conversation.repeats, EVICT_AT_REPEAT), "warning")
 
     def _keep(self, reply: Reply, max_tokens: int) -> None:
         conversation = self._conversation
@@ -136,7 +130,7 @@ class Agent:
             return
         conversation.add_reply(reply)
         if reply.stop_reason == "pause_turn":
-            conversation.add_note("Go on.")
+            conversation.add_note(notes.GO_ON)
 
     def _recover(self, failed_call: FailedCall) -> None:
         """Change something, so that the request that failed is not sent again."""
@@ -157,8 +151,6 @@ class Agent:
                 raise Evicted(f"{conversation.failed_calls} replies in a row could not be used ({failed_call.kind})")
             case "max_tokens":
                 if failed_call.max_tokens >= self._window.output:
-                    conversation.add_note("Your reply was too long, and none of it was kept. Work in smaller pieces.")
+                    conversation.add_note(notes.REPLY_TOO_LONG)
             case _:
-                conversation.add_note(
-                    f"Your reply could not be used ({failed_call.kind}), and none of it ran. Try again."
-                )
+                conversation.add_note(notes.reply_unusable(failed_call.kind))

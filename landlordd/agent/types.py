@@ -2,42 +2,27 @@
 
 from collections.abc import Mapping
 
+from landlordd.agent.prompts import agent_types as prompts
 from landlordd.agent.tools.tool import Tool, matching
 from landlordd.spec.contract import AgentType, Contract
 
 BUILT_IN_AGENT_TYPES: Mapping[str, AgentType] = {
-    "default": AgentType(
-        description="writes code and runs commands",
-        system_prompt=(
-            "You are a software engineer. Read what is there before you change it, keep to its style, and "
-            "change only what your task needs. Run your work to see that it does what you say."
-        ),
-    ),
+    "default": AgentType(description=prompts.DEFAULT_DESCRIPTION, system_prompt=prompts.DEFAULT),
     "Explore": AgentType(
-        description="reads and searches to answer a question; changes no files",
-        system_prompt=(
-            "You answer a question by reading and searching. Say what you found and where, by path and line, "
-            "and say what you could not find."
-        ),
+        description=prompts.EXPLORE_DESCRIPTION,
+        system_prompt=prompts.EXPLORE,
         tools=["file_read", "file_search", "web_fetch"],
         delivers_files=False,
     ),
     "code-reviewer": AgentType(
-        description="reads and runs code to find faults; its changes are not kept",
-        system_prompt=(
-            "You review code. Look for faults that would hurt a user, and confirm each by reading or running "
-            "the code. Give its path and line and how it shows. Finding nothing is a good answer."
-        ),
+        description=prompts.CODE_REVIEWER_DESCRIPTION,
+        system_prompt=prompts.CODE_REVIEWER,
         tools=["file_read", "file_search", "bash"],
         delivers_files=False,
     ),
     "orchestrator": AgentType(
-        description="has other agents do many like tasks, which it must first discover, by writing a script",
-        system_prompt=(
-            "You get work done by other agents, and change no files yourself. Read enough to see what the work "
-            "is, then run one short script with the workflow tool. Give each agent a prompt that stands alone, "
-            "files of its own, and a verify command where one exists. Say what was done and what failed."
-        ),
+        description=prompts.ORCHESTRATOR_DESCRIPTION,
+        system_prompt=prompts.ORCHESTRATOR,
         tools=["file_read", "file_search", "workflow"],
         delivers_files=False,
     ),
@@ -45,7 +30,7 @@ BUILT_IN_AGENT_TYPES: Mapping[str, AgentType] = {
 
 
 def merged_types(*layers: Mapping[str, AgentType]) -> dict[str, AgentType]:
-    """The built-in types with each layer over them, field by field."""
+    """Return the built-in types as each layer overrides them, field by field."""
     types = dict(BUILT_IN_AGENT_TYPES)
     for layer in layers:
         for name, custom in layer.items():

@@ -1,7 +1,6 @@
 """Summarizes how a job stands or ended, and what to do next."""
 
 import json
-import re
 from pathlib import Path
 
 from landlordd.cli.progress import positional
@@ -158,14 +157,14 @@ def _first_escalated(result: JobResult) -> str:
 
 
 def _step_for_budget(result: JobResult) -> Step:
-    if "daily quota" in (result.reason or ""):
+    if result.spent_cap == "quota":
         return f"resume {result.id}", "go on once the quota has room"
     return f"resume {result.id} {_higher_cap(result)}", "go on under a higher total"
 
 
 def _higher_cap(result: JobResult) -> str:
-    if cap := re.search("max_(steps|tokens|minutes)", result.reason or ""):
-        return f"--max-{cap[1]} N"
+    if result.spent_cap and result.spent_cap != "max_dollars":
+        return f"--{result.spent_cap.replace('_', '-')} N"
     return f"--max-dollars {max(2 * (result.max_dollars or 0), 1):g}"
 
 

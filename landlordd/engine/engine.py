@@ -2,8 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    suppress,
+)
 from pathlib import Path
 from typing import Self
 
@@ -11,50 +17,41 @@ import filelock
 import structlog
 
 from landlordd.agent.tools.toolbox import AnyTool, Toolbox
-from landlordd.engine.budget.quotas import Accounts
+from landlordd.engine.budget.quotas import Account
 from landlordd.engine.containers import network
 from landlordd.engine.containers.shells import Shells
-from landlordd.engine.containers.slots import Slots
 from landlordd.engine.gc import GarbageCollector
-from landlordd.engine.job import control
-from landlordd.engine.job.run import Halt, Run, submission_of
-from landlordd.engine.job.submit import take_in
-from landlordd.engine.job.supervisor import halt_for, record_end, supervise
+from landlordd.engine.job import control, submit
+from landlordd.engine.job.run import Run, halt_for, record_end
+from landlordd.engine.job_files import JobFiles
 from landlordd.engine.services import Services
-from landlordd.engine.tenant.roster import Roster
+from landlordd.engine.stopping import Halt
+from landlordd.engine.tenant.attempt import Driver
+from landlordd.engine.tenant.drivers import LoopDriver
 from landlordd.engine.views import results
 from landlordd.engine.workflows.tool import WORKFLOW_TOOL
 from landlordd.model.anthropic.client import AnthropicModel
-from landlordd.model.prices import Prices
 from landlordd.model.protocol import Model
 from landlordd.sandbox.backends import make_backend
 from landlordd.sandbox.protocol import Backend
-from landlordd.spec.errors import TooLarge, Unavailable, WrongState
-from landlordd.spec.events import EventType, TranscriptLine
+from landlordd.spec.errors import Unavailable, WrongState
+from landlordd.spec.event_types import JobResumed
+from landlordd.spec.events import TranscriptLine
 from landlordd.spec.job import Job, Resumption, Submission
 from landlordd.spec.network import describe
 from landlordd.spec.result import JobResult, JobSummary, Spend
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus, ReasonCode
+from landlordd.store.disk_errors import JournalDamaged
 from landlordd.store.journal import calls
 from landlordd.store.journal.audit import AuditLog, Detail
 from landlordd.store.journal.database import Database
 from landlordd.store.journal.jobs import Jobs
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import Ending
-from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.uploads import Uploads
 
 log = structlog.get_logger()
-
-
-@dataclass(frozen=True)
-class Delivery:
-    snapshots: Snapshots
-    start: str
-    end: str
-    source: str
-    """What was uploaded: for a follow-up, by the first job of its chain."""
 
 
 @contextmanager
@@ -76,7 +73,7 @@ def _own(state_dir: Path) -> Iterator[None]:
 
 
 class Engine:
-    """Methods that take a job want its whole id: see `find`."""
+    """The engine is the facade of all that runs jobs. A method that takes a job wants its whole id: see `find`."""
 
     def __init__(self, services: Services, instance: str) -> None:
         self.services = services
@@ -86,10 +83,12 @@ class Engine:
         self.instance = instance
         self.uploads = Uploads(self.settings.state_dir)
         self.audit_log = AuditLog(services.database)
-        self.shells = Shells(self)
+        self.shells = Shells(self.backend, self.settings, services.folders, services.setups)
         self._jobs = Jobs(services.database)
-        self.gc = GarbageCollector(services, self._jobs, self.audit_log)
-        self.using = self.gc.using
+        self._limit = submit.UnfinishedJobLimit(self._jobs, self.settings.max_unfinished_jobs)
+        self.gc = GarbageCollector(
+            self.settings.state_dir, services.database, self._jobs, services.folders, self.backend
+        )
         self._runs: dict[str, Run] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -103,8 +102,12 @@ class Engine:
         *,
         backend: Backend | None = None,
         model: Model | None = None,
+        driver: Driver | None = None,
     ) -> AsyncIterator[Self]:
-        """Resumes the jobs that were running. Leaving lets model calls finish and keeps jobs for the next time."""
+        """Resume the jobs that were running. Leaving lets model calls finish and keeps jobs for the next time.
+
+        The backend and the model are made from the settings unless they are given. The engine closes them either way.
+        """
         async with AsyncExitStack() as stack:
             stack.enter_context(_own(settings.state_dir))
             database = stack.enter_context(closing(Database(settings.state_dir / "journal.sqlite")))
@@ -114,16 +117,14 @@ class Engine:
                 database,
                 backend=backend or make_backend(settings, instance),
                 model=model or AnthropicModel(settings, api_key),
-                prices=Prices(settings.prices),
-                slots=Slots(settings.max_tenants or 0),
-                accounts=Accounts(database, settings.quotas),
+                driver=driver or LoopDriver(),
                 tools=Toolbox(settings, tools, [WORKFLOW_TOOL]),
             )
             for part in (services.backend, services.model, services.schemas, services.tools):
                 stack.push_async_callback(part.aclose)
             engine = cls(services, instance)
-            database.on_failure(lambda: list(map(engine._jobs._watchers.wake, engine.active_jobs())))
             stack.push_async_callback(engine._stop)
+            await services.tools.connect_named([])
             await engine._recover()
             yield engine
 
@@ -134,21 +135,22 @@ class Engine:
         await self.uploads.sweep()
         for job in self._jobs.unfinished():
             journal = self.journal(job)
-            journal.emit(EventType.JOB_RESUMED, reason="the daemon was restarted")
-            self._launch(journal)
+            account = await self.services.accounts.of(journal.owner)
+            journal.emit(JobResumed(reason="the daemon was restarted"))
+            self._launch(journal, account)
 
     async def _stop(self) -> None:
-        self.services.stopping = True
-        await self.services.calls.let_finish(self.settings.stop_grace)
+        self.services.shutdown.has_begun = True
+        await self.services.shutdown.model_calls.let_finish(self.settings.stop_grace)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _launch(self, journal: Journal) -> None:
+    def _launch(self, journal: Journal, account: Account) -> None:
         self.services.database.keep_ballast()
         try:
-            run = self._runs[journal.job] = Run(self.services, journal)
-        except Exception as error:  # one damaged job must not keep the others from running
+            run = self._runs[journal.job] = Run(self.services, journal, account)
+        except Exception as error:  # One damaged job must not keep the others from running.
             log.exception("job cannot be opened", job=journal.job)
             task = asyncio.create_task(record_end(journal, halt_for(error), Ending()))
         else:
@@ -158,10 +160,12 @@ class Engine:
 
     async def _supervise(self, run: Run) -> None:
         try:
-            await supervise(run)
+            await run.supervise(self.gc.with_disk_advice)
             self.services.accounts.meter.endings[run.journal.status] += 1
+        except JournalDamaged as damage:  # The job's end cannot be recorded, so those who wait for it must be told.
+            self.services.database.fail(damage)
         finally:
-            del self._runs[run.id]
+            del self._runs[run.journal.job]
 
     def _running(self, job: str) -> Run:
         if job not in self._runs:
@@ -173,12 +177,15 @@ class Engine:
 
     async def submit(self, submission: Submission, owner: int) -> str:
         """Returns once the job is on disk. Raises BadInput or Unavailable, and then nothing has started."""
-        await self.services.tools.connect(again=True)
-        self._check_room(owner)
-        with self.using(*filter(None, [submission.follows, submission.resume_from])):
-            journal = await take_in(self.services, self._jobs, self.uploads, submission, owner)
-        self._launch(journal)
-        job = submission_of(journal).job
+        services = self.services
+        self._limit.check(owner)
+        account = await services.accounts.of(owner)
+        with services.folders.using(*filter(None, [submission.follows, submission.resume_from])):
+            submission = await submit.validated(services, self._jobs, self.uploads, submission, owner)
+            with self._limit.reserve(owner):
+                journal = await submit.store(services.folders, self._jobs, self.uploads, submission, owner)
+        self._launch(journal, account)
+        job = submission.job
         await self.audit(
             owner,
             "submit",
@@ -189,10 +196,6 @@ class Engine:
             follows=submission.follows,
         )
         return journal.job
-
-    def _check_room(self, owner: int) -> None:
-        if self._jobs.count_unfinished(owner) >= (most := self.settings.max_unfinished_jobs):
-            raise TooLarge(f"a user may have {most:,} unfinished jobs (max_unfinished_jobs): let one end, or cancel it")
 
     async def audit(self, uid: int | None, action: str, job: str | None = None, **details: Detail) -> None:
         """Record that a user, or with None the daemon, did something. Details are kept for good: give no secret."""
@@ -219,15 +222,13 @@ class Engine:
         return results.result_of(self.journal(job), self._in_flight())
 
     def job_file(self, job: str) -> Job:
-        """With the planner's contracts once there are some, and without the variables, which may be secret."""
-        fields = submission_of(self.journal(job)).job.given()
-        return Job.model_validate({name: value for name, value in fields.items() if name not in ("env", "setup_env")})
+        return results.job_file_of(self.journal(job))
 
     def usage(self, owner: int | None, by: calls.Grouping, since: str | None) -> list[Spend]:
         return calls.spend(self.services.database, owner, by, since)
 
     def events(self, job: str, after: int = 0, follow: bool = False) -> AsyncIterator[list[str]]:
-        """Batches of JSON texts. A follow ends when the job has, and gives an empty batch now and then."""
+        """Give batches of JSON texts. A follow ends when the job has, and gives an empty batch now and then."""
         return results.events_of(self.journal(job), after, follow)
 
     def transcript(
@@ -235,20 +236,9 @@ class Engine:
     ) -> AsyncIterator[list[TranscriptLine]]:
         return results.transcript_of(self.journal(job), role, after, follow)
 
-    @asynccontextmanager
-    async def files(self, job: str, role: str | None = None) -> AsyncIterator[Delivery]:
-        """The job's result, or one tenant's latest snapshot."""
-        journal = self.journal(job)
-        record = Roster(journal).find(role) if role else None
-        end = (record.snapshot or record.start) if record else results.ending_of(journal).snapshot
-        if end is None:
-            whose = f'the tenant "{role}"' if role else f"job {job}"
-            raise WrongState(f"{whose} has no files yet (see: landlordctl status {job})")
-        submission = submission_of(journal)
-        has_source = bool(submission.source or submission.follows)
-        with self.using(job):
-            async with aclosing(await Snapshots.open(self.services.job_dir(job), has_source=has_source)) as snapshots:
-                yield Delivery(snapshots, (record and record.start) or snapshots.source, end, snapshots.origin)
+    def files(self, job: str, role: str | None = None) -> AbstractAsyncContextManager[JobFiles]:
+        """Open the job's result, or one tenant's latest snapshot."""
+        return self.services.folders.files(self.journal(job), role)
 
     async def wait(self, job: str) -> JobResult:
         journal = self.journal(job)
@@ -264,8 +254,8 @@ class Engine:
         `uid` is for the audit log, and None if nobody asked but the job's client is gone.
         """
         if run := self._runs.get(job):
-            who = "its user" if uid in (None, run.owner) else "an admin"
-            run.end(Halt(JobStatus.CANCELLED, ReasonCode.CANCELLED, f"cancelled by {who}"))
+            who = "its user" if uid in (None, run.journal.owner) else "an admin"
+            run.stop.request(Halt(JobStatus.CANCELLED, ReasonCode.CANCELLED, f"cancelled by {who}"))
             await self.audit(uid, "cancel", job)
             await self.wait(job)
             await self.services.database.flush()
@@ -273,19 +263,22 @@ class Engine:
     async def resume(self, job: str, resumption: Resumption) -> int:
         """Returns the seq after which the events of the new run begin."""
         journal = self.journal(job)
-        if journal.status.has_ended and journal.status is not JobStatus.COMPLETE:
-            self._check_room(journal.row()["owner"])
-            await self.backend.check()
-            if submission_of(journal).mode != "check":
-                await asyncio.to_thread(self.model.check)
+        control.check_resumable(journal)
+        self._limit.check(journal.owner)
+        account = await self.services.accounts.of(journal.owner)
+        await submit.check_available(self.services, journal.state.submission)
+        # Others may have been quicker meanwhile, so the job is read afresh and the limit is checked again.
+        journal = self.journal(job)
+        control.check_resumable(journal)
+        self._limit.check(journal.owner)
         seq = journal.last_seq()
-        control.reopen(self.services, journal, resumption)
-        self._launch(journal)
+        control.reopen(self.settings, journal, resumption)
+        self._launch(journal, account)
         await self.services.database.flush()
         return seq
 
     async def approve(self, job: str, edited: Job | None = None) -> None:
-        await control.approve(self._running(job), edited)
+        await control.approve(self.settings, self.services.validator, self._running(job), edited)
         await self.services.database.flush()
 
     def tell(self, job: str, role: str, text: str) -> None:

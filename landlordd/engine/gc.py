@@ -6,54 +6,86 @@ next collection takes those. What a job spent, and its part of the audit log, st
 
 import asyncio
 import secrets
+import shutil
 import time
-from collections import Counter
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar, TypeVarTuple
 
 import structlog
 
-from landlordd.engine.services import Services
+from landlordd.engine.job_files import JobFolders
+from landlordd.engine.stopping import Halt
+from landlordd.sandbox.protocol import Backend
 from landlordd.sandbox.walk import walk
 from landlordd.sandbox.workdirs import delete_tree
 from landlordd.spec.api import Garbage
 from landlordd.spec.errors import NotFound, Unavailable, WrongState
-from landlordd.spec.states import JobStatus
+from landlordd.spec.paths import show_size
+from landlordd.spec.states import JobStatus, ReasonCode
 from landlordd.store.journal.audit import AuditLog
-from landlordd.store.journal.database import days_ago
+from landlordd.store.journal.database import Database, days_ago
 from landlordd.store.journal.jobs import Jobs, is_id
+from landlordd.store.journal.journal import Journal
+from landlordd.store.journal.state import JobState
 from landlordd.store.snapshots.uploads import STALE_SECONDS
 
 SETUP_DAYS = 14
 """A cached setup is kept for this long after the last job that used it has ended."""
 _PARTIAL_SECONDS = 24 * 3600
+_FULL_BYTES = 64 * 2**20
+"""A job that fails with less free space than this is taken to have failed of that."""
+# Walking and deleting large trees is slow, so it stays out of the thread pool that all jobs share.
+_THREADS = ThreadPoolExecutor(2, "gc")
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 log = structlog.get_logger()
 
 
 class GarbageCollector:
-    def __init__(self, services: Services, jobs: Jobs, audit_log: AuditLog) -> None:
-        self._services = services
+    """The collector removes jobs, and the folders, setups, uploads and images that no job needs."""
+
+    def __init__(self, state_dir: Path, database: Database, jobs: Jobs, folders: JobFolders, backend: Backend) -> None:
+        self._state_dir = state_dir
+        self._database = database
         self._jobs = jobs
-        self._audit_log = audit_log
-        self._state_dir = services.settings.state_dir
-        self._readers: Counter[str] = Counter()
+        self._folders = folders
+        self._backend = backend
+        self._audit_log = AuditLog(database)
         self._collecting = asyncio.Lock()
 
-    @contextmanager
-    def using(self, *jobs: str) -> Iterator[None]:
-        """Their files stay meanwhile. If they are removed, the next collection takes the files."""
-        self._readers += Counter(jobs)
+    async def with_disk_advice(self, journal: Journal, halt: Halt) -> Halt:
+        """If a job has stopped for want of space, add which of its user's jobs holds the most, and how to free that."""
+        if halt.code is not ReasonCode.ENGINE:
+            return halt
+        if not halt.disk_is_low and (await _in_thread(shutil.disk_usage, self._state_dir)).free > _FULL_BYTES:
+            return halt
+        # Only these have work dirs, and measuring every stored job would take too long.
+        others = await _in_thread(_ids_in, self._state_dir / "work") & self._jobs.ids(journal.owner)
+        sizes = {job: await _in_thread(self._size_of_job, job) for job in sorted(others | {journal.job})}
+        largest = max(sizes, key=sizes.__getitem__)
+        is_running = largest != journal.job and not self._jobs.journal(largest).status.has_ended
+        advice = (
+            f"job {largest} holds {show_size(sizes[largest])}, the most of your unfinished and stopped jobs: "
+            f"`landlordctl rm {'--force ' * is_running}{largest}` frees that, and `landlordctl gc` what no job needs"
+        )
+        return replace(halt, reason=f"{halt.reason}; {advice}")
+
+    def _size_of_job(self, job: str) -> int:
         try:
-            yield
-        finally:
-            self._readers -= Counter(jobs)
+            return _size_of(self._state_dir / "work" / job) + _size_of(self._folders.path(job))
+        except OSError:
+            return 0
 
     async def remove(self, job: str, uid: int | None) -> Garbage:
         """Raises WrongState for a job that has not ended."""
         removed = await self._remove(job, uid, "rm")
-        await self._services.database.compact()
+        await self._database.compact()
         return removed
 
     async def collect(
@@ -70,11 +102,11 @@ class GarbageCollector:
             found += [each async for each in self._uploads(owner, shared, dry_run)]
             found += await self._images(dry_run) if shared else []
             if not dry_run:
-                await self._services.database.compact()
+                await self._database.compact()
             return found
 
     async def _remove(self, job: str, uid: int | None, action: str) -> Garbage:
-        journal, database = self._jobs.journal(job), self._services.database
+        journal, database = self._jobs.journal(job), self._database
         if not journal.status.has_ended:
             raise WrongState(f"job {job} is still {journal.status}: cancel it first, or use landlordctl rm --force")
         before = database.used_bytes()
@@ -104,34 +136,38 @@ class GarbageCollector:
                     yield await self._remove(job, uid, "gc")
 
     async def _leftovers(self, owner: int | None, shared: bool, dry_run: bool) -> AsyncIterator[Garbage]:
-        """The work dirs of complete jobs, which nothing resumes, and all the folders of jobs that are gone."""
-        with_work = await asyncio.to_thread(_ids_in, self._state_dir / "work")
-        stored = await asyncio.to_thread(_ids_in, self._state_dir / "jobs")
+        """Take the work dirs of complete jobs, which nothing resumes, and all the folders of jobs that are gone."""
+        with_work = await _in_thread(_ids_in, self._state_dir / "work")
+        stored = await _in_thread(_ids_in, self._state_dir / "jobs")
         for job in sorted(with_work | (stored - self._jobs.ids())):
             try:
                 row = self._jobs.journal(job).row()
             except NotFound:
-                if shared and not self._readers[job] and not self._is_being_made(job):
+                if shared and not self._folders.readers[job] and not self._is_being_made(job):
                     yield Garbage(kind="leftover", name=job, bytes=await self._take_files(job, dry_run=dry_run))
             else:
-                if row["status"] == JobStatus.COMPLETE and owner in (None, row["owner"]) and not self._readers[job]:
+                if (
+                    row["status"] == JobStatus.COMPLETE
+                    and owner in (None, row["owner"])
+                    and not self._folders.readers[job]
+                ):
                     yield Garbage(kind="leftover", name=job, bytes=await self._take_work(job, dry_run=dry_run))
 
     def _is_being_made(self, job: str) -> bool:
         """A new job has its folder before it has its row."""
-        folder = self._services.job_dir(job)
+        folder = self._folders.path(job)
         return folder.exists() and not self._audit_log.knows(job) and not _is_older(folder, STALE_SECONDS)
 
     async def _take_files(self, job: str, *, dry_run: bool) -> int:
-        if self._readers[job]:
+        if self._folders.readers[job]:
             return 0
-        return await self._take_work(job, dry_run=dry_run) + await _take(self._services.job_dir(job), dry_run)
+        return await self._take_work(job, dry_run=dry_run) + await _take(self._folders.path(job), dry_run)
 
     async def _take_work(self, job: str, *, dry_run: bool) -> int:
-        size = await asyncio.to_thread(_size_of, self._state_dir / "work" / job)
+        size = await _in_thread(_size_of, self._state_dir / "work" / job)
         try:
             if not dry_run:
-                await self._services.backend.discard(job)
+                await self._backend.discard(job)
         except (Unavailable, OSError) as error:
             log.warning("a work dir could not be deleted", job=job, error=str(error))
             return 0
@@ -139,11 +175,13 @@ class GarbageCollector:
 
     async def _setups(self, owner: int | None, days: float | None, dry_run: bool) -> AsyncIterator[Garbage]:
         cutoff = days_ago(SETUP_DAYS if days is None else min(days, SETUP_DAYS))
-        for path in sorted(self._state_dir.glob(f"setups/{'[0-9]*' if owner is None else owner}/*")):
+        for path in await self._matching(f"setups/{'[0-9]*' if owner is None else owner}/*"):
             if path.name.startswith("."):
                 is_wanted = not _is_older(path, _PARTIAL_SECONDS)
             else:
-                is_wanted = self._jobs.need_setup(int(path.parent.name), path.name, cutoff, list(self._readers))
+                is_wanted = JobState.is_setup_needed(
+                    self._database, int(path.parent.name), path.name, cutoff, self._folders.readers
+                )
             if not is_wanted:
                 with suppress(FileNotFoundError):
                     # Out of the way at once, so that no job can load it while it is being deleted.
@@ -151,17 +189,24 @@ class GarbageCollector:
                     yield Garbage(kind="setup", name=path.name, bytes=await _take(gone, dry_run))
 
     async def _uploads(self, owner: int | None, shared: bool, dry_run: bool) -> AsyncIterator[Garbage]:
-        for path in sorted(self._state_dir.glob("uploads/*" if shared and owner is None else f"uploads/{owner}-*")):
+        for path in await self._matching("uploads/*" if shared and owner is None else f"uploads/{owner}-*"):
             if _is_older(path, STALE_SECONDS):
                 yield Garbage(kind="upload", name=path.name, bytes=await _take(path, dry_run))
 
+    async def _matching(self, pattern: str) -> list[Path]:
+        return await _in_thread(lambda: sorted(self._state_dir.glob(pattern)))
+
     async def _images(self, dry_run: bool) -> list[Garbage]:
         try:
-            tags = await self._services.backend.prune_images(dry_run=dry_run)
+            tags = await self._backend.prune_images(dry_run=dry_run)
         except Unavailable as error:
             log.warning("old images could not be removed", error=str(error))
             return []
         return [Garbage(kind="image", name=tag, bytes=None) for tag in tags]
+
+
+async def _in_thread(work: Callable[[*Ts], T], *arguments: *Ts) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
 
 
 def _ids_in(folder: Path) -> set[str]:
@@ -194,7 +239,7 @@ async def _take(path: Path, dry_run: bool) -> int:
         return size
 
     try:
-        return await asyncio.to_thread(take)
+        return await _in_thread(take)
     except OSError as error:
         log.warning("garbage could not be deleted", path=str(path), error=str(error))
         return 0

@@ -1,17 +1,19 @@
 """Decides whether a job may start, and with what fields. Nothing has been spent if this refuses."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 from pydantic import ByteSize
 
-from landlordd.agent.tools.tool import matching
+from landlordd.agent.tools.tool import CHECKPOINT_PREFIX, matching
+from landlordd.agent.tools.toolbox import Toolbox
 from landlordd.agent.types import merged_types
-from landlordd.engine.services import Services
+from landlordd.engine.schemas import Schemas
+from landlordd.model.prices import Prices
 from landlordd.spec.base import Invalid, Place, parse
-from landlordd.spec.contract import Schema
+from landlordd.spec.contract import AgentType, Contract, Schema
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import Job, overlay
 from landlordd.spec.network import describe, is_within, lowered
@@ -22,7 +24,7 @@ Problem = tuple[Place, str]
 
 
 def resolve(asked: Job, settings: Settings, inherited: dict[str, Any] | None = None) -> Job:
-    """The job over what it inherits and the operator's defaults, within the ceilings. Raises Invalid.
+    """Fill the job from what it inherits and from the operator's defaults, within the ceilings. Raises Invalid.
 
     Asking for more than a ceiling is an error. What the job did not ask for is lowered to it.
     """
@@ -54,62 +56,94 @@ def _lower_amounts(job: Job, asked: Job, ceilings: Ceilings, changes: dict[str, 
                 yield (table, name), f"is above the operator's ceiling of {shown}"
 
 
-async def check_contracts(services: Services, job: Job, *, will_plan: bool = False) -> None:
-    """Every name is known, every model has a price and every schema can be used. Raises Invalid."""
-    problems = [*_unknown_names(services, job)] or [*_missing_tools(services, job)]
-    if not problems:
-        problems += await asyncio.to_thread(_unpriced, services, job, will_plan)
-    schemas = [*_schemas(job)]
-    faults = await services.schemas.check_all([schema for _, schema in schemas])
-    problems += [(place, fault) for (place, _), fault in zip(schemas, faults, strict=True) if fault]
-    if problems:
-        raise Invalid(problems)
+class Validator:
+    """The validator holds a job's contracts to what this engine has: agent types, tools, prices and schemas."""
+
+    def __init__(self, types: Mapping[str, AgentType], tools: Toolbox, prices: Prices, schemas: Schemas) -> None:
+        self._types = types
+        self._tools = tools
+        self._prices = prices
+        self._schemas = schemas
+
+    async def check(self, job: Job, *, will_plan: bool = False, reconnect: bool = False) -> None:
+        """Check that every name is known, every model has a price and every schema can be used. Raises Invalid.
+
+        With `reconnect`, MCP servers that have failed are tried again.
+        """
+        types = merged_types(self._types, job.agent_types)
+        await self._tools.connect_named(_tools_wanted(job, types), again=reconnect)
+        if any(not self._is_known(name) or self._tools.outage(name) for _, name in _tools_listed(job, types)):
+            await self._tools.connect_briefly()
+        problems = [*self._unknown_names(job, types)] or [*self._missing_tools(job, types)]
+        if not problems:
+            problems += await asyncio.to_thread(self._unpriced, job, types, will_plan)
+        schemas = [*_schemas(job)]
+        faults = await self._schemas.check_all([schema for _, schema in schemas])
+        problems += [(place, fault) for (place, _), fault in zip(schemas, faults, strict=True) if fault]
+        if problems:
+            raise Invalid(problems)
+
+    async def wait_for_tools(self, job: Job) -> list[str]:
+        """Wait for the MCP servers that this job's agents would use, and return a warning for each that is missing."""
+        wanted = _tools_wanted(job, merged_types(self._types, job.agent_types))
+        await self._tools.connect_named(wanted)
+        if not job.contracts or any(pattern.startswith("*") for pattern in wanted):
+            await self._tools.connect_briefly()
+        return self._tools.warnings()
+
+    def _is_known(self, tool: str) -> bool:
+        """Claims are never filtered out, so naming one in a list is harmless."""
+        is_claim = tool == "structured_output" or tool.startswith(CHECKPOINT_PREFIX)
+        return bool(is_claim or matching([tool], self._tools) or self._tools.outage(tool))
+
+    def _unknown_names(self, job: Job, types: Mapping[str, AgentType]) -> Iterator[Problem]:
+        for index, contract in enumerate(job.contracts):
+            if contract.agent_type not in types:
+                yield ("contracts", index, "agent_type"), unknown("agent type", contract.agent_type, types)
+        for place, name in _tools_listed(job, types):
+            if not self._is_known(name):
+                yield place, unknown("tool", name, self._tools)
+
+    def _missing_tools(self, job: Job, types: Mapping[str, AgentType]) -> Iterator[Problem]:
+        """An MCP server that is down stops only the contracts that ask for its tools by name."""
+        for index, contract in enumerate(job.contracts):
+            key = "agent_type" if contract.tools_allowed is None else "tools_allowed"
+            for outage in dict.fromkeys(filter(None, map(self._tools.outage, _tools_of(contract, types)))):
+                yield ("contracts", index, key), f"{outage} (start it, or fix mcp_servers in the settings)"
+
+    def _unpriced(self, job: Job, types: Mapping[str, AgentType], will_plan: bool) -> list[Problem]:
+        tiers = ["default", *job.models, *(["planner"] if will_plan else [])]
+        used: dict[str, Place] = {job.model_id(tier): ("models", tier) for tier in tiers}
+        for index, contract in enumerate(job.contracts):
+            name = contract.model or types[contract.agent_type].model or "default"
+            used.setdefault(job.model_id(name), ("contracts", index, "model"))
+        problems = []
+        for model, place in used.items():
+            try:
+                self._prices.of(model)
+            except BadInput as error:
+                problems.append((place, str(error)))
+        return problems
 
 
-def _unknown_names(services: Services, job: Job) -> Iterator[Problem]:
-    types = merged_types(services.settings.agent_types, job.agent_types)
+def _tools_of(contract: Contract, types: Mapping[str, AgentType]) -> list[str]:
+    if contract.tools_allowed is not None:
+        return contract.tools_allowed
+    tools = types.get(contract.agent_type, AgentType()).tools
+    return ["*"] if tools is None else tools
+
+
+def _tools_wanted(job: Job, types: Mapping[str, AgentType]) -> set[str]:
+    return {pattern for contract in job.contracts for pattern in _tools_of(contract, types)}
+
+
+def _tools_listed(job: Job, types: Mapping[str, AgentType]) -> Iterator[tuple[Place, str]]:
     lists: list[tuple[Place, list[str] | None]] = [
         (("agent_types", name, "tools"), agent_type.tools) for name, agent_type in types.items()
     ]
     for index, contract in enumerate(job.contracts):
-        if contract.agent_type not in types:
-            yield ("contracts", index, "agent_type"), unknown("agent type", contract.agent_type, types)
         lists += [(("contracts", index, key), getattr(contract, key)) for key in ("tools_allowed", "tools_denied")]
-    for place, names in lists:
-        for position, name in enumerate(names or ()):
-            if not (matching([name], services.tools) or _is_claim(name) or services.tools.outage(name)):
-                yield (*place, position), unknown("tool", name, services.tools)
-
-
-def _missing_tools(services: Services, job: Job) -> Iterator[Problem]:
-    """An MCP server that is down stops only the contracts that ask for its tools by name."""
-    types = merged_types(services.settings.agent_types, job.agent_types)
-    for index, contract in enumerate(job.contracts):
-        key = "agent_type" if contract.tools_allowed is None else "tools_allowed"
-        wanted = types[contract.agent_type].tools if contract.tools_allowed is None else contract.tools_allowed
-        for outage in dict.fromkeys(filter(None, map(services.tools.outage, wanted or ()))):
-            yield ("contracts", index, key), f"{outage} (start it, or mend mcp_servers in the settings)"
-
-
-def _is_claim(tool: str) -> bool:
-    """Claims are never filtered out, so naming one in a list is harmless."""
-    return tool == "structured_output" or tool.startswith("emit_checkpoint__")
-
-
-def _unpriced(services: Services, job: Job, will_plan: bool) -> list[Problem]:
-    types = merged_types(services.settings.agent_types, job.agent_types)
-    tiers = ["default", *job.models, *(["planner"] if will_plan else [])]
-    used: dict[str, Place] = {job.model_id(tier): ("models", tier) for tier in tiers}
-    for index, contract in enumerate(job.contracts):
-        name = contract.model or types[contract.agent_type].model or "default"
-        used.setdefault(job.model_id(name), ("contracts", index, "model"))
-    problems = []
-    for model, place in used.items():
-        try:
-            services.prices.of(model)
-        except BadInput as error:
-            problems.append((place, str(error)))
-    return problems
+    return (((*place, position), name) for place, names in lists for position, name in enumerate(names or ()))
 
 
 def _schemas(job: Job) -> Iterator[tuple[Place, Schema]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, overload
 
-from landlordd.engine.workflows.catalog import Defined
+from landlordd.engine.workflows.catalog import WorkflowFunction
 from landlordd.shim.wf import Wf
 from landlordd.spec.errors import BadInput
 from landlordd.spec.fields import workflow_of
@@ -16,7 +16,7 @@ Function = Callable[[Wf], Awaitable[Any]]
 
 
 @dataclass(frozen=True)
-class DefinedWorkflow(Defined):
+class DefinedWorkflow(WorkflowFunction):
     """This is a workflow that `define_workflow` has named.
 
     Calling it calls its function, so one workflow can await another directly.
@@ -26,10 +26,10 @@ class DefinedWorkflow(Defined):
         return self.run(wf)
 
 
-_defined: dict[str, Defined] = {}
+_defined: dict[str, WorkflowFunction] = {}
 
 
-def defined_workflows() -> Mapping[str, Defined]:
+def defined_workflows() -> Mapping[str, WorkflowFunction]:
     return _defined.copy()
 
 

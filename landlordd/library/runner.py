@@ -14,7 +14,7 @@ import structlog
 from landlordd.client.download import check_out_dir, write_folder
 from landlordd.client.upload import Upload
 from landlordd.engine.engine import Engine
-from landlordd.engine.workflows.catalog import Defined
+from landlordd.engine.workflows.catalog import WorkflowFunction
 from landlordd.engine.workflows.tool import workflow_tool
 from landlordd.library.logs import send_logs_to_logging
 from landlordd.library.options import Options
@@ -22,7 +22,8 @@ from landlordd.library.registry import defined_workflows
 from landlordd.library.state_folder import StateFolder
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, LandlordError
-from landlordd.spec.events import Event, EventType
+from landlordd.spec.event_types import JobWarning
+from landlordd.spec.events import Event
 from landlordd.spec.job import Job, Submission, overlay
 from landlordd.spec.result import JobResult
 from landlordd.spec.settings import Settings, load_settings
@@ -42,7 +43,7 @@ class FinishedJob:
     """This includes the planner's contracts."""
 
 
-async def run_job(submission: Submission, options: Options, workflows: Sequence[Defined] = ()) -> FinishedJob:
+async def run_job(submission: Submission, options: Options, workflows: Sequence[WorkflowFunction] = ()) -> FinishedJob:
     """Raises BadInput or Unavailable before anything is spent. If it is cancelled, it cleans up first."""
     call = _Call(submission, options, workflows)
     return await _uncancellable(call.run(), on_cancel=call.stop)
@@ -66,7 +67,7 @@ async def _uncancellable(work: Awaitable[T], on_cancel: Callable[[], None] = lam
 class _Call:
     """This is one call of the library, which owns its state folder, engine and job."""
 
-    def __init__(self, submission: Submission, options: Options, workflows: Sequence[Defined]) -> None:
+    def __init__(self, submission: Submission, options: Options, workflows: Sequence[WorkflowFunction]) -> None:
         self._submission = submission
         self._options = options
         self._workflows = {**defined_workflows(), **{each.name: each for each in workflows}}
@@ -98,7 +99,7 @@ class _Call:
             # Nothing could resume the job, so there is no use in waiting for its model calls.
             settings = self._settings.model_copy(update={"state_dir": folder.path, "stop_grace": 0})
             async with Engine.open(settings, self._options.get("api_key"), self._tools) as engine:
-                engine.services.workflows.update(self._workflows)
+                engine.services.catalog.functions.update(self._workflows)
                 source, warnings = await self._upload(engine)
                 self._leave_if_stopped()
                 self._work = asyncio.create_task(self._run_to_end(engine, source, warnings))
@@ -125,9 +126,10 @@ class _Call:
         return received, upload.warnings
 
     async def _run_to_end(self, engine: Engine, source: str | None, warnings: list[str]) -> FinishedJob:
+        await engine.services.tools.connect()  # They were started for this job, so it waits for slow ones too.
         job = await engine.submit(self._submission.model_copy(update={"source": source}), os.geteuid())
         for warning in warnings:
-            engine.journal(job).emit(EventType.WARNING, text=warning)
+            engine.journal(job).emit(JobWarning(text=warning))
         if on_event := self._options.get("on_event"):
             async for batch in engine.events(job, follow=True):
                 for text in batch:

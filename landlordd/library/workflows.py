@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Unpack
 
-from landlordd.engine.workflows.catalog import Defined
+from landlordd.engine.workflows.catalog import WorkflowFunction
 from landlordd.library.options import AnyPath, Options, job_fields
 from landlordd.library.registry import Function, name_of
 from landlordd.library.runner import run_job
@@ -20,7 +20,7 @@ async def run_workflow(
     if isinstance(workflow, str):
         return await _run(workflow_of(workflow, None, args), goal, options)
     # The name gets brackets, so that a function called `review` can still run the workflow of that name.
-    own = workflow if isinstance(workflow, Defined) else Defined(f"{name_of(workflow)}()", workflow)
+    own = workflow if isinstance(workflow, WorkflowFunction) else WorkflowFunction(f"{name_of(workflow)}()", workflow)
     return await _run(workflow_of(own.name, None, args), goal, options, own)
 
 
@@ -40,6 +40,6 @@ async def run_workflow_script(
     return await _run(workflow_of(path.name, text, args), goal, options)
 
 
-async def _run(workflow: Workflow, goal: str | None, options: Options, *own: Defined) -> JobResult:
+async def _run(workflow: Workflow, goal: str | None, options: Options, *own: WorkflowFunction) -> JobResult:
     submission = Submission(job=job_of(goal, job_fields(options)), workflow=workflow)
     return (await run_job(submission, options, own)).result

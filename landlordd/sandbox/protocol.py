@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from landlordd.spec.errors import Unavailable
 from landlordd.spec.job import Limits
 
 WORKSPACE = "/workspace"
@@ -32,6 +33,10 @@ class DiskLimitBroken(SandboxError):
 
 class HostDiskLow(SandboxError):
     """The host's free space fell below `min_free_disk`."""
+
+
+class ImageBuildFailed(Unavailable):
+    """One of our own images could not be built, and another try would fail in the same way."""
 
 
 class Refused(Exception):

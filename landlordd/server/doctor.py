@@ -10,7 +10,7 @@ from pydantic import ByteSize
 
 from landlordd.engine.budget.quotas import EVERYONE_ELSE
 from landlordd.engine.engine import Engine
-from landlordd.engine.validate import check_contracts, resolve
+from landlordd.engine.validate import resolve
 from landlordd.sandbox.certificates import read_certificates
 from landlordd.server.redaction import hide_secrets
 from landlordd.server.threads import CREDENTIALS, OPERATOR_FILES, STATE_FOLDER, USER_DATABASE
@@ -105,7 +105,7 @@ async def _credentials(engine: Engine) -> str:
 
 async def _defaults(engine: Engine) -> str:
     await engine.services.tools.connect()
-    await check_contracts(engine.services, resolve(Job(), engine.settings), will_plan=True)
+    await engine.services.validator.check(resolve(Job(), engine.settings), will_plan=True)
     return "a job can start with them"
 
 

@@ -39,7 +39,9 @@ class _EngineCollector(Collector):
         yield _gauge("slots", "Tenants that may run at once.", slots.size)
         yield _gauge("slots_taken", "Tenants, setups and checks that are running.", slots.taken)
         yield _gauge("slots_waiting", "Those that wait for a slot.", slots.waiting)
-        yield _gauge("model_calls_in_flight", "Model calls that await their reply.", services.calls.count)
+        yield _gauge(
+            "model_calls_in_flight", "Model calls that await their reply.", services.shutdown.model_calls.count
+        )
         yield _gauge("model_backoff_seconds", "What is left of a wait for the model API.", services.backoff.remaining)
         yield _counter("model_calls", "Model calls whose usage is known.", meter.calls, "model")
         yield _counter("model_dollars", "What they cost.", meter.dollars, "model")

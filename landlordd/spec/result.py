@@ -7,6 +7,8 @@ from pydantic import BaseModel, JsonValue
 from landlordd.spec.network import Policy
 from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
 
+Cap = Literal["max_dollars", "max_steps", "max_tokens", "max_minutes", "quota"]
+
 
 class Cost(BaseModel):
     """A cost is what some model calls used, in dollars and in tokens."""
@@ -92,6 +94,8 @@ class JobResult(JobSummary):
     """This says what a workflow returned."""
     network: Policy = "none"
     max_dollars: float | None = None
+    spent_cap: Cap | None = None
+    """The cap that ended it, if its `reason_code` is `budget`."""
     changes: Changes | None = None
     checks: list[Check] = []
     warnings: list[str] = []

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class JobStatus(StrEnum):
+    """A job's status says what it is doing, or how it ended."""
+
     PLANNING = "planning"
     WAITING = "waiting"
     RUNNING = "running"
@@ -18,6 +20,8 @@ class JobStatus(StrEnum):
 
 
 class TenantStatus(StrEnum):
+    """A tenant's status says whether it has started, and how it ended."""
+
     PENDING = "pending"
     RUNNING = "running"
     COMPLETE = "complete"
@@ -26,6 +30,8 @@ class TenantStatus(StrEnum):
 
 
 class ReasonCode(StrEnum):
+    """A reason code says why a job did not end `complete`."""
+
     ESCALATED = "escalated"
     BUDGET = "budget"
     PLAN = "plan"
@@ -35,6 +41,17 @@ class ReasonCode(StrEnum):
     ENGINE = "engine"
     CANCELLED = "cancelled"
 
+
+_STOPPED = frozenset({JobStatus.PARTIAL, JobStatus.FAILED, JobStatus.CANCELLED})
+
+# A resume moves a job back to RUNNING, from where one that has no plan yet goes on to PLANNING.
+JOB_MOVES: dict[JobStatus, frozenset[JobStatus]] = {
+    JobStatus.PLANNING: _STOPPED | {JobStatus.WAITING, JobStatus.RUNNING, JobStatus.COMPLETE},
+    JobStatus.WAITING: _STOPPED | {JobStatus.RUNNING},
+    JobStatus.RUNNING: _STOPPED | {JobStatus.PLANNING, JobStatus.WAITING, JobStatus.COMPLETE},
+    JobStatus.COMPLETE: frozenset(),
+    **dict.fromkeys(_STOPPED, frozenset({JobStatus.RUNNING})),
+}
 
 # A move back to PENDING is a resume.
 TENANT_MOVES: dict[TenantStatus, frozenset[TenantStatus]] = {

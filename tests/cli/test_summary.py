@@ -24,16 +24,16 @@ def test_every_failure_ends_with_what_to_do_next(code):
 
 
 @pytest.mark.parametrize(
-    ("reason", "flag"),
+    ("cap", "flag"),
     [
-        ("the budget is spent: the cap of $2 has no room for more tokens", "--max-dollars 4"),
-        ("the budget is spent: the job has used its max_steps of 5", "--max-steps N"),
-        ("the budget is spent: the job has run for its max_minutes of 5", "--max-minutes N"),
-        ("your daily quota of $5 is spent", ""),
+        ("max_dollars", "--max-dollars 4"),
+        ("max_steps", "--max-steps N"),
+        ("max_minutes", "--max-minutes N"),
+        ("quota", ""),
     ],
 )
-def test_the_cure_for_a_spent_budget_raises_the_cap_that_was_hit(reason, flag):
-    assert f"landlordctl resume k3x9qa {flag} " in summed_up(reason_code="budget", reason=reason, max_dollars=2)
+def test_the_cure_for_a_spent_budget_raises_the_cap_that_was_hit(cap, flag):
+    assert f"landlordctl resume k3x9qa {flag} " in summed_up(reason_code="budget", spent_cap=cap, max_dollars=2)
 
 
 def test_the_summary_says_what_was_not_checked_left_out_or_unconfirmed():

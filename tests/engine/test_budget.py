@@ -85,7 +85,7 @@ def test_the_ledger_holds_in_any_order_of_calls_and_losses(tmp_path_factory, out
     async def spend():
         database = Database(tmp_path_factory.mktemp("ledger") / "journal.sqlite")
         calls = Calls(database, "job", 0)
-        ledger = Ledger(calls, Budget(max_dollars=cap), Accounts(database, None).of(0))
+        ledger = Ledger(calls, Budget(max_dollars=cap), await Accounts(database, None).of(0))
         await asyncio.gather(*(caller(ledger) for _ in range(callers)))
         taken = calls.taken().dollars
         database.close()

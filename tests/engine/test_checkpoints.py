@@ -2,7 +2,7 @@
 
 import pytest
 
-from landlordd.engine.tenant.claim_tools import tool_names
+from landlordd.engine.tenant.claims import tool_names
 from landlordd.spec.contract import Checkpoint
 from landlordd.testing import bash, call, claim, output, say, write
 from tests.support.engines import contract

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from landlordd.engine.containers.slots import Slots
+from landlordd.engine.containers.slots import JobSlots, Slots
 
 pytestmark = pytest.mark.fast
 
@@ -11,7 +11,7 @@ async def order_of_service(size, holders):
     slots, served = Slots(0), []
 
     async def tenant(holder):
-        async with slots.hold(holder):
+        async with JobSlots(slots, *holder).hold():
             served.append(holder)
             await asyncio.sleep(0)
 
@@ -39,12 +39,13 @@ async def test_a_large_job_does_not_starve_a_small_one():
 
 async def test_a_waiter_that_is_cancelled_loses_no_slot():
     slots = Slots(1)
-    await slots.take((1, "a"))
-    early, late = (asyncio.create_task(slots.take((1, "a"))) for _ in range(2))
+    job = JobSlots(slots, 1, "a")
+    await job.take()
+    early, late = (asyncio.create_task(job.take()) for _ in range(2))
     await asyncio.sleep(0)
 
     early.cancel()
-    slots.give_up((1, "a"))
+    job.give_up()
     late.cancel()  # granted, but not yet awake
     await asyncio.gather(early, late, return_exceptions=True)
 

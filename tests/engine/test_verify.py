@@ -2,7 +2,7 @@
 
 import pytest
 
-from landlordd.engine.tenant.path_rules import trespass
+from landlordd.engine.tenant.path_rules import violation
 from landlordd.testing import bash, claim, offered, verdict, write
 from tests.support.engines import contract
 
@@ -116,11 +116,11 @@ async def test_without_only_the_result_points_out_that_test_configuration_change
     ],
 )
 def test_no_name_and_no_other_list_gets_past_protect(path, protect):
-    assert "protected" in trespass([path], protect, [])
+    assert "protected" in violation([path], protect, [])
 
 
 def test_a_pattern_that_would_backtrack_for_ever_is_matched():
-    assert trespass(["a" * 250], [["*a" * 30 + "*b"]], []) is None
+    assert violation(["a" * 250], [["*a" * 30 + "*b"]], []) is None
 
 
 async def test_a_judge_weighs_the_claim_in_its_tenants_slot(rig, model):

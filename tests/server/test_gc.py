@@ -74,7 +74,7 @@ async def test_gc_takes_what_a_dry_run_names_and_nothing_that_is_needed(rig):
     ]
     waiting = await office.submit(office.ada, WAITING_JOB | {"job": WAITING_JOB["job"] | {"setup": "echo old"}})
     await rig.event(waiting, "plan_ready")
-    setups = {job: rig.engine.journal(job).recall("setup") for job in (old, recent, stale)}
+    setups = {job: rig.engine.journal(job).state.setup_key() for job in (old, recent, stale)}
     age(rig, old, 31)
     age(rig, stale, 15)
     for name in ("jobs/aaaaaa", "jobs/bbbbbb", "work/cccccc/t", f"work/{recent}/t", "uploads/1-old", "uploads/1-new"):

@@ -12,7 +12,6 @@ from fastapi.routing import iter_route_contexts
 
 from landlordd.client.upload import Upload
 from landlordd.engine.containers.network import Network
-from landlordd.engine.job.run import submission_of
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.egress.proxy import FetchFailed
 from landlordd.server import cancel_on_disconnect
@@ -113,7 +112,7 @@ async def test_only_its_owner_inherits_the_variables_of_a_job(office):
     first = await office.run(office.ada, IDLE_JOB | {"job": IDLE_JOB["job"] | {"env": {"A": "a"}, "verify": "true"}})
     jobs = [await office.run(user, IDLE_JOB | {"follows": first}) for user in (office.ada, office.admin)]
 
-    kept = [submission_of(office.engine.journal(job)).job for job in jobs]
+    kept = [office.engine.journal(job).state.job for job in jobs]
     assert [(job.env, job.verify) for job in kept] == [({"A": "a"}, "true"), ({}, "true")]
 
 
@@ -198,7 +197,7 @@ async def test_a_ceiling_that_is_lowered_binds_hosts_that_were_allowed_before(ri
     engine = await rig.open(ceilings={"network": "none"})
 
     with pytest.raises(FetchFailed):
-        await Network(engine.settings, engine.journal(job), None).gate.fetch(model.url)
+        await Network(engine.settings, engine.journal(job), None).proxy.fetch(model.url)
 
     assert [event["type"] for event in rig.events(job, "egress_allowed", "egress_denied")] == ["egress_denied"]
 

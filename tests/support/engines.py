@@ -13,7 +13,6 @@ import pytest
 from landlordd.client.upload import Upload
 from landlordd.engine.engine import Engine
 from landlordd.engine.tenant.roster import Roster
-from landlordd.engine.views.results import ending_of
 from landlordd.spec.job import Resumption, Submission
 from landlordd.spec.settings import Settings
 from landlordd.store.snapshots.repository import Repository
@@ -28,6 +27,7 @@ class Rig:
         self.state_dir = folder / "state"
         self.settings = {"state_dir": self.state_dir, "defaults": {"image": "slim"}, "stop_grace": 0}
         self.backend = FakeBackend(self.state_dir) if fake else None
+        self.driver = None
         self.engine = None
         self._stack = AsyncExitStack()
 
@@ -35,7 +35,7 @@ class Rig:
         """Start the engine, or stop it and start another on the same state folder."""
         await self.close()
         self.settings |= settings
-        opening = Engine.open(Settings(**self.settings), backend=self.backend)
+        opening = Engine.open(Settings(**self.settings), backend=self.backend, driver=self.driver)
         self.engine = await self._stack.enter_async_context(opening)
         return self.engine
 
@@ -90,8 +90,8 @@ class Rig:
         """Reads the store directly, so that it need not be awaited."""
         journal = self.engine.journal(job)
         record = Roster(journal).find(role) if role else None
-        end = (record.snapshot or record.start) if record else ending_of(journal).snapshot
-        with closing(Repository(self.engine.services.job_dir(job))) as snapshots:
+        end = (record.snapshot or record.start) if record else journal.ending().snapshot
+        with closing(Repository(self.engine.services.folders.path(job))) as snapshots:
             items = snapshots.entries(end)
             return {item.path: snapshots.read(item.oid).decode(errors="surrogateescape") for item in items}
 

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from landlordd.engine.workflows.catalog import Defined
+from landlordd.engine.workflows.catalog import WorkflowFunction
 from landlordd.testing import say, write
 
 
@@ -22,11 +22,11 @@ class Workflows:
     async def open(self, **settings):
         """As `Rig.open`. Functions stay defined."""
         engine = await self.rig.open(**settings)
-        engine.services.workflows |= self._defined
+        engine.services.catalog.functions |= self._defined
 
     def define(self, *functions):
-        self._defined |= {function.__name__: Defined(function.__name__, function) for function in functions}
-        self.rig.engine.services.workflows |= self._defined
+        self._defined |= {function.__name__: WorkflowFunction(function.__name__, function) for function in functions}
+        self.rig.engine.services.catalog.functions |= self._defined
 
     async def submit(self, workflow, args=None, resume_from=None, **job):
         """`workflow` is a function, which runs in this process; a script; or a name."""

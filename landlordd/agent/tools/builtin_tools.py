@@ -5,41 +5,41 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from landlordd.agent.prompts import tools as prompts
 from landlordd.agent.tools.tool import Tool, ToolContext, ToolError, ToolResult
 from landlordd.spec.base import Invalid, SystemText, parse
 
 
 class _Input(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    """This is the base of the tools' inputs."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class _Bash(_Input):
-    """Run a command in a fresh bash in /workspace, with no stdin. Returns stdout and stderr, the middle \
-dropped if long, and the exit status unless 0. Background processes keep running."""
+    """This is the input of `bash`."""
 
     command: SystemText
-    timeout: float | None = Field(default=None, gt=0)
-    """Seconds, to stop it sooner than the limit."""
+    timeout: float | None = Field(default=None, gt=0, description=prompts.BASH_TIMEOUT)
 
 
 class _Read(_Input):
-    """Read a text file by lines, or list a folder."""
+    """This is the input of `file_read`."""
 
     path: SystemText
-    offset: int | None = Field(default=None, ge=0)
-    """The first line, from 1."""
+    offset: int | None = Field(default=None, ge=0, description=prompts.FILE_READ_OFFSET)
     limit: int | None = Field(default=None, ge=1)
 
 
 class _Write(_Input):
-    """Write a whole file, making its folders."""
+    """This is the input of `file_write`."""
 
     path: SystemText
     content: str
 
 
 class _Edit(_Input):
-    """Replace `old`, which must occur exactly once in the file, with `new`."""
+    """This is the input of `file_edit`."""
 
     path: SystemText
     old: str = Field(min_length=1)
@@ -47,14 +47,14 @@ class _Edit(_Input):
 
 
 class _Search(_Input):
-    """Find lines that match a Python regular expression, in a file or beneath a folder."""
+    """This is the input of `file_search`."""
 
     pattern: str
     path: SystemText | None = None
 
 
 class _Fetch(_Input):
-    """GET a URL that the network policy allows. Returns the start of it as text."""
+    """This is the input of `web_fetch`."""
 
     url: str
 
@@ -73,12 +73,12 @@ async def _read(given: _Read, context: ToolContext) -> ToolResult:
 async def _write(given: _Write, context: ToolContext) -> ToolResult:
     data = given.content.encode()
     await (await context.sandbox()).write_bytes(given.path, data)
-    return ToolResult(f"Wrote {len(data):,} bytes to {given.path}")
+    return ToolResult(prompts.wrote(len(data), given.path))
 
 
 async def _edit(given: _Edit, context: ToolContext) -> ToolResult:
     await (await context.sandbox()).edit(given.path, given.old, given.new)
-    return ToolResult(f"Edited {given.path}")
+    return ToolResult(prompts.edited(given.path))
 
 
 async def _search(given: _Search, context: ToolContext) -> ToolResult:
@@ -94,6 +94,7 @@ _Given = TypeVar("_Given", bound=_Input)
 
 def _tool(
     name: str,
+    description: str,
     shape: type[_Given],
     act: Callable[[_Given, ToolContext], Awaitable[ToolResult]],
     **traits: bool,
@@ -102,15 +103,14 @@ def _tool(
         try:
             given = parse(shape, data)
         except Invalid as error:
-            raise ToolError(f"Wrong input for {name}. {error}") from None
+            raise ToolError(prompts.wrong_input(name, error)) from None
         return await act(given, context)
 
-    schema = shape.model_json_schema()
-    return Tool(name, schema["description"], _lean(schema), run, **traits)
+    return Tool(name, description, _lean(shape.model_json_schema()), run, **traits)
 
 
 def _lean(schema: dict[str, Any]) -> dict[str, Any]:
-    """Without pydantic's titles and null branches, which every call would pay for."""
+    """Drop pydantic's titles and null branches, which every call would pay for."""
     properties = {
         name: {"type": field.get("anyOf", [field])[0]["type"]}
         | ({"description": field["description"]} if "description" in field else {})
@@ -120,12 +120,12 @@ def _lean(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 _STANDARD = (
-    _tool("bash", _Bash, _bash, in_sandbox=True),
-    _tool("file_read", _Read, _read, in_sandbox=True, repeatable=True, writes=False),
-    _tool("file_write", _Write, _write, in_sandbox=True, repeatable=True),
-    _tool("file_edit", _Edit, _edit, in_sandbox=True),
-    _tool("file_search", _Search, _search, in_sandbox=True, repeatable=True, writes=False),
-    _tool("web_fetch", _Fetch, _fetch, repeatable=True, writes=False),
+    _tool("bash", prompts.BASH, _Bash, _bash, in_sandbox=True),
+    _tool("file_read", prompts.FILE_READ, _Read, _read, in_sandbox=True, repeatable=True, writes=False),
+    _tool("file_write", prompts.FILE_WRITE, _Write, _write, in_sandbox=True, repeatable=True),
+    _tool("file_edit", prompts.FILE_EDIT, _Edit, _edit, in_sandbox=True),
+    _tool("file_search", prompts.FILE_SEARCH, _Search, _search, in_sandbox=True, repeatable=True, writes=False),
+    _tool("web_fetch", prompts.WEB_FETCH, _Fetch, _fetch, repeatable=True, writes=False),
 )
 
 

@@ -14,6 +14,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 import structlog
 from pydantic_core import to_json
 
+from landlordd.agent.prompts import tools as prompts
 from landlordd.agent.tools.handles import BlockingSandbox, Sandbox
 from landlordd.agent.tools.signatures import Signature
 from landlordd.agent.tools.tool import MAX_RESULT_CHARS, Tool, ToolContext, ToolError, ToolResult
@@ -30,7 +31,7 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class FunctionTool(Tool, Generic[P, R]):
-    """Calling it calls its function, so that the function can still be used and tested."""
+    """A function tool is a tool made with `@tool`. Calling it calls its function, which can thus still be tested."""
 
     function: Callable[P, R] = field(kw_only=True)
 
@@ -100,6 +101,8 @@ def tool(
 
 @dataclass(frozen=True)
 class _Caller:
+    """A caller runs a tool's function within its timeout, and turns whatever it does into a result."""
+
     name: str
     function: Callable[..., Any]
     signature: Signature
@@ -115,9 +118,9 @@ class _Caller:
         finally:
             task.cancel()
         if not task.done():
-            raise ToolError(f"{self.name} timed out after {seconds:g} seconds. It may have partly run.")
+            raise ToolError(prompts.timed_out(self.name, seconds))
         if task.cancelled():
-            raise ToolError(f"{self.name} was cancelled from within. It may have partly run.")
+            raise ToolError(prompts.cancelled_itself(self.name))
         result = task.result()
         return ToolResult(head_and_tail(result.text, MAX_RESULT_CHARS), result.is_error)
 
@@ -130,13 +133,13 @@ class _Caller:
             return ToolResult(str(error) or f"{self.name} failed", is_error=True)
         except (Exception, SystemExit) as error:
             log.warning("a tool raised", tool=self.name, exc_info=error)
-            return ToolResult(f"{self.name} raised {type(error).__name__}: {error}", is_error=True)
+            return ToolResult(prompts.raised(self.name, error), is_error=True)
 
     def _arguments(self, given: dict[str, Any]) -> dict[str, Any]:
         try:
             return self.signature.arguments(given)
         except Invalid as error:
-            raise ToolError(f"Wrong input for {self.name}. {error}") from None
+            raise ToolError(prompts.wrong_input(self.name, error)) from None
 
     async def _apply(self, arguments: dict[str, Any], sandbox: Sandbox | None) -> object:
         def given(handle: object) -> dict[str, Any]:

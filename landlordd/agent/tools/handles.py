@@ -13,8 +13,9 @@ T = TypeVar("T")
 
 
 class Sandbox:
-    """Paths are relative to /workspace and stay inside it. What comes out was written by a model: trust none of it.
+    """A sandbox is the tenant's container, as an async tool function is given it.
 
+    Paths are relative to /workspace and stay inside it. What comes out was written by a model: trust none of it.
     A call that cannot be done, as on a missing file, raises `Refused`.
     """
 
@@ -42,7 +43,7 @@ class Sandbox:
 
 
 class BlockingSandbox:
-    """`Sandbox` for a plain function, which runs in a thread. It stops working when the tool's call ends."""
+    """This is `Sandbox` for a plain function, which runs in a thread. It stops working when the call ends."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox

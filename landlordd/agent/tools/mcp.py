@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import math
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -14,6 +16,7 @@ import structlog
 from mcp import types
 from mcp.client.streamable_http import streamable_http_client
 
+from landlordd.agent.prompts import tools as prompts
 from landlordd.agent.tools.tool import MAX_RESULT_CHARS, Tool, ToolContext, ToolError, ToolResult, mcp_prefix
 from landlordd.spec.settings import McpServer
 from landlordd.spec.text import digest, head_and_tail, identifier, one_line, redact, scrub
@@ -50,7 +53,7 @@ async def _client_of(server: McpServer) -> AsyncIterator[mcp.Client]:
 
 
 class _Session:
-    """Holds a connection open in a task of its own, since the task that enters a client must also leave it."""
+    """A session holds a connection open in a task of its own, since the task that enters a client must leave it."""
 
     def __init__(self, server: McpServer) -> None:
         self.client: asyncio.Future[mcp.Client] = asyncio.get_running_loop().create_future()
@@ -73,6 +76,8 @@ class _Session:
 
 
 class ServerLink:
+    """A link is the connection to one MCP server, which all jobs share."""
+
     def __init__(self, name: str, server: McpServer) -> None:
         self.name = name
         self.tools: dict[str, Tool] = {}
@@ -80,33 +85,51 @@ class ServerLink:
         self.has_listed = False
         self.fault: str | None = None
         """Why the last try to connect failed, if it did."""
+        self.timed_out = False
+        """Whether that was because the server did not answer in time."""
         self._server = server
         self._session: _Session | None = None
         self._turn = asyncio.Lock()
         self._calls = 0
+        self._discovery: asyncio.Task[None] | None = None
+        self._first_try = math.inf
 
-    async def learn_tools(self, *, again: bool) -> None:
-        """Connect, unless its tools are known. After a failure, only if `again`."""
-        if self.has_listed:
-            return
-        was_trying = self._turn.locked()
+    def discover(self, *, again: bool) -> asyncio.Task[None]:
+        """Start to learn the server's tools, in a task that no job owns. After a failure, try only if `again`."""
+        if self._discovery is None or (again and self._discovery.done() and not self.has_listed):
+            self._first_try = min(self._first_try, time.monotonic())
+            self._discovery = asyncio.create_task(self._discover())
+        return self._discovery
+
+    @property
+    def seconds_tried(self) -> float:
+        """This is the time since the first try to connect began."""
+        return time.monotonic() - self._first_try
+
+    async def _discover(self) -> None:
         async with self._turn:
-            if not self.has_listed and (not self.fault or (again and not was_trying)):
-                await self._connect()
+            await self._connect()
 
     async def aclose(self) -> None:
+        if self._discovery:
+            self._discovery.cancel()
+            await asyncio.wait([self._discovery])
+        await self._disconnect()
+
+    async def _disconnect(self) -> None:
         if self._session:
             await self._session.aclose()
             self._session = None
 
     async def _connect(self) -> mcp.Client | None:
-        await self.aclose()
+        await self._disconnect()
         self._session = _Session(self._server)
         try:
             client = await self._list(self._session, CONNECT_SECONDS)
         except Exception as error:
-            await self.aclose()
+            await self._disconnect()
             self.fault = f'the MCP server "{self.name}" cannot be reached: {self._cause(error)}'
+            self.timed_out = isinstance(error, TimeoutError)
             log.warning(self.fault)
             return None
         self.fault = None
@@ -136,7 +159,7 @@ class ServerLink:
                     log.warning("an MCP server has gone", server=self.name, cause=self._cause(error))
             if client := await self._connect():
                 return client
-            raise ToolError(f"The call was not made: {self.fault}")
+            raise ToolError(prompts.mcp_not_called(self.fault))
 
     async def _call(self, name: str, given: dict[str, Any], context: ToolContext) -> ToolResult:
         client, seconds = await self._live_client(), context.command_timeout
@@ -145,12 +168,11 @@ class ServerLink:
             async with asyncio.timeout(seconds):
                 result = await client.call_tool(name, given)
         except TimeoutError:
-            raise ToolError(f"The call timed out after {seconds:g} seconds. It may have partly run.") from None
+            raise ToolError(prompts.timed_out("The call", seconds)) from None
         except mcp.ConnectionClosedError:
-            lost = f'The connection to the MCP server "{self.name}" was lost, and the call may have partly run.'
-            raise ToolError(f"{lost} The next call connects again.") from None
+            raise ToolError(prompts.mcp_connection_lost(self.name)) from None
         except Exception as error:
-            raise ToolError(f'The MCP server "{self.name}" failed: {self._cause(error)}') from None
+            raise ToolError(prompts.mcp_failed(self.name, self._cause(error))) from None
         finally:
             self._calls -= 1
         return ToolResult(head_and_tail(_text_of(result), MAX_RESULT_CHARS), result.is_error)
@@ -187,4 +209,4 @@ def _block_text(block: types.ContentBlock) -> str:
         case types.ResourceLink():
             return f"[{block.name}: {block.uri}]"
         case _:
-            return f"[{block.type} left out: only text is passed on]"
+            return prompts.block_left_out(block.type)

@@ -15,14 +15,14 @@ _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_O
 
 
 class _Untitled(GenerateJsonSchema):
-    """Every model call would pay for the titles."""
+    """This generator leaves out titles, which every model call would pay for."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
 
 
 class Signature:
-    """Raises BadInput for a function that a model could not call."""
+    """A signature gives a tool function's input schema, and turns a call's input into its arguments."""
 
     def __init__(self, name: str, function: Callable[..., Any]) -> None:
         try:

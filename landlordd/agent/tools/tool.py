@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from landlordd.sandbox.protocol import Sandbox
 from landlordd.spec.text import identifier, one_line
 
+CHECKPOINT_PREFIX = "emit_checkpoint__"
 MAX_RESULT_CHARS = 30_000
 """Of one result of a custom tool. The middle of a longer one is dropped."""
 
@@ -19,6 +20,8 @@ class ToolError(Exception):
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A tool call is one request of the model to use a tool."""
+
     id: str
     name: str
     input: dict[str, Any]
@@ -33,6 +36,8 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class ToolResult:
+    """A tool result is what the model is told of a call."""
+
     text: str
     is_error: bool = False
     effect: Callable[[], None] | None = None
@@ -40,6 +45,8 @@ class ToolResult:
 
 
 class ToolContext(Protocol):
+    """The context is what a tool may ask of the tenant that calls it."""
+
     @property
     def command_timeout(self) -> float:
         """The most seconds that one command may take."""
@@ -53,6 +60,8 @@ class ToolContext(Protocol):
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool is something that an agent can call: its definition for the model, and the code that runs it."""
+
     name: str
     description: str
     input_schema: dict[str, Any]

@@ -2,14 +2,15 @@
 
 import asyncio
 import pkgutil
+import re
 import runpy
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from landlordd.agent.tools.builtin_tools import standard_tools
 from landlordd.agent.tools.functions import tool
-from landlordd.agent.tools.tool import Tool, mcp_prefix
+from landlordd.agent.tools.tool import CHECKPOINT_PREFIX, Tool, mcp_prefix
 from landlordd.spec.errors import BadInput
 from landlordd.spec.settings import Settings
 from landlordd.spec.text import one_line
@@ -19,15 +20,19 @@ if TYPE_CHECKING:
 
 AnyTool = Tool | Callable[..., Any]
 
+STARTUP_SECONDS = 5.0
+"""For this long after its start, an MCP server holds up even the agents that do not name its tools."""
+_RETRY_SECONDS = 2.0
+_MCP = "mcp__"
 _RESERVED = ("emit_plan", "emit_verdict", "structured_output", "workflow")
-_RESERVED_STARTS = ("emit_checkpoint__", "mcp__")
+_RESERVED_STARTS = (CHECKPOINT_PREFIX, _MCP)
 
 
 class Toolbox(Mapping[str, Tool]):
-    """The standard tools, those of the settings, those that are given, and those of MCP servers. Raises BadInput."""
+    """The toolbox holds the built-in tools, those of the settings, those that are given, and those of MCP servers."""
 
     def __init__(self, settings: Settings, given: Iterable[AnyTool] = (), engines: Iterable[Tool] = ()) -> None:
-        """`engines` are standard too, and call back into the engine."""
+        """`engines` are built in too, and call back into the engine. Raises BadInput."""
         standard = {each.name: each for each in [*standard_tools(), *engines]}
         from_settings = [each for reference in settings.tools for each in _load(reference)]
         self._own = standard | _by_name(from_settings, standard) | _by_name(given, standard)
@@ -45,20 +50,50 @@ class Toolbox(Mapping[str, Tool]):
         return sum(1 for _ in self)
 
     async def connect(self, *, again: bool = False) -> list[str]:
-        """Learn the tools of MCP servers that have not been asked yet; with `again`, of those that failed too.
+        """Wait for every MCP server that has not been asked yet, and with `again` for those that failed too.
 
         Returns a warning for each server whose tools are still unknown.
         """
-        await asyncio.gather(*(link.learn_tools(again=again) for link in self._links))
-        return [f"{link.fault}; its tools are not on offer" for link in self._links if not link.has_listed]
+        await self.connect_named([f"{_MCP}*"], again=again)
+        return self.warnings()
+
+    async def connect_named(self, patterns: Collection[str], *, again: bool = False) -> None:
+        """Start connecting to the MCP servers, and wait only for those whose tools these patterns ask for."""
+        tasks = {link: link.discover(again=again) for link in self._links}
+        if named := [task for link, task in tasks.items() if any(_asks_for(each, link) for each in patterns)]:
+            await asyncio.wait(named)
+
+    async def connect_briefly(self) -> None:
+        """Give servers that are just starting a moment, for an agent that gets their tools without asking."""
+        for link in self._links:
+            task = link.discover(again=False)
+            # A server that has failed may be back. Trying it again takes a moment, unless it hangs.
+            seconds = max(
+                STARTUP_SECONDS - link.seconds_tried, _RETRY_SECONDS if link.fault and not link.timed_out else 0
+            )
+            if seconds > 0:
+                await asyncio.wait([task], timeout=seconds)
+
+    def warnings(self) -> list[str]:
+        return [f"{_fault_of(link)}; its tools are not on offer" for link in self._links if not link.has_listed]
 
     def outage(self, name: str) -> str | None:
-        """Why nobody can say if this tool exists, where it would be of a server that has listed none."""
+        """Say why nobody can tell if this tool exists, where it would be of a server that has listed none."""
         silent = (link for link in self._links if not link.has_listed and name.startswith(mcp_prefix(link.name)))
-        return next((link.fault or f'the MCP server "{link.name}" has not answered yet' for link in silent), None)
+        return next(map(_fault_of, silent), None)
 
     async def aclose(self) -> None:
         await asyncio.gather(*(link.aclose() for link in self._links))
+
+
+def _fault_of(link: "ServerLink") -> str:
+    return link.fault or f'the MCP server "{link.name}" has not answered yet'
+
+
+def _asks_for(pattern: str, link: "ServerLink") -> bool:
+    """A pattern that begins with a wildcard, such as `*`, asks for no server in particular."""
+    literal, prefix = re.split(r"[*?\[]", pattern)[0], mcp_prefix(link.name)
+    return bool(literal) and (literal.startswith(prefix) or (literal != pattern and prefix.startswith(literal)))
 
 
 def _links(settings: Settings) -> list["ServerLink"]:

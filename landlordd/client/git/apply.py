@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 from landlordd.client.connection import Connection, job_path
 from landlordd.client.git.command import GITLINK, Git
-from landlordd.client.git.commits import Commit, CommitWriter
+from landlordd.client.git.commits import CommitWriter, NewCommit
 from landlordd.client.git.git_filters import GitFilters
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, LandlordError
@@ -33,7 +33,7 @@ class Applied:
     branch: str
     parent: str | None
     """This is the commit that the branch starts from."""
-    commits: list[Commit]
+    commits: list[NewCommit]
     warnings: list[str]
 
 

@@ -14,7 +14,7 @@ _SCRATCH_REF = b"refs/landlord/scratch"
 
 
 @dataclass(frozen=True)
-class Commit:
+class NewCommit:
     """This describes one commit that `apply` made."""
 
     id: str
@@ -73,12 +73,12 @@ class CommitWriter:
         self._made.append((subject, len(changes)))
         self._deletions, self._additions = [], []
 
-    def write(self) -> list[Commit]:
+    def write(self) -> list[NewCommit]:
         """Write the commits to the repository. No ref leads to them yet."""
         self._spool.write(b"reset %b\n\ndone\n" % _SCRATCH_REF)
         self._spool.seek(0)
         ids = self._git.line("fast-import", "--quiet", "--done", send=self._spool).split()
-        return [Commit(oid, *made) for oid, made in zip(ids, self._made, strict=True)]
+        return [NewCommit(oid, *made) for oid, made in zip(ids, self._made, strict=True)]
 
     def _signature(self, role: str) -> bytes:
         nobody = f"Landlord <landlord@localhost> {int(time.time())} +0000"

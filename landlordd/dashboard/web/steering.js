@@ -4,6 +4,8 @@ import { h, render } from "./dom.js";
 import { count, dollars } from "./format.js";
 import { choose, chosen } from "./screen.js";
 
+const CAP_UNITS = { max_steps: "steps", max_tokens: "tokens", max_minutes: "minutes" };
+
 export function steeringOf(api, refresh) {
   const act = (job, action, body) => api.act(job.id, action, body).then(refresh);
 
@@ -53,7 +55,7 @@ function field(label, control) {
 
 function resumeFields(job) {
   const escalated = job.tenants.filter((tenant) => tenant.status === "escalated");
-  const spent = job.reason_code === "budget" ? (job.reason.match(/max_(steps|tokens|minutes)/)?.[1] ?? "dollars") : null;
+  const spent = job.reason_code === "budget" ? (CAP_UNITS[job.spent_cap] ?? "dollars") : null;
   const cap = (unit, placeholder) => field(`New cap in ${unit}, in all`,
     h("input", { name: `max_${unit}`, type: "number", min: 0, step: "any", placeholder, required: unit === spent }),
   );

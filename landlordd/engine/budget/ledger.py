@@ -8,6 +8,7 @@ from landlordd.engine.budget.quotas import Account
 from landlordd.model.messages import Usage
 from landlordd.model.prices import Pricing
 from landlordd.spec.job import Budget
+from landlordd.spec.result import Cap
 from landlordd.store.journal.calls import Amount, Calls
 
 MIN_OUTPUT_TOKENS = 2000
@@ -17,6 +18,10 @@ MIN_OUTPUT_TOKENS = 2000
 class BudgetSpent(Exception):
     """The job can afford no further call."""
 
+    def __init__(self, cap: Cap, reason: str) -> None:
+        super().__init__(reason)
+        self.cap = cap
+
 
 class AllowanceSpent(Exception):
     """This attempt can afford no further call, though the job may."""
@@ -24,6 +29,8 @@ class AllowanceSpent(Exception):
 
 @dataclass(frozen=True)
 class CallEstimate:
+    """An estimate gives the most that one model call can use, and who makes it."""
+
     tenant: int
     attempt: int
     model: str
@@ -50,27 +57,41 @@ class CallEstimate:
 
 @dataclass(frozen=True)
 class Reservation:
+    """A reservation is the money that has been set aside for one call in flight."""
+
     number: int
     max_tokens: int
     model: str
     pricing: Pricing
 
 
-def tokens_left(estimate: CallEstimate, budget: Budget, taken: Amount) -> tuple[int, str]:
-    """The largest `max_tokens` that the budget allows, and the cap that holds it there."""
-    limits = [(estimate.max_tokens, "")]
+def tokens_left(estimate: CallEstimate, budget: Budget, taken: Amount) -> tuple[int, Cap, str]:
+    """Return the largest `max_tokens` that the budget allows, and the cap that holds it there, also in words."""
+    limits: list[tuple[int, Cap, str]] = [(estimate.max_tokens, "max_dollars", "")]
     if budget.max_steps is not None and taken.steps >= budget.max_steps:
-        limits.append((0, f"max_steps of {budget.max_steps:,}"))
+        limits.append((0, "max_steps", f"max_steps of {budget.max_steps:,}"))
     if budget.max_dollars is not None:
-        limits.append((estimate.tokens_within(budget.max_dollars - taken.dollars), f"cap of ${budget.max_dollars:g}"))
+        limits.append(
+            (
+                estimate.tokens_within(budget.max_dollars - taken.dollars),
+                "max_dollars",
+                f"cap of ${budget.max_dollars:g}",
+            )
+        )
     if budget.max_tokens is not None:
         limits.append(
-            (budget.max_tokens - taken.tokens - estimate.prompt_tokens, f"max_tokens of {budget.max_tokens:,}")
+            (
+                budget.max_tokens - taken.tokens - estimate.prompt_tokens,
+                "max_tokens",
+                f"max_tokens of {budget.max_tokens:,}",
+            )
         )
     return min(limits)
 
 
 class Ledger:
+    """The ledger sets money aside before each of a job's model calls, and books the true cost after it."""
+
     def __init__(self, calls: Calls, budget: Budget, account: Account) -> None:
         self.budget = budget
         self.in_flight: dict[int, Amount] = {}
@@ -108,18 +129,19 @@ class Ledger:
         """Nothing is awaited after the last look, so no other job of the user can take the same dollars."""
         account = self._account
         while True:
-            in_budget, cap = tokens_left(estimate, self.budget, sum(self.in_flight.values(), self._closed))
+            in_budget, cap, words = tokens_left(estimate, self.budget, sum(self.in_flight.values(), self._closed))
             in_quota = wished if account.quota is None else estimate.tokens_within(account.quota - account.use().taken)
             if in_budget < wished and self.in_flight:
                 await _next(self._landed)
             elif in_quota < min(wished, in_budget) and account.in_flight:
                 await _next(account.landed)
             elif min(wished, in_budget) < estimate.min_tokens:
-                raise BudgetSpent(f"the budget is spent: the job's {cap} leaves no room for another model call")
+                raise BudgetSpent(cap, f"the budget is spent: the job's {words} leaves no room for another model call")
             elif in_quota < estimate.min_tokens:
                 raise BudgetSpent(
+                    "quota",
                     f"the user's daily quota of ${account.quota:g} leaves no room for another model call: "
-                    "resume the job after midnight UTC, or ask the operator for more"
+                    "resume the job after midnight UTC, or ask the operator for more",
                 )
             else:
                 return min(wished, in_budget, in_quota)

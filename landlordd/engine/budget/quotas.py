@@ -16,7 +16,7 @@ EVERYONE_ELSE = "default"
 
 
 def quota_of(quotas: Quotas, uid: int) -> float | None:
-    """A table's entry for the uid goes over that for the name, and that over its default."""
+    """A table's entry for the uid overrides that for the name, which overrides its default. This may block."""
     if isinstance(quotas, dict):
         keys = (str(uid), users.name_of(uid), EVERYONE_ELSE)
         quotas = next((quotas[key] for key in keys if key in quotas), None)
@@ -24,7 +24,7 @@ def quota_of(quotas: Quotas, uid: int) -> float | None:
 
 
 class Meter:
-    """Sums over all users since the engine started."""
+    """The meter holds sums over all users since the engine started."""
 
     def __init__(self) -> None:
         self.calls: Counter[str] = Counter()
@@ -40,6 +40,8 @@ class Meter:
 
 
 class Account:
+    """An account holds one user's quota, and counts the calls that are in flight against it."""
+
     def __init__(self, database: Database, owner: int, quota: float | None, meter: Meter) -> None:
         self.quota = quota
         self.meter = meter
@@ -56,13 +58,25 @@ class Account:
 
 
 class Accounts:
+    """This holds the account of each user who has used the engine."""
+
     def __init__(self, database: Database, quotas: Quotas) -> None:
         self.meter = Meter()
         self._database = database
         self._quotas = quotas
         self._by_owner: dict[int, Account] = {}
+        self._lookups: dict[int, asyncio.Future[float | None]] = {}
 
-    def of(self, owner: int) -> Account:
+    async def of(self, owner: int) -> Account:
         if owner not in self._by_owner:
-            self._by_owner[owner] = Account(self._database, owner, quota_of(self._quotas, owner), self.meter)
+            quota = await self._quota_of(owner)
+            self._by_owner.setdefault(owner, Account(self._database, owner, quota, self.meter))
         return self._by_owner[owner]
+
+    async def _quota_of(self, owner: int) -> float | None:
+        if not isinstance(self._quotas, dict):
+            return quota_of(self._quotas, owner)
+        # A table needs the user's name, and the name service may be slow. Each user waits in one thread at most.
+        if owner not in self._lookups:
+            self._lookups[owner] = asyncio.ensure_future(asyncio.to_thread(quota_of, self._quotas, owner))
+        return await asyncio.shield(self._lookups[owner])

@@ -1,51 +1,141 @@
-"""Keeps a container ready on one work dir, and replaces it when it is lost."""
+"""Keeps a job's containers running: one that is lost is replaced, and an engine that is down is waited for."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
 from typing import Self, TypeVar
 
-from landlordd.engine.job.run import Run
-from landlordd.engine.services import until_cancelled
-from landlordd.sandbox.protocol import WAIT_NOTICE_SECONDS, HostDiskLow, Sandbox, SandboxLost, SandboxSpec
-from landlordd.spec.errors import Unavailable
-from landlordd.spec.events import EventType
-from landlordd.spec.states import JobStatus, ReasonCode
+import structlog
 
+from landlordd.engine.containers.environment import Container, Contents, Environment
+from landlordd.engine.containers.network import Network
+from landlordd.engine.stopping import StopSignal, until_cancelled
+from landlordd.sandbox.egress.proxy import Proxy
+from landlordd.sandbox.files import Setup
+from landlordd.sandbox.protocol import WAIT_NOTICE_SECONDS, Backend, Egress, HostDiskLow, Sandbox, SandboxLost
+from landlordd.spec.errors import Unavailable
+from landlordd.spec.event_types import JobWarning, Waiting
+from landlordd.spec.network import Policy
+from landlordd.spec.settings import Settings
+from landlordd.spec.states import JobStatus, ReasonCode
+from landlordd.store.journal.journal import Journal
+from landlordd.store.snapshots import Snapshots
+
+BACKEND_TIMEOUT = 30 * 60
+"""Seconds that a job waits for the container engine to come back."""
 MAX_LOSSES = 5
-_HEAD_START = 0.03
 """Containers that may die in a row, on a healthy engine, before the work in them is blamed."""
+_START_DELAY = 0.03
+_DISCARD_PAUSES = (0.5, 1, 2, 4, 8, 0)
 
 T = TypeVar("T")
 _giving_way: ContextVar["ManagedContainer | None"] = ContextVar("giving_way", default=None)
+
+log = structlog.get_logger()
 
 
 class KeepsDying(Exception):
     """The engine is healthy, and yet no container on this work dir stays up."""
 
 
+class Containers:
+    """This is one run's access to the backend: it describes the job's containers, and deletes their work dirs."""
+
+    def __init__(
+        self, backend: Backend, settings: Settings, journal: Journal, snapshots: Snapshots, stop: StopSignal
+    ) -> None:
+        self.backend = backend
+        self.journal = journal
+        self.snapshots = snapshots
+        self.stop = stop
+        self.image = ""
+        self.setup: Setup | None = None
+        self.cleanup = asyncio.TaskGroup()
+        """Work that nobody waits for, but that is done before the run ends."""
+        self._settings = settings
+        self._backend_is_down = False
+
+    @property
+    def environment(self) -> Environment:
+        """This follows the job's fields, which an edited plan can change."""
+        journal = self.journal
+        return Environment.of(journal.state.job, self.backend, self.snapshots, journal.job, self.image, self.setup)
+
+    def network(self, role: str | None = None, policy: Policy | None = None) -> Network:
+        return Network(self._settings, self.journal, role, policy)
+
+    def no_network(self) -> Proxy:
+        """Return a proxy that refuses every host, whatever the user allows, and reports nothing."""
+        return Proxy(self._settings, lambda: "none", lambda _: None, job=self.journal.job)
+
+    def has_files(self, name: str) -> bool:
+        return self.backend.has_files(self.journal.job, name)
+
+    def discard_soon(self, name: str) -> None:
+        self.cleanup.create_task(self.discard(name))
+
+    async def discard(self, name: str | None = None) -> None:
+        """Delete a work dir, or all of the job's. One that will not go fails no job: `gc` takes it later."""
+        for pause in _DISCARD_PAUSES:
+            try:
+                await self.backend.discard(self.journal.job, name)
+            except (Unavailable, OSError) as error:
+                log.warning("a work dir could not be deleted", job=self.journal.job, error=str(error))
+                await asyncio.sleep(pause)
+            else:
+                return
+
+    async def wait_for_backend(self) -> bool:
+        """Return once the container engine answers, and say whether it had to be waited for."""
+        began, pause = time.monotonic(), 0.0
+        while True:
+            try:
+                await self.backend.check()
+            except Unavailable as error:
+                if time.monotonic() - began > BACKEND_TIMEOUT:
+                    await self.stop.now(JobStatus.FAILED, ReasonCode.ENGINE, str(error))
+                if not self._backend_is_down:
+                    self._backend_is_down = True
+                    self.journal.emit(Waiting(reason=str(error), seconds=BACKEND_TIMEOUT))
+                await asyncio.sleep(pause := min(pause + 0.5, 5))
+            else:
+                self._backend_is_down = False
+                return pause > 0
+
+
 class ManagedContainer:
-    """Calls may raise KeepsDying, ProtocolBroken or DiskLimitBroken. Other trouble is waited out or stops the job."""
+    """A managed container keeps a container ready on one work dir, and replaces it when it is lost.
+
+    Calls may raise KeepsDying, ProtocolBroken or DiskLimitBroken. Other trouble is waited out or stops the job.
+    """
 
     def __init__(
         self,
-        run: Run,
-        spec: SandboxSpec,
-        furnish: Callable[[Sandbox], Awaitable[None]],
+        containers: Containers,
+        name: str,
+        egress: Egress,
+        contents: Callable[[], Contents | None],
         *,
+        environment: Environment | None = None,
+        on_ready: Callable[[Container], None] = lambda container: None,
         throwaway: bool = False,
+        trim: bool = False,
         role: str | None = None,
     ) -> None:
-        """`furnish` readies each new container. A throwaway work dir is never used by two of them."""
-        self._run = run
-        self._spec = replace(spec, on_wait=self._on_wait)
-        self._whose = {"role": role} if role else {}
-        self._furnish = furnish
+        """`contents` is asked before each new container. A throwaway work dir is never used by two of them."""
+        self._containers = containers
+        self._environment = environment or containers.environment
+        self._name = name
+        self._egress = egress
+        self._contents = contents
+        self._on_ready = on_ready
         self._throwaway = throwaway
+        self._trim = trim
+        self._role = role
         self._holder: asyncio.Task[None] | None = None
-        self._ready: asyncio.Future[Sandbox | Exception] | None = None
+        self._ready: asyncio.Future[Container | Exception] | None = None
         self._delayed: asyncio.TimerHandle | None = None
         self._losses = 0
         self.replaced = False
@@ -58,28 +148,29 @@ class ManagedContainer:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
         if self._throwaway:
-            self._run.chores.create_task(self._run.discard(self._spec.name))
+            self._containers.discard_soon(self._name)
 
-    def begin_soon(self) -> None:
-        """While the first model call is in flight, and not before: starting takes the CPU that sending it needs."""
-        self._delayed = asyncio.get_running_loop().call_later(_HEAD_START, self.begin)
+    def start_soon(self) -> None:
+        """Start while the first model call is in flight, and not before: starting takes the CPU that sending needs."""
+        self._delayed = asyncio.get_running_loop().call_later(_START_DELAY, self._start)
 
-    def begin(self) -> asyncio.Future[Sandbox | Exception]:
-        """Start the container, if it is not started, without waiting for it."""
+    def _start(self) -> asyncio.Future[Container | Exception]:
         if self._ready is None:
             self._ready = asyncio.get_running_loop().create_future()
             self._holder = asyncio.create_task(self._hold(self._ready))
         return self._ready
 
-    async def _hold(self, ready: asyncio.Future[Sandbox | Exception]) -> None:
-        backend = self._run.services.backend
+    async def _hold(self, ready: asyncio.Future[Container | Exception]) -> None:
+        environment, name = self._environment, self._name
         try:
-            if self._throwaway and backend.has_files(self._spec.job, self._spec.name):
-                await backend.discard(self._spec.job, self._spec.name)
-            async with backend.open(self._spec) as sandbox:
-                self._spec = replace(self._spec, trim=False)
-                await self._furnish(sandbox)
-                ready.set_result(sandbox)
+            if self._throwaway and self._containers.has_files(name):
+                await environment.backend.discard(environment.folder, name)
+            async with environment.open(
+                name, self._egress, self._contents(), trim=self._trim, on_wait=self._on_wait
+            ) as container:
+                self._trim = False
+                self._on_ready(container)
+                ready.set_result(container)
                 await until_cancelled()
         except Exception as error:
             if not ready.done():
@@ -110,40 +201,40 @@ class ManagedContainer:
             _giving_way.reset(token)
 
     def _on_wait(self, reason: str) -> None:
-        self._run.journal.emit(EventType.WAITING, reason=reason, seconds=WAIT_NOTICE_SECONDS, **self._whose)
+        self._containers.journal.emit(Waiting(reason=reason, seconds=WAIT_NOTICE_SECONDS, role=self._role))
         if (other := _giving_way.get()) and (holder := other._let_go()):
             other.replaced = True
-            self._run.chores.create_task(asyncio.wait([holder]))
+            self._containers.cleanup.create_task(asyncio.wait([holder]))
 
     @property
     def latest(self) -> Sandbox | None:
-        """The container that was last handed out, even if it has failed since."""
-        sandbox = self._ready.result() if self._ready and self._ready.done() else None
-        return None if isinstance(sandbox, Exception) else sandbox
+        """This is the sandbox that was last handed out, even if it has failed since."""
+        container = self._ready.result() if self._ready and self._ready.done() else None
+        return container.sandbox if isinstance(container, Container) else None
 
     @property
     def live(self) -> Sandbox | None:
-        """The container, if one is ready now."""
+        """This is the sandbox, if one is ready now."""
         return self.latest if self.latest and not self.latest.failure else None
 
-    async def sandbox(self) -> Sandbox:
+    async def ready(self) -> Container:
         while True:
-            ready = self.begin()
-            sandbox = ready.result() if ready.done() else await asyncio.shield(ready)
-            if isinstance(sandbox, Exception):
-                await self.recover(sandbox)
-            elif sandbox.failure:
+            ready = self._start()
+            container = ready.result() if ready.done() else await asyncio.shield(ready)
+            if isinstance(container, Exception):
+                await self.recover(container)
+            elif container.sandbox.failure:
                 self.replaced = True
-                await self.recover(sandbox.failure)
+                await self.recover(container.sandbox.failure)
             else:
-                return sandbox
+                return container
 
-    async def repeat(self, act: Callable[[Sandbox], Awaitable[T]]) -> T:
+    async def repeat(self, act: Callable[[Container], Awaitable[T]]) -> T:
         """Do something that may safely be done again, in as many containers as it takes."""
         while True:
-            sandbox = await self.sandbox()
+            container = await self.ready()
             try:
-                result = await act(sandbox)
+                result = await act(container)
             except (SandboxLost, HostDiskLow) as error:
                 self.replaced = True
                 await self.recover(error)
@@ -154,28 +245,29 @@ class ManagedContainer:
     async def trim(self) -> None:
         """Have the next container drop the bulk of the work dir."""
         await self.close()
-        self._spec = replace(self._spec, trim=True)
+        self._trim = True
 
     def worked(self) -> None:
         self._losses = 0
 
     async def recover(self, error: Exception) -> None:
-        """Returns when another container is worth trying."""
+        """Return when another container is worth trying."""
+        containers, stop = self._containers, self._containers.stop
         await self.close()
         if isinstance(error, HostDiskLow):
-            await self._run.stop(JobStatus.FAILED, ReasonCode.ENGINE, str(error))
+            await stop.now(JobStatus.FAILED, ReasonCode.ENGINE, str(error), disk_is_low=True)
         if not isinstance(error, SandboxLost | Unavailable):
             raise error
         self.last_loss = str(error)
-        if isinstance(error, SandboxLost) and not self._run.services.backend.keeps_files:
-            self._run.journal.emit(EventType.WARNING, text=f"a container was lost: {error}", **self._whose)
-        await self._run.stop_if_disk_is_low()
-        if await self._run.wait_for_engine():
+        if isinstance(error, SandboxLost) and not containers.backend.keeps_files:
+            containers.journal.emit(JobWarning(text=f"a container was lost: {error}", role=self._role))
+        await stop.if_disk_is_low()
+        if await containers.wait_for_backend():
             return
         self._losses += 1
         if self._losses < MAX_LOSSES:
             await asyncio.sleep(0.2 * (self._losses - 1))
         elif isinstance(error, Unavailable):
-            await self._run.stop(JobStatus.FAILED, ReasonCode.ENGINE, str(error))
+            await stop.now(JobStatus.FAILED, ReasonCode.ENGINE, str(error))
         else:
             raise KeepsDying(f"its container died {self._losses} times in a row: {error}")

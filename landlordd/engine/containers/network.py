@@ -4,7 +4,7 @@ from collections import Counter
 
 from landlordd.sandbox.egress.proxy import Decision, Proxy
 from landlordd.spec.errors import BadInput
-from landlordd.spec.events import EventType
+from landlordd.spec.event_types import EgressAllowed, EgressDenied, HostAllowed, JobWarning
 from landlordd.spec.network import HostRule, Policy, describe, is_within, lowered, with_hosts
 from landlordd.spec.settings import Settings
 from landlordd.store.journal.journal import Journal
@@ -16,12 +16,12 @@ _REFUSALS_TOLD = 5
 
 
 def network_of(journal: Journal, policy: Policy | None = None) -> Policy:
-    """The job's policy, or the one given, with the hosts that its user has allowed since."""
-    return with_hosts(policy or journal.recall("network"), journal.recall_all("allowed:"))
+    """Return the job's policy, or the one given, with the hosts that its user has allowed since."""
+    return with_hosts(policy or journal.state.network(), journal.state.allowed_hosts())
 
 
 def allowable(settings: Settings, host: str) -> str:
-    """The rule in its one spelling. Raises BadInput."""
+    """Return the rule in its one spelling. Raises BadInput."""
     try:
         rule = str(HostRule.parse(host))
     except ValueError as error:
@@ -33,19 +33,19 @@ def allowable(settings: Settings, host: str) -> str:
 
 def allow(journal: Journal, rule: str) -> None:
     with journal.transaction():
-        journal.remember(f"allowed:{rule}", rule)
-        journal.emit(EventType.HOST_ALLOWED, host=rule)
+        journal.state.allow_host(rule)
+        journal.emit(HostAllowed(host=rule))
 
 
 class Network:
-    """The way out for one attempt or check, under the job's policy unless another is given."""
+    """This is the network of one attempt or check, under the job's policy unless another is given."""
 
     def __init__(self, settings: Settings, journal: Journal, role: str | None, policy: Policy | None = None) -> None:
         def allowed() -> Policy:
             # The operator may have lowered the ceiling since a host was allowed.
             return lowered(network_of(journal, policy), settings.ceilings.network)
 
-        self.gate = Proxy(settings, allowed, self._report, job=journal.job)
+        self.proxy = Proxy(settings, allowed, self._report, job=journal.job)
         self._journal = journal
         self._role = role
         self._reported: Counter[Decision] = Counter()
@@ -64,11 +64,11 @@ class Network:
         if self._reported[decision] >= EVENTS_PER_HOST or (count := self._reported.total()) > EVENTS_PER_ATTEMPT:
             return
         self._reported[decision] += 1
-        fields = {"host": decision.host, "port": decision.port, **({"role": self._role} if self._role else {})}
+        host, port, role = decision.host, decision.port, self._role
         if count == EVENTS_PER_ATTEMPT:
             text = f"{self._role or 'a container'} made so many connections that further ones are not listed"
-            journal.emit(EventType.WARNING, text=text)
+            journal.emit(JobWarning(text=text))
         elif decision.allowed:
-            journal.emit(EventType.EGRESS_ALLOWED, **fields)
+            journal.emit(EgressAllowed(host=host, port=port, role=role))
         else:
-            journal.emit(EventType.EGRESS_DENIED, **fields, reason=decision.reason, allow=decision.allow)
+            journal.emit(EgressDenied(host=host, port=port, role=role, reason=decision.reason, allow=decision.allow))

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections import Counter, deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 Holder = tuple[int, str]
-"""A user and a job."""
+"""A holder is a user and a job."""
 
 
 class Slots:
+    """These are all the slots of one engine."""
+
     def __init__(self, size: int) -> None:
         self.size = size
         self._by_user: Counter[int] = Counter()
@@ -28,25 +30,12 @@ class Slots:
         self.size = size
         self._grant()
 
-    @asynccontextmanager
-    async def hold(self, holder: Holder) -> AsyncIterator["Slot"]:
-        slot = Slot(self, holder)
-        try:
-            await slot.take()
-            yield slot
-        finally:
-            slot.give_up()
-
-    async def take(self, holder: Holder) -> None:
+    def request(self, holder: Holder) -> asyncio.Future[None]:
+        """Join the line. The future is done once the holder has a slot; cancelling it leaves the line."""
         granted = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(holder, deque()).append(granted)
         self._grant()
-        try:
-            await granted
-        except asyncio.CancelledError:
-            if not granted.cancelled():
-                self.give_up(holder)
-            raise
+        return granted
 
     def give_up(self, holder: Holder) -> None:
         self._by_user -= Counter([holder[0]])
@@ -71,17 +60,74 @@ class Slots:
             self._waiting[holder] = self._waiting.pop(holder)
 
 
-class Slot:
-    def __init__(self, slots: Slots, holder: Holder) -> None:
+class JobSlots:
+    """These are the slots of one job. They also tell whether the job is queued: it waits for one, and holds none."""
+
+    def __init__(self, slots: Slots, owner: int, job: str) -> None:
         self._slots = slots
-        self._holder = holder
+        self._holder = owner, job
+        self._held = self._waiting = 0
+        self.changed = asyncio.Event()
+        """Set whenever `is_queued` changes."""
+
+    @property
+    def is_queued(self) -> bool:
+        return self._waiting > 0 and not self._held
+
+    @asynccontextmanager
+    async def hold(self) -> AsyncIterator["Slot"]:
+        slot = Slot(self)
+        try:
+            await slot.take()
+            yield slot
+        finally:
+            slot.give_up()
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Count the block as waiting, as for a slot, another job's setup or the user's approval."""
+        self._count(waiting=1)
+        try:
+            yield
+        finally:
+            self._count(waiting=-1)
+
+    async def take(self) -> None:
+        granted = self._slots.request(self._holder)
+        if not granted.done():
+            try:
+                with self.waiting():
+                    await granted
+            except asyncio.CancelledError:
+                if not granted.cancelled():
+                    self._slots.give_up(self._holder)
+                raise
+        self._count(held=1)
+
+    def give_up(self) -> None:
+        self._count(held=-1)
+        self._slots.give_up(self._holder)
+
+    def _count(self, *, held: int = 0, waiting: int = 0) -> None:
+        was_queued = self.is_queued
+        self._held += held
+        self._waiting += waiting
+        if self.is_queued != was_queued:
+            self.changed.set()
+
+
+class Slot:
+    """A slot is the right to run one tenant or check. Its holder can give it up for a while, and take another."""
+
+    def __init__(self, slots: JobSlots) -> None:
+        self._slots = slots
         self._held = False
 
     async def take(self) -> None:
-        await self._slots.take(self._holder)
+        await self._slots.take()
         self._held = True
 
     def give_up(self) -> None:
         if self._held:
             self._held = False
-            self._slots.give_up(self._holder)
+            self._slots.give_up()

@@ -1,148 +1,236 @@
-"""One run of a job, from its submission or resumption to its end: what its tenants and checks share."""
+"""One run of a job, from its submission or resumption to its end.
+
+This is where the parts of the engine are put together. No module beneath this one knows of a run.
+"""
 
 import asyncio
-import shutil
+import sqlite3
 import time
-from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from typing import NoReturn
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import structlog
 
-from landlordd.agent.types import merged_types
+from landlordd.agent.prompts.claims import check_failed
 from landlordd.engine.budget.ledger import Ledger
-from landlordd.engine.containers.slots import Slot
-from landlordd.engine.services import Activity, Services, until_cancelled
+from landlordd.engine.budget.model_call import ModelCaller
+from landlordd.engine.budget.quotas import Account
+from landlordd.engine.containers.checks import Checks
+from landlordd.engine.containers.container import Containers
+from landlordd.engine.containers.slots import JobSlots
+from landlordd.engine.job.prepare import prepare
+from landlordd.engine.merge.delivery import Delivery
+from landlordd.engine.merge.integrator import Integrator
+from landlordd.engine.merge.merger import Merger
+from landlordd.engine.plan.planner import announce_plan, make_plan
+from landlordd.engine.plan.scheduler import Scheduler
+from landlordd.engine.services import Services
+from landlordd.engine.stopping import Halt, StopSignal
 from landlordd.engine.tenant.roster import Roster
-from landlordd.sandbox.files import Setup
-from landlordd.spec.errors import Unavailable
-from landlordd.spec.events import EventType
-from landlordd.spec.job import Job, Submission
+from landlordd.engine.tenant.serve import Tenants
+from landlordd.engine.workflows.runner import run_job_workflow
+from landlordd.engine.workflows.runtime import RUNTIME, Runtime
+from landlordd.spec.event_types import ApprovalNeeded, JobComplete
 from landlordd.spec.states import JobStatus, ReasonCode
+from landlordd.spec.text import one_line, some_of
+from landlordd.store.disk_errors import disk_trouble
 from landlordd.store.journal.calls import Calls
 from landlordd.store.journal.journal import Journal
-from landlordd.store.snapshots import Snapshots
+from landlordd.store.journal.records import Ending, TenantRecord
+from landlordd.store.snapshots import DamagedStore, Snapshots
 
-BACKEND_TIMEOUT = 30 * 60
-"""Seconds that a job waits for the container engine to come back."""
-_DISCARD_PAUSES = (0.5, 1, 2, 4, 8, 0)
+_SECONDS_TO_ACT = 3
+"""Once the money is spent, tenants get this long to act on replies that were paid for."""
+_CLOCK_TICK = 10
 
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class Halt:
-    """Why a run ended in any way but `complete`."""
-
-    status: JobStatus
-    code: ReasonCode
-    reason: str
-
-
-def submission_of(journal: Journal) -> Submission:
-    return Submission.model_validate(journal.recall("submission"))
-
-
 class Run:
-    def __init__(self, services: Services, journal: Journal) -> None:
-        self.services = services
+    """A run sees a job through, and records how it ended whatever happens in it."""
+
+    def __init__(self, services: Services, journal: Journal, account: Account) -> None:
         self.journal = journal
-        self.id = journal.job
-        self.owner: int = journal.row()["owner"]
-        self.submission = submission_of(journal)
         self.roster = Roster(journal)
-        self.ledger = Ledger(
-            Calls(services.database, self.id, self.owner), self.job.budget, services.accounts.of(self.owner)
-        )
-        self.agent_types = merged_types(services.settings.agent_types, self.job.agent_types)
-        self.snapshots = Snapshots(services.job_dir(self.id))
-        self.source = self.snapshots.source
-        self.image = ""
-        self.setup: Setup | None = None
-        self.acting = Activity()
-        """Tenants that are acting on a reply which has been paid for."""
-        self.chores = asyncio.TaskGroup()
-        """Work that nobody waits for, but that is done before the run ends."""
-        self.halt: Halt | None = None
-        self.halted = asyncio.Event()
-        self.wait_shown_until = 0.0
-        self._engine_is_down = False
+        self.stop = StopSignal(services.shutdown, services.settings)
+        calls = Calls(services.database, journal.job, journal.owner)
+        self.ledger = Ledger(calls, journal.state.job.budget, account)
+        self._services = services
+        self._slots = JobSlots(services.slots, journal.owner, journal.job)
 
-    async def open_snapshots(self) -> None:
-        has_source = bool(self.submission.source or self.submission.follows)
-        self.snapshots = await Snapshots.open(self.snapshots.path, has_source=has_source)
-        self.source = self.snapshots.source
+    async def supervise(self, explain: Callable[[Journal, Halt], Awaitable[Halt]]) -> None:
+        """Cancelling this leaves the job unfinished in the journal, for the next engine to resume.
 
-    @property
-    def job(self) -> Job:
-        return self.submission.job
+        `explain` may add a cure to the reason for a halt.
+        """
+        try:
+            async with self._services.folders.open(self.journal) as snapshots:
+                halt, ending = await self._run_on(snapshots)
+        except Exception as error:
+            halt, ending = self._fail(error), Ending()
+        await record_end(self.journal, halt and await explain(self.journal, halt), ending)
 
-    def amend(self, job: Job) -> None:
-        """Go on with other job fields, as after planning."""
-        self.submission = self.submission.model_copy(update={"job": job})
-        self.ledger.budget = job.budget
-        self.agent_types = merged_types(self.services.settings.agent_types, job.agent_types)
-        record_submission(self.journal, self.submission)
+    def _fail(self, error: Exception) -> Halt | None:
+        log.exception("job stopped by an error", job=self.journal.job)
+        self.stop.request(halt_for(error))
+        return self.stop.halt
 
-    def slot(self) -> AbstractAsyncContextManager[Slot]:
-        return self.services.slots.hold((self.owner, self.id))
+    async def _run_on(self, snapshots: Snapshots) -> tuple[Halt | None, Ending]:
+        work = _Work(self._services, self, self._slots, snapshots)
+        try:
+            await self._work_until_halted(work)
+        except Exception as error:
+            self._fail(error)
+            self.roster.reload()  # What is in memory may be ahead of a write that failed.
+        escalated = list(work.tenants.escalated.values())
+        ending = await work.delivery.ending(is_whole=not (self.stop.halt or escalated))
+        halt = self.stop.halt or (_escalation(escalated, ending) if escalated else None)
+        if halt is None:
+            await work.containers.discard()
+        return halt, ending
 
-    def progress(self, stage: str, text: str) -> None:
-        self.journal.emit(EventType.PROGRESS, stage=stage, text=text)
+    async def _work_until_halted(self, work: "_Work") -> None:
+        stop = self.stop
+        async with work.containers.cleanup, asyncio.TaskGroup() as group:
+            tasks = [group.create_task(work.do()), group.create_task(self._keep_time())]
+            await stop.is_over.wait()
+            if stop.halt and stop.halt.code is ReasonCode.BUDGET:
+                await stop.acting.let_finish(_SECONDS_TO_ACT)
+            if stop.halt and stop.halt.code is ReasonCode.ENGINE:
+                await stop.shutdown.model_calls.let_finish(_SECONDS_TO_ACT)
+            for task in tasks:
+                task.cancel()
 
-    def end(self, halt: Halt) -> None:
-        """Have the run's tasks cancelled. The first reason stands."""
-        self.halt = self.halt or halt
-        self.halted.set()
-
-    async def stop(self, status: JobStatus, code: ReasonCode, reason: str) -> NoReturn:
-        """End the run from within. It raises nothing but the cancellation, so no script can catch the stop."""
-        self.end(Halt(status, code, reason))
-        await until_cancelled()
-
-    async def hold_if_ending(self) -> None:
-        if self.halt or self.services.stopping:
-            await until_cancelled()
-
-    async def stop_if_disk_is_low(self) -> None:
-        settings = self.services.settings
-        if shutil.disk_usage(settings.state_dir).free < settings.min_free_disk:
-            floor = settings.min_free_disk.human_readable()
-            reason = f"the disk of the state folder has less free space than min_free_disk ({floor}): free some"
-            await self.stop(JobStatus.FAILED, ReasonCode.ENGINE, reason)
-
-    async def discard(self, name: str | None = None) -> None:
-        """Delete a work dir, or all of the job's. One that will not go fails no job: `gc` takes it later."""
-        for pause in _DISCARD_PAUSES:
-            try:
-                await self.services.backend.discard(self.id, name)
-            except (Unavailable, OSError) as error:
-                log.warning("a work dir could not be deleted", job=self.id, error=str(error))
-                await asyncio.sleep(pause)
-            else:
-                return
-
-    async def wait_for_engine(self) -> bool:
-        """Returns once the container engine answers: True if it had to be waited for."""
-        began, pause = time.monotonic(), 0.0
+    async def _keep_time(self) -> None:
+        """Count the time that the job runs, over all its runs, but not while it only waits for a slot or approval."""
+        state, slots = self.journal.state, self._slots
+        used = state.seconds_used()
         while True:
+            cap = state.job.budget.max_minutes
+            if cap is not None and used >= cap * 60:
+                reason = f"the budget is spent: the job has run for its max_minutes of {cap:g}"
+                await self.stop.for_budget("max_minutes", reason)
+            slots.changed.clear()
+            if slots.is_queued:
+                await slots.changed.wait()
+                continue
+            began = time.monotonic()
             try:
-                await self.services.backend.check()
-            except Unavailable as error:
-                if time.monotonic() - began > BACKEND_TIMEOUT:
-                    await self.stop(JobStatus.FAILED, ReasonCode.ENGINE, str(error))
-                if not self._engine_is_down:
-                    self._engine_is_down = True
-                    self.journal.emit(EventType.WAITING, reason=str(error), seconds=BACKEND_TIMEOUT)
-                await asyncio.sleep(pause := min(pause + 0.5, 5))
-            else:
-                self._engine_is_down = False
-                return pause > 0
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(_CLOCK_TICK, cap * 60 - used) if cap else _CLOCK_TICK):
+                        await slots.changed.wait()
+            finally:
+                used += time.monotonic() - began
+                state.set_seconds_used(used)
 
 
-def record_submission(journal: Journal, submission: Submission) -> None:
-    """What is read often is also kept apart, since a submission can be megabytes long."""
-    with journal.transaction():
-        journal.remember("submission", submission.given())
-        journal.remember("network", submission.job.network)
-        journal.remember("max_dollars", submission.job.budget.max_dollars)
+class _Work:
+    """This is the work of a run: its parts, and the order in which it uses them."""
+
+    def __init__(self, services: Services, run: Run, slots: JobSlots, snapshots: Snapshots) -> None:
+        journal, stop = run.journal, run.stop
+        self._services, self._journal, self._stop = services, journal, stop
+        self._slots, self._snapshots = slots, snapshots
+        self.containers = Containers(services.backend, services.settings, journal, snapshots, stop)
+        self._checks = Checks(self.containers, slots)
+        self.tenants = Tenants(
+            journal=journal,
+            roster=run.roster,
+            slots=slots,
+            containers=self.containers,
+            checks=self._checks,
+            caller=ModelCaller(services.model, services.prices, services.backoff, run.ledger, journal, stop),
+            stop=stop,
+            driver=services.driver,
+            tools=services.tools,
+            schemas=services.schemas,
+            operator_types=services.settings.agent_types,
+        )
+        integrator = Integrator(snapshots, journal.state, run.roster, self.tenants.serve)
+        merger = Merger(snapshots, journal.state, integrator.settle)
+        self._scheduler = Scheduler(self.tenants, merger)
+        self.delivery = Delivery(journal, snapshots, self.tenants, merger, integrator, self._checks)
+        self._runtime = Runtime(self.tenants, merger, self._scheduler, run.ledger, services.validator, services.catalog)
+
+    async def do(self) -> None:
+        submission = self._journal.state.submission
+        await prepare(self._services, self.containers, self._checks, self._slots)
+        RUNTIME.set(self._runtime)
+        if submission.mode == "check":
+            await self._check_environment()
+        elif submission.workflow:
+            await run_job_workflow(self._runtime, self.delivery, submission.workflow)
+        else:
+            await self._run_contracts()
+        self._stop.is_over.set()
+
+    async def _check_environment(self) -> None:
+        source = self.delivery.snapshot = self._snapshots.source
+        verify = self._journal.state.job.verify
+        for check in await self._checks.verify_all([verify] if verify else self._own_checks(), source):
+            if not check.passed:
+                await self._stop.now(JobStatus.FAILED, ReasonCode.SETUP, one_line(check_failed(check), 1000))
+
+    async def _run_contracts(self) -> None:
+        journal, state = self._journal, self._journal.state
+        if not state.job.contracts:
+            await make_plan(self.tenants, self._services.validator, self._snapshots)
+        elif not state.is_planned():
+            announce_plan(journal)
+        if state.submission.mode == "plan":
+            return
+        if state.submission.approve and not state.is_approved():
+            await self._wait_for_approval()
+        journal.set_status(JobStatus.RUNNING)
+        await self._scheduler.run_plan(self._snapshots.source)
+        await self.delivery.deliver(self.delivery.kept(), self._own_checks())
+
+    def _own_checks(self) -> list[str]:
+        return [command for contract in self._journal.state.job.contracts for command in contract.verify_commands]
+
+    async def _wait_for_approval(self) -> None:
+        journal = self._journal
+        if journal.status is not JobStatus.WAITING:
+            with journal.transaction():
+                journal.set_status(JobStatus.WAITING)
+                journal.emit(ApprovalNeeded())
+        with self._slots.waiting(), journal.watch() as changed:
+            while not journal.state.is_approved():
+                await changed.wait()
+                changed.clear()
+
+
+def halt_for(error: BaseException) -> Halt:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    reason = str(error) if isinstance(error, DamagedStore) else disk_trouble(error)
+    reason = reason or f"Landlord met an error of its own: {one_line(str(error)) or type(error).__name__}"
+    return Halt(JobStatus.FAILED, ReasonCode.ENGINE, reason)
+
+
+def _escalation(escalated: list[TenantRecord], ending: Ending) -> Halt:
+    first, *others = sorted(escalated, key=lambda record: record.number)
+    reason = f"{first.role} escalated: {first.last_error}"
+    if others:
+        reason += f"; so did {some_of((record.role for record in others), 20)}"
+    if ending.left_out:
+        reason += f"; left out of the files: {some_of(ending.left_out)}"
+    return Halt(JobStatus.PARTIAL, ReasonCode.ESCALATED, reason)
+
+
+async def record_end(journal: Journal, halt: Halt | None, ending: Ending) -> None:
+    """Store how the job ended, and keep trying while the disk is full."""
+    status, code, reason = (halt.status, halt.code, halt.reason) if halt else (JobStatus.COMPLETE, None, None)
+    while True:
+        try:
+            with journal.transaction():
+                Roster(journal).cancel_unfinished(one_line(reason or "it is no longer needed"))
+                journal.state.set_ending(ending.model_copy(update={"spent_cap": halt.spent_cap}) if halt else ending)
+                journal.set_status(status, code, reason)
+                journal.emit(JobComplete(status=status, reason_code=code, reason=reason))
+        except sqlite3.OperationalError as error:
+            log.error("cannot record the end of a job", job=journal.job, error=str(error))
+            await asyncio.sleep(2)
+        else:
+            log.info("job ended", job=journal.job, status=str(status))
+            return

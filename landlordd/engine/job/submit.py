@@ -2,22 +2,28 @@
 
 import asyncio
 import shutil
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from landlordd.agent.prompts.opening import earlier_job
 from landlordd.engine.containers.network import allowable, network_of
-from landlordd.engine.job.run import record_submission, submission_of
+from landlordd.engine.job_files import JobFolders
 from landlordd.engine.services import Services
-from landlordd.engine.validate import check_contracts, resolve
-from landlordd.engine.views.results import ending_of, result_of
-from landlordd.engine.workflows.resume_from import take_over_calls, take_over_files, with_workflow_checked
+from landlordd.engine.validate import resolve
+from landlordd.engine.views.results import result_of
+from landlordd.engine.workflows.catalog import Catalog, check_script
+from landlordd.engine.workflows.resume_from import take_over_calls, take_over_files, with_args_of
 from landlordd.spec.base import Invalid
 from landlordd.spec.contract import Contract
-from landlordd.spec.errors import BadInput, WrongState
-from landlordd.spec.events import EventType
+from landlordd.spec.errors import BadInput, TooLarge, WrongState
+from landlordd.spec.event_types import JobSubmitted
 from landlordd.spec.job import Job, Submission
 from landlordd.spec.network import with_hosts
+from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus
-from landlordd.spec.text import head_and_tail, one_line, some_of
+from landlordd.spec.text import one_line, some_of
 from landlordd.store.journal.jobs import Jobs
 from landlordd.store.journal.journal import Journal
 from landlordd.store.snapshots import Snapshots
@@ -26,48 +32,106 @@ from landlordd.store.snapshots.uploads import Uploads
 SINGLE_ROLE = "main"
 
 
-async def take_in(services: Services, jobs: Jobs, uploads: Uploads, submission: Submission, owner: int) -> Journal:
-    """Raises BadInput or Unavailable, and then has stored nothing."""
-    earlier = jobs.journal(submission.follows) if submission.follows else None
-    redone = jobs.journal(submission.resume_from) if submission.resume_from else None
+class UnfinishedJobLimit:
+    """This keeps each user within `max_unfinished_jobs`, counting the jobs that are being stored at this moment."""
+
+    def __init__(self, jobs: Jobs, limit: int) -> None:
+        self._jobs = jobs
+        self._limit = limit
+        self._reserved: Counter[int] = Counter()
+
+    def check(self, owner: int) -> None:
+        """Raises TooLarge."""
+        if self._jobs.count_unfinished(owner) + self._reserved[owner] >= self._limit:
+            limit = f"{self._limit:,} unfinished jobs (max_unfinished_jobs)"
+            raise TooLarge(f"a user may have {limit}: let one end, or cancel it")
+
+    @contextmanager
+    def reserve(self, owner: int) -> Iterator[None]:
+        """Raises TooLarge."""
+        self.check(owner)
+        self._reserved[owner] += 1
+        try:
+            yield
+        finally:
+            self._reserved -= Counter([owner])
+
+
+async def validated(services: Services, jobs: Jobs, uploads: Uploads, submission: Submission, owner: int) -> Submission:
+    """Return the submission as it will run. Raises BadInput or Unavailable."""
+    earlier, redone = _related(jobs, submission)
     if submission.workflow or redone:
-        submission = await with_workflow_checked(services, submission, redone)
-    job = _job_for(services, submission, owner, earlier, redone)
-    will_plan = not (job.contracts or submission.workflow) and submission.mode != "check"
-    await check_contracts(services, job, will_plan=will_plan)
+        submission = await _with_workflow_checked(services.catalog, submission, redone)
+    submission = submission.model_copy(update={"job": _job_for(services.settings, submission, owner, earlier, redone)})
+    await services.validator.check(submission.job, will_plan=_will_plan(submission), reconnect=True)
     if submission.source:
         await uploads.peek(submission.source, owner)
+    await check_available(services, submission)
+    return submission
+
+
+async def check_available(services: Services, submission: Submission) -> None:
+    """Raise Unavailable if the container engine or the model's credentials are missing."""
     await services.backend.check()
     if submission.mode != "check":
         await asyncio.to_thread(services.model.check)
 
-    job_id = jobs.new_id()
-    folder = services.job_dir(job_id)
+
+async def store(folders: JobFolders, jobs: Jobs, uploads: Uploads, submission: Submission, owner: int) -> Journal:
+    """Store a validated submission as a new job. If this raises, it has stored nothing."""
+    earlier, redone = _related(jobs, submission)
+    job, job_id = submission.job, jobs.new_id()
+    folder, obstacle = folders.path(job_id), None
     try:
         if submission.source:
             await uploads.claim(submission.source, owner, folder)
         elif earlier:
-            await Snapshots.inherit(services.job_dir(earlier.job), _delivered(earlier), folder)
+            await Snapshots.inherit(folders.path(earlier.job), _delivered(earlier), folder)
         if redone:
-            obstacle = await take_over_files(services, redone, job, folder, with_source=not submission.source)
-        with services.database.transaction():
-            goal = job.goal or _title(submission, job)
-            journal = jobs.add(job_id, owner, goal, JobStatus.PLANNING if will_plan else JobStatus.RUNNING)
-            record_submission(journal, submission.model_copy(update={"job": job}))
+            old_folder, with_source = folders.path(redone.job), not submission.source
+            obstacle = await take_over_files(redone.state.job, job, old_folder, folder, with_source=with_source)
+        journal, goal = jobs.journal(job_id), job.goal or _title(submission, job)
+        with journal.transaction():
+            jobs.add(job_id, owner, goal, JobStatus.PLANNING if _will_plan(submission) else JobStatus.RUNNING)
+            journal.state.set_submission(submission)
             if earlier:
-                journal.remember("prologue", _prologue(earlier))
-            journal.emit(
-                EventType.JOB_SUBMITTED,
-                goal=one_line(goal),
-                network=job.network,
-                max_dollars=job.budget.max_dollars,
-            )
+                journal.state.set_prologue(earlier_job(result_of(earlier)))
+            journal.emit(JobSubmitted(goal=one_line(goal), network=job.network, max_dollars=job.budget.max_dollars))
             if redone:
                 take_over_calls(redone, journal, obstacle)
     except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
+        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
         raise
-    return journal
+    return jobs.journal(job_id)  # A fresh view reads what was stored, as one after a restart would.
+
+
+def _related(jobs: Jobs, submission: Submission) -> tuple[Journal | None, Journal | None]:
+    """Return the job that this one follows, and the job that it resumes from."""
+    follows, resume_from = submission.follows, submission.resume_from
+    return jobs.journal(follows) if follows else None, jobs.journal(resume_from) if resume_from else None
+
+
+def _will_plan(submission: Submission) -> bool:
+    return not (submission.job.contracts or submission.workflow) and submission.mode != "check"
+
+
+async def _with_workflow_checked(catalog: Catalog, submission: Submission, redone: Journal | None) -> Submission:
+    workflow = submission.workflow
+    if workflow is None:
+        raise BadInput("resume_from is for a workflow, and none is given")
+    if submission.approve or submission.mode in ("single", "plan"):
+        raise BadInput("a workflow has no plan to make, skip or approve")
+    if redone and submission.follows:
+        raise BadInput("--resume-from starts from the files that its job started from, so it cannot go with --from")
+    if redone:
+        workflow = with_args_of(redone, workflow)
+    if workflow.script:
+        await check_script(workflow.script, workflow.filename)
+    else:
+        found = await catalog.find(workflow.filename)
+        if submission.mode != "check":
+            await catalog.check_args(found, workflow.args)
+    return submission.model_copy(update={"workflow": workflow})
 
 
 def _title(submission: Submission, job: Job) -> str:
@@ -77,16 +141,16 @@ def _title(submission: Submission, job: Job) -> str:
 
 
 def _job_for(
-    services: Services, submission: Submission, owner: int, earlier: Journal | None, redone: Journal | None
+    settings: Settings, submission: Submission, owner: int, earlier: Journal | None, redone: Journal | None
 ) -> Job:
     if earlier and submission.source:
         raise BadInput("a follow-up starts from the earlier job's files, so it takes no source")
     inherited = _inherited(earlier, owner) if earlier else None
     if redone:
-        inherited = _inherited(redone, owner) | {"goal": submission_of(redone).job.goal}
-    job = resolve(submission.job, services.settings, inherited)
+        inherited = _inherited(redone, owner) | {"goal": redone.state.job.goal}
+    job = resolve(submission.job, settings, inherited)
     changes: dict[str, Any] = {}
-    if hosts := [_allowed(services, index, host) for index, host in enumerate(submission.allow_hosts)]:
+    if hosts := [_allowed(settings, index, host) for index, host in enumerate(submission.allow_hosts)]:
         changes["network"] = with_hosts(job.network, hosts)
     if submission.mode == "check":
         if not (job.setup or job.start or job.verify or any(each.verify_commands for each in job.contracts)):
@@ -101,37 +165,22 @@ def _job_for(
     return job.model_copy(update=changes)
 
 
-def _allowed(services: Services, index: int, host: str) -> str:
+def _allowed(settings: Settings, index: int, host: str) -> str:
     try:
-        return allowable(services.settings, host)
+        return allowable(settings, host)
     except BadInput as error:
         raise Invalid([(("allow_hosts", index), str(error))]) from None
 
 
 def _inherited(earlier: Journal, owner: int) -> dict[str, Any]:
     """An admin who builds on another user's job does not get its variables, which may be that user's secrets."""
-    secret = () if earlier.row()["owner"] == owner else ("env", "setup_env")
-    fields = submission_of(earlier).job.given() | {"network": network_of(earlier)}
+    secret = () if earlier.owner == owner else ("env", "setup_env")
+    fields = earlier.state.job.given() | {"network": network_of(earlier)}
     return {name: value for name, value in fields.items() if name not in ("goal", "contracts", *secret)}
 
 
 def _delivered(earlier: Journal) -> str:
-    snapshot = ending_of(earlier).snapshot
+    snapshot = earlier.ending().snapshot
     if snapshot is None:
         raise WrongState(f"job {earlier.job} has no files to start from yet (see: landlordctl wait {earlier.job})")
     return snapshot
-
-
-def _prologue(earlier: Journal) -> str:
-    """What a follow-up's planner and tenants are told of the job before."""
-    result = result_of(earlier)
-    lines = [
-        f"This follows an earlier job, whose files you have. Its goal was: {result.goal}",
-        f"It ended {result.status}" + (f": {one_line(result.reason, 500)}" if result.reason else "."),
-    ]
-    if result.changes and result.changes.listed:
-        lines.append(f"It changed: {some_of((change.path for change in result.changes.listed), 40)}")
-    for role, tenant in list(result.tenants.items())[:30]:
-        said = f", and said: {one_line(tenant.output, 400)}" if isinstance(tenant.output, str) else ""
-        lines.append(f"- {role} ended {tenant.status}{said}")
-    return head_and_tail("\n".join(lines), 8000)

@@ -1,114 +1,115 @@
-"""The `integrate` tenant, which settles conflicts or mends merged files that fail their check."""
+"""The `integrate` tenant, which settles conflicts or fixes merged files that fail their check."""
 
-from collections.abc import Callable, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from functools import partial
 from typing import Any
 
-from landlordd.engine.containers.checks import failure_of
-from landlordd.engine.job.run import Run
-from landlordd.engine.tenant.assignment import ASIDE, Assignment
-from landlordd.spec.contract import Checkpoint, Contract, Schema
+from landlordd.agent.prompts import integrator as prompts
+from landlordd.engine.tenant.assignment import Assignment
+from landlordd.engine.tenant.path_rules import matching
+from landlordd.engine.tenant.roster import Roster
+from landlordd.spec.contract import Checkpoint, Contract
 from landlordd.spec.result import Check
-from landlordd.spec.text import digest, head_and_tail, identifier, one_line, scrub, some_of
-from landlordd.store.snapshots import Conflict
+from landlordd.spec.text import digest, identifier, scrub
+from landlordd.store.journal.records import TenantRecord
+from landlordd.store.journal.state import JobState
+from landlordd.store.snapshots import Conflict, Snapshots
 
-_LISTED_CONFLICTS = 100
-_FAILURE_CHARS = 30_000
+_MAX_PURPOSES = 20
+_MAX_PATTERNS = 200
 
 
-def _contract(prompt: str, description: str, schema: Schema) -> Contract:
-    checkpoint = Checkpoint(name="integrated", description=description, schema=schema)
+class Integrator:
+    """The integrator writes the assignments of a job's `integrate` tenants, and has them served."""
+
+    def __init__(
+        self,
+        snapshots: Snapshots,
+        state: JobState,
+        roster: Roster,
+        serve: Callable[[Assignment], Awaitable[TenantRecord]],
+    ) -> None:
+        self._snapshots = snapshots
+        self._state = state
+        self._roster = roster
+        self._serve = serve
+
+    async def settle(self, commits: Sequence[str]) -> TenantRecord:
+        """Settle the conflicts between these snapshots."""
+        snapshots, state = self._snapshots, self._state
+        merged = await snapshots.merge_with_markers(commits)
+        authors = self._authors(commits)
+        sides = [_sides(number, conflict, authors) for number, conflict in enumerate(merged.conflicts, 1)]
+        lines = list(map(prompts.conflict, merged.conflicts, sides))
+        files: dict[str, Any] = {
+            side.copy: partial(snapshots.read, side.item.oid) for each in sides for side in each if side.item
+        }
+        if len(lines) > prompts.MAX_LISTED_CONFLICTS:
+            files[prompts.ALL_CONFLICTS_FILE] = "\n".join(lines).encode()
+        # Nothing in the files shows whether a conflict without markers was looked at, so the claim must name it.
+        unmarked = [scrub(conflict.path) for conflict in merged.conflicts if not conflict.has_markers]
+
+        async def validate(data: dict[str, Any], snapshot: str) -> str | None:
+            if unnamed := await asyncio.to_thread(_not_named, unmarked, data.get("settled")):
+                return prompts.not_settled(unnamed)
+            paths = await snapshots.new_markers(merged, snapshot)
+            return prompts.markers_remain(paths) if paths else None
+
+        purposes = filter(None, map(state.purpose, commits[:_MAX_PURPOSES]))
+        assignment = Assignment(
+            f"integrate:{digest(sorted(commits))}",
+            _contract(prompts.settle_conflicts(authors.values(), lines), prompts.CONFLICTS_SETTLED),
+            merged.commit,
+            context=prompts.background(state.job, set(authors.values()), purposes),
+            extra_files=files,
+            shown_schema=prompts.settled_schema(unmarked) if unmarked else None,
+            protect=tuple(state.protected()),
+            exempt=frozenset(conflict.path for conflict in merged.conflicts),
+            validate=validate,
+        )
+        return await self._serve(assignment)
+
+    async def fix(self, snapshot: str, checks: Sequence[Check]) -> TenantRecord:
+        """Fix merged files on which some of these checks failed. All of them must pass afterwards."""
+        job = self._state.job
+        assignment = Assignment(
+            f"mend:{snapshot}",
+            _contract(prompts.fix_checks(checks), prompts.CHECKS_PASS),
+            snapshot,
+            kept=True,
+            context=prompts.background(job, {contract.role for contract in job.contracts}),
+            verify=tuple(check.command for check in checks),
+            protect=tuple(self._state.protected()),
+        )
+        return await self._serve(assignment)
+
+    def _authors(self, commits: Sequence[str]) -> dict[str, str]:
+        roles = {record.snapshot: record.role for record in reversed(list(self._roster)) if record.listed}
+        return {commit: roles.get(commit, prompts.EARLIER_WORK) for commit in commits}
+
+
+def _contract(prompt: str, description: str) -> Contract:
+    checkpoint = Checkpoint(name="integrated", description=description, schema={"type": "object"})
     return Contract(role="integrate", prompt=prompt, checkpoints=[checkpoint])
 
 
-def _every_protect(run: Run) -> tuple[list[str], ...]:
-    return tuple(run.journal.recall_all("protect:"))
+def _sides(number: int, conflict: Conflict, authors: dict[str, str]) -> list[prompts.Side]:
+    versions = [(authors.get(commit, prompts.EARLIER_WORK), item) for commit, item in conflict.sides]
+    return [
+        prompts.Side(author, item, f"conflicts/{number}/{index}-{identifier(author, 40)}")
+        for index, (author, item) in enumerate([("base", conflict.base), *versions])
+    ]
 
 
-def _authors(run: Run, commits: Sequence[str]) -> dict[str, str]:
-    roles = {record.snapshot: record.role for record in reversed(list(run.roster)) if record.listed}
-    return {commit: roles.get(commit, "earlier work") for commit in commits}
-
-
-def _background(run: Run, roles: Sequence[str]) -> str:
-    lines = [f"The job's goal: {run.job.goal}"] if run.job.goal else []
-    shown = [contract for contract in run.job.contracts if contract.role in roles and contract.objective][:50]
-    return "\n".join([*lines, *(f"- {each.role}: {one_line(each.objective)}" for each in shown)])
-
-
-async def settling(run: Run, commits: Sequence[str]) -> Assignment:
-    """For snapshots that conflict."""
-    merged = await run.snapshots.merge_with_markers(commits)
-    authors = _authors(run, commits)
-    aside: dict[str, Callable[[], bytes] | str] = {}
-    lines = [_describe(run, number, each, authors, aside) for number, each in enumerate(merged.conflicts, 1)]
-    if len(lines) > _LISTED_CONFLICTS:
-        aside["conflicts/all.txt"] = "\n".join(lines).encode
-        lines = [*lines[:_LISTED_CONFLICTS], f"All {len(lines):,} are listed in {ASIDE}/conflicts/all.txt."]
-    prompt = (
-        f"Work done side by side ({some_of(authors.values())}) was merged into /workspace, and these paths "
-        "conflict. Settle each so that what every side meant is kept, and leave no conflict marker.\n\n"
-    )
-
-    async def review(_: Any, snapshot: str) -> str | None:
-        paths = await run.snapshots.new_markers(merged, snapshot)
-        return f"Conflict markers are still in: {some_of(map(scrub, paths), 20)}." if paths else None
-
-    unmarked = [scrub(conflict.path) for conflict in merged.conflicts if not conflict.has_markers]
-    return Assignment(
-        f"integrate:{digest(sorted(commits))}",
-        _contract(prompt + "\n".join(lines), "Every conflict is settled.", _settled_schema(unmarked)),
-        merged.commit,
-        context=_background(run, list(authors.values())),
-        aside=aside,
-        protect=_every_protect(run),
-        exempt=frozenset(conflict.path for conflict in merged.conflicts),
-        review=review,
-    )
-
-
-def _describe(
-    run: Run, number: int, conflict: Conflict, authors: dict[str, str], aside: dict[str, Callable[[], bytes] | str]
-) -> str:
-    how = "has markers" if conflict.has_markers else "has no markers, and one side stands in for now"
-    lines = [f"- {scrub(conflict.path)} ({conflict.kind}; {how})"]
-    sides = [(authors.get(commit, "earlier work"), item) for commit, item in conflict.sides]
-    for index, (author, item) in enumerate([("base", conflict.base), *sides]):
-        if item is None:
-            lines.append(f"  - {author}: no such file")
+def _not_named(paths: Collection[str], settled: object) -> list[str]:
+    """Return the paths that no key of `settled` covers, as a path or as a gitignore pattern."""
+    keys = {key for key, how in settled.items() if isinstance(how, str)} if isinstance(settled, dict) else set()
+    rest = [path for path in paths if path not in keys]
+    for pattern in sorted(keys.difference(paths))[:_MAX_PATTERNS]:
+        try:
+            covered = set(matching(rest, [pattern]))
+        except ValueError:  # It is no pattern, so it covers nothing.
             continue
-        name = f"conflicts/{number}/{index}-{identifier(author, 40)}"
-        aside[name] = item.oid
-        moved = f", named {scrub(item.path)}" if item.path != conflict.path else ""
-        lines.append(f"  - {author}: {ASIDE}/{name} (mode {item.mode:o}{moved})")
-    return "\n".join(lines)
-
-
-def _settled_schema(paths: list[str]) -> Schema:
-    """Nothing in the files shows whether a conflict without markers was looked at, so it must be named."""
-    if not paths:
-        return {"type": "object"}
-    settled = {
-        "type": "object",
-        "description": "For each path, how you settled it.",
-        "properties": {path: {"type": "string"} for path in paths},
-        "required": paths,
-    }
-    return {"type": "object", "properties": {"settled": settled}, "required": ["settled"]}
-
-
-def mending(run: Run, snapshot: str, checks: Sequence[Check]) -> Assignment:
-    """For merged files on which some of `checks` failed. All of them must hold afterwards."""
-    failures = "\n\n".join(failure_of(check) for check in checks if not check.passed)
-    prompt = (
-        "All the work of this job was merged into /workspace, and the merged files fail their check. Find the "
-        "cause and mend it, keeping what each part was for. Do not weaken or skip tests.\n\n"
-    )
-    return Assignment(
-        f"mend:{snapshot}",
-        _contract(prompt + head_and_tail(failures, _FAILURE_CHARS), "The checks pass.", {"type": "object"}),
-        snapshot,
-        kept=True,
-        context=_background(run, [contract.role for contract in run.job.contracts]),
-        verify=tuple(check.command for check in checks),
-        protect=_every_protect(run),
-    )
+        rest = [path for path in rest if path not in covered]
+    return rest

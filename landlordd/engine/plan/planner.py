@@ -2,128 +2,82 @@
 
 from typing import Any
 
+from landlordd.agent.prompts import planner as prompts
 from landlordd.engine.containers.network import network_of
-from landlordd.engine.job.run import Run
 from landlordd.engine.tenant.assignment import Assignment, OutputTool
-from landlordd.engine.tenant.briefing import network_sentence
-from landlordd.engine.validate import check_contracts
+from landlordd.engine.tenant.serve import Tenants
+from landlordd.engine.validate import Validator
 from landlordd.spec.base import Invalid, parse
 from landlordd.spec.contract import AgentType, Contract
 from landlordd.spec.errors import BadInput
+from landlordd.spec.event_types import ContractOutline, PlanReady, Progress
 from landlordd.spec.job import Job
-from landlordd.spec.text import some_of
+from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
+from landlordd.spec.text import one_line
+from landlordd.store.journal.journal import Journal
+from landlordd.store.snapshots import Snapshots
 
 _PLANNER = AgentType(
-    system_prompt="""\
-You plan software work. You split a goal into contracts, each served by one coding agent in a container of its own.
-
-- Use few contracts. One is right for a small goal. Split only where the parts can be built and checked apart.
-- Contracts with no dependency between them run at the same time, and their files are merged. Give each its own \
-files, and name them, so that they do not overlap.
-- An agent starts from the merged files of the contracts that it depends on, and sees the data of their \
-checkpoints. It knows nothing else of the plan, so its prompt must hold all that it needs: paths, interfaces, behaviour.
-- Give each contract a checkpoint with a real `verify` command, one that fails until the work is done, such as \
-running its tests. It runs in /workspace, in a fresh container with only the saved files, and only its exit status \
-counts. It must still pass when all the work is merged.
-- What an agent installs does not reach the checks. A `verify` that needs packages must install them itself, which \
-takes a network.
-- Use `judge` only for what no command can check. Use `protect` for existing tests that the agent must not change.
-- If there are starting files, read enough of them first to name real paths and real commands.""",
-    tools=["file_read", "file_search"],
-    model="planner",
-    delivers_files=False,
+    system_prompt=prompts.SYSTEM, tools=["file_read", "file_search"], model="planner", delivers_files=False
 )
 
-_TEXT = {"type": "string"}
-_TEXTS = {"type": "array", "items": _TEXT}
-_CHECKPOINT = {
-    "type": "object",
-    "properties": {
-        "name": _TEXT,
-        "description": _TEXT,
-        "schema": {"type": "object", "description": "JSON Schema of data that dependents need. Optional."},
-        "verify": _TEXT,
-        "judge": {"type": "boolean"},
-    },
-    "required": ["name", "description"],
-}
-_CONTRACT = {
-    "type": "object",
-    "properties": {
-        "role": {"type": "string", "description": "A short unique name."},
-        "objective": {"type": "string", "description": "One sentence."},
-        "prompt": _TEXT,
-        "depends_on": _TEXTS | {"description": "Roles."},
-        "checkpoints": {"type": "array", "items": _CHECKPOINT},
-        "protect": _TEXTS | {"description": "Gitignore patterns."},
-        "agent_type": _TEXT,
-        "model": {"type": "string", "description": '"fast" for simple work. Optional.'},
-    },
-    "required": ["role", "objective", "prompt", "checkpoints"],
-}
-_FLAVOURS = {
-    "default": "Python with pip and pytest, Node with npm, git, curl and a C compiler",
-    "slim": "Python with pip, and git",
-    "postgresql": "Python with pip, pytest and psycopg2, git, and the programs of a PostgreSQL server",
-}
+
+async def make_plan(tenants: Tenants, validator: Validator, snapshots: Snapshots) -> None:
+    """Give the job its contracts, or stop it if the planner finds none."""
+    journal = tenants.journal
+    journal.set_status(JobStatus.PLANNING)
+    journal.emit(Progress(stage="plan", text="splitting the goal into contracts"))
+    record = await tenants.serve(await _assignment(tenants, validator, snapshots))
+    if record.status is not TenantStatus.COMPLETE:
+        reason = f"the planner gave no usable plan: {record.last_error}"
+        await tenants.stop.now(JobStatus.FAILED, ReasonCode.PLAN, reason)
+    with journal.transaction():
+        journal.state.set_job(_with_plan(journal.state.job, record.output))
+        announce_plan(journal)
 
 
-def _plan_schema(contract: dict[str, Any]) -> dict[str, Any]:
-    contracts = {"type": "array", "items": contract, "minItems": 1}
-    return {"type": "object", "properties": {"contracts": contracts}, "required": ["contracts"]}
+def announce_plan(journal: Journal) -> None:
+    outline = [
+        ContractOutline(
+            role=contract.role,
+            objective=one_line(contract.objective or contract.instructions),
+            depends_on=contract.depends_on,
+            checkpoints=[checkpoint.name for checkpoint in contract.checkpoints],
+        )
+        for contract in journal.state.job.contracts
+    ]
+    with journal.transaction():
+        journal.state.mark_planned()
+        journal.emit(PlanReady(contracts=outline))
 
 
-def with_plan(job: Job, plan: Any) -> Job:
+def _with_plan(job: Job, plan: Any) -> Job:
     """A plan gives contracts and nothing else, so it cannot change the job's limits. Raises Invalid."""
     return parse(Job, job.given() | {"contracts": plan["contracts"]})
 
 
-def planning(run: Run) -> Assignment:
-    job = run.job
+async def _assignment(tenants: Tenants, validator: Validator, snapshots: Snapshots) -> Assignment:
+    journal, job = tenants.journal, tenants.journal.state.job
 
-    async def review(plan: Any, _: str) -> str | None:
+    async def validate(plan: Any, _: str) -> str | None:
         try:
-            await check_contracts(run.services, with_plan(job, plan))
+            await validator.check(_with_plan(job, plan))
         except (Invalid, BadInput) as error:
-            return f"This plan cannot run:\n{error}"
+            return prompts.cannot_run(error)
         return None
 
     # The same rules as for a job file decide on the plan, so the schema that is enforced says little.
-    contract = Contract(
-        role="planner",
-        prompt=job.goal,
-        output_schema=_plan_schema({"type": "object"}),
-        max_retries=1,
-        max_steps=40,
-    )
+    schema = prompts.plan_schema({"type": "object"})
+    has_files = await snapshots.tree_id(snapshots.source) != await snapshots.tree_id(snapshots.empty)
+    network, prologue = network_of(journal), journal.state.prologue()
     return Assignment(
         "planner",
-        contract,
-        run.source,
+        Contract(role="planner", prompt=job.goal, output_schema=schema, max_retries=1, max_steps=40),
+        snapshots.source,
         listed=False,
         agent_type=_PLANNER,
-        context=_context(run),
-        output_tool=OutputTool("emit_plan", "Hand in the plan for the goal.", _plan_schema(_CONTRACT)),
-        review=review,
+        context=prompts.context(job, tenants.agent_types(), network, prologue, has_files=has_files),
+        output_tool=OutputTool("emit_plan", prompts.EMIT_PLAN),
+        shown_schema=prompts.SHOWN_SCHEMA,
+        validate=validate,
     )
-
-
-def _context(run: Run) -> str:
-    job = run.job
-    types = "; ".join(f"{name} ({each.description or 'custom'})" for name, each in run.agent_types.items())
-    is_empty = not run.snapshots.has_files
-    lines = [
-        "The text above is the goal. Plan it; do not do it.",
-        "There are no starting files." if is_empty else "The starting files are in /workspace.",
-        f"The agents' image has {_FLAVOURS[job.image]}." if job.image in _FLAVOURS else f"The image is {job.image}.",
-        f"For agents and checks: {network_sentence(network_of(run.journal))}",
-        job.setup and f"This has been run for agents and checks: `{job.setup}`",
-        job.start and f"This runs first in every container: `{job.start}`",
-        job.verify and f"The merged result must pass: `{job.verify}`",
-        job.protect and f"No agent may change: {some_of(job.protect, 50)}",
-        job.only and f"Agents may change only: {some_of(job.only, 50)}",
-        job.budget.max_dollars and f"The whole job may cost ${job.budget.max_dollars:g}.",
-        f"Agent types: {types}.",
-        run.journal.recall("prologue"),
-    ]
-    return "\n".join(line for line in lines if line)

@@ -1,149 +1,89 @@
-"""The workflow behind a goal: plan it, then serve each contract the moment its own dependencies are done."""
+"""Runs tenants after their dependencies: the contracts of a plan, and the calls of `wf.tenant`."""
 
 import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from landlordd.engine.containers.checks import failure_of, verify_all
-from landlordd.engine.job.run import Run
-from landlordd.engine.merge.merger import Flow
-from landlordd.engine.plan.planner import planning, with_plan
+from landlordd.agent.prompts.opening import part_of_goal
+from landlordd.engine.merge.merger import Merger
 from landlordd.engine.tenant.assignment import Assignment
-from landlordd.engine.tenant.serve import serve
+from landlordd.engine.tenant.serve import Tenants
 from landlordd.spec.contract import Contract, resolve_order
-from landlordd.spec.events import EventType
-from landlordd.spec.job import Job
-from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
-from landlordd.spec.text import head_and_tail, one_line
+from landlordd.spec.states import TenantStatus
 from landlordd.store.journal.records import TenantRecord
 
-_GOAL_CHARS = 8000
 
+class Scheduler:
+    """The scheduler starts each tenant on the merged files of those that it depends on."""
 
-async def orchestrate(flow: Flow) -> None:
-    run = flow.run
-    if run.submission.mode == "check":
-        await _check_only(flow)
-        return
-    if not run.job.contracts:
-        await _plan(run)
-    elif not run.journal.recall("planned"):
-        announce_plan(run)
-    if run.submission.mode == "plan":
-        return
-    if run.submission.approve and not run.journal.recall("approved"):
-        await _approval(run)
-    run.journal.set_status(JobStatus.RUNNING)
-    await _Graph(flow).serve_all()
-    await flow.deliver(flow.kept(), _own_checks(run.job))
+    def __init__(self, tenants: Tenants, merger: Merger) -> None:
+        self._tenants = tenants
+        self._merger = merger
+        self._journal = tenants.journal
+        self._roster = tenants.roster
+        self._first_cause: dict[str, TenantRecord] = {}
+        """For each cancelled contract, by key, the tenant whose escalation began it."""
 
+    async def run_after(
+        self, assignment: Assignment, dependencies: Sequence[TenantRecord], *, merge_start: bool = False
+    ) -> TenantRecord | None:
+        """Serve a tenant whose dependencies have ended, or return the tenant that keeps it from starting.
 
-def _own_checks(job: Job) -> list[str]:
-    return [command for contract in job.contracts for command in contract.verify_commands]
-
-
-async def _check_only(flow: Flow) -> None:
-    run = flow.run
-    flow.delivered = run.source
-    commands = [run.job.verify] if run.job.verify else _own_checks(run.job)
-    for check in await verify_all(run, commands, run.source):
-        if not check.passed:
-            await run.stop(JobStatus.FAILED, ReasonCode.SETUP, one_line(failure_of(check), 1000))
-
-
-async def _plan(run: Run) -> None:
-    run.journal.set_status(JobStatus.PLANNING)
-    run.progress("plan", "splitting the goal into contracts")
-    record = await serve(run, planning(run))
-    if record.status is not TenantStatus.COMPLETE:
-        await run.stop(JobStatus.FAILED, ReasonCode.PLAN, f"the planner gave no usable plan: {record.last_error}")
-    with run.journal.transaction():
-        run.amend(with_plan(run.job, record.output))
-        announce_plan(run)
-
-
-def announce_plan(run: Run) -> None:
-    outline = [
-        {
-            "role": contract.role,
-            "objective": one_line(contract.objective or contract.instructions),
-            "depends_on": contract.depends_on,
-            "checkpoints": [checkpoint.name for checkpoint in contract.checkpoints],
-        }
-        for contract in run.job.contracts
-    ]
-    with run.journal.transaction():
-        run.journal.remember("planned", True)
-        run.journal.emit(EventType.PLAN_READY, contracts=outline)
-
-
-async def _approval(run: Run) -> None:
-    journal = run.journal
-    if journal.status is not JobStatus.WAITING:
-        with journal.transaction():
-            journal.set_status(JobStatus.WAITING)
-            journal.emit(EventType.APPROVAL_NEEDED)
-    with journal.watch() as changed:
-        while not journal.recall("approved"):
-            await changed.wait()
-            changed.clear()
-
-
-class _Graph:
-    def __init__(self, flow: Flow) -> None:
-        self._flow = flow
-        self._run = flow.run
-        self._tasks: dict[str, asyncio.Task[TenantRecord]] = {}
-
-    async def serve_all(self) -> None:
-        run = self._run
-        with run.journal.transaction():
-            for contract in run.job.contracts:
-                run.roster.get_or_create(_key(contract), contract, kept=True)
-                self._flow.protect(contract.protect)
-        async with asyncio.TaskGroup() as group:
-            for contract in resolve_order(run.job.contracts):
-                self._tasks[contract.role] = group.create_task(self._serve(contract), name=contract.role)
-
-    async def _serve(self, contract: Contract) -> TenantRecord:
-        run = self._run
-        record = run.roster.get_or_create(_key(contract), contract)
-        before = [await self._tasks[role] for role in dict.fromkeys(contract.depends_on)]
-        for each in before:
-            if each.status is not TenantStatus.COMPLETE:
-                return self._cancel(record, each)
-        start = record.start
+        It starts from their merged files, which take the place of `assignment.start` unless `merge_start` is set.
+        """
+        if unfinished := next((each for each in dependencies if each.status is not TenantStatus.COMPLETE), None):
+            return unfinished
+        record = self._roster.get(assignment.key)
+        start = record.start if record else None
         if start is None:
-            joined = await self._flow.join([each.snapshot for each in before if each.snapshot] or [run.source])
+            commits = [each.snapshot for each in dependencies if each.snapshot]
+            joined = await self._merger.join([assignment.start, *commits] if merge_start or not commits else commits)
             if joined.failed:
-                return self._cancel(record, joined.failed)
+                return joined.failed
             start = joined.commit
-        inputs = {each.role: handed for each in before if (handed := handed_on(each))}
-        return await self._flow.tenant(
-            Assignment(_key(contract), contract, start, kept=True, context=self._context(contract), inputs=inputs)
-        )
+        inputs = {each.role: artifact for each in dependencies if (artifact := _artifact(each))}
+        await self._tenants.serve(replace(assignment, start=start, inputs=inputs))
+        return None
+
+    async def run_plan(self, source: str) -> None:
+        """Serve each of the job's contracts the moment its own dependencies are done."""
+        contracts = self._journal.state.job.contracts
+        with self._journal.transaction():
+            for contract in contracts:
+                self._roster.get_or_create(_key(contract), contract, kept=True)
+                self._journal.state.add_protected(contract.protect)
+        tasks: dict[str, asyncio.Task[TenantRecord]] = {}
+        async with asyncio.TaskGroup() as group:
+            for contract in resolve_order(contracts):
+                before = [tasks[role] for role in dict.fromkeys(contract.depends_on)]
+                tasks[contract.role] = group.create_task(self._run(contract, before, source), name=contract.role)
+
+    async def _run(self, contract: Contract, before: list[asyncio.Task[TenantRecord]], source: str) -> TenantRecord:
+        record = self._roster.get_or_create(_key(contract), contract)
+        dependencies = [await task for task in before]
+        assignment = Assignment(record.key, contract, source, kept=True, context=self._context(contract))
+        if cause := await self.run_after(assignment, dependencies):
+            self._cancel(record, cause)
+        return record
 
     def _context(self, contract: Contract) -> str:
-        goal = self._run.job.goal
-        is_part = goal and goal != contract.instructions
-        lines = [f"Yours is one part of this goal: {head_and_tail(goal, _GOAL_CHARS)}"] if goal and is_part else []
-        return "\n".join(filter(None, [*lines, self._run.journal.recall("prologue")]))
+        goal = self._journal.state.job.goal
+        part = part_of_goal(goal) if goal and goal != contract.instructions else ""
+        return "\n".join(filter(None, [part, self._journal.state.prologue()]))
 
-    def _cancel(self, record: TenantRecord, cause: TenantRecord) -> TenantRecord:
-        if cause.status is TenantStatus.ESCALATED:
-            reason = f"depends on {cause.role}, which escalated"
-        else:
-            # Each link names its own dependency and the first cause, so a long chain stays short.
-            first_cause = (cause.last_error or "").rpartition("depends on ")[2]
-            reason = f"depends on {cause.role}, which depends on {first_cause}"
+    def _cancel(self, record: TenantRecord, cause: TenantRecord) -> None:
+        """The reason names its own dependency and the first cause, so that it stays short in a long chain."""
+        first = self._first_cause[record.key] = self._first_cause.get(cause.key, cause)
+        through = "" if first is cause else f"depends on {cause.role}, which "
         if record.status is TenantStatus.PENDING:
-            self._run.roster.move(record, TenantStatus.CANCELLED, reason)
-        return record
+            self._roster.move(record, TenantStatus.CANCELLED, f"{through}depends on {first.role}, which escalated")
 
 
 def _key(contract: Contract) -> str:
     return f"contract:{contract.role}"
 
 
-def handed_on(record: TenantRecord) -> dict[str, Any]:
-    handed: dict[str, Any] = {"checkpoints": record.passed} if record.passed else {}
-    return handed if record.output is None else handed | {"output": record.output}
+def _artifact(record: TenantRecord) -> dict[str, Any]:
+    artifact: dict[str, Any] = {"checkpoints": record.passed} if record.passed else {}
+    return artifact if record.output is None else artifact | {"output": record.output}

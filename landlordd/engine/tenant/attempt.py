@@ -1,76 +1,82 @@
-"""One try of a tenant at its contract: joins the agent loop to the journal, the ledger and a container."""
+"""One try of a tenant at its contract, and the `Driver` protocol of whatever works on it."""
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
-from landlordd.agent.conversation import Conversation, Opening
-from landlordd.agent.loop import INTERRUPTED, Agent, Evicted
+from landlordd.agent.loop import Evicted
+from landlordd.agent.prompts import notes, opening
+from landlordd.agent.prompts.tools import INTERRUPTED
 from landlordd.agent.tools.tool import Tool, ToolCall, ToolError, ToolResult
-from landlordd.agent.types import tools_for
-from landlordd.engine.budget import model_call
-from landlordd.engine.budget.ledger import MIN_OUTPUT_TOKENS, AllowanceSpent, CallEstimate
+from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.containers.container import KeepsDying
 from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.slots import Slot
-from landlordd.engine.job.run import Run
-from landlordd.engine.tenant import briefing
+from landlordd.engine.stopping import StopSignal
 from landlordd.engine.tenant.assignment import Assignment
-from landlordd.engine.tenant.claims import Claims, Delegate
+from landlordd.engine.tenant.claims import Claims
+from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.tenant.workspace import Workspace
-from landlordd.model.catalog import window_of
-from landlordd.model.messages import Reply
 from landlordd.sandbox.egress.proxy import FetchFailed
 from landlordd.sandbox.protocol import DiskLimitBroken, HostDiskLow, ProtocolBroken, Refused, Sandbox, SandboxLost
-from landlordd.spec.events import EventType
+from landlordd.spec.contract import AgentType
+from landlordd.spec.event_types import ToolCalled
+from landlordd.spec.network import Policy
+from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TenantRecord
 
 
+class Driver(Protocol):
+    """A driver works on one attempt until its claims are accepted.
+
+    Claims, checks, path rules, retries and the budget stay outside it: it reaches them through the attempt.
+    """
+
+    async def work(self, attempt: "Attempt") -> None:
+        """Return once `attempt.claims.is_done()`, and raise Evicted if the attempt has failed.
+
+        It may be cancelled at any point, and is then given the same attempt again in a later run of the job. It lets
+        the errors of the attempt's methods through, and runs a result's `effect` in the transaction that stores it.
+        """
+
+
+@dataclass
 class Attempt:
-    """The `Host` of the agent loop, and the `ToolContext` of its tools."""
+    """An attempt is all that a driver works with. It is also the `ToolContext` of the tools that it runs."""
 
-    def __init__(self, run: Run, assignment: Assignment, record: TenantRecord, slot: Slot, delegate: Delegate) -> None:
-        contract = assignment.contract
-        self.run = run
-        self.record = record
-        self.slot = slot
-        self.command_timeout = run.job.limits.command_timeout
-        self._assignment = assignment
-        self._type = assignment.agent_type or run.agent_types[contract.agent_type]
-        self._delivers_files = self._type.delivers_files is not False
-        self._model = run.job.model_id(contract.model or self._type.model or "default")
-        self._window = window_of(self._model)
-        self._artifacts, files = briefing.handed_on(assignment.inputs)
-        self.workspace = Workspace(run, record, {**assignment.aside, **files}, delivers_files=self._delivers_files)
-        self._container = self.workspace.container
-        self._claims = Claims(run, assignment, record, self.workspace, delegate)
-        tools = [*tools_for(contract, self._type, run.services.tools), *self._claims.tools()]
-        self._tools = {tool.name: tool for tool in tools}
-        entries = run.journal.attempt_entries(record.number, record.attempt)
-        self.conversation = Conversation(
-            ((entry.kind, entry.data) for entry in entries),
-            partial(run.journal.append, record.number, record.attempt),
-        )
-        self._container.replaced = record.touched and (
-            self.conversation.calls_made > 0 or not self.workspace.keeps_files
-        )
-        self._network = network_of(run.journal)
+    assignment: Assignment
+    record: TenantRecord
+    agent_type: AgentType
+    tools: dict[str, Tool]
+    """The tools that its contract allows, and those of its claims."""
+    artifacts: str
+    workspace: Workspace
+    claims: Claims
+    slot: Slot
+    roster: Roster
+    journal: Journal
+    caller: ModelCaller
+    stop: StopSignal
+    call_key: tuple[int, str | None] = (0, None)
+    """The driver sets this to what tells the running tool call from all others, in every run of the job."""
+    _network: Policy = field(init=False)
 
-    async def work(self) -> None:
-        """Returns when the tenant is complete. Raises Evicted."""
-        agent = Agent(self.conversation, self._tools, self, self._window, self._assignment.contract.max_steps)
-        async with self._container:
-            if self.record.listed and any(tool.in_sandbox for tool in self._tools.values()):
-                self._container.begin_soon()
+    def __post_init__(self) -> None:
+        self._network = network_of(self.journal)
+
+    async def run(self, driver: Driver) -> None:
+        """Return when the tenant is complete. Raises Evicted."""
+        async with self.workspace.container as container:
+            if self.record.listed and any(tool.in_sandbox for tool in self.tools.values()):
+                container.start_soon()
             try:
-                await agent.run()
+                await driver.work(self)
             except Evicted:
                 await self.workspace.salvage()
                 raise
             except asyncio.CancelledError:
-                if self.run.halt:
+                if self.stop.halt:
                     await self.workspace.salvage()
                 raise
             except DiskLimitBroken as error:
@@ -81,94 +87,76 @@ class Attempt:
             except KeepsDying as error:
                 raise Evicted(str(error)) from None
 
-    def is_done(self) -> bool:
-        return self._claims.is_done()
+    @property
+    def model(self) -> str:
+        return self.journal.state.job.model_id(self.assignment.contract.model or self.agent_type.model or "default")
 
-    def transaction(self) -> AbstractContextManager[None]:
-        return self.run.journal.transaction()
-
-    def opening(self) -> Opening:
-        self.run.roster.update(self.record, heard=len(self.record.told))
-        text = briefing.first_message(
-            self._assignment,
-            self.record,
-            self._claims.claims,
-            self.run.job,
-            artifacts=self._artifacts,
+    def first_message(self) -> str:
+        """The message holds all that the user has told the tenant, so that counts as heard."""
+        self.roster.update(self.record, heard=len(self.record.told))
+        return opening.FirstMessage(
+            job=self.journal.state.job,
+            contract=self.assignment.contract,
+            record=self.record,
+            context=self.assignment.context,
+            artifacts=self.artifacts,
+            claims=self.claims.outline(),
+            verify=self.assignment.verify,
+            protect=self.claims.protect,
             network=self._network,
-            delivers_files=self._delivers_files,
-        )
-        tools = [tool.definition() for tool in self._tools.values()]
-        return Opening(self._model, briefing.system_prompt(self._type), tools, text)
+            delivers_files=self.workspace.delivers_files,
+        ).text()
 
-    def pass_news(self) -> None:
+    @property
+    def has_unread_messages(self) -> bool:
+        return self.record.heard < len(self.record.told)
+
+    def has_news(self) -> bool:
+        return self.has_unread_messages or self.workspace.has_news or network_of(self.journal) != self._network
+
+    def take_news(self) -> str:
+        """Return what has happened since the model was last told. Call it in the transaction that stores the note."""
         record = self.record
-        news = [f"From your user: {text}" for text in record.told[record.heard :]]
-        if self._container.replaced:
-            cause = f"\n[{self._container.last_loss}]" if self._container.last_loss else ""
-            news.append(self.workspace.replacement_note + cause)
-        if self.workspace.start_failure:
-            news.append(self.workspace.start_failure)
-        if (network := network_of(self.run.journal)) != self._network:
-            news.append(f"Your network has changed. {briefing.network_sentence(network)}")
-        self._container.replaced, self.workspace.start_failure, self._network = False, None, network
-        if news:
-            with self.transaction():
-                self.conversation.add_note("\n\n".join(news))
-                self.run.roster.update(record, heard=len(record.told))
+        news = [*map(notes.from_user, record.told[record.heard :]), *self.workspace.take_news()]
+        if (network := network_of(self.journal)) != self._network:
+            news.append(notes.network_changed(network))
+            self._network = network
+        self.roster.update(record, heard=len(record.told))
+        return "\n\n".join(news)
 
-    async def ask(self, keep: Callable[[Reply, int], None]) -> None:
-        conversation, allowance = self.conversation, self._assignment.contract.max_dollars
-        model = conversation.request(0).model
-        max_tokens = min(conversation.max_tokens, self._window.output)
-        estimate = CallEstimate(
-            tenant=self.record.number,
-            attempt=self.record.attempt,
-            model=model,
-            pricing=self.run.services.prices.of(model),
-            prompt_tokens=conversation.max_prompt_tokens,
-            max_tokens=max_tokens,
-            min_tokens=min(max_tokens, max(MIN_OUTPUT_TOKENS, conversation.cut_at + 1)),
-            allowance=allowance,
-        )
-        try:
-            await model_call.ask(self.run, estimate, conversation.request, keep)
-        except AllowanceSpent:
-            raise Evicted(f"its max_dollars of ${allowance:g} leaves no room for another model call") from None
+    async def use(self, tool: Tool, call: ToolCall, record_start: Callable[[], None] | None) -> ToolResult:
+        """Run a tool call, in another container if this one is lost and the call can be repeated.
 
-    async def end_turn(self, text: str) -> None:
-        if self.record.heard < len(self.record.told):
-            self.pass_news()
-        elif owed := self._claims.owed:
-            if self.conversation.reminded:
-                raise Evicted(f"it ended its turn without claiming {owed[0].name}, even after a reminder")
-            reminder = f"You are not done until {owed[0].tool} is accepted. Finish the work, then call it."
-            self.conversation.add_note(reminder, "reminder")
-        else:
-            with self.run.acting.during():
-                result = await self._claims.finish(text)
-            with self.transaction():
-                if result.is_error:
-                    self.conversation.add_note(result.text)
-                assert result.effect
-                result.effect()
-
-    async def use(self, tool: Tool, call: ToolCall) -> ToolResult:
-        with self.run.acting.during():
+        `record_start` runs in the transaction that announces the call. It is None for one that was announced before.
+        """
+        container = self.workspace.container
+        with self.stop.acting.during():
             while True:
                 if tool.in_sandbox:
-                    await self.sandbox()
-                await self._record_start(tool, call)
+                    await container.ready()
+                await self.stop.shutdown.hold_if_begun()
+                if record_start:
+                    self._announce(tool, call, record_start)
+                    record_start = None
+                await self.journal.database.flush()
                 try:
                     result = await self._run_and_save(tool, call)
                 except (SandboxLost, HostDiskLow) as error:
-                    self._container.replaced = tool.repeatable or not self.workspace.keeps_files
-                    await self._container.recover(error)
+                    container.replaced = tool.repeatable or not self.workspace.keeps_files
+                    await container.recover(error)
                     if not tool.repeatable:
                         return ToolResult(f"{INTERRUPTED}\n[{error}]", is_error=True)
                 else:
-                    self._container.worked()
+                    container.worked()
                     return replace(result, text=self.workspace.network.with_refusals(result.text))
+
+    def _announce(self, tool: Tool, call: ToolCall, record_start: Callable[[], None]) -> None:
+        record = self.record
+        with self.journal.transaction():
+            record_start()
+            self.roster.emit(record, ToolCalled(role=record.role, tool=tool.name, text=call.subject))
+            if tool.writes and not record.touched:
+                self.roster.update(record, touched=True)
 
     async def _run_and_save(self, tool: Tool, call: ToolCall) -> ToolResult:
         try:
@@ -178,22 +166,15 @@ class Attempt:
         warning = await self.workspace.save_step() if tool.writes else None
         return replace(result, text=f"{result.text}\n{warning}") if warning else result
 
-    async def _record_start(self, tool: Tool, call: ToolCall) -> None:
-        run, record = self.run, self.record
-        await run.services.hold_if_stopping()
-        if self.conversation.started != call.id:
-            with self.transaction():
-                self.conversation.add_call(call)
-                run.roster.emit(record, EventType.TOOL_CALLED, tool=tool.name, text=call.subject)
-                if tool.writes and not record.touched:
-                    run.roster.update(record, touched=True)
-        await run.services.database.flush()
+    @property
+    def command_timeout(self) -> float:
+        return self.journal.state.job.limits.command_timeout
 
     async def sandbox(self) -> Sandbox:
-        return await self._container.sandbox()
+        return (await self.workspace.container.ready()).sandbox
 
     async def fetch(self, url: str) -> str:
         try:
-            return await self.workspace.network.gate.fetch(url)
+            return await self.workspace.network.proxy.fetch(url)
         except FetchFailed as error:
             raise ToolError(str(error)) from None

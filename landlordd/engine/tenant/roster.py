@@ -6,25 +6,24 @@ from typing import Any
 
 from landlordd.spec.contract import Contract
 from landlordd.spec.errors import NotFound
-from landlordd.spec.events import EventType
+from landlordd.spec.event_types import TenantCancelled, TenantComplete, TenantEscalated, TenantTold, TypedEvent
 from landlordd.spec.states import TENANT_MOVES, TenantStatus
 from landlordd.spec.text import unknown
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TenantRecord
 
-_ENDING_EVENTS = {
-    TenantStatus.COMPLETE: EventType.TENANT_COMPLETE,
-    TenantStatus.ESCALATED: EventType.TENANT_ESCALATED,
-    TenantStatus.CANCELLED: EventType.TENANT_CANCELLED,
-}
-
 
 class Roster:
+    """The roster holds the records of a job's tenants, and stores each change to them."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._by_key = {record.key: record for record in journal.tenants()}
-        self._by_role = {record.role: record for record in self._by_key.values() if record.listed}
         self._repeats: Counter[str] = Counter()
+        self.reload()
+
+    def reload(self) -> None:
+        self._by_key = {record.key: record for record in self._journal.tenants()}
+        self._by_role = {record.role: record for record in self._by_key.values() if record.listed}
 
     def __iter__(self) -> Iterator[TenantRecord]:
         return iter(self._by_key.values())
@@ -41,7 +40,7 @@ class Roster:
     def get_or_create(
         self, key: str, contract: Contract, *, listed: bool = True, kept: bool = False, phase: str | None = None
     ) -> TenantRecord:
-        """The record for `key`, which is made if this is the first that the job hears of it."""
+        """Return the record for `key`, which is made if this is the first that the job hears of it."""
         if key not in self._by_key:
             record = TenantRecord(
                 number=len(self._by_key) + 1,
@@ -71,16 +70,21 @@ class Roster:
             setattr(record, name, value)
         self._journal.save(record)
 
-    def emit(self, record: TenantRecord, kind: EventType, **fields: object) -> None:
+    def emit(self, record: TenantRecord, event: TypedEvent) -> None:
         if record.listed:
-            self._journal.emit(kind, role=record.role, **fields)
+            self._journal.emit(event)
 
-    def move(self, record: TenantRecord, status: TenantStatus, reason: str | None = None, **fields: object) -> None:
+    def move(self, record: TenantRecord, status: TenantStatus, reason: str = "", *, reused: bool = False) -> None:
         assert status in TENANT_MOVES[record.status], f"{record.key}: {record.status} cannot become {status}"
         with self._journal.transaction():
-            self.update(record, status=status, last_error=reason)
-            if status in _ENDING_EVENTS:
-                self.emit(record, _ENDING_EVENTS[status], **({"reason": reason} if reason else {}), **fields)
+            self.update(record, status=status, last_error=reason or None)
+            match status:
+                case TenantStatus.COMPLETE:
+                    self.emit(record, TenantComplete(role=record.role, reused=reused or None))
+                case TenantStatus.ESCALATED:
+                    self.emit(record, TenantEscalated(role=record.role, reason=reason))
+                case TenantStatus.CANCELLED:
+                    self.emit(record, TenantCancelled(role=record.role, reason=reason))
 
     def cancel_unfinished(self, reason: str) -> None:
         for record in self:
@@ -88,7 +92,7 @@ class Roster:
                 self.move(record, TenantStatus.CANCELLED, reason)
 
     def revive(self, role: str | None, hint: str | None) -> None:
-        """For a resume: the cancelled go on where they stood, and the escalated get fresh retries."""
+        """Prepare a resume: the cancelled go on where they stood, and the escalated get fresh retries."""
         chosen = self.find(role) if role else None
         for record in self:
             is_chosen = chosen is None or record is chosen
@@ -103,4 +107,4 @@ class Roster:
     def tell(self, record: TenantRecord, text: str) -> None:
         with self._journal.transaction():
             self.update(record, told=[*record.told, text])
-            self.emit(record, EventType.TENANT_TOLD, text=text)
+            self.emit(record, TenantTold(role=record.role, text=text))

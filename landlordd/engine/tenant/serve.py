@@ -1,70 +1,127 @@
 """The one primitive: run this contract on these files, and give back its artifact and snapshot."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
 
 from landlordd.agent.loop import Evicted
-from landlordd.engine.containers.slots import Slot
-from landlordd.engine.job.run import Run
+from landlordd.agent.prompts import opening
+from landlordd.agent.tools.tool import Tool
+from landlordd.agent.types import merged_types, tools_for
+from landlordd.engine.budget.model_call import ModelCaller
+from landlordd.engine.containers.checks import Checks
+from landlordd.engine.containers.container import Containers
+from landlordd.engine.containers.slots import JobSlots, Slot
+from landlordd.engine.schemas import Schemas
+from landlordd.engine.stopping import StopSignal
 from landlordd.engine.tenant.assignment import Assignment
-from landlordd.engine.tenant.attempt import Attempt
-from landlordd.spec.events import EventType
+from landlordd.engine.tenant.attempt import Attempt, Driver
+from landlordd.engine.tenant.claims import Claims, Examiners
+from landlordd.engine.tenant.roster import Roster
+from landlordd.engine.tenant.workspace import Workspace
+from landlordd.spec.contract import AgentType
+from landlordd.spec.event_types import TenantEvicted, TenantStarted
 from landlordd.spec.states import TenantStatus
+from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TenantRecord
 
 _OVER = (TenantStatus.COMPLETE, TenantStatus.ESCALATED)
 
 
-async def serve(run: Run, assignment: Assignment) -> TenantRecord:
-    """Returns the tenant's record once it is complete or escalated. What the journal holds is not done again."""
-    record = _enlist(run, assignment)
-    if record.status not in _OVER:
-        async with run.slot() as slot:
-            await _serve_in(run, slot, assignment)
-    return record
+@dataclass
+class Tenants:
+    """This serves the contracts of one run, attempt after attempt, each in a slot."""
 
+    journal: Journal
+    roster: Roster
+    slots: JobSlots
+    containers: Containers
+    checks: Checks
+    caller: ModelCaller
+    stop: StopSignal
+    driver: Driver
+    tools: Mapping[str, Tool]
+    schemas: Schemas
+    operator_types: Mapping[str, AgentType]
+    escalated: dict[str, TenantRecord] = field(default_factory=dict)
+    """The listed tenants that this run needed and that escalated, by key."""
 
-def _enlist(run: Run, assignment: Assignment) -> TenantRecord:
-    record = run.roster.get_or_create(
-        assignment.key, assignment.contract, listed=assignment.listed, kept=assignment.kept
-    )
-    if record.start is None:
-        run.roster.update(record, start=assignment.start)
-    return record
+    def agent_types(self) -> dict[str, AgentType]:
+        return merged_types(self.operator_types, self.journal.state.job.agent_types)
 
+    async def serve(self, assignment: Assignment) -> TenantRecord:
+        """Return the tenant's record once it is complete or escalated. What the journal holds is not done again."""
+        self.journal.state.add_protected(assignment.contract.protect)
+        record = self._record_of(assignment)
+        if record.status not in _OVER:
+            async with self.slots.hold() as slot:
+                await self._serve_in(slot, assignment)
+        if record.status is TenantStatus.ESCALATED and record.listed:
+            self.escalated[record.key] = record
+        return record
 
-async def _serve_in(run: Run, slot: Slot, assignment: Assignment) -> TenantRecord:
-    record = _enlist(run, assignment)
-    while record.status not in _OVER:
-        await run.hold_if_ending()
-        _open_attempt(run, record)
-        try:
-            await Attempt(run, assignment, record, slot, partial(_serve_in, run, slot)).work()
-        except Evicted as eviction:
-            _evict(run, record, eviction, assignment.contract.max_retries)
-    # An escalated tenant keeps its work dir for a resume, unless it never changed anything.
-    if record.status is TenantStatus.COMPLETE or not record.touched:
-        run.chores.create_task(run.discard(record.work_dir))
-    return record
+    def _record_of(self, assignment: Assignment) -> TenantRecord:
+        record = self.roster.get_or_create(
+            assignment.key, assignment.contract, listed=assignment.listed, kept=assignment.kept
+        )
+        if record.start is None:
+            self.roster.update(record, start=assignment.start)
+        return record
 
+    async def _serve_in(self, slot: Slot, assignment: Assignment) -> TenantRecord:
+        record = self._record_of(assignment)
+        while record.status not in _OVER:
+            await self.stop.hold_if_ending()
+            self._open_attempt(record)
+            try:
+                await self._attempt(assignment, record, slot).run(self.driver)
+            except Evicted as eviction:
+                self._evict(record, eviction, assignment.contract.max_retries)
+        # An escalated tenant keeps its work dir for a resume, unless it never changed anything.
+        if record.status is TenantStatus.COMPLETE or not record.touched:
+            self.containers.discard_soon(record.work_dir)
+        return record
 
-def _open_attempt(run: Run, record: TenantRecord) -> None:
-    if record.attempt_open and record.status is TenantStatus.RUNNING:
-        return
-    with run.journal.transaction():
-        if record.status is TenantStatus.PENDING:
-            run.roster.move(record, TenantStatus.RUNNING)
-        if not record.attempt_open:
-            run.roster.update(record, attempt=record.attempt + 1, attempt_open=True, rejections={}, stored_bytes=0)
-        phase = {"phase": record.phase} if record.phase else {}
-        run.roster.emit(record, EventType.TENANT_STARTED, attempt=record.attempt, **phase)
+    def _attempt(self, assignment: Assignment, record: TenantRecord, slot: Slot) -> Attempt:
+        agent_type = assignment.agent_type or self.agent_types()[assignment.contract.agent_type]
+        artifacts, files = opening.artifacts(assignment.inputs)
+        extra, delivers_files = {**assignment.extra_files, **files}, agent_type.delivers_files is not False
+        workspace = Workspace(self.containers, self.roster, record, extra, delivers_files=delivers_files)
+        examiners = Examiners(self.schemas, self.containers.snapshots, self.checks, partial(self._serve_in, slot))
+        claims = Claims(self.journal.state.job, assignment, record, self.roster, workspace, examiners)
+        tools = [*tools_for(assignment.contract, agent_type, self.tools), *claims.tools()]
+        return Attempt(
+            assignment=assignment,
+            record=record,
+            agent_type=agent_type,
+            tools={tool.name: tool for tool in tools},
+            artifacts=artifacts,
+            workspace=workspace,
+            claims=claims,
+            slot=slot,
+            roster=self.roster,
+            journal=self.journal,
+            caller=self.caller,
+            stop=self.stop,
+        )
 
+    def _open_attempt(self, record: TenantRecord) -> None:
+        if record.attempt_open and record.status is TenantStatus.RUNNING:
+            return
+        roster = self.roster
+        with self.journal.transaction():
+            if record.status is TenantStatus.PENDING:
+                roster.move(record, TenantStatus.RUNNING)
+            if not record.attempt_open:
+                roster.update(record, attempt=record.attempt + 1, attempt_open=True, rejections={}, stored_bytes=0)
+            roster.emit(record, TenantStarted(role=record.role, attempt=record.attempt, phase=record.phase))
 
-def _evict(run: Run, record: TenantRecord, eviction: Evicted, max_retries: int) -> None:
-    reason = str(eviction)
-    with run.journal.transaction():
-        run.roster.update(record, attempt_open=False, last_eviction=reason, last_error=reason)
-        run.roster.emit(record, EventType.TENANT_EVICTED, attempt=record.attempt, reason=reason)
-        if eviction.final or record.retries_used >= max_retries:
-            run.roster.move(record, TenantStatus.ESCALATED, reason)
-        else:
-            run.roster.update(record, retries_used=record.retries_used + 1)
+    def _evict(self, record: TenantRecord, eviction: Evicted, max_retries: int) -> None:
+        roster, reason = self.roster, str(eviction)
+        with self.journal.transaction():
+            roster.update(record, attempt_open=False, last_eviction=reason, last_error=reason)
+            roster.emit(record, TenantEvicted(role=record.role, attempt=record.attempt, reason=reason))
+            if eviction.final or record.retries_used >= max_retries:
+                roster.move(record, TenantStatus.ESCALATED, reason)
+            else:
+                roster.update(record, retries_used=record.retries_used + 1)

@@ -1,83 +1,105 @@
 """One tenant's files: filling its work dir, and taking snapshots of it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import replace
 
-from landlordd.engine.containers.checks import run_start, spec_for
-from landlordd.engine.containers.container import KeepsDying, ManagedContainer
-from landlordd.engine.containers.network import Network
-from landlordd.engine.job.run import Run
-from landlordd.engine.tenant.assignment import ASIDE
-from landlordd.sandbox.files import CannotSave, Captured, capture, fill
-from landlordd.sandbox.protocol import Refused, Sandbox, SandboxError
+from landlordd.agent.prompts import notes
+from landlordd.agent.prompts.tools import step_not_saved
+from landlordd.engine.containers.container import Containers, KeepsDying, ManagedContainer
+from landlordd.engine.containers.environment import Container, Contents, ExtraFiles
+from landlordd.engine.tenant.roster import Roster
+from landlordd.sandbox.files import CannotSave, Captured, capture
+from landlordd.sandbox.protocol import Sandbox, SandboxError
+from landlordd.spec.event_types import JobWarning
 from landlordd.store.journal.records import TenantRecord
 
 _SALVAGE_SECONDS = 20
-_FILES_KEPT = "Your files are as you left them; /tmp and background processes are gone."
-_FILES_RESTORED = (
-    "The files in /workspace are as they were saved after your last finished call; what an interrupted call "
-    "changed may be missing. Not saved, and so gone: ignored files, your own git commits, what you installed or "
-    "put in $HOME, /tmp and background processes."
-)
-_FILES_RESET = "All that you changed or installed in the old one is gone, and so are /tmp and background processes."
 
 
 class Workspace:
+    """A workspace is a tenant's work dir, with its container and its network, for the length of one attempt."""
+
     def __init__(
-        self,
-        run: Run,
-        record: TenantRecord,
-        aside: Mapping[str, Callable[[], bytes] | str],
-        *,
-        delivers_files: bool,
+        self, containers: Containers, roster: Roster, record: TenantRecord, extra: ExtraFiles, *, delivers_files: bool
     ) -> None:
         assert record.start
-        self._run = run
+        self._containers = containers
+        self._roster = roster
         self._record = record
         self._start = record.start
-        self._aside = aside
-        self._delivers_files = delivers_files
-        self.keeps_files = run.services.backend.keeps_files
+        self._extra = extra
+        self._start_failure: str | None = None
+        self.delivers_files = delivers_files
+        self.keeps_files = containers.backend.keeps_files
         """Whether the work dir outlives its container. If not, the latest snapshot is all that does."""
         role = record.role if record.listed else None
-        if record.filled and not run.services.backend.has_files(run.id, record.work_dir):
-            run.roster.update(record, filled=False)
-        self.network = Network(run.services.settings, run.journal, role)
-        spec = replace(spec_for(run, record.work_dir), egress=self.network.gate, trim=record.trim)
-        self.container = ManagedContainer(run, spec, self._furnish, role=role)
-        self.start_failure: str | None = None
+        self.network = containers.network(role)
+        self.container = ManagedContainer(
+            containers,
+            record.work_dir,
+            self.network.proxy,
+            self._contents,
+            on_ready=self._on_ready,
+            trim=record.trim,
+            role=role,
+        )
+        self._notice_deletion()
 
     @property
-    def replacement_note(self) -> str:
-        """What the model must know once it has a new container."""
-        left = _FILES_KEPT if self.keeps_files else _FILES_RESTORED if self._delivers_files else _FILES_RESET
-        return f"Your container was replaced. {left}"
+    def has_setup(self) -> bool:
+        return self._containers.setup is not None
 
-    async def _furnish(self, sandbox: Sandbox) -> None:
-        run, record = self._run, self._record
-        if not record.filled:
-            await fill(sandbox, run.snapshots, self._start, files=record.snapshot, setup=run.setup)
-            for name, read in self._aside.items():
-                content = await (run.snapshots.read(read) if isinstance(read, str) else asyncio.to_thread(read))
-                with suppress(Refused):  # the starting files may have taken the folder's name
-                    await sandbox.write_bytes(f"{ASIDE}/{name}", content)
-        run.roster.update(record, filled=self.keeps_files, trim=False)
-        self.start_failure = await run_start(run, sandbox)
+    def _notice_deletion(self) -> None:
+        """Someone may have deleted the work dir on the host, as while the daemon was down."""
+        record = self._record
+        if not record.filled or self._containers.has_files(record.work_dir):
+            return
+        with self._containers.journal.transaction():
+            self._roster.update(record, filled=False, files_lost=record.touched)
+            if record.touched:
+                left = "its last saved files" if record.snapshot else "its starting files"
+                text = f"{record.role}: its work dir was deleted, so it goes on from {left} and must redo later changes"
+                self._roster.emit(record, JobWarning(role=record.role, text=text))
+
+    def _contents(self) -> Contents | None:
+        self._notice_deletion()
+        return None if self._record.filled else Contents(self._start, self._record.snapshot, extra=self._extra)
+
+    def _on_ready(self, container: Container) -> None:
+        self._roster.update(self._record, filled=self.keeps_files, trim=False)
+        self._start_failure = container.start_failure
+
+    def take_news(self) -> list[str]:
+        """Return what the model must be told of its container. Call it in the transaction that stores the note."""
+        record, container, news = self._record, self.container, []
+        if record.files_lost:
+            news.append(notes.files_lost(has_snapshot=record.snapshot is not None))
+            self._roster.update(record, files_lost=False)
+        elif container.replaced:
+            unkept = notes.FILES_RESTORED if self.delivers_files else notes.FILES_RESET
+            news.append(notes.container_replaced(notes.FILES_KEPT if self.keeps_files else unkept, container.last_loss))
+        if self._start_failure:
+            news.append(self._start_failure)
+        container.replaced, self._start_failure = False, None
+        return news
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._record.files_lost or self.container.replaced or self._start_failure)
 
     @asynccontextmanager
     async def frozen(self) -> AsyncIterator[Captured]:
-        """A snapshot, with the tenant's processes stopped until the block is left. Raises CannotSave."""
-        if not (self._record.touched and self._delivers_files):
+        """Take a snapshot, and keep the tenant's processes stopped until the block is left. Raises CannotSave."""
+        if not (self._record.touched and self.delivers_files):
             with self.container.giving_way():
                 yield Captured(self._record.snapshot or self._start, [], 0)  # A workflow may have given it files.
             return
         pause = AsyncExitStack()
 
-        async def take(sandbox: Sandbox) -> Captured:
-            await pause.enter_async_context(sandbox.paused())
-            return await self._capture(sandbox)
+        async def take(container: Container) -> Captured:
+            await pause.enter_async_context(container.sandbox.paused())
+            return await self._capture(container.sandbox)
 
         try:
             captured = await self.container.repeat(take)
@@ -89,41 +111,41 @@ class Workspace:
                 await pause.aclose()
 
     async def _capture(self, sandbox: Sandbox) -> Captured:
-        run, record = self._run, self._record
-        room = run.job.limits.disk - record.stored_bytes
-        captured = await capture(sandbox, run.snapshots, self._start, setup=run.setup, max_bytes=room)
-        run.roster.update(record, snapshot=captured.commit, stored_bytes=record.stored_bytes + captured.stored_bytes)
-        return captured
+        environment, record = self._containers.environment, self._record
+        allowed = environment.limits.disk - record.stored_bytes
+        saved = await capture(sandbox, environment.snapshots, self._start, setup=environment.setup, max_bytes=allowed)
+        self._roster.update(record, snapshot=saved.commit, stored_bytes=record.stored_bytes + saved.stored_bytes)
+        return saved
 
     async def save_step(self) -> str | None:
-        """After a call that may have changed files, so that a lost container costs no more than the call in hand.
+        """Save after a call that may have changed files, so that a lost container costs only the call in hand.
 
         Returns a warning for the model if they cannot be saved. Raises SandboxError.
         """
         sandbox = self.container.latest
-        if self.keeps_files or not self._delivers_files or sandbox is None:
+        if self.keeps_files or not self.delivers_files or sandbox is None:
             return None
         try:
             async with sandbox.paused():
                 await self._capture(sandbox)
         except CannotSave as error:
-            return f"[Your files cannot be saved, so a lost container would undo this call and later ones: {error}]"
+            return step_not_saved(error)
         return None
 
     async def salvage(self) -> None:
         """Save unfinished work, so that it can be looked at, if its container is still there to ask."""
         sandbox = self.container.live
-        if sandbox and self._record.touched and self._delivers_files:
+        if sandbox and self._record.touched and self.delivers_files:
             with suppress(SandboxError, CannotSave, TimeoutError):
                 async with asyncio.timeout(_SALVAGE_SECONDS), sandbox.paused():
                     await self._capture(sandbox)
 
     async def drop_bulk(self) -> None:
-        """After a breach of the disk limit: free the space now, as there may be no other attempt to do it."""
-        self._run.roster.update(self._record, trim=True, stored_bytes=0)
+        """Free the space at once after a breach of the disk limit, as there may be no other attempt to do it."""
+        self._roster.update(self._record, trim=True, stored_bytes=0)
         await self.container.trim()
         if not self.keeps_files:
             return
         with suppress(SandboxError, KeepsDying):
-            await self.container.sandbox()
+            await self.container.ready()
             await self.salvage()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from landlordd.agent.tools.tool import CHECKPOINT_PREFIX
 from landlordd.engine.views import timeline
 from landlordd.spec.events import Event, EventType
 from landlordd.spec.network import permits
@@ -52,7 +53,7 @@ def checks_of(journal: Journal) -> list[CheckRun]:
 
 
 def activity_of(journal: Journal) -> list[Event]:
-    """The latest events, but for those that other views sum up."""
+    """Return the latest events, but for those that other views sum up."""
     events = queries.events_of_kind(journal, set(EventType).difference(_CHATTER), last=_MAX_LISTED)
     return [Event.model_validate(_without(event, "contracts", "output")) for event in events]
 
@@ -74,7 +75,7 @@ def _sketches(result: JobResult, events: Sequence[Fields], recent: Sequence[Fiel
 
 
 def _doing(tool: str, subject: str) -> str:
-    _, is_claim, checkpoint = tool.partition("emit_checkpoint__")
+    _, is_claim, checkpoint = tool.partition(CHECKPOINT_PREFIX)
     return f"claims {checkpoint}" if is_claim else f"{'$' if tool == 'bash' else tool} {subject}".strip()
 
 

@@ -8,14 +8,16 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from landlordd.engine.engine import Engine
-from landlordd.engine.job.run import submission_of
+from landlordd.engine.job_files import JobFolders
 from landlordd.engine.views.overview import activity_of, checks_of, overview_of
+from landlordd.engine.views.results import job_file_of, transcript_of
 from landlordd.spec.errors import WrongState
 from landlordd.spec.events import TranscriptLine
+from landlordd.spec.result import JobResult
 from landlordd.spec.text import head_and_tail, redact
 from landlordd.spec.views import Report, Review
 from landlordd.store.journal import queries
+from landlordd.store.journal.journal import Journal
 
 _CHARS_PER_TEXT = 6000
 _CHARS_OF_TRANSCRIPTS = 12_000_000
@@ -24,39 +26,36 @@ _OWN_FIELDS = {"id", "job", "type", "kind", "stage", "status", "outcome"}
 _OWN_FIELDS |= {"time", "start", "end", "created", "ended", "now", "points"}
 
 
-async def report_of(engine: Engine, job: str) -> Report:
-    journal = engine.journal(job)
-    spec = submission_of(journal).job
+async def report_of(journal: Journal, result: JobResult, folders: JobFolders) -> Report:
+    spec = journal.state.job
     secrets = [*spec.env.values(), *spec.setup_env.values()]
-    overview = overview_of(journal, engine.result(job))
+    overview = overview_of(journal, result)
     report = Report(
         overview=overview,
-        plan=engine.job_file(job).given(),
+        plan=job_file_of(journal).given(),
         spend=queries.spending(journal),
         checks=checks_of(journal),
         activity=activity_of(journal),
-        review=await _review(engine, job, secrets),
-        transcripts=await _transcripts(engine, job, len(overview.tenants) + len(overview.staff), secrets),
+        review=await _review(journal, folders, secrets),
+        transcripts=await _transcripts(journal, len(overview.tenants) + len(overview.staff), secrets),
     )
     return await asyncio.to_thread(_with_texts, report, lambda text: redact(text, secrets)) if secrets else report
 
 
-async def _review(engine: Engine, job: str, secrets: Sequence[str]) -> Review | None:
+async def _review(journal: Journal, folders: JobFolders, secrets: Sequence[str]) -> Review | None:
     try:
-        async with engine.files(job) as delivery:
-            return await delivery.snapshots.review(delivery.start, delivery.end, secrets)
+        async with folders.files(journal) as files:
+            return await files.snapshots.review(files.start, files.end, secrets)
     except WrongState:
         return None
 
 
-async def _transcripts(
-    engine: Engine, job: str, speakers: int, secrets: Sequence[str]
-) -> dict[str, list[TranscriptLine]]:
+async def _transcripts(journal: Journal, speakers: int, secrets: Sequence[str]) -> dict[str, list[TranscriptLine]]:
     def shorten(text: str) -> str:
         return head_and_tail(redact(text, secrets), _CHARS_PER_TEXT)
 
     excerpts: dict[str, _Excerpt] = {}
-    async for batch in engine.transcript(job):
+    async for batch in transcript_of(journal, None, 0, follow=False):
         for line in batch:
             line.text, line.input = shorten(line.text), _with_texts(line.input, shorten)
             if line.role in excerpts:
@@ -67,7 +66,7 @@ async def _transcripts(
 
 
 class _Excerpt:
-    """A transcript's first line, which says what was asked, and as much of its end as there is room for."""
+    """An excerpt holds a transcript's first line, which says what was asked, and as much of its end as fits."""
 
     def __init__(self, first: TranscriptLine, room: int) -> None:
         self._first = first
@@ -90,7 +89,7 @@ class _Excerpt:
 
 
 def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy of a model or of JSON data, with each text in it changed."""
+    """Copy a model or JSON data, with each text in it changed."""
     match value:
         case Enum():
             return value

@@ -9,11 +9,11 @@ from landlordd.agent.transcript import lines_of
 from landlordd.engine.containers.network import network_of
 from landlordd.spec.errors import NotFound
 from landlordd.spec.events import TranscriptLine
+from landlordd.spec.job import Job
 from landlordd.spec.result import JobResult, TenantResult
 from landlordd.spec.text import unknown
 from landlordd.store.journal.calls import cost_of, dollars_by_tenant
 from landlordd.store.journal.journal import Journal
-from landlordd.store.journal.records import Ending
 
 _EVENT_BATCH = 500
 _ENTRY_BATCH = 50
@@ -22,13 +22,8 @@ _HEARTBEAT = 15
 T = TypeVar("T")
 
 
-def ending_of(journal: Journal) -> Ending:
-    """Empty while the job runs."""
-    return Ending.model_validate((journal.status.has_ended and journal.recall("ending")) or {})
-
-
 def result_of(journal: Journal, in_flight: Collection[int] = ()) -> JobResult:
-    ending = ending_of(journal)
+    ending = journal.ending()
     dollars = dollars_by_tenant(journal.database, journal.job)
     records = [record for record in journal.tenants() if record.listed]
     tenants = {
@@ -51,10 +46,16 @@ def result_of(journal: Journal, in_flight: Collection[int] = ()) -> JobResult:
         artifacts={record.role: record.passed for record in records if record.passed},
         cost=cost_of(journal.database, journal.job, in_flight),
         network=network_of(journal),
-        max_dollars=journal.recall("max_dollars"),
+        max_dollars=journal.state.max_dollars(),
         warnings=journal.warnings(),
         last_seq=journal.last_seq(),
     )
+
+
+def job_file_of(journal: Journal) -> Job:
+    """Return the job with the planner's contracts, and without the variables, which may be secret."""
+    fields = journal.state.job.given()
+    return Job.model_validate({name: value for name, value in fields.items() if name not in ("env", "setup_env")})
 
 
 def events_of(journal: Journal, after: int, follow: bool) -> AsyncIterator[list[str]]:

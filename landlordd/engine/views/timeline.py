@@ -31,6 +31,8 @@ def spans_of(events: Iterable[Mapping[str, Any]]) -> list[Span]:
 
 
 class _Timeline:
+    """A timeline takes a job's events in order, and opens and closes spans."""
+
     def __init__(self) -> None:
         self.spans: list[Span] = []
         self._latest: dict[str, Span] = {}

@@ -1,4 +1,4 @@
-"""What the engine does for each hook of `wf`. Each records its reply, or raises BadInput."""
+"""What the engine does for each method of `wf`. Each records its result, or raises BadInput."""
 
 import asyncio
 from collections.abc import Sequence
@@ -7,19 +7,20 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from landlordd.engine.job.run import Run
+from landlordd.agent.prompts.integrator import purpose
 from landlordd.engine.merge.merger import Joined
-from landlordd.engine.plan.scheduler import handed_on
 from landlordd.engine.tenant.assignment import Assignment
 from landlordd.engine.tenant.path_rules import matching
-from landlordd.engine.workflows.messages import CallResult, Hook, WorkflowCall
+from landlordd.engine.tenant.roster import Roster
+from landlordd.engine.workflows.messages import Hook, WorkflowCall
 from landlordd.engine.workflows.scope import Scope
 from landlordd.spec.base import Command, Invalid, Spec, Text, parse
 from landlordd.spec.contract import Contract, Patterns
 from landlordd.spec.errors import BadInput
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import defuse, digest, one_line, scrub, some_of
-from landlordd.store.journal.records import TenantRecord
+from landlordd.store.journal.records import CallResult, TenantRecord
+from landlordd.store.snapshots import Snapshots
 
 _INCIDENTAL = ("phase", "max_retries", "max_dollars", "max_steps")
 _AS_IN_A_CONTRACT = {"label": "role", "schema": "output_schema"}
@@ -27,7 +28,7 @@ _UNFINISHED = (TenantStatus.PENDING, TenantStatus.RUNNING)
 
 
 class _Agent(Spec):
-    """What `wf.agent` takes beside fields of a contract."""
+    """This is what `wf.agent` takes beside the fields of a contract."""
 
     prompt: Text
     label: Text = "agent"
@@ -36,32 +37,38 @@ class _Agent(Spec):
 
 
 class _Tenant(Spec):
+    """This is what `wf.tenant` takes."""
+
     contract: Contract
     after: list[str] = []
     phase: str | None = None
 
 
 class _Merge(Spec):
+    """This is what `wf.merge` takes."""
+
     results: list[str]
 
 
 class _Listing(Spec):
+    """This is what `wf.files` takes."""
+
     patterns: Annotated[Patterns, Field(max_length=1000)] = []
     changed: bool = False
 
 
 def content(hook: Hook, given: dict[str, Any]) -> dict[str, Any]:
-    """What makes a call the same call. Finished work is not done again because a cap was raised."""
+    """Return what makes a call the same call. Finished work is not done again because a cap was raised."""
     kept = {name: value for name, value in given.items() if name not in _INCIDENTAL}
     if hook == "tenant" and isinstance(contract := kept.get("contract"), dict):
         return kept | {"contract": content("agent", contract)}
     return kept
 
 
-def starts_of(run: Run, call: WorkflowCall) -> list[str]:
-    """The snapshots whose merge a call starts from."""
+def starts_of(roster: Roster, call: WorkflowCall) -> list[str]:
+    """Return the snapshots whose merge a call starts from."""
     after = call.given.get("after")
-    records = [run.roster.get(str(key)) for key in after] if isinstance(after, list) else []
+    records = [roster.get(str(key)) for key in after] if isinstance(after, list) else []
     return [call.start, *(record.snapshot for record in records if record and record.snapshot)]
 
 
@@ -75,7 +82,7 @@ async def agent(scope: Scope, call: WorkflowCall) -> CallResult:
     except Invalid as error:
         names: dict[object, str] = {theirs: ours for ours, theirs in _AS_IN_A_CONTRACT.items()}
         raise Invalid([(tuple(names.get(p, p) for p in place), cause) for place, cause in error.problems]) from None
-    record = _enlist(scope, call, contract, own.phase, kept=scope.files.delivered)
+    record = _record_for(scope, call, contract, own.phase, kept=scope.files.delivered)
     await _serve(scope, record, Assignment(call.key, contract, call.start, verify=(own.verify,) if own.verify else ()))
     if record.status is TenantStatus.ESCALATED:
         return scope.record(call.key, _escalation(record))
@@ -88,33 +95,26 @@ async def agent(scope: Scope, call: WorkflowCall) -> CallResult:
 
 
 async def tenant(scope: Scope, call: WorkflowCall) -> CallResult:
-    run, given = scope.run, parse(_Tenant, call.given)
+    runtime, given = scope.runtime, parse(_Tenant, call.given)
     before = _results(scope, given.after)
     if given.contract.depends_on and not before:
         raise BadInput("depends_on means nothing here: pass the results of those tenants as after=")
     contract = given.contract.model_copy(update={"depends_on": [each.role for each in before]})
-    await scope.runtime.admit(contract)
-    with run.journal.transaction():
-        record = _enlist(scope, call, contract, given.phase, kept=False)
-        run.roster.update(record, task=digest(contract.instructions))
-    cause = next((each for each in before if each.status is not TenantStatus.COMPLETE), None)
-    start = record.start or call.start
-    if not (cause or record.start):
-        joined = await scope.runtime.flow.join(starts_of(run, call))
-        start, cause = joined.commit, joined.failed
-    if cause:
-        run.roster.move(record, TenantStatus.CANCELLED, f"depends on {cause.role}, which is {cause.status}")
+    await runtime.admit(contract)
+    with runtime.journal.transaction():
+        record = _record_for(scope, call, contract, given.phase, kept=False)
+        runtime.roster.update(record, task=digest(contract.instructions))
+    if cause := await _serve(scope, record, Assignment(call.key, contract, call.start), before):
+        runtime.roster.move(record, TenantStatus.CANCELLED, f"depends on {cause.role}, which is {cause.status}")
         earlier = scope.recorded(cause.key)
         blamed = earlier.blamed if earlier else [cause.key]
     else:
-        inputs = {each.role: handed for each in before if (handed := handed_on(each))}
-        await _serve(scope, record, Assignment(call.key, contract, start, inputs=inputs))
         blamed = [record.key] if record.status is TenantStatus.ESCALATED else []
-    return scope.record(call.key, CallResult(value=await _outcome(run, record), blamed=blamed))
+    return scope.record(call.key, CallResult(value=await _outcome(runtime.snapshots, record), blamed=blamed))
 
 
 async def merge(scope: Scope, call: WorkflowCall) -> CallResult:
-    roster, flow = scope.run.roster, scope.runtime.flow
+    roster = scope.runtime.roster
     chosen = _results(scope, parse(_Merge, call.given).results)
     for record in chosen:
         if record.status is not TenantStatus.COMPLETE:
@@ -127,14 +127,14 @@ async def merge(scope: Scope, call: WorkflowCall) -> CallResult:
             roster.update(record, kept=scope.files.delivered)
         for record in [] if joined.failed else losers:
             roster.update(record, passed_over=True)
-            flow.escalated.pop(record.key, None)
+            scope.runtime.tenants.escalated.pop(record.key, None)
         return scope.record(call.key, _unmerged(chosen, joined) or CallResult())
 
     return await scope.files.take(call.key, _snapshots(chosen), conclude)
 
 
 async def files(scope: Scope, call: WorkflowCall) -> CallResult:
-    snapshots, given = scope.run.snapshots, parse(_Listing, call.given)
+    snapshots, given = scope.runtime.snapshots, parse(_Listing, call.given)
     base = snapshots.base
     if given.changed and not base:
         raise BadInput("there is nothing to compare with: submit the job with --source DIR --base REV")
@@ -153,32 +153,37 @@ async def files(scope: Scope, call: WorkflowCall) -> CallResult:
     return scope.record(call.key, CallResult(value=list(paths)))
 
 
-def _enlist(scope: Scope, call: WorkflowCall, contract: Contract, phase: str | None, *, kept: bool) -> TenantRecord:
-    run = scope.run
-    with run.journal.transaction():
-        record = run.roster.get_or_create(call.key, contract, kept=kept, phase=one_line(phase) if phase else None)
+def _record_for(scope: Scope, call: WorkflowCall, contract: Contract, phase: str | None, *, kept: bool) -> TenantRecord:
+    runtime = scope.runtime
+    with runtime.journal.transaction():
+        record = runtime.roster.get_or_create(call.key, contract, kept=kept, phase=one_line(phase) if phase else None)
         if record.status is TenantStatus.CANCELLED:
-            run.roster.move(record, TenantStatus.PENDING)
+            runtime.roster.move(record, TenantStatus.PENDING)
         if call.reused and record.status is TenantStatus.PENDING:
-            scope.runtime.earlier.adopt(record)
+            runtime.earlier.adopt(record)
     return record
 
 
-async def _serve(scope: Scope, record: TenantRecord, assignment: Assignment) -> None:
-    run, flow = scope.run, scope.runtime.flow
+async def _serve(
+    scope: Scope, record: TenantRecord, assignment: Assignment, before: Sequence[TenantRecord] = ()
+) -> TenantRecord | None:
+    """Return the tenant that kept this one from starting, if one did."""
+    runtime, state = scope.runtime, scope.runtime.journal.state
+    assignment = replace(assignment, context=state.prologue(), nesting=scope.depth)
     try:
-        await flow.tenant(replace(assignment, context=run.journal.recall("prologue") or ""))
+        cause = await runtime.scheduler.run_after(assignment, before, merge_start=True)
     except asyncio.CancelledError:
-        if record.status in _UNFINISHED and not flow.is_ending:
-            run.roster.move(record, TenantStatus.CANCELLED, "its workflow no longer waits for it")
+        if record.status in _UNFINISHED and not runtime.stop.is_ending:
+            runtime.roster.move(record, TenantStatus.CANCELLED, "its workflow no longer waits for it")
         raise
     if record.snapshot and record.snapshot != record.start:
-        flow.explain(record.snapshot, f"- {record.role}: {one_line(assignment.contract.instructions, 1000)}")
+        state.set_purpose(record.snapshot, purpose(record.role, assignment.contract.instructions))
+    return cause
 
 
 def _results(scope: Scope, keys: Sequence[str]) -> list[TenantRecord]:
-    records = [scope.run.roster.get(key) for key in dict.fromkeys(keys)]
-    known = [each for each in records if each and "/tenant:" in each.key]
+    records = [scope.runtime.roster.get(key) for key in dict.fromkeys(keys)]
+    known = [each for each in records if each and each.task]
     if len(known) < len(records):
         raise BadInput("this is no result of a wf.tenant in this job")
     return known
@@ -199,9 +204,9 @@ def _unmerged(records: Sequence[TenantRecord], joined: Joined) -> CallResult | N
     return _escalation(joined.failed, f"the work of {whose} could not be merged: ") if joined.failed else None
 
 
-async def _outcome(run: Run, record: TenantRecord) -> dict[str, Any]:
-    start = record.start or run.source
-    changes = await run.snapshots.summarize(start, record.snapshot or start)
+async def _outcome(snapshots: Snapshots, record: TenantRecord) -> dict[str, Any]:
+    start = record.start or snapshots.source
+    changes = await snapshots.summarize(start, record.snapshot or start)
     return {
         "id": record.key,
         "role": record.role,

@@ -4,72 +4,77 @@ import asyncio
 import json
 from collections.abc import Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic import ByteSize
 
 from landlordd.engine.containers.container import KeepsDying, ManagedContainer
-from landlordd.engine.workflows.catalog import Defined, Script
-from landlordd.engine.workflows.messages import CallResult
+from landlordd.engine.containers.environment import Container
+from landlordd.engine.workflows.catalog import WorkflowFunction
 from landlordd.engine.workflows.scope import Scope
 from landlordd.engine.workflows.session import Session
-from landlordd.sandbox.egress.proxy import Proxy
-from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Refused, Sandbox, SandboxSpec, Stream
+from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Refused, Stream
 from landlordd.shim.wf import MAX_MESSAGE_BYTES, Line
 from landlordd.spec.text import digest, one_line
+from landlordd.store.journal.records import CallResult, WorkflowScript
 
 MAX_IDLE_SECONDS = 30
-"""For which a script may go on with no call under way."""
+"""A script may go on for this long with no call under way."""
 MAX_MEMORY = ByteSize(512 * 2**20)
 _TICK = 0.25
 
 
-async def in_process(scope: Scope, workflow: Defined, opening: CallResult) -> CallResult:
+async def in_process(scope: Scope, workflow: WorkflowFunction, opening: CallResult) -> CallResult:
     session = Session(scope, opening)
     answers: asyncio.Queue[bytes] = asyncio.Queue()
 
     def send(line: bytes) -> None:
         if session.is_over:  # Nothing else could stop a loop that never waits.
             raise asyncio.CancelledError
-        session.hear(line)
+        session.receive(line)
 
     line = Line(_told(scope, opening), send)
     return await _until_it_ends(session, line.drive(workflow.run, answers.get), session.answer(answers.put))
 
 
-async def in_container(scope: Scope, script: Script, opening: CallResult) -> CallResult:
+async def in_container(scope: Scope, script: WorkflowScript, opening: CallResult) -> CallResult:
     """It holds no slot, no file and none of the job's variables. If the container is lost, the script is replayed."""
-    run = scope.run
-    limits = run.job.limits.model_copy(update={"memory": min(run.job.limits.memory, MAX_MEMORY)})
-    closed = Proxy(run.services.settings, lambda: "none", lambda _: None, job=run.id)
-    spec = SandboxSpec(run.id, f"script-{digest(scope.key)}", run.image, closed, limits)
+    containers = scope.runtime.tenants.containers
+    usual = containers.environment
+    limits = usual.limits.model_copy(update={"memory": min(usual.limits.memory, MAX_MEMORY)})
+    environment = replace(usual, limits=limits, env={}, start=None, setup=None)
     arguments = {"script": script.text, "filename": script.filename, "opening": json.dumps(_told(scope, opening))}
     furthest = 0
 
-    async def furnish(_: Sandbox) -> None:
-        """A script needs nothing but the shim."""
-
-    async def execute(sandbox: Sandbox) -> CallResult:
+    async def execute(container: Container) -> CallResult:
         nonlocal furthest
         session = Session(scope, opening)
         try:
-            async with sandbox.open_stream("wf_script.run", arguments) as stream:
+            async with container.sandbox.open_stream("wf_script.run", arguments) as stream:
                 parts = _listen(stream, session), _answer(stream, session), _watch(scope, session)
                 return await _until_it_ends(session, *parts)
         finally:
             if session.steps > furthest:
                 furthest = session.steps
-                container.worked()
+                managed.worked()
 
-    async with ManagedContainer(run, spec, furnish, throwaway=True) as container:
+    async with ManagedContainer(
+        containers,
+        f"script-{digest(scope.key)}",
+        containers.no_network(),
+        lambda: None,
+        environment=environment,
+        throwaway=True,
+    ) as managed:
         try:
-            return await container.repeat(execute)
+            return await managed.repeat(execute)
         except (KeepsDying, ProtocolBroken, DiskLimitBroken, Refused) as error:
             return CallResult(error=one_line(str(error), 1000))
 
 
 def _told(scope: Scope, opening: CallResult) -> dict[str, Any]:
-    job = scope.run.job
+    job = scope.runtime.journal.state.job
     budget = {"total": job.budget.max_dollars, "spent": opening.spent}
     return {"args": opening.value, "goal": job.goal, "verify": job.verify, **budget}
 
@@ -93,7 +98,7 @@ async def _listen(stream: Stream, session: Session) -> None:
             raise Refused("its process ended before the script did")
         *lines, rest = (rest + data).split(b"\n")
         for count, line in enumerate(lines, 1):
-            session.hear(line)
+            session.receive(line)
             if not count % 100:
                 await asyncio.sleep(0)
         if len(rest) > MAX_MESSAGE_BYTES:
@@ -110,6 +115,6 @@ async def _watch(scope: Scope, session: Session) -> None:
     idle, steps = 0.0, 0
     while idle < MAX_IDLE_SECONDS:
         await asyncio.sleep(_TICK)
-        is_waiting = scope.running or scope.runtime.flow.is_ending or session.steps > steps
+        is_waiting = scope.running or scope.runtime.stop.is_ending or session.steps > steps
         idle, steps = 0 if is_waiting else idle + _TICK, session.steps
     session.fail(f"it ran for the limit of {MAX_IDLE_SECONDS} seconds with no call under way: leave work to agents")

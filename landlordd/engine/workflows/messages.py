@@ -4,20 +4,25 @@ import json
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from landlordd.spec.base import problems_of, spell
 from landlordd.spec.text import one_line
 
 Hook = Literal["agent", "tenant", "merge", "workflow", "files"]
+LogKind = Literal["log", "warning", "phase_started"]
 
 
 class _Message(BaseModel):
+    """This is the base of what a workflow can send."""
+
     model_config = ConfigDict(strict=True, extra="forbid")
 
 
 class Ask(_Message):
+    """The workflow makes a call."""
+
     op: Literal["call"]
     id: int = Field(ge=0, lt=2**31)
     hook: Hook
@@ -34,16 +39,22 @@ class Drop(_Message):
 
 
 class Next(_Message):
+    """The workflow is ready for the next result."""
+
     op: Literal["next"]
 
 
 class Say(_Message):
+    """The workflow logs a line, warns, or begins a phase."""
+
     op: Literal["say"]
-    kind: Literal["log", "warning", "phase_started"]
+    kind: LogKind
     text: str
 
 
 class End(_Message):
+    """The workflow has returned or raised."""
+
     op: Literal["end"]
     value: Any = None
     error: str | None = None
@@ -78,6 +89,8 @@ def _check_depth(data: object) -> None:
 
 @dataclass
 class WorkflowCall:
+    """A call is one use of a method of `wf`."""
+
     key: str
     """The same in every run: its workflow's key, its content, and how often that content came before."""
     hook: Hook
@@ -86,19 +99,3 @@ class WorkflowCall:
     """The workflow's files when it was made."""
     reused: bool = False
     """Whether the job named by `--resume-from` has done its work."""
-
-
-class CallResult(BaseModel):
-    """How a call ended, or a whole workflow."""
-
-    value: JsonValue = None
-    error: str | None = None
-    escalated: bool = False
-    """Whether the error is an escalation."""
-    blamed: list[str] = []
-    """The keys of the tenants that escalated in it. It is replayed only while all of them stay escalated."""
-
-    position: int = 0
-    """Among all the replies of the job."""
-    files: str = ""
-    spent: float = 0

@@ -1,15 +1,15 @@
-"""Plays a workflow to its end: the job's own, a nested one, or an orchestrator's."""
+"""Runs a workflow to its end: the job's own, a nested one, or an orchestrator's."""
 
 import asyncio
 
 from pydantic import JsonValue
 
-from landlordd.engine.merge.merger import JOB_WORKFLOW
+from landlordd.engine.merge.delivery import JOB_WORKFLOW, Delivery
 from landlordd.engine.workflows import calls
-from landlordd.engine.workflows.catalog import Defined, Script, check_args
+from landlordd.engine.workflows.catalog import WorkflowFunction
 from landlordd.engine.workflows.executors import in_container, in_process
-from landlordd.engine.workflows.files import Files
-from landlordd.engine.workflows.messages import CallResult, WorkflowCall
+from landlordd.engine.workflows.files import WorkflowFiles
+from landlordd.engine.workflows.messages import WorkflowCall
 from landlordd.engine.workflows.runtime import MAX_NESTING, Runtime
 from landlordd.engine.workflows.scope import Scope
 from landlordd.spec.base import Spec, parse
@@ -17,47 +17,45 @@ from landlordd.spec.contract import Name
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import Workflow
 from landlordd.spec.states import JobStatus, ReasonCode
-
-NESTED = "/workflow:"
-"""In a key, once for each level of nesting."""
+from landlordd.store.journal.records import CallResult, WorkflowScript
 
 
 class _Nested(Spec):
+    """This is what `wf.workflow` takes."""
+
     name: Name
     args: JsonValue = None
 
 
-async def conduct(runtime: Runtime, wanted: Workflow) -> None:
-    """The whole of a job that was submitted as a workflow."""
-    flow, run = runtime.flow, runtime.run
-    files = Files(flow, JOB_WORKFLOW, run.source, delivered=True)
+async def run_job_workflow(runtime: Runtime, delivery: Delivery, wanted: Workflow) -> None:
+    """Do the whole of a job that was submitted as a workflow."""
+    files = runtime.files(JOB_WORKFLOW, runtime.snapshots.source, delivered=True)
     try:
-        ending = await play(runtime, JOB_WORKFLOW, files, wanted)
+        ending = await run_workflow(runtime, JOB_WORKFLOW, 0, files, wanted)
     except BadInput as error:
         ending = CallResult(error=str(error))
-    if ending.error is not None and not (ending.escalated and flow.escalated):
+    if ending.error is not None and not (ending.escalated and runtime.tenants.escalated):
         runtime.timeouts.clear()
-        await run.stop(JobStatus.FAILED, ReasonCode.SCRIPT, ending.error)
-    flow.value = ending.value
-    await flow.deliver([files.head])
+        await runtime.stop.now(JobStatus.FAILED, ReasonCode.SCRIPT, ending.error)
+    delivery.value = ending.value
+    await delivery.deliver([files.head])
 
 
-async def play(runtime: Runtime, key: str, files: Files, wanted: Workflow) -> CallResult:
+async def run_workflow(runtime: Runtime, key: str, depth: int, files: WorkflowFiles, wanted: Workflow) -> CallResult:
     """Raises BadInput if it cannot begin. Calls that it leaves under way are cancelled."""
-    depth = key.count(NESTED)
     if depth > MAX_NESTING:
         raise BadInput(f"workflows nest at most {MAX_NESTING} deep")
-    workflow = _find(runtime, wanted)
-    await check_args(runtime.run.services.schemas, workflow, wanted.args)
+    workflow = await _find(runtime, wanted)
+    await runtime.catalog.check_args(workflow, wanted.args)
     async with asyncio.TaskGroup() as tasks:
-        scope = Scope(runtime, key, files, tasks, _perform)
+        scope = Scope(runtime, key, depth, files, tasks, _perform)
         opening = scope.recorded(f"{key}/opening") or scope.record(f"{key}/opening", CallResult())
         opening.value = wanted.args
-        if isinstance(workflow, Defined):
+        if isinstance(workflow, WorkflowFunction):
             ending = await in_process(scope, workflow, opening)
         else:
-            async with runtime.containers[depth]:
-                await runtime.run.hold_if_ending()
+            async with runtime.scripts[depth]:
+                await runtime.stop.hold_if_ending()
                 ending = await in_container(scope, workflow, opening)
         scope.cancel_calls()
     if ending.error is not None and not ending.escalated:
@@ -66,10 +64,10 @@ async def play(runtime: Runtime, key: str, files: Files, wanted: Workflow) -> Ca
     return ending
 
 
-def _find(runtime: Runtime, wanted: Workflow) -> Script | Defined:
+async def _find(runtime: Runtime, wanted: Workflow) -> WorkflowScript | WorkflowFunction:
     if wanted.script is None:
-        return runtime.find(wanted.name or "")
-    return Script(wanted.filename, wanted.script, wanted.filename)
+        return await runtime.find(wanted.name or "")
+    return WorkflowScript(wanted.filename, wanted.script, wanted.filename)
 
 
 async def _perform(scope: Scope, call: WorkflowCall) -> CallResult:
@@ -82,7 +80,8 @@ async def _perform(scope: Scope, call: WorkflowCall) -> CallResult:
 
 async def _nest(scope: Scope, call: WorkflowCall) -> CallResult:
     given = parse(_Nested, call.given)
-    ending = await play(scope.runtime, call.key, scope.files, Workflow(name=given.name, args=given.args))
+    wanted = Workflow(name=given.name, args=given.args)
+    ending = await run_workflow(scope.runtime, call.key, scope.depth + 1, scope.files, wanted)
     scope.runtime.count_bytes(len(ending.model_dump_json()))
     return scope.record(call.key, ending)
 

@@ -3,47 +3,71 @@
 import asyncio
 from collections import defaultdict
 from contextvars import ContextVar
-from dataclasses import asdict
 
-from landlordd.engine.merge.merger import Flow
-from landlordd.engine.validate import check_contracts
-from landlordd.engine.workflows import catalog
-from landlordd.engine.workflows.catalog import Defined, Script
-from landlordd.engine.workflows.reuse import Earlier
+from landlordd.engine.budget.ledger import Ledger
+from landlordd.engine.merge.merger import Merger
+from landlordd.engine.plan.scheduler import Scheduler
+from landlordd.engine.tenant.serve import Tenants
+from landlordd.engine.validate import Validator
+from landlordd.engine.workflows.catalog import Catalog, WorkflowFunction
+from landlordd.engine.workflows.files import WorkflowFiles
+from landlordd.engine.workflows.messages import LogKind
+from landlordd.engine.workflows.resume_from import EarlierWork
 from landlordd.engine.workflows.timeouts import Timeouts
 from landlordd.shim.wf import MAX_CALLS
 from landlordd.spec.base import Invalid
 from landlordd.spec.contract import Contract
 from landlordd.spec.errors import TooLarge
-from landlordd.spec.events import EventType
+from landlordd.spec.event_types import JobWarning, Log, PhaseStarted
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import digest
+from landlordd.store.journal.records import LogUse, WorkflowScript
 
 MAX_NESTING = 3
 SCRIPTS_PER_LEVEL = 8
-"""Script containers at one depth of nesting. Each depth has its own, so no parent waits for room that it holds."""
+"""This many scripts run at one depth of nesting. Each depth has its own limit, so no parent waits for itself."""
 MAX_CALL_BYTES = 128 * 2**20
 MAX_EVENTS = 5000
 MAX_EVENT_BYTES = 2**20
 
 
 class Runtime:
-    def __init__(self, flow: Flow) -> None:
-        self.flow = flow
-        self.run = run = flow.run
-        self.earlier = Earlier(run)
-        self.timeouts = Timeouts(run.journal)
-        self.containers: dict[int, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(SCRIPTS_PER_LEVEL))
+    """The runtime gives a run's workflows their tenants and merges, and keeps them within their limits."""
+
+    def __init__(
+        self,
+        tenants: Tenants,
+        merger: Merger,
+        scheduler: Scheduler,
+        ledger: Ledger,
+        validator: Validator,
+        catalog: Catalog,
+    ) -> None:
+        self.tenants = tenants
+        self.scheduler = scheduler
+        self.ledger = ledger
+        self.catalog = catalog
+        self.journal = journal = tenants.journal
+        self.roster = tenants.roster
+        self.stop = tenants.stop
+        self.snapshots = tenants.containers.snapshots
+        self.earlier = EarlierWork(journal, self.roster, self.snapshots)
+        self.timeouts = Timeouts(journal)
+        self.scripts: dict[int, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(SCRIPTS_PER_LEVEL))
+        self._merger = merger
+        self._validator = validator
         self._calls: set[str] = set()
         self._call_bytes = 0
         self._admitting = asyncio.Lock()
         self._admitted: set[str] = set()
-        said: list[int] = run.journal.recall("said") or [0, 0]
-        self._events, self._event_bytes = said
+        self._log_use = journal.state.log_use()
         # A replay does not go into calls that are over, so it would not come upon these again.
-        for record in filter(None, map(run.roster.get, run.journal.recall_all("blamed:"))):
+        for record in filter(None, map(self.roster.get, journal.state.blamed_tenants())):
             if record.status is TenantStatus.ESCALATED and not record.passed_over:
-                flow.escalated[record.key] = record
+                tenants.escalated[record.key] = record
+
+    def files(self, key: str, start: str, *, delivered: bool) -> WorkflowFiles:
+        return WorkflowFiles(self.journal, self._merger, self.stop, key, start, delivered=delivered)
 
     def count_call(self, key: str, size: int) -> None:
         """Raises TooLarge."""
@@ -55,52 +79,50 @@ class Runtime:
         self._calls.add(key)
 
     def count_bytes(self, size: int) -> None:
-        """Of a call, or of a result that no model was paid for. Raises TooLarge."""
+        """Count the size of a call, or of a result that no model was paid for. Raises TooLarge."""
         if self._call_bytes + size > MAX_CALL_BYTES:
             raise TooLarge(f"its calls and their results passed the limit of {MAX_CALL_BYTES >> 20} MiB in one job")
         self._call_bytes += size
 
     async def admit(self, contract: Contract) -> None:
-        """By the rules for a job file, and in order, so that repeated labels are numbered in order. Raises Invalid."""
-        run = self.run
+        """Check a contract as a job file's. They take turns, to keep repeated labels in order. Raises Invalid."""
         checked = digest(contract.model_dump(mode="json", exclude={"role", "objective", "prompt"}))
         async with self._admitting:
             if checked not in self._admitted:
                 try:
-                    await check_contracts(run.services, run.job.model_copy(update={"contracts": [contract]}))
+                    await self._validator.check(self.journal.state.job.model_copy(update={"contracts": [contract]}))
                 except Invalid as error:
                     raise Invalid([(place[2:], cause) for place, cause in error.problems]) from None
                 self._admitted.add(checked)
 
-    def find(self, name: str) -> Script | Defined:
+    async def find(self, name: str) -> WorkflowScript | WorkflowFunction:
         """A job keeps the script that it first found under a name, so that it can be replayed. Raises BadInput."""
-        services, journal = self.run.services, self.run.journal
-        if kept := journal.recall(f"script:{name}"):
-            return Script(**kept)
-        found = catalog.find(name, services.settings.workflows_dir, services.workflows)
-        if isinstance(found, Script):
-            journal.remember(f"script:{name}", asdict(found))
-        return found
+        state = self.journal.state
+        if kept := state.script(name):
+            return kept
+        found = await self.catalog.find(name)
+        if isinstance(found, WorkflowScript) and not state.script(name):
+            state.set_script(name, found)
+        return state.script(name) or found
 
     @property
     def is_muted(self) -> bool:
-        return self._events >= MAX_EVENTS or self._event_bytes >= MAX_EVENT_BYTES
+        return self._log_use.events >= MAX_EVENTS or self._log_use.size >= MAX_EVENT_BYTES
 
-    def say(self, key: str, kind: EventType, text: str) -> None:
-        """An event, unless it was given before under this key, as it will have been in a replay."""
-        journal = self.run.journal
-        if self.is_muted or journal.recall(f"said:{key}"):
+    def log(self, key: str, kind: LogKind, text: str) -> None:
+        """Emit an event, unless it was given before under this key, as it will have been in a replay."""
+        journal = self.journal
+        if self.is_muted or journal.state.was_logged(key):
             return
-        self._events += 1
-        self._event_bytes += len(text.encode())
+        self._log_use = LogUse(self._log_use.events + 1, self._log_use.size + len(text.encode()))
+        events = {"log": Log(text=text), "warning": JobWarning(text=text), "phase_started": PhaseStarted(title=text)}
         with journal.transaction():
-            journal.remember(f"said:{key}", True)
-            journal.remember("said", [self._events, self._event_bytes])
-            journal.emit(kind, **{"title" if kind is EventType.PHASE_STARTED else "text": text})
+            journal.state.mark_logged(key, self._log_use)
+            journal.emit(events[kind])
             if self.is_muted:
                 limit = f"{MAX_EVENTS:,} lines or {MAX_EVENT_BYTES >> 20} MiB"
-                journal.emit(EventType.WARNING, text=f"the workflow's log is at its limit of {limit}: the rest is lost")
+                journal.emit(JobWarning(text=f"the workflow's log is at its limit of {limit}: the rest is lost"))
 
 
 RUNTIME: ContextVar[Runtime] = ContextVar("runtime")
-"""That of the run which the current task belongs to. The `workflow` tool, which all runs share, finds it here."""
+"""This holds the runtime of the current task's run, for the `workflow` tool, which all runs share."""

@@ -4,19 +4,25 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from landlordd.engine.workflows.files import Files
-from landlordd.engine.workflows.messages import CallResult, WorkflowCall
+from landlordd.engine.workflows.files import WorkflowFiles
+from landlordd.engine.workflows.messages import WorkflowCall
 from landlordd.engine.workflows.runtime import Runtime
 from landlordd.spec.states import TenantStatus
+from landlordd.store.journal.records import CallResult
 
 Perform = Callable[["Scope", WorkflowCall], Coroutine[Any, Any, CallResult]]
 
 
 class Scope:
-    def __init__(self, runtime: Runtime, key: str, files: Files, tasks: asyncio.TaskGroup, perform: Perform) -> None:
+    """A scope holds one workflow's calls that are under way, and stores their results."""
+
+    def __init__(
+        self, runtime: Runtime, key: str, depth: int, files: WorkflowFiles, tasks: asyncio.TaskGroup, perform: Perform
+    ) -> None:
         self.runtime = runtime
-        self.run = runtime.run
         self.key = key
+        self.depth = depth
+        """How deeply it is nested. The job's own workflow has 0."""
         self.files = files
         self.running: dict[str, asyncio.Task[CallResult]] = {}
         self.blamed: dict[str, None] = {}
@@ -40,25 +46,16 @@ class Scope:
         for task in self.running.values():
             task.cancel()
 
-    def record(self, key: str, reply: CallResult) -> CallResult:
-        """Store a reply, with how the files and the spending stand at this moment."""
-        journal = self.run.journal
-        with journal.transaction():
-            position = (journal.recall("replies") or 0) + 1
-            stamp = {"position": position, "files": self.files.head, "spent": self.run.ledger.spent}
-            reply = reply.model_copy(update=stamp)
-            journal.remember("replies", position)
-            journal.remember(f"reply:{key}", {"key": key, **reply.model_dump()})
-            for blamed in reply.blamed:
-                journal.remember(f"blamed:{blamed}", blamed)
-        return reply
+    def record(self, key: str, result: CallResult) -> CallResult:
+        """Store a result, with how the files and the spending stand at this moment."""
+        stamped = result.model_copy(update={"files": self.files.head, "spent": self.runtime.ledger.spent})
+        return self.runtime.journal.state.add_call_result(key, stamped)
 
     def recorded(self, key: str) -> CallResult | None:
-        """The reply to give again. Errors other than escalations cost nothing to meet again, and may be gone."""
-        if key in self.runtime.timeouts or (stored := self.run.journal.recall(f"reply:{key}")) is None:
+        """Return the result to replay. Errors other than escalations cost nothing to meet again, and may be gone."""
+        if key in self.runtime.timeouts or (result := self.runtime.journal.state.call_result(key)) is None:
             return None
-        reply = CallResult.model_validate(stored)
-        if reply.error is not None and not reply.escalated:
+        if result.error is not None and not result.escalated:
             return None
-        records = map(self.run.roster.get, reply.blamed)
-        return reply if all(record and record.status is TenantStatus.ESCALATED for record in records) else None
+        records = map(self.runtime.roster.get, result.blamed)
+        return result if all(record and record.status is TenantStatus.ESCALATED for record in records) else None

@@ -1,4 +1,4 @@
-"""The engine's end of the talk with one execution of a workflow. Whatever it hears may be hostile.
+"""The engine's end of the connection to one execution of a workflow. Whatever it receives may be hostile.
 
 Replies go out one at a time: first those of the journal in their recorded order, then those that an earlier job
 can give in its order, then new ones as they come. New work starts only when nothing is left to replay.
@@ -14,12 +14,12 @@ from functools import partial
 from typing import Any, NoReturn
 
 from landlordd.engine.workflows import calls, messages
-from landlordd.engine.workflows.messages import Ask, CallResult, Drop, End, Next, Say, WorkflowCall
+from landlordd.engine.workflows.messages import Ask, Drop, End, LogKind, Next, Say, WorkflowCall
 from landlordd.engine.workflows.scope import Scope
 from landlordd.shim.wf import MAX_PENDING, MAX_TEXT_CHARS
 from landlordd.spec.errors import TooLarge
-from landlordd.spec.events import EventType
 from landlordd.spec.text import digest, head_and_tail, one_line
+from landlordd.store.journal.records import CallResult
 
 MAX_MESSAGES = 100_000
 MAX_BYTES = 256 * 2**20
@@ -28,9 +28,10 @@ _RECORDED, _EARLIER, _NEW = range(3)
 
 
 class Session:
+    """A session takes the messages of one execution of a workflow, and answers its calls."""
+
     def __init__(self, scope: Scope, opening: CallResult) -> None:
         self._scope = scope
-        self._run = scope.run
         self._latest = opening
         """The newest reply that the workflow has been given. Its calls start from the files of that moment."""
         self._ending: asyncio.Future[CallResult] = asyncio.get_running_loop().create_future()
@@ -61,7 +62,7 @@ class Session:
         if not self.is_over:
             self._ending.set_result(reply)
 
-    def hear(self, line: bytes) -> None:
+    def receive(self, line: bytes) -> None:
         if self.is_over:
             return
         self._messages += 1
@@ -84,7 +85,7 @@ class Session:
             case Next():
                 self._wanted.set()
             case Say():
-                self._say(EventType(message.kind), message.text)
+                self._log(message.kind, message.text)
             case End(error=None):
                 self._end(CallResult(value=message.value))
             case End():
@@ -95,7 +96,7 @@ class Session:
         scope, call = self._scope, self._open.pop(drop.id, None)
         if call is None:
             return
-        if drop.timed_out and not scope.runtime.flow.is_ending:
+        if drop.timed_out and not scope.runtime.stop.is_ending:
             scope.runtime.timeouts.add(call.key, time.monotonic() - self._began)
         if call.key in scope.running:
             scope.running[call.key].cancel()
@@ -105,12 +106,12 @@ class Session:
         self._repeats[name] += 1
         return f"{name}:{self._repeats[name]}"
 
-    def _say(self, kind: EventType, text: str) -> None:
+    def _log(self, kind: LogKind, text: str) -> None:
         if self._scope.runtime.is_muted:
             return
-        if kind is EventType.PHASE_STARTED:
+        if kind == "phase_started":
             self._phases.add(text := one_line(text))
-        self._scope.runtime.say(self._key(kind, text), kind, text[:MAX_TEXT_CHARS])
+        self._scope.runtime.log(self._key(kind, text), kind, text[:MAX_TEXT_CHARS])
 
     def _take(self, ask: Ask, size: int) -> None:
         scope = self._scope
@@ -122,7 +123,7 @@ class Session:
         self.steps += 1
         self._open[ask.id] = WorkflowCall(key, ask.hook, ask.given, self._latest.files)
         if isinstance(phase := ask.given.get("phase"), str) and one_line(phase) not in self._phases:
-            self._say(EventType.PHASE_STARTED, phase)
+            self._log("phase_started", phase)
         self._queue(ask.id)
 
     def _queue(self, number: int) -> None:
@@ -154,7 +155,7 @@ class Session:
 
     async def _next_reply(self) -> tuple[int, CallResult]:
         while True:
-            await self._run.hold_if_ending()
+            await self._scope.runtime.stop.hold_if_ending()
             if self._queued:
                 number = heapq.heappop(self._queued)[-1]
                 if number in self._open and (reply := await self._replay_or_start(number)):
@@ -170,7 +171,7 @@ class Session:
         scope, call = self._scope, self._open[number]
         if reply := scope.recorded(call.key):
             return reply
-        call.reused = await scope.runtime.earlier.can_stand_in(call.key, calls.starts_of(self._run, call))
+        call.reused = await scope.runtime.earlier.can_stand_in(call.key, calls.starts_of(scope.runtime.roster, call))
         if number not in self._open:
             return None
         task = scope.start(call)

@@ -13,16 +13,18 @@ MARGIN_SECONDS = 5.0
 
 
 class Timeouts:
+    """This holds the calls of one job that timed out."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._seconds: dict[str, float] = dict(filter(None, journal.recall_all("timeout:")))
+        self._seconds = journal.state.timeouts()
 
     def __contains__(self, call: str) -> bool:
         return call in self._seconds
 
     def add(self, call: str, seconds: float) -> None:
         """`seconds` is how long the workflow had run. Its timer cannot have been longer."""
-        self._journal.remember(f"timeout:{call}", [call, seconds])
+        self._journal.state.set_timeout(call, seconds)
         self._seconds[call] = seconds
 
     async def hold_back(self, call: str) -> None:
@@ -31,11 +33,11 @@ class Timeouts:
             self._forget(call)
 
     def clear(self) -> None:
-        """For a workflow that has failed, perhaps of a timeout: a resume is to give those calls another chance."""
+        """Forget them all once a workflow has failed, perhaps of a timeout, so that a resume tries them again."""
         with self._journal.transaction():
             for call in list(self._seconds):
                 self._forget(call)
 
     def _forget(self, call: str) -> None:
-        self._journal.remember(f"timeout:{call}", None)
+        self._journal.state.set_timeout(call, None)
         self._seconds.pop(call, None)

@@ -2,7 +2,7 @@
 
 from landlordd.sandbox.images.bootstrap import base_tag, bootstrap
 from landlordd.sandbox.images.builder import Builder, StepFailed, content_tag
-from landlordd.spec.errors import Unavailable
+from landlordd.sandbox.protocol import ImageBuildFailed
 from landlordd.spec.places import shipped
 
 REGISTRY_BASE = "debian:bookworm-slim"
@@ -29,7 +29,7 @@ def ensure_flavour(builder: Builder, name: str) -> str:
     try:
         return builder.once(tag, make)
     except StepFailed as error:
-        raise Unavailable(f'cannot build the image "{name}": {error}') from error
+        raise ImageBuildFailed(f'cannot build the image "{name}": {error}') from error
 
 
 def _with_packages(builder: Builder, name: str, packages: list[str], files: dict[str, bytes]) -> str:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict
 
-from landlordd.engine.engine import Delivery
+from landlordd.engine.job_files import JobFiles
 from landlordd.server import bodies
 from landlordd.server.context import JobId, TheCaller, TheEngine
 from landlordd.spec.origin import ChangesHeading
@@ -34,13 +34,13 @@ async def _delivery(
     job: JobId,
     engine: TheEngine,
     role: Annotated[str | None, Query(description="One tenant's work, not the job's result.")] = None,
-) -> AsyncIterator[Delivery]:
+) -> AsyncIterator[JobFiles]:
     """Stays open until the answer has been sent."""
     async with engine.files(job, role) as delivery:
         yield delivery
 
 
-TheDelivery = Annotated[Delivery, Depends(_delivery)]
+TheDelivery = Annotated[JobFiles, Depends(_delivery)]
 
 
 @router.post("/uploads", status_code=201, openapi_extra={"requestBody": {"required": True, **_BYTES}})
@@ -68,7 +68,7 @@ async def changes(job: JobId, engine: TheEngine, delivery: TheDelivery) -> Strea
     result = engine.result(job)
     goal = head_and_tail(engine.job_file(job).goal or result.goal, _GOAL_CHARS)
     about = ChangesHeading(job=job, goal=goal, status=result.status)
-    return _streamed(delivery.snapshots.change_stream(about, delivery.source, delivery.start, delivery.end))
+    return _streamed(delivery.snapshots.change_stream(about, delivery.snapshots.origin, delivery.start, delivery.end))
 
 
 def _streamed(chunks: AsyncIterator[bytes]) -> StreamingResponse:

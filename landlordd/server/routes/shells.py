@@ -22,7 +22,7 @@ router = APIRouter(route_class=JsonRoute, tags=["shells"])
 
 
 async def _opened(job: JobId, wanted: ShellWanted, engine: TheEngine, caller: TheCaller) -> AsyncIterator[Shell]:
-    async with engine.shells.open(job, wanted, caller.uid) as shell:
+    async with engine.shells.open(engine.journal(job), wanted, caller.uid) as shell:
         await engine.audit(caller.uid, "shell", job, role=wanted.role)
         yield shell
 

@@ -30,7 +30,7 @@ async def usage(
 @router.get("/quota")
 async def quota(engine: TheEngine, caller: TheCaller) -> QuotaUse:
     """The caller's own."""
-    return engine.services.accounts.of(caller.uid).use()
+    return (await engine.services.accounts.of(caller.uid)).use()
 
 
 @router.get("/audit")

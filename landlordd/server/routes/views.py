@@ -46,4 +46,4 @@ async def review(delivery: TheDelivery) -> Review:
 @router.get("/jobs/{job}/report")
 async def report(job: JobId, engine: TheEngine) -> Report:
     """All the views and transcripts, with the values of `env` and `setup_env` hidden."""
-    return await report_of(engine, job)
+    return await report_of(engine.journal(job), engine.result(job), engine.services.folders)

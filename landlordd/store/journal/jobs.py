@@ -1,6 +1,5 @@
 """The list of jobs: making, finding and listing them."""
 
-import json
 import re
 import secrets
 from collections.abc import Collection
@@ -23,9 +22,12 @@ def is_id(name: str) -> bool:
 
 
 class Jobs:
+    """This is the table of all jobs, of every user."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._watchers = Watchers()
+        database.on_failure(self._watchers.wake_all)
 
     def journal(self, job: str) -> Journal:
         return Journal(self._database, self._watchers, job)
@@ -75,21 +77,13 @@ class Jobs:
     def count_by_status(self) -> dict[str, int]:
         return {row[0]: row[1] for row in self._database.read("SELECT status, count(*) FROM jobs GROUP BY status")}
 
-    def ids(self) -> set[str]:
-        return {row[0] for row in self._database.read("SELECT id FROM jobs")}
+    def ids(self, owner: int | None = None) -> set[str]:
+        return {row[0] for row in self._database.read("SELECT id FROM jobs WHERE owner = coalesce(?, owner)", [owner])}
 
     def ended_by(self, time: str, owner: int | None) -> list[str]:
         sql = "SELECT id FROM jobs WHERE ended <= ? AND owner = coalesce(?, owner) ORDER BY number"
         return [row[0] for row in self._database.read(sql, [time, owner])]
 
-    def need_setup(self, owner: int, key: str, since: str, in_use: Collection[str]) -> bool:
-        """Whether a job with that setup is unfinished, has ended since that time, or is one of those in use."""
-        sql = (
-            "SELECT 1 FROM memos JOIN jobs ON id = job WHERE key = 'setup' AND value = ? AND +owner = ?"
-            " AND (ended IS NULL OR ended > ? OR id IN (SELECT value FROM json_each(?))) LIMIT 1"
-        )
-        return bool(self._database.read(sql, [json.dumps(key), owner, since, json.dumps(list(in_use))]))
-
     def remove(self, job: str) -> None:
-        """With its events, memos, tenants and conversations."""
+        """Delete the job with its events, stored state, tenants and conversations."""
         self._database.write("DELETE FROM jobs WHERE id = ?", [job])

@@ -1,4 +1,4 @@
-"""One job's part of the database: its row, events, memos, tenants and their conversations."""
+"""One job's part of the database: its row, events, stored state, tenants and their conversations."""
 
 import asyncio
 import json
@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from landlordd.spec.errors import NotFound
-from landlordd.spec.events import EventType
-from landlordd.spec.states import JobStatus, ReasonCode
+from landlordd.spec.event_types import TypedEvent
+from landlordd.spec.states import JOB_MOVES, JobStatus, ReasonCode
 from landlordd.spec.text import scrub
 from landlordd.store.journal.database import Database, now
-from landlordd.store.journal.records import TenantRecord
+from landlordd.store.journal.records import Ending, TenantRecord, to_json
+from landlordd.store.journal.state import JobState
 
 
 @dataclass(frozen=True)
 class ConversationEntry:
-    """One step of a conversation. Each is stored once, so the journal grows in line with it."""
+    """An entry is one step of a conversation. Each is stored once, so the journal grows in line with it."""
 
     seq: int
     tenant: int
@@ -28,7 +29,7 @@ class ConversationEntry:
 
 
 class Watchers:
-    """Wakes those who follow a job. They read from the database, so a slow one holds nobody up."""
+    """This wakes those who follow a job. They read from the database, so a slow one holds nobody up."""
 
     def __init__(self) -> None:
         self._by_job: dict[str, set[asyncio.Event]] = {}
@@ -44,19 +45,22 @@ class Watchers:
             if not self._by_job[job]:
                 del self._by_job[job]
 
+    def wake_all(self) -> None:
+        for job in self._by_job:
+            self.wake(job)
+
     def wake(self, job: str) -> None:
         for changed in self._by_job.get(job, ()):
             changed.set()
 
 
-def _dump(value: object) -> str:
-    return json.dumps(scrub(value), ensure_ascii=False, separators=(",", ":"))
-
-
 class Journal:
+    """A journal reads and writes all that the database holds of one job."""
+
     def __init__(self, database: Database, watchers: Watchers, job: str) -> None:
         self.database = database
         self.job = job
+        self.state = JobState(database, job)
         self._watchers = watchers
 
     def transaction(self) -> AbstractContextManager[None]:
@@ -77,19 +81,31 @@ class Journal:
         raise NotFound(f"no job {self.job} (see: landlordctl ls)")
 
     @property
+    def owner(self) -> int:
+        return int(self.row()["owner"])
+
+    @property
     def status(self) -> JobStatus:
         return JobStatus(self.row()["status"])
 
     def set_status(self, status: JobStatus, code: ReasonCode | None = None, reason: str | None = None) -> None:
+        """Move the job along `JOB_MOVES`. Setting the status that a running job already has changes nothing."""
+        if (before := self.status) is status and not status.has_ended:
+            return
+        assert status in JOB_MOVES[before], f"job {self.job}: {before} cannot become {status}"
         self.database.write(
             "UPDATE jobs SET status = ?, reason_code = ?, reason = ?, ended = ? WHERE id = ?",
             [status, code, scrub(reason), now() if status.has_ended else None, self.job],
         )
 
-    def emit(self, kind: EventType, **fields: object) -> None:
+    def ending(self) -> Ending:
+        """Return what the job delivered, which is empty while it runs."""
+        return self.state.ending() if self.status.has_ended else Ending()
+
+    def emit(self, event: TypedEvent, *, time: str | None = None) -> None:
         seq = self.last_seq() + 1
-        event = {"seq": seq, "time": now(), "job": self.job, "type": kind, **fields}
-        self._write_and_wake("INSERT INTO events VALUES (?, ?, ?, ?)", self.job, seq, kind, _dump(event))
+        stored = {"seq": seq, "time": time or now(), "job": self.job, "type": event.type, **event.stored_fields()}
+        self._write_and_wake("INSERT INTO events VALUES (?, ?, ?, ?)", self.job, seq, event.type, to_json(stored))
 
     def last_seq(self) -> int:
         return self.database.read("SELECT max(seq) FROM events WHERE job = ?", [self.job])[0][0] or 0
@@ -103,26 +119,10 @@ class Journal:
         texts = (json.loads(row[0])["text"] for row in self.database.read(sql, [self.job, limit]))
         return list(dict.fromkeys(texts))
 
-    def remember(self, key: str, value: object) -> None:
-        self.database.write(
-            "INSERT INTO memos VALUES (?, ?, ?) ON CONFLICT (job, key) DO UPDATE SET value = excluded.value",
-            [self.job, key, _dump(value)],
-        )
-
-    def recall(self, key: str) -> Any:
-        """What was remembered under `key`, or None."""
-        rows = self.database.read("SELECT value FROM memos WHERE job = ? AND key = ?", [self.job, key])
-        return json.loads(rows[0][0]) if rows else None
-
-    def recall_all(self, prefix: str) -> list[Any]:
-        """The memos whose keys start with `prefix`, in the order in which they were first made."""
-        sql = "SELECT value FROM memos WHERE job = ? AND key >= ? AND key < ? ORDER BY rowid"
-        return [json.loads(row[0]) for row in self.database.read(sql, [self.job, prefix, prefix + "\U0010ffff"])]
-
     def save(self, record: TenantRecord) -> None:
         self.database.write(
             "INSERT INTO tenants VALUES (?, ?, ?) ON CONFLICT (job, number) DO UPDATE SET record = excluded.record",
-            [self.job, record.number, _dump(record.model_dump())],
+            [self.job, record.number, to_json(record.model_dump())],
         )
 
     def tenants(self) -> list[TenantRecord]:
@@ -135,7 +135,7 @@ class Journal:
 
     def append(self, tenant: int, attempt: int, kind: str, data: dict[str, Any]) -> None:
         sql = "INSERT INTO entries (job, tenant, attempt, time, kind, data) VALUES (?, ?, ?, ?, ?, ?)"
-        self._write_and_wake(sql, self.job, tenant, attempt, now(), kind, _dump(data))
+        self._write_and_wake(sql, self.job, tenant, attempt, now(), kind, to_json(data))
 
     def attempt_entries(self, tenant: int, attempt: int) -> list[ConversationEntry]:
         return self._entries("tenant = ? AND attempt = ? ORDER BY seq", tenant, attempt)

@@ -1,0 +1,69 @@
+"""What a tenant is told between its steps: news of its container, warnings, and the request for a summary."""
+
+from landlordd.agent.prompts.opening import network_sentence
+from landlordd.spec.network import Policy
+
+GO_ON = "Go on."
+NO_REPLY = "(no reply)"
+REPLY_TOO_LONG = "Your reply was too long, and none of it was kept. Work in smaller pieces."
+
+FILES_KEPT = "Your files are as you left them; /tmp and background processes are gone."
+FILES_RESTORED = (
+    "The files in /workspace are as they were saved after your last finished call; what an interrupted call "
+    "changed may be missing. Not saved, and so gone: ignored files, your own git commits, what you installed or "
+    "put in $HOME, /tmp and background processes."
+)
+FILES_RESET = "All that you changed or installed in the old one is gone, and so are /tmp and background processes."
+
+ASK_FOR_SUMMARY = (
+    "This conversation is near its length limit. Write a summary from which you can go on in a new one, where "
+    "you will have your task and your files but nothing else: what you did, what you learned, what failed, and "
+    "what comes next. Reply with the summary alone, and call no tool."
+)
+
+
+def container_replaced(files: str, cause: str | None) -> str:
+    return f"Your container was replaced. {files}" + (f"\n[{cause}]" if cause else "")
+
+
+def files_lost(*, has_snapshot: bool) -> str:
+    now = "the files that were saved at your last claim or attempt" if has_snapshot else "only the starting files"
+    return (
+        f"Your work dir was deleted on the host, so /workspace now holds {now}. Your later changes are gone, and so "
+        "are what you installed, /tmp and background processes. Look at the files, and redo what is missing."
+    )
+
+
+def from_user(text: str) -> str:
+    return f"From your user: {text}"
+
+
+def network_changed(policy: Policy) -> str:
+    return f"Your network has changed. {network_sentence(policy)}"
+
+
+def reminder(tool: str) -> str:
+    return f"You are not done until {tool} is accepted. Finish the work, then call it."
+
+
+def repeat_warning(repeats: int, limit: int) -> str:
+    return (
+        f"Warning: you have repeated the same calls with the same results {repeats} times in a "
+        f"row. Try another way: at {limit} this attempt ends."
+    )
+
+
+def reply_unusable(stop_reason: str) -> str:
+    return f"Your reply could not be used ({stop_reason}), and none of it ran. Try again."
+
+
+def ask_for_summary_of_less(task: str) -> str:
+    return f"{task}\n\n{ASK_FOR_SUMMARY}\n\n# The conversation, shortened"
+
+
+def own_summary(summary: str) -> str:
+    return f"# Your summary of your work so far\n{summary}"
+
+
+def shortened_history(history: str, why: str) -> str:
+    return f"# Your work so far\n{history}\n[That conversation could not go on: {why}]"

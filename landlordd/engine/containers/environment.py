@@ -1,0 +1,88 @@
+"""The one way to start a container: for a tenant, a check, setup, a workflow's script or a person's shell."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Self
+
+from landlordd.agent.prompts.opening import EXTRA_FILES
+from landlordd.sandbox.files import Setup, fill
+from landlordd.sandbox.protocol import Backend, Egress, Refused, Sandbox, SandboxSpec
+from landlordd.spec.job import Job, Limits
+from landlordd.store.snapshots import Snapshots
+
+OUTPUT_CHARS = 12_000
+"""This much is kept of the output of `setup`, `start` and `verify`."""
+
+ExtraFiles = Mapping[str, bytes | Callable[[], Awaitable[bytes]]]
+"""Files to put under EXTRA_FILES, by name. A function is called only when its file is needed."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The contents are what a work dir is filled with."""
+
+    head: str
+    """The snapshot that its throwaway .git has committed."""
+    files: str | None = None
+    """The snapshot that its files hold, if that is another."""
+    staged: bool = False
+    extra: ExtraFiles = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Container:
+    """A container is a sandbox that has been filled, and in which the job's `start` has run."""
+
+    sandbox: Sandbox
+    start_failure: str | None
+
+
+@dataclass(frozen=True)
+class Environment:
+    """An environment is what a job's containers have in common. `replace` makes the variants."""
+
+    backend: Backend
+    snapshots: Snapshots
+    folder: str
+    """Names the folder of its work dirs, which is usually the job's id."""
+    image: str
+    limits: Limits
+    env: Mapping[str, str]
+    start: str | None
+    setup: Setup | None
+
+    @classmethod
+    def of(cls, job: Job, backend: Backend, snapshots: Snapshots, folder: str, image: str, setup: Setup | None) -> Self:
+        return cls(backend, snapshots, folder, image, job.limits, job.env, job.start, setup)
+
+    @asynccontextmanager
+    async def open(
+        self,
+        name: str,
+        egress: Egress,
+        contents: Contents | None,
+        *,
+        trim: bool = False,
+        on_wait: Callable[[str], None] = lambda reason: None,
+    ) -> AsyncIterator[Container]:
+        """Start a container on the named work dir. With no contents, that stays as it is. Raises SandboxError."""
+        spec = SandboxSpec(self.folder, name, self.image, egress, self.limits, self.env, trim, on_wait)
+        async with self.backend.open(spec) as sandbox:
+            if contents:
+                await self._fill(sandbox, contents)
+            yield Container(sandbox, await self._run_start(sandbox))
+
+    async def _fill(self, sandbox: Sandbox, contents: Contents) -> None:
+        await fill(
+            sandbox, self.snapshots, contents.head, files=contents.files, staged=contents.staged, setup=self.setup
+        )
+        for name, content in contents.extra.items():
+            with suppress(Refused):  # The starting files may have taken the folder's name.
+                await sandbox.write_bytes(f"{EXTRA_FILES}/{name}", await content() if callable(content) else content)
+
+    async def _run_start(self, sandbox: Sandbox) -> str | None:
+        if self.start is None:
+            return None
+        done = await sandbox.run(self.start, timeout=self.limits.command_timeout, max_output=OUTPUT_CHARS)
+        return None if done.ok else f"`start` failed:\n{done.report()}"

@@ -1,0 +1,271 @@
+"""The one reader and writer of a job's stored keys, which are the rows of the table `memos`.
+
+Keys and the shapes of their values are a stored format: add to them, and never rename one.
+"""
+
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+from landlordd.spec.job import Job, Submission
+from landlordd.spec.network import Policy
+from landlordd.spec.result import Check
+from landlordd.spec.text import digest
+from landlordd.store.journal.database import Database
+from landlordd.store.journal.records import (
+    CallResult,
+    Ending,
+    LogUse,
+    PendingMerge,
+    ReusableWork,
+    Settlement,
+    WorkflowScript,
+    to_json,
+)
+
+
+class JobState:
+    """This is the typed view of all that a job stores beside its events, tenants and conversations."""
+
+    def __init__(self, database: Database, job: str) -> None:
+        self._database = database
+        self._id = job
+
+    # What was submitted
+
+    @cached_property
+    def submission(self) -> Submission:
+        """The submission can be megabytes long, so each view reads it once."""
+        return Submission.model_validate(self._get("submission"))
+
+    @property
+    def job(self) -> Job:
+        return self.submission.job
+
+    def set_submission(self, submission: Submission) -> None:
+        """The network and the cap are also stored apart, so that a result need not read the whole submission."""
+        with self._database.transaction():
+            self._put("submission", submission.given())
+            self._put("network", submission.job.network)
+            self._put("max_dollars", submission.job.budget.max_dollars)
+        self.submission = submission
+
+    def set_job(self, job: Job) -> None:
+        self.set_submission(self.submission.model_copy(update={"job": job}))
+
+    def network(self) -> Policy:
+        """Return the policy that was submitted, without the hosts that have been allowed since."""
+        policy: Policy = self._get("network")
+        return policy
+
+    def max_dollars(self) -> float | None:
+        cap: float | None = self._get("max_dollars")
+        return cap
+
+    def allowed_hosts(self) -> list[str]:
+        return self._get_all("allowed:")
+
+    def allow_host(self, rule: str) -> None:
+        self._put(f"allowed:{rule}", rule)
+
+    def prologue(self) -> str:
+        """Return what the agents of a follow-up are told of the job before it."""
+        return self._get("prologue") or ""
+
+    def set_prologue(self, text: str) -> None:
+        self._put("prologue", text)
+
+    # How far the job has come
+
+    def is_prepared(self) -> bool:
+        return bool(self._get("prepared"))
+
+    def mark_prepared(self) -> None:
+        self._put("prepared", True)
+
+    def is_planned(self) -> bool:
+        return bool(self._get("planned"))
+
+    def mark_planned(self) -> None:
+        self._put("planned", True)
+
+    def is_approved(self) -> bool:
+        return bool(self._get("approved"))
+
+    def mark_approved(self) -> None:
+        self._put("approved", True)
+
+    def seconds_used(self) -> float:
+        return self._get("seconds") or 0
+
+    def set_seconds_used(self, seconds: float) -> None:
+        self._put("seconds", seconds)
+
+    def ending(self) -> Ending:
+        """Return what the last run that ended delivered."""
+        return Ending.model_validate(self._get("ending") or {})
+
+    def set_ending(self, ending: Ending) -> None:
+        self._put("ending", ending.model_dump())
+
+    # Setup and checks
+
+    def setup_key(self) -> str | None:
+        """Return the name of the job's setup in its user's cache."""
+        key: str | None = self._get("setup")
+        return key
+
+    def set_setup_key(self, key: str) -> None:
+        self._put("setup", key)
+
+    @staticmethod
+    def is_setup_needed(database: Database, owner: int, key: str, since: str, in_use: Collection[str]) -> bool:
+        """Say whether a job with that setup is unfinished, has ended since that time, or is one of those in use."""
+        sql = (
+            "SELECT 1 FROM memos JOIN jobs ON id = job WHERE key = 'setup' AND value = ? AND +owner = ?"
+            " AND (ended IS NULL OR ended > ? OR id IN (SELECT value FROM json_each(?))) LIMIT 1"
+        )
+        return bool(database.read(sql, [json.dumps(key), owner, since, json.dumps(list(in_use))]))
+
+    def check(self, tree: str, command: str) -> Check | None:
+        stored = self._get(f"check:{tree}:{digest(command)}")
+        return Check(**stored) if stored else None
+
+    def checks_on(self, tree: str) -> list[Check]:
+        """Return the latest verdict of each command that has run on exactly these files."""
+        return [Check(**stored) for stored in self._get_all(f"check:{tree}:")]
+
+    def set_check(self, tree: str, check: Check) -> None:
+        self._put(f"check:{tree}:{digest(check.command)}", check.model_dump())
+
+    # Merges
+
+    def protected(self) -> list[list[str]]:
+        """Return the `protect` list of every contract so far. Integrators are held to them all."""
+        return self._get_all("protect:")
+
+    def add_protected(self, patterns: list[str]) -> None:
+        if patterns:
+            self._put(f"protect:{digest(patterns)}", patterns)
+
+    def purpose(self, snapshot: str) -> str:
+        """Return what an integrator is told that a workflow agent's snapshot was for."""
+        return self._get(f"purpose:{snapshot}") or ""
+
+    def set_purpose(self, snapshot: str, purpose: str) -> None:
+        self._put(f"purpose:{snapshot}", purpose)
+
+    def settlements(self) -> list[Settlement]:
+        """Return the job's own settled conflicts, and those that it took over with `--resume-from`."""
+        return [Settlement(commit, inputs) for commit, *inputs in self._get_all("settled:")]
+
+    def add_settlement(self, integrator: str, settlement: Settlement) -> None:
+        self._put(f"settled:{integrator}", [settlement.commit, *settlement.inputs])
+
+    # Workflows. A workflow and each of its calls have a key that is the same in every run.
+
+    def workflow_files(self, workflow: str) -> str | None:
+        snapshot: str | None = self._get(f"files:{workflow}")
+        return snapshot
+
+    def set_workflow_files(self, workflow: str, snapshot: str) -> None:
+        self._put(f"files:{workflow}", snapshot)
+
+    def pending_merge(self, workflow: str) -> PendingMerge | None:
+        stored = self._get(f"merging:{workflow}")
+        return PendingMerge(*stored) if stored else None
+
+    def set_pending_merge(self, workflow: str, merge: PendingMerge | None) -> None:
+        self._put(f"merging:{workflow}", merge and list(merge))
+
+    def merge_target(self, call: str) -> str | None:
+        """Return the workflow's files as they were when this call's merge first met a conflict."""
+        snapshot: str | None = self._get(f"onto:{call}")
+        return snapshot
+
+    def set_merge_target(self, call: str, snapshot: str) -> None:
+        self._put(f"onto:{call}", snapshot)
+
+    def call_result(self, call: str) -> CallResult | None:
+        stored = self._get(f"reply:{call}")
+        return CallResult.model_validate(stored) if stored else None
+
+    def call_positions(self) -> dict[str, int]:
+        return {stored["key"]: stored["position"] for stored in self._get_all("reply:")}
+
+    def add_call_result(self, call: str, result: CallResult) -> CallResult:
+        """Store the result after all others, and return it with its position."""
+        with self._database.transaction():
+            result = result.model_copy(update={"position": (self._get("replies") or 0) + 1})
+            self._put("replies", result.position)
+            self._put(f"reply:{call}", {"key": call, **result.model_dump()})
+            for tenant in result.blamed:
+                self._put(f"blamed:{tenant}", tenant)
+        return result
+
+    def blamed_tenants(self) -> list[str]:
+        """Return the keys of the tenants that any call's result has named as escalated."""
+        return self._get_all("blamed:")
+
+    def script(self, name: str) -> WorkflowScript | None:
+        stored = self._get(f"script:{name}")
+        return WorkflowScript(**stored) if stored else None
+
+    def set_script(self, name: str, script: WorkflowScript) -> None:
+        self._put(f"script:{name}", asdict(script))
+
+    def log_use(self) -> LogUse:
+        return LogUse(*self._get("said") or (0, 0))
+
+    def was_logged(self, line: str) -> bool:
+        return bool(self._get(f"said:{line}"))
+
+    def mark_logged(self, line: str, use: LogUse) -> None:
+        with self._database.transaction():
+            self._put(f"said:{line}", True)
+            self._put("said", list(use))
+
+    def timeouts(self) -> dict[str, float]:
+        """Return the calls that a workflow gave up on, each with the seconds that it had run by then."""
+        return dict(filter(None, self._get_all("timeout:")))
+
+    def set_timeout(self, call: str, seconds: float | None) -> None:
+        self._put(f"timeout:{call}", None if seconds is None else [call, seconds])
+
+    # What `--resume-from` took over
+
+    def reusable_work(self, call: str) -> ReusableWork | None:
+        stored = self._get(f"earlier:{call}")
+        return ReusableWork.model_validate(stored) if stored else None
+
+    def all_reusable_work(self) -> list[ReusableWork]:
+        return [ReusableWork.model_validate(stored) for stored in self._get_all("earlier:")]
+
+    def reused_settlements(self) -> set[str]:
+        """Return the commits of the settlements that were taken over."""
+        return {commit for commit, *_ in self._get_all("settled:earlier:")}
+
+    def add_reusable(self, works: Iterable[ReusableWork], settlements: Iterable[Settlement]) -> None:
+        """Store the works in their order, which becomes their position."""
+        with self._database.transaction():
+            for position, work in enumerate(works):
+                self._put(f"earlier:{work.key}", work.model_dump() | {"position": position})
+            for settlement in settlements:
+                self.add_settlement(f"earlier:{settlement.commit}", settlement)
+
+    def _put(self, key: str, value: object) -> None:
+        self._database.write(
+            "INSERT INTO memos VALUES (?, ?, ?) ON CONFLICT (job, key) DO UPDATE SET value = excluded.value",
+            [self._id, key, to_json(value)],
+        )
+
+    def _get(self, key: str) -> Any:
+        rows = self._database.read("SELECT value FROM memos WHERE job = ? AND key = ?", [self._id, key])
+        return json.loads(rows[0][0]) if rows else None
+
+    def _get_all(self, prefix: str) -> list[Any]:
+        """Return the values of one family of keys, in the order in which they were first stored."""
+        sql = "SELECT value FROM memos WHERE job = ? AND key >= ? AND key < ? ORDER BY rowid"
+        return [json.loads(row[0]) for row in self._database.read(sql, [self._id, prefix, prefix + "\U0010ffff"])]
