@@ -138,7 +138,7 @@ async def test_tokens_and_minutes_are_caps_too(rig, model):
     cost = tokens.cost
     assert 15_000 < cost.input_tokens + cost.output_tokens + cost.cache_read_tokens + cost.cache_write_tokens <= 30_000
     assert "max_tokens" in tokens.reason
-    assert (minutes.reason_code, "max_minutes" in minutes.reason) == ("budget", True)
+    assert (minutes.reason_code, minutes.spent_cap) == ("budget", "max_minutes")
 
 
 async def test_a_job_can_narrow_the_ceilings_but_never_widen_them(rig, model):

@@ -51,7 +51,7 @@ async def test_a_quota_holds_across_jobs_restarts_and_removal_and_renews_each_da
     billed = model.dollars({name: Price(**price) for name, price in PRICES.items()})
     assert 1.2 <= billed <= 1.5
     for result in map(rig.engine.result, jobs):
-        assert (result.status, result.reason_code) == ("partial", "budget")
+        assert (result.status, result.reason_code, result.spent_cap) == ("partial", "budget", "quota")
         assert "daily quota of $1.5" in result.reason
         await ok(office.ada.delete(f"/jobs/{result.id}"))
 

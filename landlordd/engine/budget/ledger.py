@@ -71,21 +71,11 @@ def tokens_left(estimate: CallEstimate, budget: Budget, taken: Amount) -> tuple[
     if budget.max_steps is not None and taken.steps >= budget.max_steps:
         limits.append((0, "max_steps", f"max_steps of {budget.max_steps:,}"))
     if budget.max_dollars is not None:
-        limits.append(
-            (
-                estimate.tokens_within(budget.max_dollars - taken.dollars),
-                "max_dollars",
-                f"cap of ${budget.max_dollars:g}",
-            )
-        )
+        affordable = estimate.tokens_within(budget.max_dollars - taken.dollars)
+        limits.append((affordable, "max_dollars", f"cap of ${budget.max_dollars:g}"))
     if budget.max_tokens is not None:
-        limits.append(
-            (
-                budget.max_tokens - taken.tokens - estimate.prompt_tokens,
-                "max_tokens",
-                f"max_tokens of {budget.max_tokens:,}",
-            )
-        )
+        left = budget.max_tokens - taken.tokens - estimate.prompt_tokens
+        limits.append((left, "max_tokens", f"max_tokens of {budget.max_tokens:,}"))
     return min(limits)
 
 
