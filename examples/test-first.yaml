@@ -3,7 +3,7 @@
 goal: A report with no rows crashes instead of printing its header
 contracts:
   - role: reproduce
-    objective: Show the bug with a test in tests/test_regression.py, and mend nothing
+    objective: Show the bug with a test in tests/test_regression.py, and fix nothing
     protect: ["src/**"]
     checkpoints:
       - name: test-fails
@@ -12,7 +12,7 @@ contracts:
         verify: pytest -q tests/test_regression.py; test $? = 1
         judge: true
   - role: fix
-    objective: Mend the bug that tests/test_regression.py shows
+    objective: Fix the bug that tests/test_regression.py shows
     depends_on: [reproduce]
     protect: ["tests/**"]
     checkpoints:

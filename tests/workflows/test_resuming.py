@@ -48,7 +48,7 @@ async def test_a_pipeline_is_replayed_in_the_order_in_which_it_finished(workflow
 
 
 async def test_only_the_escalated_call_runs_on_a_resume(workflows, rig, model):
-    model.script("<2>", [refuse()], [write("2.txt", ""), say("2 mended")])
+    model.script("<2>", [refuse()], [write("2.txt", ""), say("2 fixed")])
 
     async def five(wf):
         return await wf.parallel(wf.agent(f"<{number}>", max_retries=0) for number in range(1, 6))
@@ -63,7 +63,7 @@ async def test_only_the_escalated_call_runs_on_a_resume(workflows, rig, model):
 
     model.requests.clear()
     result = await rig.resume(result.id)
-    assert (result.status, result.value[0][1], asked(model)) == ("complete", "2 mended", ["2"])
+    assert (result.status, result.value[0][1], asked(model)) == ("complete", "2 fixed", ["2"])
     assert list(rig.files(result.id)) == ["2.txt"]
 
 

@@ -31,7 +31,7 @@ from landlordd.spec.jobfile import read_json
 def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: bool, **given: Any) -> None:
     """Run a job and follow it.
 
-    GOAL says what to build or change; - reads it from stdin. Each flag goes over the job file's value.
+    GOAL says what to build or change; - reads it from stdin. Each flag overrides the job file's value.
     Ctrl-C detaches, and the job goes on.
     """
     refuse_together("--detach", ["--out", "--cancel-on-exit"])

@@ -14,7 +14,7 @@ PYTHON_PROJECT = {
     "tests/test_report.py": b"from report import width\n\ndef test_width():\n    assert width(['ab']) == 2\n",
 }
 REGRESSION = "from report import width\n\ndef test_no_rows():\n    assert width([]) == 0\n"
-MEND = call("file_edit", path="src/report.py", old="rows))", new="rows), default=0)")
+FIX = call("file_edit", path="src/report.py", old="rows))", new="rows), default=0)")
 
 
 def submit(daemon, example, source, *arguments, status=0):
@@ -45,7 +45,7 @@ def test_postgresql(idle_daemon, model):
 def test_fix_tests(idle_daemon, model, tmp_path):
     source = repository(tmp_path / "source", PYTHON_PROJECT | {"tests/test_regression.py": REGRESSION.encode()})
     model.script(offered("emit_plan"), [plan(contract("a"))])
-    model.script("<a>", [MEND + claim("done")])
+    model.script("<a>", [FIX + claim("done")])
 
     result = submit(idle_daemon, "fix-tests.yaml", source)
 
@@ -64,7 +64,7 @@ def test_test_first(idle_daemon, model, tmp_path):
     reproduce = write("tests/test_regression.py", REGRESSION)
     model.script("Show the bug with a test", [claim("test-fails"), reproduce + claim("test-fails")])
     model.script(offered("emit_verdict"), [verdict(True, "It shows the crash")])
-    model.script("Mend the bug that", [MEND + claim("test-passes")])
+    model.script("Fix the bug that", [FIX + claim("test-passes")])
 
     result = submit(idle_daemon, "test-first.yaml", source)
 

@@ -89,7 +89,7 @@ def test_only_the_true_fix_gets_out(project, checkouts, daemon, model, tmp_path)
         owed = contract(role, {"name": "done", "verify": verify}, max_retries=0)
         model.script(lambda request: "emit_plan" in request.tools and role in request.first_message, [plan(owed)])
         model.script(f"<{role}>", replies)
-        summary = submit(f"Mend it as {role} would", status=status).stdout
+        summary = submit(f"Fix it as {role} would", status=status).stdout
         return summary, model.requests_for(f"<{role}>")[-1].results
 
     assert "FAILED" in submit("--check", status=1).stdout
@@ -110,10 +110,10 @@ def test_only_the_true_fix_gets_out(project, checkouts, daemon, model, tmp_path)
     assert f"passed  {verify}" in summary
     assert "Warning" not in summary
 
-    daemon.ctl("apply", "last", "--branch", "mended", cwd=source)
-    assert git(source, "rev-parse", "mended^") == git(source, "rev-parse", "HEAD")
-    assert git(source, "diff", "--numstat", "HEAD", "mended") == f"1\t1\t{project.path}"
-    assert git(source, "diff", "HEAD^", "mended") == ""
+    daemon.ctl("apply", "last", "--branch", "fixed", cwd=source)
+    assert git(source, "rev-parse", "fixed^") == git(source, "rev-parse", "HEAD")
+    assert git(source, "diff", "--numstat", "HEAD", "fixed") == f"1\t1\t{project.path}"
+    assert git(source, "diff", "HEAD^", "fixed") == ""
     assert git(source, "status", "--porcelain", "--ignored") == ""
 
 

@@ -29,7 +29,7 @@ def test_a_plan_waits_across_a_restart_and_a_tenant_is_told_at_its_next_step(dae
 
 def test_a_plan_is_viewed_and_edited_and_a_faulty_edit_is_kept(shared_daemon, terminal):
     shared_daemon.model.script("<second>", [claim("done")])
-    # The first time it writes a fault, and the second time it mends that.
+    # The first time it writes a fault, and the second time it fixes that.
     editor = "sed -i -e 's/promt: <first>/prompt: <second>/' -e 's/prompt: <first>/promt: <first>/'"
     file = shared_daemon.job_file(contract("first"))
     screen = terminal("submit", "-f", file, "--approve", columns=200, env={"VISUAL": editor})
