@@ -5,8 +5,6 @@ import os
 import sqlite3
 from pathlib import Path
 
-import pygit2
-
 from landlordd.spec.errors import LandlordError, Unavailable
 from landlordd.spec.text import one_line
 
@@ -54,6 +52,6 @@ def disk_trouble(error: BaseException) -> str | None:
     cause = None
     if isinstance(error, sqlite3.OperationalError) and _name_of(error).startswith(_OF_SQLITES_DISK):
         cause = str(error)
-    elif isinstance(error, OSError | pygit2.GitError):  # libgit2 gives the text of an errno, and not its number
-        cause = next((text for text in map(os.strerror, _OF_THE_DISK) if text in str(error)), None)
+    elif isinstance(error, OSError) and error.errno in _OF_THE_DISK:
+        cause = os.strerror(error.errno)
     return cause and f"the disk of the state folder cannot be written ({one_line(cause)}): free some space"

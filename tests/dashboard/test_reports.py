@@ -14,8 +14,8 @@ from landlordd.dashboard.page import report_page
 from landlordd.engine.views.report import report_of
 from landlordd.spec.paths import EXECUTABLE, FILE, LINK
 from landlordd.spec.views import Report
+from landlordd.store.snapshots.diffs import MAX_REVIEWED, review_of
 from landlordd.store.snapshots.repository import FileEntry, Repository
-from landlordd.store.snapshots.review import MAX_FILES, review_of
 from landlordd.testing import bash, claim, say
 from tests.support.dashboards import ESCAPES, MARKDOWN, MARKUP
 from tests.support.engines import contract
@@ -128,14 +128,14 @@ def test_a_review_says_what_it_leaves_out(tmp_path):
         FileEntry("huge", FILE, b"x\n" * 2**20),
         FileEntry("link", LINK, b"changed"),
         FileEntry("long", FILE, b"line\n" * 50_000),
-        *(FileEntry(f"more/{number}", FILE, b"") for number in range(MAX_FILES)),
+        *(FileEntry(f"more/{number}", FILE, b"") for number in range(MAX_REVIEWED)),
     ]
 
     review = review_of(store, old, store.write(files, "new"))
     store.close()
     binary, changed, deleted, huge, link, long = review.files[:6]
 
-    assert (len(review.files), review.more) == (MAX_FILES, 6)
+    assert (len(review.files), review.more) == (MAX_REVIEWED, 6)
     assert (changed.hunks, changed.mode, link.mode) == ("@@ -1,2 +1,2 @@\n a\n-b\n+c\ufffd\n", "executable", "link")
     assert (binary.binary, deleted.kind, deleted.deletions) == (True, "deleted", 1)
     assert (huge.cut, huge.hunks) == (True, "")

@@ -3,7 +3,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from landlordd.spec.paths import EXECUTABLE, LINK
-from landlordd.store.snapshots.merges import heads, is_ancestor, merge, new_markers, with_markers
+from landlordd.store.snapshots.merges import merge, new_markers, with_markers
 from landlordd.store.snapshots.trees import Item, TreeBuilder
 from tests.support.trees import any_tree, child, files_of, store
 
@@ -12,6 +12,10 @@ TOP = TEXT.replace(b"line 0", b"top")
 BOTTOM = TEXT.replace(b"line 19", b"bottom")
 BOTH = TOP.replace(b"line 19", b"bottom")
 GUIDE = b"<<<<<<< HEAD\nmine\n=======\nyours\n>>>>>>> topic\n"
+
+
+def is_ancestor(snapshots, older, newer):
+    return not snapshots.not_merged([older], newer)
 
 
 def sides(snapshots, base, *changes):
@@ -146,7 +150,7 @@ def test_crossed_histories(snapshots):
 def test_ancestors_and_repeats_drop_out(snapshots):
     a, b = sides(snapshots, {}, {"a": b""}, {"b": b""})
     later = child(snapshots, child(snapshots, a, {"c": b""}), {"d": b""})
-    assert heads(snapshots, [a, b, later, b]) == [b, later]
+    assert snapshots.bases.graph.heads([a, b, later, b]) == [b, later]
     assert merge(snapshots, [a, later]).commit == later
     assert (is_ancestor(snapshots, a, later), is_ancestor(snapshots, later, a)) == (True, False)
 

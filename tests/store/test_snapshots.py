@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from landlordd.spec.errors import BadInput
 from landlordd.spec.filestream import END_MARK, file_start
 from landlordd.spec.paths import FILE, LINK
+from landlordd.store.snapshots import DamagedStore
 from landlordd.store.snapshots.repository import FileEntry, Repository
 from tests.support.trees import ODD_TREE, any_tree, files_of, git, store, write_folder
 
@@ -53,7 +54,7 @@ def test_a_refused_tree_leaves_nothing_behind(snapshots, tmp_path):
         (item,) = other.entries(store(other, {"a": b"content"}))
     with pytest.raises(BadInput, match="beneath"):
         store(snapshots, {"a": b"content", "link": (LINK, b"/"), "link/etc": b""})
-    with pytest.raises(KeyError):
+    with pytest.raises(DamagedStore):
         snapshots.read(item.oid)
 
 

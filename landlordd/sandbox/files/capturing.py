@@ -1,13 +1,13 @@
 """Takes a snapshot of a work dir. The shim lists the changes, and the host believes none of it unchecked."""
 
-import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import IO, Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
 from landlordd.sandbox.files.setup import PATHS, SCAN_LIMITS, Setup, baseline_key, remind
-from landlordd.sandbox.files.tree_stream import CannotSave, TreeStream, open_tree_stream
+from landlordd.sandbox.files.tree_stream import CannotSave, open_tree_stream
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.shim.trees import wire
 from landlordd.spec.errors import BadInput
@@ -23,6 +23,7 @@ from landlordd.spec.paths import (
 )
 from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.repository import Item, Repository
+from landlordd.store.snapshots.threads import spool_in, write_in_thread
 from landlordd.store.snapshots.trees import Clash, TreeBuilder
 
 _MAX_LEFT_OUT = 50
@@ -41,6 +42,8 @@ _ROWS = TypeAdapter(
 
 @dataclass(frozen=True)
 class Captured:
+    """A Captured is a snapshot of a work dir, with what it left out and what it cost."""
+
     commit: str
     left_out: list[str]
     """Some of the new files that a .gitignore kept out, and of setup's that were edited. Safe to show."""
@@ -56,31 +59,26 @@ async def capture(
     """
     arguments = {"key": baseline_key(start, setup), "limits": SCAN_LIMITS}
     # The contents wait in a file, so that a slow shim never holds the store's lock.
-    with tempfile.SpooledTemporaryFile(wire.PIECE, dir=str(snapshots.path)) as spool:
+    async with spool_in(snapshots.path) as spool:
         async with open_tree_stream(sandbox, "trees.capture.capture", arguments) as stream:
             await remind(stream, snapshots, start, setup)
-            changes = [Item._make(row) for row in await stream.rows(_ROWS, 2 * MAX_FILES + 1)]
+            rows = await stream.rows(_ROWS, 2 * MAX_FILES + 1)
             left_out = [show_path(path) for path in (await stream.message(PATHS))[:_MAX_LEFT_OUT]]
-            if not changes:
+            if not rows:
                 return Captured(start, left_out)
-            proposal = await snapshots.writing(_Proposal, start, changes, max_bytes)
-            await _receive(stream, proposal.wanted, spool)
+            proposal = await snapshots.writing(_Proposal, start, map(Item._make, rows), max_bytes)
+            await stream.send(snapshots.stream(lambda _: wire.encode_rows(item.path for item in proposal.wanted)))
+            await write_in_thread(stream.pieces(proposal.wanted_bytes), spool.write)
+            await stream.finish()
         commit, stored = await snapshots.writing(lambda _: proposal.store(spool))
     return Captured(commit, left_out, stored)
 
 
-async def _receive(stream: TreeStream, wanted: list[Item], spool: IO[bytes]) -> None:
-    await stream.write(b"".join(wire.encode_rows(item.path for item in wanted)))
-    async for piece in stream.pieces(sum(item.size for item in wanted)):
-        spool.write(piece)
-    await stream.finish()
-    spool.seek(0)
-
-
 class _Proposal:
-    """A list of changes, judged before any content is fetched."""
+    """A Proposal is the shim's list of changes, which is checked before any content is fetched."""
 
-    def __init__(self, snapshots: Repository, start: str, changes: list[Item], max_bytes: int) -> None:
+    def __init__(self, snapshots: Repository, start: str, listed: Iterable[Item], max_bytes: int) -> None:
+        changes = list(listed)
         self._objects = snapshots.objects
         self._start = start
         self._max_bytes = max_bytes
@@ -94,7 +92,8 @@ class _Proposal:
         except Clash as clash:
             raise ProtocolBroken(f'the shim listed "{show_path(clash.path)}" as both file and folder') from None
         self.wanted = self._unknown_contents()
-        self._check_growth(sum(item.size for item in self.wanted))
+        self.wanted_bytes = sum(item.size for item in self.wanted)
+        self._check_growth(self.wanted_bytes)
 
     def _edit(self, changes: list[Item]) -> Tally:
         tally = Tally(self._root.files, self._root.size)
@@ -135,6 +134,7 @@ class _Proposal:
     def store(self, contents: IO[bytes]) -> tuple[str, int]:
         """The commit, and the bytes that it added."""
         objects = self._objects
+        contents.seek(0)
         with objects.transaction():
             before = objects.written
             for item in self.wanted:
@@ -146,7 +146,7 @@ class _Proposal:
                 except BadInput:
                     raise _misdescribed(link) from None
             root = self._draft.save()
-            commit = self._start if root == self._root else objects.add_commit(root, [self._start], "Changes")
+            commit = self._start if root.oid == self._root.oid else objects.add_commit(root, [self._start], "Changes")
             self._check_growth(objects.written - before)
             return commit, objects.written - before
 

@@ -27,7 +27,7 @@ async def fill(
 
     With `staged`, git's index holds those files too, as after `git add --all`.
     """
-    history = await snapshots.reading(_History.of, start)
+    history = await snapshots.reading(_GitDir.of, start)
     arguments = {
         "key": baseline_key(start, setup),
         "refs": history.refs,
@@ -43,8 +43,8 @@ async def fill(
 
 
 @dataclass
-class _History:
-    """What the throwaway .git holds besides the starting files: one commit, on top of `base` if there is one.
+class _GitDir:
+    """A GitDir is what the throwaway .git holds besides the files: one commit, on top of `base` if there is one.
 
     The source's tag names that commit whatever it holds, so that a build gets the version that setup got.
     """
@@ -54,7 +54,7 @@ class _History:
     base_files: list[Item] = field(default_factory=list)
 
     @classmethod
-    def of(cls, snapshots: Repository, start: str) -> "_History":
+    def of(cls, snapshots: Repository, start: str) -> "_GitDir":
         history = cls()
         parents = []
         if base := snapshots.ref("base"):
@@ -87,7 +87,7 @@ def _is_tag(tag: object) -> bool:
     return isinstance(tag, str) and tag.isprintable() and pygit2.reference_is_valid_name(f"refs/tags/{tag}")
 
 
-def _pieces(snapshots: Repository, history: _History, start: str, files: str, setup: Setup | None) -> Iterator[bytes]:
+def _pieces(snapshots: Repository, history: _GitDir, start: str, files: str, setup: Setup | None) -> Iterator[bytes]:
     changes = snapshots.changed(start, files)
     overrides = [change.new for change in changes if change.new]
     extras = [(kind, oid, len(content)) for oid, (kind, content) in history.objects.items()]

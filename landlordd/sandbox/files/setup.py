@@ -1,11 +1,18 @@
-"""What `setup` made, kept as one file: a record that the host reads, and an archive that only shims do."""
+"""Keeps what `setup` made as one file.
 
+The file holds a record that the host reads, an archive that only shims read, and a trailer with the length and
+checksum of both. A file whose trailer does not match counts as missing, so setup runs again.
+"""
+
+import functools
 import os
+import struct
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+import zlib
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from pydantic import TypeAdapter
 
@@ -13,10 +20,11 @@ from landlordd.sandbox.files.tree_stream import TreeStream, open_tree_stream
 from landlordd.sandbox.protocol import DiskLimitBroken, Sandbox
 from landlordd.shim.trees import wire
 from landlordd.spec import paths
+from landlordd.spec.errors import LandlordError
 from landlordd.spec.text import some_of
 from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.repository import sync_folder
-from landlordd.store.snapshots.threads import in_thread
+from landlordd.store.snapshots.threads import exit_in_thread, in_thread, stop_if_cancelled, write_in_thread
 
 MIN_SECRET_LENGTH = 8
 """Shorter values, such as "1" or "true", turn up in any file by chance."""
@@ -29,10 +37,20 @@ SCAN_LIMITS = {
 }
 PATHS = TypeAdapter(list[str])
 _FLAG = TypeAdapter(bool)
+_TRAILER = struct.Struct(">QI")
+
+
+class DamagedSetup(LandlordError):
+    """This error says that a setup's file was changed or removed while a job was using it."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(f"the cached result of setup is damaged or gone ({file}): resume the job to run setup again")
 
 
 @dataclass(frozen=True)
 class Setup:
+    """A Setup is the cached result of a job's `setup` command, which is unpacked into every work dir."""
+
     file: Path
     id: str
     made: list[str]
@@ -43,21 +61,58 @@ class Setup:
 
     @classmethod
     async def load(cls, target: Path) -> "Setup | None":
+        """None if the file is missing, cut short or changed. An unchanged file is checked once per process."""
         return await in_thread(cls._read, target)
 
     @classmethod
     def _read(cls, target: Path) -> "Setup | None":
         try:
+            _check(target)
             with target.open("rb") as file:
                 return cls(target, *wire.read(file))
-        except FileNotFoundError:
+        except (DamagedSetup, FileNotFoundError):
             return None
 
     def archive(self) -> Iterator[bytes]:
-        with self.file.open("rb") as file:
-            file.seek(int.from_bytes(file.read(wire.LENGTH_BYTES)), os.SEEK_CUR)
-            while piece := file.read(wire.PIECE):
-                yield piece
+        """Blocks. Raises DamagedSetup, so that no shim is left waiting for the rest of an archive."""
+        _check(self.file)
+        yield from _checked_archive(self.file)
+
+
+def _check(path: Path) -> None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        raise DamagedSetup(path) from None
+    _check_version(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@functools.lru_cache(1024)
+def _check_version(path: Path, version: tuple[int, ...]) -> None:
+    for _ in _checked_archive(path):
+        stop_if_cancelled()
+
+
+def _checked_archive(path: Path) -> Iterator[bytes]:
+    """The archive in pieces, of which the last comes only if the whole file matches its trailer."""
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size - _TRAILER.size
+            start = wire.LENGTH_BYTES + int.from_bytes(os.pread(file.fileno(), wire.LENGTH_BYTES, 0))
+            if start > size:
+                raise EOFError
+            checksum, held = 0, b""
+            for piece in wire.read_pieces(file, start):
+                checksum = zlib.crc32(piece, checksum)
+            for piece in wire.read_pieces(file, size - start):
+                yield held
+                checksum, held = zlib.crc32(piece, checksum), piece
+            if file.read() != _TRAILER.pack(size, checksum):
+                raise EOFError
+            yield held
+    except (FileNotFoundError, EOFError):
+        _check_version.cache_clear()  # a failing disk changes bytes and leaves the file's times alone
+        raise DamagedSetup(path) from None
 
 
 def baseline_key(start: str, setup: Setup | None) -> str:
@@ -86,35 +141,47 @@ async def save_setup(
     """
     wanted = [secret.strip() for secret in secrets if len(secret.strip()) >= MIN_SECRET_LENGTH]
     arguments = {"key": baseline_key(start, None), "limits": SCAN_LIMITS, "secrets": wanted}
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as scratch,
-        tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file,
-    ):
+    async with exit_in_thread() as stack:
+        file = await in_thread(_SetupWriter, target, stack)
         async with open_tree_stream(sandbox, "trees.setup.save", arguments) as stream:
             await remind(stream, snapshots, start, None)
             made, not_ignored, changed, copies = [await stream.rows(PATHS, MAX_MADE) for _ in range(4)]
             setup = Setup(target, os.urandom(8).hex(), made, not_ignored, list(_warnings(changed, copies)))
-            file.write(wire.encode([setup.id, made, not_ignored, setup.warnings]))
-            await _receive(stream, file, max_bytes)
-        await in_thread(_publish, file, target)
+            await in_thread(lambda: file.write(wire.encode([setup.id, made, not_ignored, setup.warnings])))
+            await write_in_thread(_receive(stream, max_bytes), file.write)
+        await in_thread(file.publish)
     return setup
 
 
-async def _receive(stream: TreeStream, file: IO[bytes], max_bytes: int) -> None:
+async def _receive(stream: TreeStream, max_bytes: int) -> AsyncIterator[bytes]:
     size = 0
     while piece := await stream.read_some():
         size += len(piece)
         if size > max_bytes:
             raise DiskLimitBroken(f"what setup made is larger than {paths.show_size(max_bytes)}")
-        file.write(piece)
+        yield piece
 
 
-def _publish(file: IO[bytes], target: Path) -> None:
-    file.flush()
-    os.fsync(file.fileno())
-    os.replace(file.name, target)
-    sync_folder(target.parent)
+class _SetupWriter:
+    """A SetupWriter writes a setup's file, which gets its name only once it is whole and on disk. It blocks."""
+
+    def __init__(self, target: Path, stack: ExitStack) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-"))
+        self._file = stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch, delete=False))  # noqa: SIM115
+        self._target = target
+        self._checksum = 0
+
+    def write(self, data: bytes) -> None:
+        self._checksum = zlib.crc32(data, self._checksum)
+        self._file.write(data)
+
+    def publish(self) -> None:
+        self._file.write(_TRAILER.pack(self._file.tell(), self._checksum))
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        os.replace(self._file.name, self._target)
+        sync_folder(self._target.parent)
 
 
 def _warnings(changed: list[str], copies: list[str]) -> Iterator[str]:

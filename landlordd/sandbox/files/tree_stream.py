@@ -1,4 +1,4 @@
-"""The host's end of a talk with one of the shim's tree services. All that it reads is hostile."""
+"""The host's end of a stream to one of the shim's tree services. All that it reads is hostile."""
 
 import asyncio
 import json
@@ -20,10 +20,12 @@ MAX_LIST_BYTES = 64 * 2**20
 
 
 class CannotSave(Exception):
-    """The files cannot be kept as they are. The message says why, to whoever made them."""
+    """This exception says that the files cannot be kept as they are. Its message tells whoever made them why."""
 
 
 class TreeStream:
+    """A TreeStream sends file trees to a shim, and reads its messages within limits."""
+
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._held = b""
@@ -31,9 +33,6 @@ class TreeStream:
     async def send(self, chunks: AsyncIterator[bytes]) -> None:
         async for chunk in chunks:
             await self._stream.write(chunk)
-
-    async def write(self, data: bytes) -> None:
-        await self._stream.write(data)
 
     async def read_some(self) -> bytes:
         """b"" at the end."""

@@ -1,15 +1,16 @@
-"""The difference between two snapshots, as a patch and in figures."""
+"""The difference between two snapshots, as a patch, in figures, and for people to read."""
 
 import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from landlordd.spec.paths import LINK, encode_path
+from landlordd.spec.paths import EXECUTABLE, FILE, LINK, encode_path
 from landlordd.spec.result import Changes, FileChange
-from landlordd.spec.text import scrub
+from landlordd.spec.text import redact, scrub
+from landlordd.spec.views import FileDiff, Review
 from landlordd.store.snapshots.lines import MAX_TEXT_BYTES, count_lines, hunks, is_text
 from landlordd.store.snapshots.repository import Change, Item, Repository
 from landlordd.store.snapshots.testfiles import touches_tests
@@ -19,6 +20,11 @@ MAX_LISTED = 200
 _EXACT_FILE_BYTES = 2**20
 _EXACT_TOTAL_BYTES = 32 * 2**20
 _KINDS_OF_LINE = 2**17
+MAX_REVIEWED = 500
+_MODES = {FILE: "plain file", EXECUTABLE: "executable", LINK: "link"}
+_LARGEST_FILE = 2**20
+_CHARS_PER_FILE = 200_000
+_CHARS_IN_ALL = 3_000_000
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 
 
@@ -57,6 +63,36 @@ def summarize(snapshots: Repository, old: str, new: str) -> Changes:
         if touches_tests(snapshots, change):
             summary.tests_touched.append(path)
     return summary
+
+
+def review_of(snapshots: Repository, old: str, new: str, secrets: Sequence[str] = ()) -> Review:
+    """A diff of bounded size for people to read. `secrets` are hidden before any cut, so no half of one is left."""
+    changes = snapshots.changed(old, new)
+    files, room = [], _CHARS_IN_ALL
+    for change in changes[:MAX_REVIEWED]:
+        files.append(_reviewed_file(snapshots, change, min(room, _CHARS_PER_FILE), secrets))
+        room -= len(files[-1].hunks)
+    return Review(files=files, more=len(changes) - len(files))
+
+
+def _reviewed_file(snapshots: Repository, change: Change, room: int, secrets: Sequence[str]) -> FileDiff:
+    path, old, new = change
+    file = FileDiff(path=scrub(path), kind=_kind(change))
+    if new and (new.mode == LINK or new.mode != (old.mode if old else FILE)):
+        file.mode = _MODES[new.mode]
+    if any(item and item.size > _LARGEST_FILE for item in (old, new)):
+        file.cut = True
+        return file
+    before, after = (snapshots.read(item.oid) if item else b"" for item in (old, new))
+    if not (is_text(before) and is_text(after)):
+        file.binary = True
+        return file
+    text = hunks(before, after, binary=False).decode(errors="replace")
+    file.insertions, file.deletions = text.count("\n+"), text.count("\n-")
+    text = redact(text, secrets)
+    file.cut = len(text) > room
+    file.hunks = text[: text.rfind("\n", 0, room) + 1] if file.cut else text
+    return file
 
 
 def _kind(change: Change) -> Literal["added", "changed", "deleted"]:

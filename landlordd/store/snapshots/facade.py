@@ -5,6 +5,7 @@ event loop, and only the one whose turn it is holds a thread.
 """
 
 import asyncio
+import threading
 from collections import Counter, OrderedDict
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -15,11 +16,10 @@ from landlordd.spec.filestream import File, in_chunks
 from landlordd.spec.origin import ChangesHeading
 from landlordd.spec.result import Changes
 from landlordd.spec.views import Review
-from landlordd.store.snapshots import deliveries, diffs, history, merges
+from landlordd.store.snapshots import deliveries, diffs, merges
 from landlordd.store.snapshots.merges import Merge
 from landlordd.store.snapshots.objects import EMPTY_COMMIT
 from landlordd.store.snapshots.repository import Repository
-from landlordd.store.snapshots.review import review_of
 from landlordd.store.snapshots.threads import in_thread
 from landlordd.store.snapshots.trees import Change
 
@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 _MAX_READERS = 3
 _MERGES_KEPT = 8
+_MAX_PIECE_BYTES = 2**20
 
 _MergeRequest = tuple[tuple[str, ...], tuple[merges.Settlement, ...]]
 
@@ -56,6 +57,7 @@ class Snapshots:
         """The source's nearest git tag."""
         self._reader: Repository | None = None
         self._writer: Repository | None = None
+        self._opening = threading.Lock()
         self._read_turns = asyncio.Semaphore(_MAX_READERS)
         self._write_turn = asyncio.Lock()
         self._merging: dict[_MergeRequest, asyncio.Task[Merge]] = {}
@@ -76,21 +78,21 @@ class Snapshots:
     def _load(self, has_source: bool) -> None:
         self._reader = repository = Repository(self.path, has_source=has_source)
         self.source = repository.ref("source") or self.empty
-        self.has_files = repository.objects.commit(self.source).root.files > 0
+        self.has_files = repository.tree_id(self.source) != repository.tree_id(self.empty)
         self.origin = repository.ref("origin") or self.source
         self.base = repository.ref("base")
         self.tag = repository.meta.get("tag")
 
     async def aclose(self) -> None:
-        """Work that is still under way fails, and stores nothing."""
-        repositories = [each for each in (self._reader, self._writer) if each]
-        self._reader = self._writer = None
+        """Merges that are under way are cancelled, and any later call fails."""
+        reader, self._reader = self._reader, None
         for task in self._merging.values():
             task.cancel()
 
         def close() -> None:
-            for repository in repositories:
-                repository.close()
+            with self._opening:
+                for repository in filter(None, (reader, self._writer)):
+                    repository.close()
 
         await in_thread(close)
 
@@ -103,9 +105,10 @@ class Snapshots:
         """Run blocking work that stores something, after all such work that came before it."""
 
         def write() -> T:
-            self._open_reader()
-            self._writer = self._writer or Repository(self.path)
-            return work(self._writer, *args, **kwargs)
+            with self._opening:
+                self._open_reader()
+                writer = self._writer = self._writer or Repository(self.path)
+            return work(writer, *args, **kwargs)
 
         async with self._write_turn:
             return await in_thread(write)
@@ -119,7 +122,7 @@ class Snapshots:
         self, work: Callable[Concatenate[Repository, P], Iterable[bytes]], *args: P.args, **kwargs: P.kwargs
     ) -> AsyncGenerator[bytes]:
         """The output of a blocking generator, in chunks. A slow consumer holds no thread."""
-        chunks = in_chunks(work(self._open_reader(), *args, **kwargs))
+        chunks = in_chunks(_cut(work(self._open_reader(), *args, **kwargs)))
         while chunk := await self.reading(lambda _: next(chunks, b"")):
             yield chunk
 
@@ -149,7 +152,7 @@ class Snapshots:
 
     async def review(self, old: str, new: str, secrets: Sequence[str] = ()) -> Review:
         """The diff by file, cut to a size that people can read, with `secrets` hidden."""
-        return await self.reading(review_of, old, new, secrets)
+        return await self.reading(diffs.review_of, old, new, secrets)
 
     def patch(self, old: str, new: str) -> AsyncGenerator[bytes]:
         """The diff as `git apply` takes it."""
@@ -203,11 +206,11 @@ class Snapshots:
 
     async def not_merged(self, commits: Iterable[str], into: str) -> set[str]:
         """Those of the commits that are neither `into` nor an ancestor of it."""
-        return await self.reading(history.not_merged, list(commits), into)
+        return await self.reading(Repository.not_merged, list(commits), into)
 
     async def edits_in(self, commits: Iterable[str]) -> set[str]:
         """Those of the commits and their ancestors that have exactly one parent, so are neither merge nor source."""
-        return await self.reading(history.edits_in, list(commits))
+        return await self.reading(Repository.edits_in, list(commits))
 
     @staticmethod
     async def inherit(old_folder: Path, delivered: str, new_folder: Path) -> None:
@@ -228,3 +231,9 @@ class Snapshots:
                 return new.copy_all(old, with_source=with_source)
 
         return await in_thread(copy)
+
+
+def _cut(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    for piece in pieces:
+        for offset in range(0, len(piece), _MAX_PIECE_BYTES):
+            yield piece[offset : offset + _MAX_PIECE_BYTES]

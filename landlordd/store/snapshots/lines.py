@@ -1,16 +1,54 @@
 """Compares and merges the contents of single files with libgit2.
 
-It is handed bytes and never a repository on disk, so no configuration, attribute or driver has a say.
+It is handed bytes and never a repository, so no configuration, attribute or driver has a say. The calls go through
+ctypes to the libgit2 that pygit2 has loaded, because pygit2's own diff holds the GIL for as long as it runs, and
+its merge reads only from an object store on disk.
 """
 
+import ctypes
 import re
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import Structure, byref, c_char, c_char_p, c_size_t, c_uint, c_void_p
 
-import pygit2
-from pygit2.enums import DiffOption, FileMode, ObjectType
+from pygit2 import _pygit2
+from pygit2.enums import DiffOption
 
 MAX_TEXT_BYTES = 16 * 2**20
 _BODY = re.compile(rb"^(?:@@ |GIT binary patch$)", re.MULTILINE)
+_STRUCT_VERSION = 1
+
+_libgit2 = ctypes.CDLL(_pygit2.__file__)
+
+
+class _DiffOptions(Structure):
+    """This is the start of a `git_diff_options`, with ample room for the fields that keep their defaults."""
+
+    _fields_ = (("version", c_uint), ("flags", c_uint), ("rest", c_void_p * 64))
+
+
+class _Buffer(Structure):
+    """This is a `git_buf`."""
+
+    _fields_ = (("ptr", ctypes.POINTER(c_char)), ("reserved", c_size_t), ("size", c_size_t))
+
+
+class _MergeInput(Structure):
+    """This is a `git_merge_file_input`."""
+
+    _fields_ = (("version", c_uint), ("ptr", c_char_p), ("size", c_size_t), ("path", c_char_p), ("mode", c_uint))
+
+
+class _MergeOutput(Structure):
+    """This is a `git_merge_file_result`."""
+
+    _fields_ = (
+        ("automergeable", c_uint),
+        ("path", c_char_p),
+        ("mode", c_uint),
+        ("ptr", ctypes.POINTER(c_char)),
+        ("size", c_size_t),
+    )
 
 
 def is_text(content: bytes) -> bool:
@@ -19,29 +57,55 @@ def is_text(content: bytes) -> bool:
 
 def hunks(old: bytes, new: bytes, *, binary: bool) -> bytes:
     """What follows a file's header in a patch."""
-    flag = DiffOption.FORCE_BINARY | DiffOption.SHOW_BINARY if binary else DiffOption.FORCE_TEXT
-    patch = pygit2.Patch.create_from(old, new, flag=flag).data
-    body = _BODY.search(patch)
-    return patch[body.start() :] if body else b""
+    flags = DiffOption.FORCE_BINARY | DiffOption.SHOW_BINARY if binary else DiffOption.FORCE_TEXT
+    buffer = _Buffer()
+    with _patch(old, new, flags) as patch:
+        try:
+            _call("git_patch_to_buf", byref(buffer), patch)
+            text = ctypes.string_at(buffer.ptr, buffer.size)
+        finally:
+            _libgit2.git_buf_dispose(byref(buffer))
+    body = _BODY.search(text)
+    return text[body.start() :] if body else b""
 
 
 def count_lines(old: bytes, new: bytes) -> tuple[int, int]:
     """Insertions and deletions."""
-    return pygit2.Patch.create_from(old, new, flag=DiffOption.FORCE_TEXT, context_lines=0).line_stats[1:]
+    insertions, deletions = c_size_t(), c_size_t()
+    with _patch(old, new, DiffOption.FORCE_TEXT) as patch:
+        _call("git_patch_line_stats", None, byref(insertions), byref(deletions), patch)
+    return insertions.value, deletions.value
 
 
 def merge_text(base: bytes, ours: bytes, theirs: bytes, label: str) -> tuple[bytes, bool]:
     """The merged text, and whether it is free of conflicts. `label` names their side in the markers."""
     earlier = f"before {label}"
-    with tempfile.TemporaryDirectory(prefix="landlord-merge-") as scratch:
-        odb = pygit2.Odb()
-        odb.add_backend(pygit2.OdbBackendLoose(scratch, 1, False), 1)
-        repository = pygit2.Repository()
-        repository.set_odb(odb)
-        # pygit2 decodes the result as UTF-8. By way of Latin-1, any bytes come back as they went in.
-        sides = [
-            pygit2.IndexEntry(name, odb.write(ObjectType.BLOB, text.decode("latin-1").encode()), FileMode.BLOB)
-            for name, text in ((earlier, base), (earlier, ours), (label, theirs))
-        ]
-        merged = repository.merge_file_from_index(sides[0], sides[1], sides[2])
-    return merged.contents.encode("latin-1"), merged.automergeable
+    sides = [
+        _MergeInput(_STRUCT_VERSION, text, len(text), name.encode(), 0)
+        for name, text in ((earlier, base), (earlier, ours), (label, theirs))
+    ]
+    merged = _MergeOutput()
+    try:
+        _call("git_merge_file", byref(merged), *map(byref, sides), None)
+        return ctypes.string_at(merged.ptr, merged.size), bool(merged.automergeable)
+    finally:
+        _libgit2.git_merge_file_result_free(byref(merged))
+
+
+@contextmanager
+def _patch(old: bytes, new: bytes, flags: int) -> Iterator[c_void_p]:
+    options, patch = _DiffOptions(), c_void_p()
+    _call("git_diff_options_init", byref(options), _STRUCT_VERSION)
+    options.flags = flags
+    sides = old, c_size_t(len(old)), None, new, c_size_t(len(new)), None
+    try:
+        _call("git_patch_from_buffers", byref(patch), *sides, byref(options))
+        yield patch
+    finally:
+        _libgit2.git_patch_free(patch)
+
+
+def _call(function: str, *arguments: object) -> None:
+    # These functions touch no file and get no input that they could refuse, so only an allocation can fail.
+    if getattr(_libgit2, function)(*arguments) < 0:
+        raise MemoryError(f"libgit2's {function} failed")

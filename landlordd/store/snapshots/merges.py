@@ -1,19 +1,17 @@
 """Merges any number of snapshots. The same inputs always give the same commit."""
 
+import io
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from landlordd.spec.paths import folders_of
-from landlordd.store.snapshots.history import ancestry, heads, is_ancestor
 from landlordd.store.snapshots.lines import MAX_TEXT_BYTES
-from landlordd.store.snapshots.objects import EMPTY, TreeNode
+from landlordd.store.snapshots.objects import EMPTY_COMMIT, TreeNode
 from landlordd.store.snapshots.repository import Repository
 from landlordd.store.snapshots.threeway import FILE_FOLDER, TEXT, Dispute, ThreeWay
 from landlordd.store.snapshots.trees import Item, TreeBuilder, compare
-
-__all__ = ["Conflict", "Merge", "heads", "is_ancestor", "merge", "new_markers", "with_markers"]
 
 _MARKER = re.compile(rb"^(?:[<>|]{7} [^\r\n]*|[<>=]{7}(?=\r?$))", re.MULTILINE)
 _DIVIDER = b"======="
@@ -24,6 +22,8 @@ Settlement = tuple[str, tuple[str, ...]]
 
 @dataclass(frozen=True)
 class Conflict:
+    """A Conflict is a path that the inputs of a merge changed in ways that do not fit together."""
+
     path: str
     kind: str
     """In words for a reader: "text", "binary", "edit against delete" and so on."""
@@ -35,6 +35,8 @@ class Conflict:
 
 @dataclass(frozen=True)
 class Merge:
+    """A Merge is the result of merging snapshots: a commit, and what did not fit into it."""
+
     commit: str
     conflicts: list[Conflict]
     involved: list[str]
@@ -45,11 +47,14 @@ class Merge:
 
 def merge(snapshots: Repository, commits: Sequence[str], settlements: Sequence[Settlement] = ()) -> Merge:
     """The clean merge of as many as fit, earlier ones first. Ancestors of other inputs drop out."""
-    for settled, inputs in settlements:
-        tips = heads(snapshots, commits)
-        if set(heads(snapshots, [*tips, *inputs])) == set(tips):
-            commits = [settled, *tips]
-    return _merge(snapshots, commits, keep_conflicts=False)
+    with snapshots.objects.transaction():
+        graph = snapshots.bases.graph
+        held, applied = graph.ancestors(*commits), []
+        for settled, inputs in settlements:
+            if all(held & graph.bit(commit) for commit in inputs):
+                held |= graph.ancestors(settled)
+                applied.append(settled)
+        return _merge(snapshots, [*reversed(applied), *commits], keep_conflicts=False)
 
 
 def with_markers(snapshots: Repository, commits: Sequence[str]) -> Merge:
@@ -61,7 +66,9 @@ def new_markers(snapshots: Repository, merged: Merge, commit: str) -> list[str]:
     """The paths in `commit`, made from `with_markers`, that hold conflict markers which no input had."""
 
     def markers(item: Item | None) -> list[bytes]:
-        return _MARKER.findall(snapshots.read(item.oid)) if item and item.size <= MAX_TEXT_BYTES else []
+        content = snapshots.read(item.oid) if item and item.size <= MAX_TEXT_BYTES else b""
+        # One search through a large file would hold the GIL, and so the event loop, for its whole length.
+        return [found[0] for line in io.BytesIO(content) if (found := _MARKER.match(line))]
 
     marked = {conflict.path: conflict for conflict in merged.conflicts if conflict.has_markers}
     changes = snapshots.changed(merged.commit, commit)
@@ -83,10 +90,10 @@ def new_markers(snapshots: Repository, merged: Merge, commit: str) -> list[str]:
 
 
 def _merge(snapshots: Repository, commits: Sequence[str], *, keep_conflicts: bool) -> Merge:
-    tips = heads(snapshots, commits)
-    if len(tips) < 2:
-        return Merge(tips[0] if tips else snapshots.empty(), [], [], [])
     with snapshots.objects.transaction():
+        tips = snapshots.bases.graph.heads(commits)
+        if len(tips) < 2:
+            return Merge(tips[0] if tips else EMPTY_COMMIT, [], [], [])
         octopus = _Octopus(snapshots, tips[0])
         left_out = octopus.add_all_that_fit(tips[1:])
         if keep_conflicts:
@@ -98,15 +105,15 @@ def _merge(snapshots: Repository, commits: Sequence[str], *, keep_conflicts: boo
 
 
 class _Octopus:
-    """Takes in one commit after another, and writes a single tree at the end."""
+    """An Octopus merges one commit after another, and writes a single tree at the end."""
 
     def __init__(self, snapshots: Repository, first: str) -> None:
         self._snapshots = snapshots
         self._objects = snapshots.objects
         self._parents = [first]
-        self._held = ancestry(snapshots, [first])
+        self._held = snapshots.bases.graph.ancestors(first)
         self._draft = TreeBuilder(self._objects, self._objects.commit(first).root)
-        self._bases: dict[tuple[str, ...], TreeNode] = {(): EMPTY}
+        self._deleted: set[Item] = set()
         self._disputes: dict[str, tuple[Dispute, TreeNode]] = {}
         self._touched: defaultdict[str, dict[str, Item | None]] = defaultdict(dict)
 
@@ -125,29 +132,21 @@ class _Octopus:
             self._add(commit, keep_conflicts=True)
 
     def _add(self, commit: str, *, keep_conflicts: bool) -> bool:
-        history = ancestry(self._snapshots, [commit], stop=self._held)
-        base = self._base(tuple(heads(self._snapshots, sorted(history & self._held))))
-        changes = list(compare(self._objects, base.oid, self._snapshots.tree_id(commit)))
-        for change in changes:
+        base, theirs = self._snapshots.bases.base(self._held, commit), self._objects.commit(commit).root
+        step = ThreeWay(self._objects, self._draft, base, theirs, f"snapshot {commit[:10]}", self._deleted)
+        for change in step.changes:
             self._touched[change.path][commit] = change.new
             for folder in folders_of(change.path):
                 self._touched[f"{folder}/"][commit] = None
-        step = ThreeWay(self._objects, self._draft, base.oid, f"snapshot {commit[:10]}")
-        step.apply(changes)
+        step.apply()
         for dispute in step.disputes:
             self._note(dispute, base)
         if step.disputes and not keep_conflicts:
             step.undo()
             return False
         self._parents.append(commit)
-        self._held |= history
+        self._held |= self._snapshots.bases.graph.ancestors(commit)
         return True
-
-    def _base(self, ancestors: tuple[str, ...]) -> TreeNode:
-        """Where histories cross, the base is itself a merge."""
-        if ancestors not in self._bases:
-            self._bases[ancestors] = self._objects.commit(with_markers(self._snapshots, ancestors).commit).root
-        return self._bases[ancestors]
 
     def _note(self, dispute: Dispute, base: TreeNode) -> None:
         # A conflict that markers do not show must not hide behind one that they do.

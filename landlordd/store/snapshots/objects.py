@@ -2,26 +2,35 @@
 
 Loose objects would cost an fsync each, and packs are mapped into the reader's memory. Here a snapshot is
 one transaction and one fsync, a refused one leaves nothing behind, and no git configuration is ever read.
+Everything is checked against its id when it is read.
 """
 
 import hashlib
+import itertools
 import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 from landlordd.spec.errors import LandlordError
 from landlordd.spec.filestream import exactly
 from landlordd.spec.paths import encode_path
 from landlordd.store.snapshots.threads import stop_if_cancelled
 
+T = TypeVar("T")
+
 FOLDER = 0o40000
 # No clock and no user: the same files on the same parents always get the same id.
 SIGNATURE = "Landlord <landlord@localhost> 946684800 +0000"
 _PIECE = 2**20
+_NAMES_PER_LINE = 2000
+_MAX_CACHED_NAMES = 50_000
+# Older commit records hold a number in place of the message, which was always one of these.
+_MESSAGES = ("Changes", "Merge", "Starting files", "Base")
+_SIGNS_OF_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -44,7 +53,7 @@ class DamagedStore(LandlordError):
 
 
 class TreeNode(NamedTuple):
-    """One name in a tree. A folder's `size` and `files` count all that lies beneath it."""
+    """A TreeNode is one name in a tree. A folder's `size` and `files` count all that lies beneath it."""
 
     mode: int
     oid: str
@@ -52,11 +61,11 @@ class TreeNode(NamedTuple):
     files: int = 1
 
 
-class Commit(NamedTuple):
+class StoredCommit(NamedTuple):
+    """A StoredCommit is a snapshot's top folder, and the commits that the snapshot was made from."""
+
     root: TreeNode
     parents: Sequence[str]
-    generation: int
-    """Greater than that of every ancestor."""
 
 
 def object_id(kind: str, content: bytes) -> str:
@@ -68,7 +77,7 @@ def object_id(kind: str, content: bytes) -> str:
 def encode_tree(nodes: Mapping[str, TreeNode]) -> bytes:
     named = [(encode_path(name), node) for name, node in nodes.items()]
     named.sort(key=lambda pair: pair[0] + b"/" if pair[1].mode == FOLDER else pair[0])
-    return b"".join(b"%o %b\0%b" % (node.mode, name, bytes.fromhex(node.oid)) for name, node in named)
+    return b"".join([b"%o %b\0%b" % (node.mode, name, bytes.fromhex(node.oid)) for name, node in named])
 
 
 def encode_commit(tree: str, parents: Sequence[str], message: str) -> bytes:
@@ -81,17 +90,45 @@ EMPTY = TreeNode(FOLDER, object_id("tree", b""), 0, 0)
 EMPTY_COMMIT = object_id("commit", encode_commit(EMPTY.oid, [], "No files"))
 
 
-class Objects:
-    """Safe to share between threads. An id that is not there raises KeyError."""
+class _Access:
+    """This context manager locks a connection, and turns SQLite's reports of a corrupt file into DamagedStore."""
 
     def __init__(self, file: Path) -> None:
         self._file = file
-        self._db = sqlite3.connect(file, isolation_level=None, check_same_thread=False, timeout=600)
-        self._db.executescript(_SCHEMA)
         self._lock = threading.RLock()
-        self._commits: dict[str, Commit] = {}
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._lock.release()
+        if error and getattr(error, "sqlite_errorcode", 0) & 0xFF in _SIGNS_OF_DAMAGE:
+            raise DamagedStore(self._file, "SQLite cannot read the file") from error
+
+
+class Objects:
+    """An Objects is one connection to a store of git objects, which threads may share.
+
+    An id that is not there, or whose object does not match it, raises DamagedStore.
+    """
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._lock = _Access(file)
+        self._commits: dict[str, StoredCommit] = {}
+        self._trees: dict[str, dict[str, TreeNode]] = {}
+        self._cached_names = 0
         self.written = 0
         """Bytes added since it was opened. Read it twice within a transaction to learn what that added."""
+        self._db = sqlite3.connect(file, isolation_level=None, check_same_thread=False, timeout=600)
+        try:
+            with self._lock:
+                self._db.executescript(_SCHEMA)
+        except BaseException as error:
+            self._db.close()
+            if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes the damaged schema
+                raise DamagedStore(file, "SQLite cannot read the file") from error
+            raise
 
     def close(self) -> None:
         with self._lock:
@@ -111,37 +148,46 @@ class Objects:
             except BaseException:
                 self._commits.clear()
                 raise
+            finally:
+                self._trees.clear()
+                self._cached_names = 0
 
     def add_all(self, other: "Objects") -> None:
         """Copy in every blob, tree and commit of another store, under the same ids."""
-        with self._lock:
-            self._db.execute("ATTACH ? AS other", (str(other._file),))
-            try:
-                with self._db:
-                    self._db.execute("BEGIN")
-                    self._db.execute("INSERT OR IGNORE INTO blobs SELECT * FROM other.blobs")
-                    self._db.execute(
-                        "INSERT OR IGNORE INTO records SELECT * FROM other.records"
-                        " WHERE key GLOB 'tree *' OR key GLOB 'commit *'"
-                    )
-            finally:
-                self._db.execute("DETACH other")
+        with other._lock, self.transaction():
+            for name, size in other._db.execute("SELECT CAST(id AS BLOB), length(content) FROM blobs"):
+                oid = name.decode(errors="replace")
+                self.add_pieces(oid, size, other.pieces(oid, size))
+            for name, text in other._db.execute("SELECT CAST(key AS BLOB), CAST(json AS BLOB) FROM records"):
+                kind, _, oid = name.decode(errors="replace").partition(" ")
+                if kind in ("tree", "commit"):
+                    (other.tree if kind == "tree" else other.commit)(oid)  # which checks it
+                    self._add("records", f"{kind} {oid}", text.decode())
 
     def _row(self, query: str, key: str) -> Any:
         stop_if_cancelled()
         with self._lock:
             return self._db.execute(query, (key,)).fetchone()
 
+    def _damaged(self, kind: str, oid: str, *, missing: bool = False) -> DamagedStore:
+        return DamagedStore(self._file, f"{kind} {oid[:10]!a} {'is missing' if missing else 'has changed'}")
+
     def _add(self, table: str, key: str, value: bytes | str) -> None:
+        stop_if_cancelled()
         with self._lock:
             if self._db.execute(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", (key, value)).rowcount:
                 self.written += len(value)
 
-    def record(self, key: str) -> Any:
-        row = self._row("SELECT json FROM records WHERE key = ?", key)
-        if row is None:
-            raise KeyError(key)
-        return json.loads(row[0])
+    def _parsed(self, key: str, parse: Callable[[bytes], T]) -> T | None:
+        row = self._row("SELECT CAST(json AS BLOB) FROM records WHERE key = ?", key)
+        try:
+            return parse(row[0]) if row else None
+        except (ValueError, TypeError, AttributeError):
+            raise DamagedStore(self._file, f"the record {key[:17]!a} has changed") from None
+
+    def record(self, key: str, convert: Callable[[Any], T]) -> T | None:
+        """What `set_record` stored, passed through `convert`."""
+        return self._parsed(key, lambda text: convert(json.loads(text)))
 
     def set_record(self, key: str, value: Any) -> None:
         with self._lock:
@@ -152,27 +198,40 @@ class Objects:
         return None if row is None else int(row[0])
 
     def blob(self, oid: str) -> bytes:
-        query = f"SELECT rowid, CASE WHEN length(content) <= {_PIECE} THEN content END FROM blobs WHERE id = ?"
-        row = self._row(query, oid)
+        query = f"SELECT rowid, CASE WHEN length(content) <= {_PIECE} THEN CAST(content AS BLOB) END FROM blobs"
+        row = self._row(f"{query} WHERE id = ?", oid)
         if row is None:
-            raise KeyError(oid)
-        if row[1] is not None:
-            return bytes(row[1])
-        # SQLite would keep a copy of its own of a value that is selected.
-        with self._lock, self._db.blobopen("blobs", "content", row[0], readonly=True) as blob:
-            return blob.read()
+            raise self._damaged("blob", oid, missing=True)
+        content: bytes | None = row[1]
+        if content is None:
+            # SQLite would keep a copy of its own of a value that is selected.
+            with self._lock, self._db.blobopen("blobs", "content", row[0], readonly=True) as blob:
+                content = blob.read()
+        if object_id("blob", content) != oid:
+            raise self._damaged("blob", oid)
+        return content
 
     def pieces(self, oid: str, size: int) -> Iterator[bytes]:
-        """A blob, without ever holding much of it."""
+        """A blob, without ever holding much of it. The last piece comes only if the whole blob matches its id."""
         if size <= _PIECE:
-            yield self.blob(oid)
+            if len(content := self.blob(oid)) != size:
+                raise self._damaged("the size of blob", oid)
+            yield content
             return
-        (rowid,) = self._row("SELECT rowid FROM blobs WHERE id = ?", oid)
+        row = self._row("SELECT rowid, length(content) FROM blobs WHERE id = ?", oid)
+        if row is None or row[1] != size:
+            raise self._damaged("blob", oid, missing=row is None)
+        digest = hashlib.sha1(f"blob {size}\0".encode(), usedforsecurity=False)
         # Finding an offset means following a chain of pages from the start, so take long strides.
         for offset in range(0, size, 8 * _PIECE):
-            with self._lock, self._db.blobopen("blobs", "content", rowid, readonly=True) as blob:
+            stop_if_cancelled()
+            with self._lock, self._db.blobopen("blobs", "content", row[0], readonly=True) as blob:
                 blob.seek(offset)
                 stride = [blob.read(_PIECE) for _ in range(8)]
+            for piece in stride:
+                digest.update(piece)
+            if offset + 8 * _PIECE >= size and digest.hexdigest() != oid:
+                raise self._damaged("blob", oid)
             yield from filter(None, stride)
 
     def add_blob(self, content: bytes) -> str:
@@ -211,28 +270,70 @@ class Objects:
         file.seek(start + size)
         return digest.hexdigest()
 
-    def tree(self, oid: str) -> dict[str, TreeNode]:
+    def tree(self, oid: str) -> Mapping[str, TreeNode]:
         if oid == EMPTY.oid:
             return {}
-        return {name: TreeNode._make(node) for name, node in self.record(f"tree {oid}").items()}
+        if cached := self._trees.get(oid):
+            return cached
+        nodes = self._parsed(f"tree {oid}", lambda text: _parse_tree(oid, text))
+        if nodes is None:
+            raise self._damaged("tree", oid, missing=True)
+        self._cache(oid, nodes)
+        return nodes
+
+    def _cache(self, oid: str, nodes: dict[str, TreeNode]) -> None:
+        """A merge reads the same folders many times. They are kept only until its transaction ends."""
+        with self._lock:
+            if self._db.in_transaction and oid not in self._trees:
+                while self._cached_names > _MAX_CACHED_NAMES:
+                    self._cached_names -= len(self._trees.pop(next(iter(self._trees))))
+                self._trees[oid] = nodes
+                self._cached_names += len(nodes)
 
     def add_tree(self, nodes: Mapping[str, TreeNode]) -> TreeNode:
-        oid = object_id("tree", encode_tree(nodes))
-        self._add("records", f"tree {oid}", json.dumps(nodes, sort_keys=True, separators=(",", ":")))
+        ordered = {name: nodes[name] for name in sorted(nodes)}
+        oid = object_id("tree", encode_tree(ordered))
+        self._add("records", f"tree {oid}", _dump_tree(ordered))
+        self._cache(oid, ordered)
         size = sum(node.size for node in nodes.values())
         return TreeNode(FOLDER, oid, size, sum(node.files for node in nodes.values()))
 
-    def commit(self, oid: str) -> Commit:
+    def commit(self, oid: str) -> StoredCommit:
         if oid == EMPTY_COMMIT:
-            return Commit(EMPTY, [], 1)
+            return StoredCommit(EMPTY, [])
         with self._lock:
             if oid not in self._commits:
-                root, parents, generation = self.record(f"commit {oid}")
-                self._commits[oid] = Commit(TreeNode._make(root), parents, generation)
+                commit = self._parsed(f"commit {oid}", lambda text: _parse_commit(oid, text))
+                if commit is None:
+                    raise self._damaged("commit", oid, missing=True)
+                self._commits[oid] = commit
             return self._commits[oid]
 
     def add_commit(self, root: TreeNode, parents: Sequence[str], message: str) -> str:
         oid = object_id("commit", encode_commit(root.oid, parents, message))
-        generation = 1 + max((self.commit(parent).generation for parent in parents), default=0)
-        self._add("records", f"commit {oid}", json.dumps(Commit(root, parents, generation)))
+        self._add("records", f"commit {oid}", json.dumps([root, parents, message]))
         return oid
+
+
+def _dump_tree(nodes: Mapping[str, TreeNode]) -> str:
+    """One JSON object, in lines that can be written and parsed apart, since the json module holds the GIL."""
+    remaining = iter(nodes.items())
+    batches = iter(lambda: dict(itertools.islice(remaining, _NAMES_PER_LINE)), {})
+    return "{" + ",\n".join(json.dumps(batch, separators=(",", ":"))[1:-1] for batch in batches) + "}"
+
+
+def _parse_tree(oid: str, text: bytes) -> dict[str, TreeNode]:
+    batches = (json.loads(b"{%b}" % line) for line in text[1:-1].split(b",\n"))
+    nodes = {name: TreeNode._make(node) for batch in batches for name, node in batch.items()}
+    if object_id("tree", encode_tree(nodes)) != oid:
+        raise ValueError(oid)
+    return nodes
+
+
+def _parse_commit(oid: str, text: bytes) -> StoredCommit:
+    fields, parents, message = json.loads(text)
+    root = TreeNode._make(fields)
+    messages = [message] if isinstance(message, str) else _MESSAGES
+    if root.mode != FOLDER or all(object_id("commit", encode_commit(root.oid, parents, m)) != oid for m in messages):
+        raise ValueError(oid)
+    return StoredCommit(root, parents)

@@ -8,6 +8,8 @@ from typing import IO, Any, NamedTuple
 
 from landlordd.spec.filestream import read_starts
 from landlordd.spec.paths import LINK, Listing, check_content
+from landlordd.store.snapshots.bases import MergeBases
+from landlordd.store.snapshots.history import ancestry
 from landlordd.store.snapshots.objects import EMPTY_COMMIT, DamagedStore, Objects
 from landlordd.store.snapshots.trees import Change, Item, TreeBuilder, compare, walk
 
@@ -15,6 +17,8 @@ __all__ = ["Change", "FileEntry", "Item", "Repository"]
 
 
 class FileEntry(NamedTuple):
+    """A FileEntry is a file or link that is about to be stored."""
+
     path: str
     mode: int
     """One of `spec.paths.MODES`."""
@@ -23,7 +27,10 @@ class FileEntry(NamedTuple):
 
 
 class Repository:
-    """Every method blocks, and is safe in any thread. What one has returned survives a power cut."""
+    """A Repository is the blocking interface to one job's snapshots. Other packages use `Snapshots`.
+
+    Every method is safe in any thread, and what one has returned survives a power cut.
+    """
 
     def __init__(self, path: Path, *, has_source: bool = False) -> None:
         self.path = path
@@ -34,9 +41,13 @@ class Repository:
             path.mkdir(parents=True, exist_ok=True)
             sync_folder(path.parent)
         self.objects = Objects(file)
-        if has_source and not self.ref("source"):
+        self.bases = MergeBases(self.objects)
+        try:
+            if has_source and not self.ref("source"):
+                raise DamagedStore(file, "the starting files are missing")
+        except BaseException:
             self.close()
-            raise DamagedStore(file, "the starting files are missing")
+            raise
 
     def close(self) -> None:
         self.objects.close()
@@ -115,11 +126,16 @@ class Repository:
     def changed(self, old: str, new: str) -> list[Change]:
         return list(compare(self.objects, self.tree_id(old), self.tree_id(new)))
 
+    def not_merged(self, commits: Iterable[str], into: str) -> set[str]:
+        """Those of the commits that are neither `into` nor an ancestor of it."""
+        return set(commits) - ancestry(self.objects, [into])
+
+    def edits_in(self, commits: Iterable[str]) -> set[str]:
+        """Those of the commits and their ancestors that have exactly one parent."""
+        return {oid for oid in ancestry(self.objects, commits) if len(self.objects.commit(oid).parents) == 1}
+
     def ref(self, name: str) -> str | None:
-        try:
-            return str(self.objects.record(f"ref {name}"))
-        except KeyError:
-            return None
+        return self.objects.record(f"ref {name}", str)
 
     def set_ref(self, name: str, commit: str) -> None:
         self.objects.set_record(f"ref {name}", commit)
@@ -127,10 +143,7 @@ class Repository:
     @property
     def meta(self) -> dict[str, Any]:
         """What the upload said of the source, such as its nearest `tag`."""
-        try:
-            return dict(self.objects.record("meta"))
-        except KeyError:
-            return {}
+        return self.objects.record("meta", dict) or {}
 
     def set_meta(self, meta: Mapping[str, Any]) -> None:
         self.objects.set_record("meta", dict(meta))

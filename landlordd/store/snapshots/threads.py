@@ -5,14 +5,18 @@ about a tenth of a millisecond, and an idle job holds none. Callers limit how ma
 """
 
 import asyncio
+import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from concurrent.futures import Future
-from typing import ParamSpec, TypeVar
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+from typing import IO, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_BATCH_BYTES = 2**20
 _current = threading.local()
 
 
@@ -51,3 +55,32 @@ def stop_if_cancelled() -> None:
     cancelled = getattr(_current, "cancelled", None)
     if cancelled and cancelled.is_set():
         raise WorkAbandoned
+
+
+@asynccontextmanager
+async def exit_in_thread() -> AsyncIterator[ExitStack]:
+    """An ExitStack that unwinds in a thread, since closing or deleting a file can wait for the disk."""
+    stack = ExitStack()
+    try:
+        yield stack
+    finally:
+        await in_thread(stack.close)
+
+
+@asynccontextmanager
+async def spool_in(folder: Path) -> AsyncIterator[IO[bytes]]:
+    """A temporary file, for use in threads, that reaches the disk only once it grows large."""
+    async with exit_in_thread() as stack:
+        yield stack.enter_context(tempfile.SpooledTemporaryFile(_BATCH_BYTES, dir=str(folder)))  # noqa: SIM115
+
+
+async def write_in_thread(chunks: AsyncIterable[bytes], write: Callable[[bytes], object]) -> None:
+    """Pass all the chunks to a blocking `write`, in batches. A slow sender holds no thread."""
+    batch = bytearray()
+    async for chunk in chunks:
+        batch += chunk
+        if len(batch) >= _BATCH_BYTES:
+            await in_thread(write, bytes(batch))
+            batch.clear()
+    if batch:
+        await in_thread(write, bytes(batch))

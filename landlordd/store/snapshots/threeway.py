@@ -1,12 +1,13 @@
 """Applies one side's changes to the files merged so far. The work follows the size of the change."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import NamedTuple
 
-from landlordd.spec.paths import LINK
+from landlordd.spec.paths import LINK, folders_of
 from landlordd.store.snapshots.lines import MAX_TEXT_BYTES, is_text, merge_text
-from landlordd.store.snapshots.objects import Objects
-from landlordd.store.snapshots.renames import find_renames
+from landlordd.store.snapshots.objects import Objects, TreeNode
+from landlordd.store.snapshots.renames import Renames, UnclearRename
 from landlordd.store.snapshots.trees import Change, Clash, Item, TreeBuilder, compare
 
 TEXT = "text"
@@ -17,29 +18,55 @@ EDIT_DELETE = "edit against delete"
 RENAME_DELETE = "rename against delete"
 RENAME_RENAME = "rename against rename"
 FILE_FOLDER = "file against folder"
+UNCLEAR_RENAME = "rename to an unclear name"
+NEW_IN_RENAMED_FOLDER = "new file in a renamed folder"
 
 
 class Dispute(NamedTuple):
+    """A Dispute is a conflict as one step of a merge finds it, before it is known which inputs caused it."""
+
     path: str
     kind: str
     base: Item | None
     other_paths: tuple[str, ...] = ()
-    """Where else the sides keep the file."""
+    """Where else the sides keep the file. A name that ends in a slash is a folder."""
 
 
 class ThreeWay:
-    """In a dispute, whatever loses least stands: the edit, the folder, both new names, else our side."""
+    """A ThreeWay merges one tree into a draft, given their common base.
 
-    def __init__(self, objects: Objects, draft: TreeBuilder, base: str, label: str) -> None:
+    In a dispute, whatever loses least stands: the edit, the folder, both new names, else our side.
+    """
+
+    def __init__(
+        self, objects: Objects, draft: TreeBuilder, base: TreeNode, theirs: TreeNode, label: str, deleted: set[Item]
+    ) -> None:
+        """`deleted` gathers files that both sides deleted, so that later steps need not search the draft for them."""
         self._objects = objects
         self._draft = draft
         self._base = base
+        self._theirs = theirs
         self._label = label
+        self._deleted = deleted
         self._undo: dict[str, Item | None] = {}
+        self.changes = list(compare(objects, base.oid, theirs.oid))
         self.disputes: list[Dispute] = []
 
-    def apply(self, changes: list[Change]) -> None:
-        pending = {change.path: change for change in changes}
+    @cached_property
+    def _our_changes(self) -> list[Change]:
+        return list(compare(self._objects, self._base.oid, self._draft.save().oid))
+
+    @cached_property
+    def _our_renames(self) -> Renames:
+        return Renames(self._objects, self._our_changes)
+
+    @cached_property
+    def _their_renames(self) -> Renames:
+        return Renames(self._objects, self.changes)
+
+    def apply(self) -> None:
+        pending = {change.path: change for change in self.changes}
+        self._check_renamed_folders()
         moved = self._follow_renames(pending)
         results = {path: self._merge(change, self._draft.get(path)) for path, change in pending.items()}
         self._write(results | moved)
@@ -64,6 +91,30 @@ class ThreeWay:
         self._undo.setdefault(path, self._draft.get(path))
         self._draft.remove(path)
 
+    def _check_renamed_folders(self) -> None:
+        """Dispute each file that one side added to a folder which the other emptied by moving files out of it."""
+        base, theirs = TreeBuilder(self._objects, self._base), TreeBuilder(self._objects, self._theirs)
+        added_to = {folder for path, old, _ in self.changes if not old for folder in folders_of(path)}
+        if gone := {folder for folder in added_to if not self._draft.folder(folder) and base.folder(folder)}:
+            self._dispute_additions(self.changes, _moved_out_of(gone, self._our_changes, self._our_renames))
+        deleted_from = {folder for path, _, new in self.changes if not new for folder in folders_of(path)}
+        if gone := {folder for folder in deleted_from if not theirs.folder(folder) and self._draft.folder(folder)}:
+            added = [
+                Change(path, None, self._draft.get(path))
+                for folder in sorted(gone)
+                if gone.isdisjoint(folders_of(folder))
+                for path in self._draft.paths_in(folder)
+                if not base.get(path)
+            ]
+            gone &= {folder for change in added for folder in folders_of(change.path)}
+            if gone:
+                self._dispute_additions(added, _moved_out_of(gone, self.changes, self._their_renames))
+
+    def _dispute_additions(self, changes: list[Change], renamed_folders: set[str]) -> None:
+        for path, old, _ in changes:
+            if not old and (folders := renamed_folders.intersection(folders_of(path))):
+                self.disputes.append(Dispute(path, NEW_IN_RENAMED_FOLDER, None, (f"{max(folders)}/",)))
+
     def _follow_renames(self, pending: dict[str, Change]) -> dict[str, Item | None]:
         """Settle the files that both sides changed and one of them moved, taking them out of `pending`."""
         contested = [
@@ -71,13 +122,16 @@ class ThreeWay:
             for path, old, theirs in pending.values()
             if old and (ours := self._draft.get(path)) != old and not (ours and theirs)
         ]
-        if not contested:
-            return {}
-        their_moves = find_renames(self._objects, pending.values())
-        our_moves = find_renames(self._objects, compare(self._objects, self._base, self._draft.save().oid))
         results: dict[str, Item | None] = {}
         for old, ours, theirs in contested:
-            ours, theirs = our_moves.get(old.path, ours), their_moves.get(old.path, theirs)
+            try:
+                ours = ours or (None if old in self._deleted else self._our_renames.new_file(old))
+                theirs = theirs or self._their_renames.new_file(old)
+            except UnclearRename:
+                self.disputes.append(Dispute(old.path, UNCLEAR_RENAME, old))
+                continue
+            if not ours and not theirs:
+                self._deleted.add(old)
             targets = tuple(dict.fromkeys(i.path for i in (ours, theirs) if i and i.path != old.path))
             if not targets:
                 continue
@@ -125,3 +179,12 @@ class ThreeWay:
             return BINARY, ours
         text, clean = merge_text(texts[0], texts[1], texts[2], self._label)
         return None if clean else TEXT, ours._replace(oid=self._objects.add_blob(text), size=len(text))
+
+
+def _moved_out_of(folders: set[str], changes: list[Change], renames: Renames) -> set[str]:
+    """Those of the folders that held a file which may have been renamed."""
+    found: set[str] = set()
+    for path, old, new in changes:
+        if old and not new and (around := folders.intersection(folders_of(path)) - found):
+            found |= around if renames.may_have_moved(old) else set()
+    return found

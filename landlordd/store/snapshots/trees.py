@@ -1,13 +1,13 @@
 """Walks, compares and edits trees, reading only the folders that matter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from landlordd.store.snapshots.objects import EMPTY, FOLDER, Objects, TreeNode
 
 
 class Item(NamedTuple):
-    """A file or link in a snapshot."""
+    """An Item is a file or link in a snapshot."""
 
     path: str
     mode: int
@@ -16,13 +16,15 @@ class Item(NamedTuple):
 
 
 class Change(NamedTuple):
+    """A Change is a path whose file differs between two snapshots. None stands for no file."""
+
     path: str
     old: Item | None
     new: Item | None
 
 
 class Clash(Exception):
-    """One side has a file at `path`, and the other a folder."""
+    """This exception says that one side has a file at `path`, and the other a folder."""
 
     def __init__(self, path: str) -> None:
         super().__init__(path)
@@ -41,11 +43,15 @@ def walk(objects: Objects, tree: str, prefix: str = "") -> Iterator[Item]:
             yield Item(prefix + name, node.mode, node.oid, node.size)
 
 
+def _differing(olds: Mapping[str, TreeNode], news: Mapping[str, TreeNode]) -> list[str]:
+    return sorted([name for name, node in news.items() if olds.get(name) != node] + list(olds.keys() - news.keys()))
+
+
 def compare(objects: Objects, old: str, new: str, prefix: str = "") -> Iterator[Change]:
     if old == new:
         return
     olds, news = objects.tree(old), objects.tree(new)
-    for name in sorted({name for name, _ in olds.items() ^ news.items()}):
+    for name in _differing(olds, news):
         path, before, after = prefix + name, olds.get(name, EMPTY), news.get(name, EMPTY)
         change = Change(path, _item(path, before), _item(path, after))
         if change.old or change.new:
@@ -55,7 +61,7 @@ def compare(objects: Objects, old: str, new: str, prefix: str = "") -> Iterator[
 
 
 class TreeBuilder:
-    """A tree that is being edited. Its folders are read when first needed, and written only if changed."""
+    """A TreeBuilder is a tree that is being edited. It reads folders on first use, and writes only changed ones."""
 
     def __init__(self, objects: Objects, root: TreeNode = EMPTY) -> None:
         self._objects = objects
@@ -68,11 +74,25 @@ class TreeBuilder:
             child = self._children[name] = TreeBuilder(self._objects, child)
         return child
 
-    def get(self, path: str) -> Item | None:
+    def _find(self, path: str) -> "TreeNode | TreeBuilder | None":
         found: TreeNode | TreeBuilder | None = self
         for name in path.split("/"):
             found = found._child(name) if isinstance(found, TreeBuilder) else None
-        return _item(path, found) if isinstance(found, TreeNode) else None
+        return found
+
+    def get(self, path: str) -> Item | None:
+        return _item(path, found) if isinstance(found := self._find(path), TreeNode) else None
+
+    def folder(self, path: str) -> "TreeBuilder | None":
+        return found if isinstance(found := self._find(path), TreeBuilder) else None
+
+    def paths_in(self, path: str) -> Iterator[str]:
+        """The path of the file at `path`, or of every file beneath it."""
+        if folder := self.folder(path):
+            for name in list(folder._children):
+                yield from self.paths_in(f"{path}/{name}")
+        else:
+            yield path
 
     def put(self, item: Item) -> None:
         """Add or replace a file. Raises Clash, and then has changed nothing."""

@@ -18,7 +18,7 @@ from landlordd.spec.origin import UploadHeading
 from landlordd.spec.paths import MAX_BYTES, show_size
 from landlordd.spec.text import one_line
 from landlordd.store.snapshots.repository import Repository, sync_folder
-from landlordd.store.snapshots.threads import in_thread
+from landlordd.store.snapshots.threads import in_thread, spool_in, write_in_thread
 
 STALE_SECONDS = 3600
 MAX_UNCLAIMED = 100
@@ -27,23 +27,25 @@ MAX_UPLOAD_BYTES = 2 * MAX_BYTES + 2**29
 
 
 class Uploads:
-    """Each is a `Snapshots` folder named OWNER-ID, which gets that name only once it is whole."""
+    """Uploads keeps each upload as a store in a folder named OWNER-ID, which gets that name once it is whole."""
 
     def __init__(self, state_dir: Path) -> None:
         self._folder = state_dir / "uploads"
-        self._folder.mkdir(parents=True, exist_ok=True)
 
     async def receive(self, chunks: AsyncIterator[bytes], owner: int, *, keep_free: int = 0) -> str:
         """Store a stream in the format of `spec.filestream`. Raises BadInput, or Unavailable if full."""
         await self.sweep()
-        if len(list(self._folder.glob(f"{owner}-*"))) >= MAX_UNCLAIMED:
+        if await in_thread(lambda: len(list(self._folder.glob(f"{owner}-*")))) >= MAX_UNCLAIMED:
             raise TooLarge(f"you have {MAX_UNCLAIMED} uploads that no job has used: they are dropped after an hour")
         upload = secrets.token_hex(16)
         # Spooled first, so that a slow client holds neither a thread nor the store's lock.
-        with tempfile.TemporaryFile(dir=self._folder) as spool:
-            async for chunk in chunks:
-                self._check_room(spool.tell() + len(chunk), keep_free)
-                spool.write(chunk)
+        async with spool_in(self._folder) as spool:
+
+            def write(data: bytes) -> None:
+                self._check_room(spool.tell() + len(data), keep_free)
+                spool.write(data)
+
+            await write_in_thread(chunks, write)
             await in_thread(_unpack, spool, self._folder / f"{owner}-{upload}")
         return upload
 
@@ -76,6 +78,7 @@ class Uploads:
         sync_folder(target.parent)
 
     def _sweep(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
         for folder in self._folder.iterdir():
             with contextlib.suppress(FileNotFoundError):
                 if folder.stat().st_mtime < time.time() - STALE_SECONDS:
