@@ -6,7 +6,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from landlordd.sandbox.files import CannotSave, Setup, capture, save_setup, tree_stream
+from landlordd.sandbox.files import CannotSave, Setup, capture, fill, save_setup, tree_stream
+from landlordd.sandbox.files.setup import DamagedSetup
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Refused
 from landlordd.shim.trees.wire import encode, encode_rows
 from landlordd.spec.paths import FILE, LINK
@@ -137,3 +138,18 @@ async def test_an_endless_archive_leaves_no_file(snapshots, tmp_path):
         async with facade(snapshots) as opened:
             await save_setup(liar, opened, opened.empty, target, secrets=[], max_bytes=2**20)
     assert (await Setup.load(target), list(target.parent.iterdir())) == (None, [])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[:-1], lambda data: data[:2], lambda data: b"", lambda data: data.replace(b"arch", b"Arch")],
+)
+async def test_a_damaged_setup_is_not_loaded_or_sent(snapshots, tmp_path, damage):
+    shim, target = Liar([encode(False), encode([]) * 4, b"archive"]), tmp_path / "setup"
+    async with facade(snapshots) as opened:
+        setup = await save_setup(shim, opened, opened.empty, target, secrets=[], max_bytes=2**20)
+        assert (await Setup.load(target), b"".join(setup.archive())) == (setup, b"archive")
+        target.write_bytes(damage(target.read_bytes()))
+        with pytest.raises(DamagedSetup, match="resume the job"):
+            await fill(Liar([]), opened, opened.empty, setup=setup)
+    assert await Setup.load(target) is None

@@ -79,6 +79,24 @@ def test_conflicts_without_markers_give_base_and_sides(snapshots, kind, base, ou
         assert (clean.commit, clean.left_out, clean.involved) == (order[0], order[1:], order)
 
 
+def test_an_edit_does_not_follow_boilerplate_into_an_unrelated_file(snapshots):
+    boilerplate = b"import os\nimport sys\n\ndef main():\n%b\nmain()\n"
+    backup, report = (boilerplate % (b"    %b(all_the_project_files)\n" % word * 2) for word in (b"back_up", b"list"))
+    commits = sides(
+        snapshots, {"backup.py": backup}, {"backup.py": None, "report.py": report}, {"backup.py": b"# Edit\n" + backup}
+    )
+    for order in (commits, commits[::-1]):
+        assert [(c.path, c.kind) for c in merge(snapshots, order).conflicts] == [("backup.py", "edit against delete")]
+
+
+def test_a_file_added_to_a_renamed_folder_is_a_conflict(snapshots):
+    commits = sides(snapshots, {"old/a": TEXT}, {"old/a": None, "new/a": TEXT}, {"old/b": b"b\n"})
+    for order in (commits, commits[::-1]):
+        merged = with_markers(snapshots, order)
+        assert [(c.path, c.kind) for c in merged.conflicts] == [("old/b", "new file in a renamed folder")]
+        assert (merged.involved, set(files_of(snapshots, merged.commit))) == (order, {"new/a", "old/b"})
+
+
 def test_a_side_that_conflicts_is_left_out_whole_and_later_ones_still_merge(snapshots):
     a, b, c = sides(
         snapshots,

@@ -142,6 +142,6 @@ def test_what_we_merge_cleanly_git_merges_to_the_same_tree(snapshots, tmp_path, 
         if not merged.conflicts and (theirs.returncode or theirs.stdout.strip() != snapshots.tree_id(merged.commit)):
             wrong.append((seed, theirs.stdout, theirs.stderr))
     print(outcomes)
-    assert wrong == []
+    assert not wrong, [seed for seed, *_ in wrong]
     assert outcomes["conflict", "conflict"] > 0
     assert outcomes["conflict", "clean"] < outcomes["clean", "clean"] / 5

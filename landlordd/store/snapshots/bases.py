@@ -7,6 +7,7 @@ out path by path from the commits that changed each path, and only what that can
 
 import io
 from collections import defaultdict
+from contextlib import suppress
 
 from landlordd.spec.paths import FILE, LINK
 from landlordd.spec.text import digest
@@ -79,17 +80,24 @@ class MergeBases:
         for commit, inner in zip(ancestors[1:], self._inner_bases(ancestors), strict=True):
             base = self._known(inner)
             assert base, "`base` computes the inner bases first"
+            sides = TreeBuilder(objects, draft.save()), TreeBuilder(objects, self._root(commit))
             step = ThreeWay(objects, draft, base, self._root(commit), "a common ancestor", set())
             step.apply()
             for dispute in step.disputes:
-                if dispute.kind in (TEXT, NEW_IN_RENAMED_FOLDER):
-                    continue
-                for path in filter(draft.get, (dispute.path, *dispute.other_paths)):
-                    if dispute.kind == EDIT_DELETE and dispute.base:
-                        draft.put(dispute.base)
-                    else:
-                        draft.put(Item(path, FILE, objects.add_blob(_DISPUTED), len(_DISPUTED)))
+                if dispute.kind == EDIT_DELETE and dispute.base and draft.get(dispute.path):
+                    draft.put(dispute.base)
+                elif dispute.kind not in (TEXT, NEW_IN_RENAMED_FOLDER):
+                    for path in dict.fromkeys((dispute.path, *dispute.other_paths)):
+                        self._set_aside(draft, path, sides)
         return draft.save()
+
+    def _set_aside(self, draft: TreeBuilder, path: str, sides: tuple[TreeBuilder, ...]) -> None:
+        """Put at `path` a file that no side has. The sides' versions get other names, so a rename is still seen."""
+        if draft.get(path):
+            draft.put(Item(path, FILE, self._objects.add_blob(_DISPUTED), len(_DISPUTED)))
+        for item in filter(None, (side.get(path) for side in sides)):
+            with suppress(Clash):
+                draft.put(item._replace(path=f"{path}~{item.oid}"))
 
     def _by_path(self, ancestors: Ancestors) -> TreeNode:
         graph = self.graph
