@@ -36,6 +36,7 @@ from landlordd.store.snapshots.uploads import STALE_SECONDS
 SETUP_DAYS = 14
 """A cached setup is kept for this long after the last job that used it has ended."""
 _PARTIAL_SECONDS = 24 * 3600
+_ADVICE_TIMEOUT = 10
 _FULL_BYTES = 64 * 2**20
 """A job that fails with less free space than this is taken to have failed of that."""
 # Walking and deleting large trees is slow, so it stays out of the thread pool that all jobs share.
@@ -57,17 +58,26 @@ class GarbageCollector:
         self._folders = folders
         self._backend = backend
         self._audit_log = AuditLog(database)
+        self._measures: dict[str, asyncio.Future[int]] = {}
         self._collecting = asyncio.Lock()
 
     async def with_disk_advice(self, journal: Journal, halt: Halt) -> Halt:
         """If a job has stopped for want of space, add which of its user's jobs holds the most, and how to free that."""
-        if halt.code is not ReasonCode.ENGINE:
-            return halt
+        try:
+            async with asyncio.timeout(_ADVICE_TIMEOUT):
+                return await self._with_disk_advice(journal, halt) if halt.code is ReasonCode.ENGINE else halt
+        except Exception as error:  # The job must end whether or not there is advice.
+            log.warning("the jobs on the disk could not be measured", error=repr(error))
+            cure = f"; `landlordctl rm {journal.job}` frees what this job holds" if halt.disk_is_low else ""
+            return replace(halt, reason=halt.reason + cure)
+
+    async def _with_disk_advice(self, journal: Journal, halt: Halt) -> Halt:
         if not halt.disk_is_low and (await _in_thread(shutil.disk_usage, self._state_dir)).free > _FULL_BYTES:
             return halt
         # Only these have work dirs, and measuring every stored job would take too long.
         others = await _in_thread(_ids_in, self._state_dir / "work") & self._jobs.ids(journal.owner)
-        sizes = {job: await _in_thread(self._size_of_job, job) for job in sorted(others | {journal.job})}
+        measures = {job: self._measure(job) for job in sorted(others | {journal.job})}
+        sizes = {job: await asyncio.shield(measure) for job, measure in measures.items()}
         largest = max(sizes, key=sizes.__getitem__)
         is_running = largest != journal.job and not self._jobs.journal(largest).status.has_ended
         advice = (
@@ -75,6 +85,13 @@ class GarbageCollector:
             f"`landlordctl rm {'--force ' * is_running}{largest}` frees that, and `landlordctl gc` what no job needs"
         )
         return replace(halt, reason=f"{halt.reason}; {advice}")
+
+    def _measure(self, job: str) -> asyncio.Future[int]:
+        """A full disk stops all jobs at once, so they share each walk."""
+        if job not in self._measures:
+            self._measures[job] = asyncio.ensure_future(_in_thread(self._size_of_job, job))
+            self._measures[job].add_done_callback(lambda _: self._measures.pop(job))
+        return self._measures[job]
 
     def _size_of_job(self, job: str) -> int:
         try:

@@ -87,9 +87,9 @@ class Validator:
         """Wait for the MCP servers that this job's agents would use, and return a warning for each that is missing."""
         wanted = _tools_wanted(job, merged_types(self._types, job.agent_types))
         await self._tools.connect_named(wanted)
-        if not job.contracts or any(pattern.startswith("*") for pattern in wanted):
+        if gets_all := not job.contracts or any(pattern.startswith("*") for pattern in wanted):
             await self._tools.connect_briefly()
-        return self._tools.warnings()
+        return self._tools.warnings(only_failed=not gets_all)
 
     def _is_known(self, tool: str) -> bool:
         """Claims are never filtered out, so naming one in a list is harmless."""

@@ -135,3 +135,15 @@ async def test_many_conflicts_with_no_markers_are_settled_by_pattern(rig, model)
     assert "sound/" not in json.dumps(first.tools)
     assert re.search(r"by gitignore pattern: sound/0\.bin.* and 31 more", second.results[0].text)
     assert result.status == "complete"
+
+
+async def test_a_job_ends_even_if_the_disk_cannot_be_measured(rig, monkeypatch):
+    def unreadable(folder):
+        raise OSError("unreadable")
+
+    monkeypatch.setattr("landlordd.engine.gc._ids_in", unreadable)
+    await rig.open(min_free_disk="1PiB")
+
+    result = await rig.run(contract("a"))
+
+    assert (result.status, f"landlordctl rm {result.id}" in result.reason) == ("failed", True)

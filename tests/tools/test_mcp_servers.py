@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from landlordd import BadInput
-from landlordd.testing import call, claim
+from landlordd.testing import Hold, call, claim
 from tests.support.engines import contract
 
 WAREHOUSE = str(Path(__file__).with_name("warehouse.py"))
@@ -80,3 +80,19 @@ async def test_a_server_that_is_down_stops_only_those_who_ask_for_it_and_is_foun
     assert caller.text == "Bearer t0ken"
     assert "may have partly run" in die.text
     assert after.text.startswith('The call was not made: the MCP server "shop" cannot be reached')
+
+
+async def test_after_a_restart_a_conversation_waits_for_the_server_whose_tools_it_has(rig, model, monkeypatch):
+    monkeypatch.setattr("landlordd.agent.tools.toolbox.STARTUP_SECONDS", 0)
+    hold = Hold()
+    model.script("<a>", [call("mcp__shop__stock", item="nails").held(hold), claim("done")])
+    await rig.open(mcp_servers={"shop": {"command": sys.executable, "args": [WAREHOUSE], "env": {"DEPOT": "Leeds"}}})
+    await rig.engine.services.tools.connect()
+    job = await rig.submit(contract("a"))
+    await hold.reached()
+
+    engine = await rig.open()
+    hold.release()
+    await engine.wait(job)
+
+    assert model.requests[-1].results[0].text.startswith("7 nails")

@@ -74,8 +74,9 @@ class Toolbox(Mapping[str, Tool]):
             if seconds > 0:
                 await asyncio.wait([task], timeout=seconds)
 
-    def warnings(self) -> list[str]:
-        return [f"{_fault_of(link)}; its tools are not on offer" for link in self._links if not link.has_listed]
+    def warnings(self, *, only_failed: bool = False) -> list[str]:
+        silent = (link for link in self._links if not link.has_listed and (link.fault or not only_failed))
+        return [f"{_fault_of(link)}; its tools are not on offer" for link in silent]
 
     def outage(self, name: str) -> str | None:
         """Say why nobody can tell if this tool exists, where it would be of a server that has listed none."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from landlordd.agent.loop import Evicted
 from landlordd.agent.prompts import opening
-from landlordd.agent.tools.tool import Tool
+from landlordd.agent.tools.toolbox import Toolbox
 from landlordd.agent.types import merged_types, tools_for
 from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.containers.checks import Checks
@@ -40,7 +40,7 @@ class Tenants:
     caller: ModelCaller
     stop: StopSignal
     driver: Driver
-    tools: Mapping[str, Tool]
+    tools: Toolbox
     schemas: Schemas
     operator_types: Mapping[str, AgentType]
     escalated: dict[str, TenantRecord] = field(default_factory=dict)
@@ -70,6 +70,7 @@ class Tenants:
 
     async def _serve_in(self, slot: Slot, assignment: Assignment) -> TenantRecord:
         record = self._record_of(assignment)
+        await self._wait_for_its_tools(record)
         while record.status not in _OVER:
             await self.stop.hold_if_ending()
             self._open_attempt(record)
@@ -81,6 +82,13 @@ class Tenants:
         if record.status is TenantStatus.COMPLETE or not record.touched:
             self.containers.discard_soon(record.work_dir)
         return record
+
+    async def _wait_for_its_tools(self, record: TenantRecord) -> None:
+        """After a restart, an MCP server whose tools a conversation already has may still be starting."""
+        if record.attempt_open and self.tools.warnings():
+            entries = self.journal.attempt_entries(record.number, record.attempt)
+            names = {tool["name"] for entry in entries if entry.kind == "opening" for tool in entry.data["tools"]}
+            await self.tools.connect_named(names)
 
     def _attempt(self, assignment: Assignment, record: TenantRecord, slot: Slot) -> Attempt:
         agent_type = assignment.agent_type or self.agent_types()[assignment.contract.agent_type]

@@ -1,8 +1,9 @@
-"""Everything that makes the journal wait for the disk. It all happens in one thread, and never on the event loop.
+"""Everything that makes the journal wait for the disk, in one thread. A commit waits for it only as said below.
 
 SQLite would copy its write-ahead log into the database, with three fsyncs, inside whichever commit made the log
 long. That is turned off, and a second connection does it here. Syncs queue behind such a checkpoint, so jobs pause at
-their next flush and the checkpoint can catch up with them.
+their next flush and the checkpoint can catch up with them. A commit waits only while the log is restarted or truncated,
+which takes one fsync.
 """
 
 import asyncio
