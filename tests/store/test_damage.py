@@ -29,6 +29,9 @@ DAMAGE = {
     "small blob": sql("UPDATE blobs SET content = CAST('smell\n' AS BLOB) WHERE length(content) = 6"),
     "large blob": sql("UPDATE blobs SET content = zeroblob(length(content)) WHERE length(content) > 6"),
     "tree": sql("UPDATE records SET json = replace(json, 'small', 'smell')"),
+    "older tree": sql(
+        "UPDATE records SET json = replace(rtrim(json, '0123456789abcdef'), 'small', 'smell') WHERE key GLOB 'tree *'"
+    ),
     "tree's syntax": sql("UPDATE records SET json = json || x'ff' WHERE key GLOB 'tree *'"),
     "commit": sql("UPDATE records SET json = replace(json, '[]', '[\"00\"]') WHERE key GLOB 'commit *'"),
 }

@@ -77,18 +77,23 @@ class MergeBases:
         """No side wins a conflict here, or a later disagreement about how to settle it would go unseen."""
         objects = self._objects
         draft = TreeBuilder(objects, self._root(ancestors[0]))
+        disputed: set[str] = set()
         for commit, inner in zip(ancestors[1:], self._inner_bases(ancestors), strict=True):
             base = self._known(inner)
             assert base, "`base` computes the inner bases first"
             sides = TreeBuilder(objects, draft.save()), TreeBuilder(objects, self._root(commit))
             step = ThreeWay(objects, draft, base, self._root(commit), "a common ancestor", set())
             step.apply()
+            disputed.update(dispute.path for dispute in step.disputes)
             for dispute in step.disputes:
                 if dispute.kind == EDIT_DELETE and dispute.base and draft.get(dispute.path):
                     draft.put(dispute.base)
                 elif dispute.kind not in (TEXT, NEW_IN_RENAMED_FOLDER):
                     for path in dict.fromkeys((dispute.path, *dispute.other_paths)):
                         self._set_aside(draft, path, sides)
+        if len(ancestors) > 2:  # a later ancestor may have hidden a conflict that another order would keep
+            for path in disputed:
+                self._set_aside(draft, path, ())
         return draft.save()
 
     def _set_aside(self, draft: TreeBuilder, path: str, sides: tuple[TreeBuilder, ...]) -> None:

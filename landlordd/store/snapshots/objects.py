@@ -10,6 +10,7 @@ import itertools
 import json
 import sqlite3
 import threading
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -162,7 +163,7 @@ class Objects:
                 kind, _, oid = name.decode(errors="replace").partition(" ")
                 if kind in ("tree", "commit"):
                     (other.tree if kind == "tree" else other.commit)(oid)  # which checks it
-                    self._add("records", f"{kind} {oid}", text.decode())
+                    self._add("records", f"{kind} {oid}", text.decode(errors="replace"))
 
     def _row(self, query: str, key: str) -> Any:
         stop_if_cancelled()
@@ -293,7 +294,7 @@ class Objects:
     def add_tree(self, nodes: Mapping[str, TreeNode]) -> TreeNode:
         ordered = {name: nodes[name] for name in sorted(nodes)}
         oid = object_id("tree", encode_tree(ordered))
-        self._add("records", f"tree {oid}", _dump_tree(ordered))
+        self._add("records", f"tree {oid}", _dump_tree(oid, ordered))
         self._cache(oid, ordered)
         size = sum(node.size for node in nodes.values())
         return TreeNode(FOLDER, oid, size, sum(node.files for node in nodes.values()))
@@ -301,6 +302,8 @@ class Objects:
     def commit(self, oid: str) -> StoredCommit:
         if oid == EMPTY_COMMIT:
             return StoredCommit(EMPTY, [])
+        if known := self._commits.get(oid):
+            return known
         with self._lock:
             if oid not in self._commits:
                 commit = self._parsed(f"commit {oid}", lambda text: _parse_commit(oid, text))
@@ -315,17 +318,27 @@ class Objects:
         return oid
 
 
-def _dump_tree(nodes: Mapping[str, TreeNode]) -> str:
-    """One JSON object, in lines that can be written and parsed apart, since the json module holds the GIL."""
+def _dump_tree(oid: str, nodes: Mapping[str, TreeNode]) -> str:
+    """A JSON object and a checksum that ties it to its id, which is far quicker to check than the id itself.
+
+    The object comes in lines that are written and parsed apart, since the json module holds the GIL.
+    """
     remaining = iter(nodes.items())
     batches = iter(lambda: dict(itertools.islice(remaining, _NAMES_PER_LINE)), {})
-    return "{" + ",\n".join(json.dumps(batch, separators=(",", ":"))[1:-1] for batch in batches) + "}"
+    text = "{" + ",\n".join(json.dumps(batch, separators=(",", ":"))[1:-1] for batch in batches) + "}"
+    return text + _checksum(oid, text)
 
 
-def _parse_tree(oid: str, text: bytes) -> dict[str, TreeNode]:
-    batches = (json.loads(b"{%b}" % line) for line in text[1:-1].split(b",\n"))
+def _checksum(oid: str, text: str) -> str:
+    return f"{zlib.crc32((oid + text).encode()):08x}"
+
+
+def _parse_tree(oid: str, record: bytes) -> dict[str, TreeNode]:
+    """Older records have no checksum, and are checked against the id."""
+    inner, _, checksum = record.decode()[1:].rpartition("}")
+    batches = (json.loads(f"{{{line}}}") for line in inner.split(",\n"))
     nodes = {name: TreeNode._make(node) for batch in batches for name, node in batch.items()}
-    if object_id("tree", encode_tree(nodes)) != oid:
+    if not (checksum == _checksum(oid, f"{{{inner}}}") if checksum else object_id("tree", encode_tree(nodes)) == oid):
         raise ValueError(oid)
     return nodes
 

@@ -53,6 +53,10 @@ class ThreeWay:
         self.disputes: list[Dispute] = []
 
     @cached_property
+    def _base_files(self) -> TreeBuilder:
+        return TreeBuilder(self._objects, self._base)
+
+    @cached_property
     def _our_changes(self) -> list[Change]:
         return list(compare(self._objects, self._base.oid, self._draft.save().oid))
 
@@ -93,18 +97,22 @@ class ThreeWay:
 
     def _check_renamed_folders(self) -> None:
         """Dispute each file that one side added to a folder which the other emptied by moving files out of it."""
-        base, theirs = TreeBuilder(self._objects, self._base), TreeBuilder(self._objects, self._theirs)
         added_to = {folder for path, old, _ in self.changes if not old for folder in folders_of(path)}
-        if gone := {folder for folder in added_to if not self._draft.folder(folder) and base.folder(folder)}:
+        if gone := {
+            folder for folder in added_to if not self._draft.folder(folder) and self._base_files.folder(folder)
+        }:
             self._dispute_additions(self.changes, _moved_out_of(gone, self._our_changes, self._our_renames))
         deleted_from = {folder for path, _, new in self.changes if not new for folder in folders_of(path)}
+        if not deleted_from:
+            return
+        theirs = TreeBuilder(self._objects, self._theirs)
         if gone := {folder for folder in deleted_from if not theirs.folder(folder) and self._draft.folder(folder)}:
             added = [
                 Change(path, None, self._draft.get(path))
                 for folder in sorted(gone)
                 if gone.isdisjoint(folders_of(folder))
                 for path in self._draft.paths_in(folder)
-                if not base.get(path)
+                if not self._base_files.get(path)
             ]
             gone &= {folder for change in added for folder in folders_of(change.path)}
             if gone:
