@@ -86,8 +86,8 @@ def test_the_container_goes_with_a_client_that_is_killed_while_its_input_waits(s
 async def test_only_the_owner_gets_one_and_a_failed_setup_is_no_bar(rig):
     result = await rig.run(contract("never"), setup="false", source={"setup.py": ""})
     with pytest.raises(Forbidden, match="only the owner"):
-        await rig.engine.shells.open(result.id, ShellWanted(), os.getuid() + 1).__aenter__()
-    async with rig.engine.shells.open(result.id, ShellWanted(command="ls"), os.getuid()) as shell:
+        await rig.engine.shells.open(rig.engine.journal(result.id), ShellWanted(), os.getuid() + 1).__aenter__()
+    async with rig.engine.shells.open(rig.engine.journal(result.id), ShellWanted(command="ls"), os.getuid()) as shell:
         assert "`setup` failed" in shell.notes[0]
         lines = [line async for line in shell.terminal.lines()]
     assert (b"".join(line.stdout for line in lines), lines[-1].exit_status) == (b"setup.py\n", 0)

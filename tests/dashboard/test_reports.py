@@ -107,7 +107,7 @@ async def test_a_report_has_the_whole_job_and_no_value_of_its_variables(rig, mod
     checkpoint = {"name": "done", "verify": 'echo "$KEY $LINES"'}
     result = await rig.run(contract("a", checkpoint), goal=f"Use {secret}", env=env)
 
-    report = await report_of(rig.engine, result.id)
+    report = await report_of(rig.engine.journal(result.id), result, rig.engine.services.folders)
     document = report.model_dump_json()
 
     assert "canar" not in document + as_markdown(Report.model_validate_json(document))

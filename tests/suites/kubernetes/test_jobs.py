@@ -113,7 +113,7 @@ async def test_a_shell_has_a_terminal_in_a_pod(rig, model):
     result = await rig.run(contract("a"))
 
     wanted = ShellWanted(command="test -t 0 -a -e a && exit 3", term="xterm")
-    async with rig.engine.shells.open(result.id, wanted, os.getuid()) as shell:
+    async with rig.engine.shells.open(rig.engine.journal(result.id), wanted, os.getuid()) as shell:
         lines = [line async for line in shell.terminal.lines()]
 
     assert lines[-1].exit_status == 3
