@@ -271,7 +271,8 @@ class Objects:
         file.seek(start + size)
         return digest.hexdigest()
 
-    def tree(self, oid: str) -> Mapping[str, TreeNode]:
+    def tree(self, oid: str, *, keep: bool = True) -> Mapping[str, TreeNode]:
+        """Pass `keep=False` for a tree that is unlikely to be read again soon."""
         if oid == EMPTY.oid:
             return {}
         if cached := self._trees.get(oid):
@@ -279,7 +280,8 @@ class Objects:
         nodes = self._parsed(f"tree {oid}", lambda text: _parse_tree(oid, text))
         if nodes is None:
             raise self._damaged("tree", oid, missing=True)
-        self._cache(oid, nodes)
+        if keep:
+            self._cache(oid, nodes)
         return nodes
 
     def _cache(self, oid: str, nodes: dict[str, TreeNode]) -> None:
@@ -337,7 +339,7 @@ def _parse_tree(oid: str, record: bytes) -> dict[str, TreeNode]:
     """Older records have no checksum, and are checked against the id."""
     inner, _, checksum = record.decode()[1:].rpartition("}")
     batches = (json.loads(f"{{{line}}}") for line in inner.split(",\n"))
-    nodes = {name: TreeNode._make(node) for batch in batches for name, node in batch.items()}
+    nodes = {name: tuple.__new__(TreeNode, node) for batch in batches for name, node in batch.items()}
     if not (checksum == _checksum(oid, f"{{{inner}}}") if checksum else object_id("tree", encode_tree(nodes)) == oid):
         raise ValueError(oid)
     return nodes

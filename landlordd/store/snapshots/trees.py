@@ -50,7 +50,7 @@ def _differing(olds: Mapping[str, TreeNode], news: Mapping[str, TreeNode]) -> li
 def compare(objects: Objects, old: str, new: str, prefix: str = "") -> Iterator[Change]:
     if old == new:
         return
-    olds, news = objects.tree(old), objects.tree(new)
+    olds, news = objects.tree(old), objects.tree(new, keep=False)
     for name in _differing(olds, news):
         path, before, after = prefix + name, olds.get(name, EMPTY), news.get(name, EMPTY)
         change = Change(path, _item(path, before), _item(path, after))
