@@ -10,9 +10,10 @@ from typing import Any, ClassVar, Literal, TypedDict, dataclass_transform
 
 from landlordd.spec.events import EventType
 from landlordd.spec.network import Policy
+from landlordd.spec.result import Cause, Evidence
 from landlordd.spec.states import JobStatus, ReasonCode
 
-Stage = Literal["image", "setup", "plan", "merge", "check"]
+Stage = Literal["image", "setup", "plan", "merge", "check", "review"]
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -119,6 +120,16 @@ class CheckFinished(TypedEvent, event_type=EventType.CHECK_FINISHED):
     role: str | None = None
 
 
+class BaselineFinished(TypedEvent, event_type=EventType.BASELINE_FINISHED):
+    """The job's `verify` has run on the starting files, in this job or in an earlier one with the same inputs."""
+
+    command: str
+    passed: bool
+    output: str
+    seconds: float
+    cached: bool
+
+
 class CheckpointPassed(TypedEvent, event_type=EventType.CHECKPOINT_PASSED):
     """A tenant's claim of a checkpoint was accepted."""
 
@@ -143,10 +154,11 @@ class TenantEvicted(TypedEvent, event_type=EventType.TENANT_EVICTED):
 
 
 class TenantEscalated(TypedEvent, event_type=EventType.TENANT_ESCALATED):
-    """A tenant has failed with no retry left."""
+    """A tenant has failed with no retry left, or has given up."""
 
     role: str
     reason: str
+    gave_up: bool | None = None
 
 
 class TenantCancelled(TypedEvent, event_type=EventType.TENANT_CANCELLED):
@@ -221,3 +233,5 @@ class JobComplete(TypedEvent, event_type=EventType.JOB_COMPLETE):
     status: JobStatus
     reason_code: ReasonCode | None
     reason: str | None
+    evidence: Evidence | None = None
+    cause: Cause | None = None

@@ -25,6 +25,7 @@ class EventType(StrEnum):
     TENANT_STARTED = "tenant_started"
     TOOL_CALLED = "tool_called"
     CHECK_FINISHED = "check_finished"
+    BASELINE_FINISHED = "baseline_finished"
     CHECKPOINT_PASSED = "checkpoint_passed"
     CHECKPOINT_FAILED = "checkpoint_failed"
     TENANT_EVICTED = "tenant_evicted"

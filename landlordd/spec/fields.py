@@ -1,7 +1,7 @@
 """A job's fields as keyword arguments."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from pydantic_core import to_jsonable_python
 
@@ -18,7 +18,11 @@ class JobFields(TypedDict, total=False):
 
     verify: str | None
     protect: Sequence[str]
+    protect_existing: Sequence[str]
     only: Sequence[str]
+    tests: Sequence[str]
+    require: Literal["checked", "proven"] | None
+    review: bool | None
     setup: str | None
     setup_network: str | Sequence[str]
     setup_env: Mapping[str, str]

@@ -73,8 +73,16 @@ class Job(Spec):
     """This is a command that must exit 0 on the merged result."""
     protect: Patterns = []
     """Gitignore patterns: a claim is rejected while a match is added, changed or deleted."""
+    protect_existing: Patterns = []
+    """These patterns work like `protect`, but new files may be added."""
     only: Patterns = []
     """A claim is rejected while a file that matches none of these patterns is added, changed or deleted."""
+    tests: Patterns = []
+    """These patterns say which files count as tests. By default they are known by their usual names."""
+    require: Literal["checked", "proven"] | None = None
+    """The job cannot end `complete` with less evidence than this."""
+    review: bool = False
+    """Have a second agent weigh the goal, the diff and the checks before delivery."""
     setup: Command | None = None
     """This command runs once, before any tenant. Tenants and checks start from what it installed."""
     setup_network: Network = "public"
@@ -164,3 +172,9 @@ class Resumption(Spec):
     role: Name | None = None
     """Give fresh retries, and the hint, to this tenant alone."""
     hint: Text | None = None
+    verify: Command | None = None
+    """This replaces the job's `verify`. Work that now passes is accepted with no model call."""
+    model: Name | None = None
+    """This replaces the model of the tier `default`, and the planner's if there is no plan yet."""
+    job: Job | None = None
+    """These fields replace the job's. Its contracts replace those that are not complete."""

@@ -8,6 +8,8 @@ from landlordd.spec.network import Policy
 from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
 
 Cap = Literal["max_dollars", "max_steps", "max_tokens", "max_minutes", "quota"]
+Evidence = Literal["proven", "checked", "unchecked", "unchanged"]
+Cause = Literal["gave_up", "unproven"]
 
 
 class Cost(BaseModel):
@@ -29,6 +31,9 @@ class TenantResult(BaseModel):
     status: TenantStatus
     attempts: int = 0
     output: JsonValue = None
+    summary: str | None = None
+    """This is its own account of what it did or found."""
+    gave_up: bool = False
     last_error: str | None = None
     depends_on: list[str] = []
     checkpoints: list[str] = []
@@ -68,6 +73,8 @@ class Check(BaseModel):
     passed: bool
     output: str = ""
     seconds: float = 0
+    before: Literal["passed", "failed"] | None = None
+    """This is its outcome on the starting files plus the job's changes to tests, or null if it was not run there."""
 
 
 class JobSummary(BaseModel):
@@ -83,11 +90,21 @@ class JobSummary(BaseModel):
     created: str = ""
     ended: str | None = None
     cost: Cost = Cost()
+    evidence: Evidence | None = None
+    """This says what was shown about a complete job."""
+    cause: Cause | None = None
+    """This says more than `reason_code`. With `gave_up`, `reason` holds the agent's words."""
+    queued: bool = False
+    """This is true while a running job only waits for a slot."""
 
 
 class JobResult(JobSummary):
     """A result says how a job stands, or how it ended."""
 
+    summary: str | None = None
+    """Once the job has ended, this is the agents' account of it. For a question, it is the answer."""
+    baseline: Check | None = None
+    """This is the run of the job's `verify` on the starting files."""
     tenants: dict[str, TenantResult] = {}
     artifacts: dict[str, dict[str, JsonValue]] = {}
     value: JsonValue = None
