@@ -1,6 +1,7 @@
 """The event loop's worst stall while an engine takes large snapshots, merges them and sends their diff."""
 
 import asyncio
+import gc
 import os
 import sys
 import tempfile
@@ -57,6 +58,7 @@ async def measure(rig: Rig, model: ScriptedModel) -> bool:
 async def main() -> bool:
     with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model:
         os.environ.update(model.env)
+        gc.freeze()  # The daemon does the same before it opens its engine.
         rig = Rig(Path(folder))
         try:
             return await measure(rig, model)

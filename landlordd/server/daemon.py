@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import os
 import platform
 import resource
@@ -59,6 +60,7 @@ async def serve(settings: Settings, *, spawned: bool = False) -> None:
     if not manager.listener:
         ensure_free(settings.socket_path)
     _allow_many_files()
+    gc.freeze()  # A full collection stops the event loop, so it should not go through the modules each time.
     # The socket stays open until the engine has drained, so that a client waits for this daemon to be gone
     # rather than starting one that the lock would refuse.
     with ExitStack() as last:

@@ -30,6 +30,7 @@ from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.tenant.serve import Tenants
 from landlordd.engine.workflows.runner import run_job_workflow
 from landlordd.engine.workflows.runtime import RUNTIME, Runtime
+from landlordd.sandbox.files.setup import DamagedSetup
 from landlordd.spec.event_types import ApprovalNeeded, JobComplete
 from landlordd.spec.states import JobStatus, ReasonCode
 from landlordd.spec.text import one_line, some_of
@@ -203,7 +204,7 @@ class _Work:
 def halt_for(error: BaseException) -> Halt:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    reason = str(error) if isinstance(error, DamagedStore) else disk_trouble(error)
+    reason = str(error) if isinstance(error, DamagedStore | DamagedSetup) else disk_trouble(error)
     reason = reason or f"Landlord met an error of its own: {one_line(str(error)) or type(error).__name__}"
     return Halt(JobStatus.FAILED, ReasonCode.ENGINE, reason)
 
