@@ -11,7 +11,10 @@ class ModelError(Exception):
         self.maybe_billed = maybe_billed or usage is not None
         """False only where the API surely charged nothing."""
         self.usage = usage
-        """What was charged, where a whole reply came and was of no use."""
+        """What is known to have been used, where the API itself ended the call, as with an error event in a stream.
+
+        The call is settled at this. It is None where the model may have gone on unseen, as after a lost connection.
+        """
 
 
 class Transient(ModelError):

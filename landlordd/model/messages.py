@@ -3,8 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+from landlordd.spec.contract import Effort
+
 Block = dict[str, Any]
 Message = dict[str, Any]
+
+BYTES_PER_TOKEN = 3
+"""Tokens that were not counted are estimated at this size, which errs toward more tokens for prose and code."""
+MALFORMED_CALL = "malformed_tool_call"
+"""The stop reason of a reply that ended in good order, but with a tool input that is not a JSON object."""
 
 
 @dataclass(frozen=True)
@@ -16,11 +23,17 @@ class Request:
     tools: list[dict[str, Any]]
     messages: list[Message]
     max_tokens: int
+    effort: Effort | None = None
+    """What the job asks for. A wire format leaves it out, or sends the nearest level, by what the model takes."""
 
 
 @dataclass(frozen=True)
 class Usage:
-    """A Usage is the count of tokens for which a call is billed, by kind."""
+    """A Usage is the count of tokens for which a call is billed, by kind.
+
+    No call is free of tokens, so a prompt or an output of zero means that the API did not say. A wire format passes
+    zeros on as they came, and the caller estimates them.
+    """
 
     input_tokens: int = 0
     """Only the part of the prompt that was neither read from the cache nor written to it."""
@@ -42,16 +55,33 @@ class Usage:
 
 
 @dataclass(frozen=True)
+class MalformedCall:
+    """A MalformedCall is a tool call whose input could not be read."""
+
+    tool: str
+    written: str
+    """The input as the model wrote it."""
+    problem: str
+
+
+@dataclass(frozen=True)
 class Reply:
     """A Reply is the whole answer to one model call."""
 
     content: list[Block]
     """Ready to store and to send back. It may be empty, and then cannot be sent back."""
     stop_reason: str
-    """Tool calls may be run only if this is `tool_use`."""
+    """Tool calls may be run only if this is `tool_use` or `end_turn`."""
     usage: Usage
     refusal: str | None = None
     """The category and explanation, if `stop_reason` is `refusal`."""
+    malformed: tuple[MalformedCall, ...] = ()
+    """The calls that were left out of `content`, if `stop_reason` is MALFORMED_CALL. That is no ModelError."""
+
+
+def estimate_tokens(size: int) -> int:
+    """Return the likely number of tokens in `size` bytes of text."""
+    return -(-size // BYTES_PER_TOKEN)
 
 
 def blocks_of(content: str | list[Block]) -> list[Block]:

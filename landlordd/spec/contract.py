@@ -3,7 +3,7 @@
 import graphlib
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, Field, PlainValidator, StringConstraints, model_validator
@@ -15,6 +15,7 @@ MAX_CONTRACTS = 5000
 MAX_CHECKPOINTS = 50
 
 Schema = dict[str, Any] | bool
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 
 def _schema(value: object) -> Schema:

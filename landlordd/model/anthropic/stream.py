@@ -5,15 +5,13 @@ of the input's size. Here the pieces are kept in lists, and joined and parsed on
 """
 
 import json
-import math
 from collections import defaultdict
 from typing import Any
 
-from landlordd.model.errors import Rejected, Transient
-from landlordd.model.messages import Block, Reply, Usage
+from landlordd.model.errors import Transient
+from landlordd.model.messages import Block, MalformedCall, Reply, Usage
+from landlordd.model.replies import read_tool_call, reply_of, storable
 from landlordd.spec.text import one_line, scrub
-
-MAX_INPUT_DEPTH = 100
 
 _FIELD_OF_DELTA = {
     "text_delta": "text",
@@ -64,54 +62,29 @@ class ReplyAssembler:
                 self._counts[name] = count
 
     def reply(self) -> Reply:
-        """Raises Transient or Rejected."""
+        """Raises Transient."""
         if self.stop_reason is None:
             raise Transient("the model API's stream ended before the reply did", maybe_billed=True)
-        usage = Usage(**self._counts)
-        content = []
+        content: list[Block] = []
+        malformed: list[MalformedCall] = []
         for start, pieces in self._blocks.values():
             joined = {field: start.get(field, "") + "".join(parts) for field, parts in pieces.items()}
             block = start | joined
             if block["type"] == "tool_use":
-                content += self._tool_use(block, usage)
+                written = block.get("partial_json", "").strip() or json.dumps(block["input"])
+                call = read_tool_call(str(block["id"]), str(block["name"]), written)
+                if isinstance(call, MalformedCall):
+                    malformed.append(call)
+                else:
+                    content.append(call)
             elif block["type"] != "text":
-                content.append(_storable(block, MAX_INPUT_DEPTH))
+                content.append(storable(block))
             elif block["text"].strip():
                 content.append({"type": "text", "text": scrub(block["text"])})
-        return Reply(content, scrub(str(self.stop_reason)), usage, self._refusal())
-
-    def _tool_use(self, block: Block, usage: Usage) -> list[Block]:
-        """The call, or nothing if it is broken and was not to be run anyway, as when `max_tokens` cut it."""
-        written = block.get("partial_json", "").strip()
-        try:
-            given = _storable(json.loads(written) if written else block["input"], MAX_INPUT_DEPTH)
-            if not isinstance(given, dict):
-                raise ValueError("it is not an object")
-        except (ValueError, RecursionError) as error:
-            if self.stop_reason != "tool_use":
-                return []
-            if isinstance(error, RecursionError):
-                cause = f"the model nested a tool's input more than {MAX_INPUT_DEPTH} levels deep"
-                raise Rejected(cause, usage=usage) from None
-            raise Transient(f"the model wrote bad JSON as a tool's input ({error})", usage=usage) from None
-        names = {key: scrub(str(block[key])) for key in ("type", "id", "name")}
-        return [names | {"input": given}]
+        return reply_of(content, scrub(str(self.stop_reason)), Usage(**self._counts), malformed, self._refusal())
 
     def _refusal(self) -> str | None:
         if self.stop_reason != "refusal":
             return None
         given = [str(self._stop_details.get(key) or "") for key in ("category", "explanation")]
         return str(scrub(one_line(": ".join(filter(None, given)) or "no reason given", 500)))
-
-
-def _storable(value: Any, depth: int) -> Any:
-    """Strict JSON has no NaN or infinity, so they become text, which a schema for a number turns down."""
-    if isinstance(value, dict | list) and depth == 0:
-        raise RecursionError
-    if isinstance(value, dict):
-        return {scrub(key): _storable(item, depth - 1) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_storable(item, depth - 1) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return json.dumps(value)
-    return scrub(value)
