@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# The tests start hundreds of programs, and each would compile the package again if bytecode were not cached.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-fast test-all lint bench
 
@@ -31,9 +33,9 @@ program-%:
 test: lint image-slim
 	$(BIN)/pytest --quiet --numprocesses 3
 
-# Each worker would spend seconds importing the files that lack the marker, or compiling with no bytecode cache.
+# Each worker would spend seconds importing the files that lack the marker.
 test-fast: install
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --quiet --numprocesses 3 --dist worksteal \
+	$(BIN)/pytest --quiet --numprocesses 3 --dist worksteal \
 		--timeout 60 -m "fast and not docker and not slow" \
 		$$(grep -rl --include='test_*.py' pytest.mark.fast tests)
 

@@ -4,10 +4,12 @@ import json
 from dataclasses import replace
 
 from landlordd.agent.conversation import Block, Conversation, Opening
-from landlordd.agent.prompts import notes
+from landlordd.agent.prompts import briefing, notes
+from landlordd.agent.tools.tool import ToolCall
 from landlordd.spec.text import head_and_tail
 
 _SHARE_OF_WINDOW = 0.75
+_FINDINGS_CALLS = 12
 _DIGEST_CHARS = 20_000
 _MIN_HISTORY = 400
 
@@ -38,7 +40,7 @@ def go_on_from_summary(conversation: Conversation, opening: Opening) -> None:
 
 
 def go_on_from_digest(conversation: Conversation, opening: Opening, why: str) -> None:
-    """Make no model call, since it is the API that refuses this conversation."""
+    """Make no model call, since this conversation cannot be sent any more."""
     digest = head_and_tail(_history(conversation), _DIGEST_CHARS)
     conversation.open(opening, notes.shortened_history(digest, why))
 
@@ -58,3 +60,12 @@ def _plain(block: Block) -> str:
         case "tool_result":
             return f"[result] {block['content']}"
     return ""
+
+
+def findings(conversation: Conversation) -> str:
+    """Sum up a failed attempt for the next one, with no model call."""
+    blocks = [block for each in conversation.messages if each["role"] == "assistant" for block in each["content"]]
+    texts = [block["text"] for block in blocks if block["type"] == "text" and block["text"] != notes.NO_REPLY]
+    calls = [ToolCall("", block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"]
+    lines = [f"{call.name} {call.subject}".strip() for call in calls[-_FINDINGS_CALLS:]]
+    return briefing.findings([*filter(None, [conversation.carried]), *texts], lines)

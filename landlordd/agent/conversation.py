@@ -64,6 +64,11 @@ class Conversation:
         self.steps = 0
         self.calls_made = 0
         self.reminded = False
+        """Whether it has been reminded to go on, and has called no tool since."""
+        self.reports: list[str] = []
+        """What it has said in ending its turn since its last tool call."""
+        self.last_said = ""
+        """The last text that it wrote, with or without a tool call."""
         self.repeats = 0
         """Turns in a row with the same calls and results."""
         self.warned = False
@@ -163,6 +168,9 @@ class Conversation:
             self.failed_calls = 0
             calls = (block for block in content if block["type"] == "tool_use")
             self.pending = [ToolCall(block["id"], block["name"], block["input"]) for block in calls]
+            self.last_said = text_of(content).strip() or self.last_said
+            self.reports = [] if self.pending else [*self.reports, text_of(content).strip()]
+            self.reminded &= not self.pending
         self.last_text = None if self.pending else text_of(content)
         if self.last_text == "":
             # The API refuses a turn that is empty or ends in thinking, though it can give one.

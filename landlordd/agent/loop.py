@@ -29,6 +29,13 @@ class Evicted(Exception):
         self.final = final
 
 
+class GaveUp(Evicted):
+    """The agent has said that its task cannot be done. Its conversation stays open for the user's answer."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason, final=True)
+
+
 class Host(Protocol):
     """The host is what the engine does for the loop. Any method may raise Evicted."""
 

@@ -181,9 +181,12 @@ class Engine:
         self._limit.check(owner)
         account = await services.accounts.of(owner)
         with services.folders.using(*filter(None, [submission.follows, submission.resume_from])):
+            gave_setup = "setup" in submission.job.model_fields_set
             submission = await submit.validated(services, self._jobs, self.uploads, submission, owner)
             with self._limit.reserve(owner):
-                journal = await submit.store(services.folders, self._jobs, self.uploads, submission, owner)
+                journal = await submit.store(
+                    services, self._jobs, self.uploads, submission, owner, gave_setup=gave_setup
+                )
         self._launch(journal, account)
         job = submission.job
         await self.audit(
@@ -207,7 +210,13 @@ class Engine:
         return self._jobs.find(reference, owner, sees_all=sees_all)
 
     def jobs(self, owner: int | None, limit: int) -> list[JobSummary]:
-        return self._jobs.newest(owner, limit, self._in_flight())
+        summaries = self._jobs.newest(owner, limit, self._in_flight())
+        for summary in summaries:
+            summary.queued = self._is_queued(summary.id)
+        return summaries
+
+    def _is_queued(self, job: str) -> bool:
+        return job in self._runs and self._runs[job].is_queued
 
     def count_by_status(self) -> dict[str, int]:
         return self._jobs.count_by_status()
@@ -219,7 +228,9 @@ class Engine:
         return [number for run in self._runs.values() for number in run.ledger.in_flight]
 
     def result(self, job: str) -> JobResult:
-        return results.result_of(self.journal(job), self._in_flight())
+        result = results.result_of(self.journal(job), self._in_flight())
+        result.queued = self._is_queued(job)
+        return result
 
     def job_file(self, job: str) -> Job:
         return results.job_file_of(self.journal(job))
@@ -266,13 +277,16 @@ class Engine:
         control.check_resumable(journal)
         self._limit.check(journal.owner)
         account = await self.services.accounts.of(journal.owner)
+        fields = control.corrected(self.settings, journal, resumption)
+        if resumption.job or resumption.model:
+            await self.services.validator.check(fields, will_plan=not fields.contracts, reconnect=True)
         await submit.check_available(self.services, journal.state.submission)
         # Others may have been quicker meanwhile, so the job is read afresh and the limit is checked again.
         journal = self.journal(job)
         control.check_resumable(journal)
         self._limit.check(journal.owner)
         seq = journal.last_seq()
-        control.reopen(self.settings, journal, resumption)
+        control.reopen(journal, resumption, control.corrected(self.settings, journal, resumption))
         self._launch(journal, account)
         await self.services.database.flush()
         return seq

@@ -40,6 +40,6 @@ class Services:
         self.slots = Slots(settings.max_tenants or 0)
         self.accounts = Accounts(self.database, settings.quotas)
         self.folders = JobFolders(settings.state_dir)
-        self.setups = SetupCache(settings.state_dir)
+        self.setups = SetupCache(settings.state_dir, self.folders)
         self.catalog = Catalog(settings.workflows_dir, self.schemas)
         self.validator = Validator(settings.agent_types, self.tools, self.prices, self.schemas)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from landlordd.spec.result import Cap
+from landlordd.spec.result import Cap, Cause
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus, ReasonCode
 
@@ -68,6 +68,7 @@ class Halt:
     reason: str
     disk_is_low: bool = False
     spent_cap: Cap | None = None
+    cause: Cause | None = None
 
 
 class StopSignal:
@@ -92,9 +93,11 @@ class StopSignal:
         self.halt = self.halt or halt
         self.is_over.set()
 
-    async def now(self, status: JobStatus, code: ReasonCode, reason: str, *, disk_is_low: bool = False) -> NoReturn:
+    async def now(
+        self, status: JobStatus, code: ReasonCode, reason: str, *, disk_is_low: bool = False, cause: Cause | None = None
+    ) -> NoReturn:
         """End the run from within. It raises nothing but the cancellation."""
-        self.request(Halt(status, code, reason, disk_is_low))
+        self.request(Halt(status, code, reason, disk_is_low, cause=cause))
         await until_cancelled()
 
     async def for_budget(self, cap: Cap, reason: str) -> NoReturn:

@@ -44,6 +44,12 @@ def resolve(asked: Job, settings: Settings, inherited: dict[str, Any] | None = N
     return parse(Job, overlay(job.given(), changes)) if changes else job
 
 
+def check_require(job: Job) -> None:
+    """Refuse a `require` that the job's checks could never meet. Raises Invalid."""
+    if job.require and job.contracts and not (job.verify or any(each.verify_commands for each in job.contracts)):
+        raise Invalid([(("require",), "needs a check, and this job has none: give a verify command")])
+
+
 def _lower_amounts(job: Job, asked: Job, ceilings: Ceilings, changes: dict[str, Any]) -> Iterator[Problem]:
     for table in ("limits", "budget"):
         for name in getattr(ceilings, table).model_fields_set:
@@ -93,7 +99,7 @@ class Validator:
 
     def _is_known(self, tool: str) -> bool:
         """Claims are never filtered out, so naming one in a list is harmless."""
-        is_claim = tool == "structured_output" or tool.startswith(CHECKPOINT_PREFIX)
+        is_claim = tool in ("structured_output", "finish", "give_up") or tool.startswith(CHECKPOINT_PREFIX)
         return bool(is_claim or matching([tool], self._tools) or self._tools.outage(tool))
 
     def _unknown_names(self, job: Job, types: Mapping[str, AgentType]) -> Iterator[Problem]:

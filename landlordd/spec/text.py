@@ -10,6 +10,7 @@ from typing import Any
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters but tab and newline, the marks that reorder a line, and surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b(?:\[[0-9;:]*[mK]|\(B)")
 
 
 def scrub(value: Any) -> Any:
@@ -26,6 +27,11 @@ def scrub(value: Any) -> Any:
 def defuse(text: str) -> str:
     """Spell out every character that a terminal would act on."""
     return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def without_colour(text: str) -> str:
+    """Drop the escape sequences with which a program colours its output."""
+    return _COLOUR.sub("", text)
 
 
 def one_line(text: str, limit: int = 200) -> str:

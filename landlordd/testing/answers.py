@@ -139,6 +139,15 @@ def output(data: Any) -> Answer:
     return call("structured_output", _as_input(data))
 
 
+def finish(summary: str = "Done.") -> Answer:
+    """Hand in the work of `main`."""
+    return call("finish", summary=summary)
+
+
+def give_up(reason: str) -> Answer:
+    return call("give_up", reason=reason)
+
+
 def _as_input(data: Any) -> Mapping[str, Any]:
     return {} if data is ... else data if isinstance(data, Mapping) else {"result": data}
 

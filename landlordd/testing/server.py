@@ -21,6 +21,7 @@ from landlordd.spec.text import head_and_tail, one_line
 from landlordd.testing.answers import Answer, http_error, think
 from landlordd.testing.prefixes import Prefix
 from landlordd.testing.received import Received, receive
+from landlordd.testing.reminders import is_further_reminder, reminders_in, said_again
 from landlordd.testing.rules import InvalidRequest
 from landlordd.testing.scripts import Replies, ReplyScript, Unscripted, When, choose
 from landlordd.testing.streams import ReplyStream
@@ -34,14 +35,18 @@ class ScriptedModel:
     It serves inside `with`. Leaving raises AssertionError if a request was invalid or had no script.
     """
 
-    def __init__(self, *, thinking: bool = True, context: int | None = None) -> None:
+    def __init__(self, *, thinking: bool = True, context: int | None = None, answers_reminders: bool = True) -> None:
         self.thinking = thinking
         """If true, replies open with a signed thinking block, as those of current models do."""
         self.context = context
         """This is the maximum number of tokens in a prompt. The default is the requested model's window."""
+        self.answers_reminders = answers_reminders
+        """If true, the reminder that `main` gets when it ends its turn is answered by saying the same again."""
         self.url = ""
         self.requests: list[Received] = []
-        """These are all the valid requests, in order of arrival."""
+        """These are all the valid requests that scripts answer, in order of arrival."""
+        self.reminders: list[Received] = []
+        """These are the requests that it answered by itself. They are billed, but count as no `turn`."""
         self.rejected: list[str] = []
         """These say why each invalid request was refused."""
         self.unscripted: list[str] = []
@@ -74,13 +79,13 @@ class ScriptedModel:
     def bill(self) -> dict[str, Usage]:
         """Count tokens by model. A reply is billed in full as it begins, whether or not anyone reads it."""
         totals: dict[str, Usage] = {}
-        for request in self.requests:
+        for request in self.requests + self.reminders:
             totals[request.model] = totals.get(request.model, Usage()) + request.usage
         return totals
 
     def dollars(self, prices: Mapping[str, Price] | None = None) -> float:
         table = Prices(prices or {})
-        return sum(table.of(request.model).cost(request.usage) for request in self.requests)
+        return sum(table.of(request.model).cost(request.usage) for request in self.requests + self.reminders)
 
     def check(self) -> None:
         faults = [f"invalid request: {reason}" for reason in self.rejected] + self.unscripted
@@ -126,9 +131,12 @@ class ScriptedModel:
             self.rejected.append(str(error))
             return _error(http_error(400, str(error)))
         request.arrived = arrived
-        answer = self._answer(request)
+        reminders = reminders_in(request) if self.answers_reminders else []
+        is_reminder = 2 * request.turn in reminders
+        request.turn -= len(reminders)
+        answer = said_again(request) if is_reminder else self._answer(request)
         request.status = answer.status
-        self.requests.append(request)
+        (self.reminders if is_reminder else self.requests).append(request)
         self.in_flight += 1
         self.peak_concurrency = max(self.peak_concurrency, self.in_flight)
         try:
@@ -146,6 +154,8 @@ class ScriptedModel:
         try:
             answer = choose(self._scripts, request).answer(request)
         except Exception as error:
+            if isinstance(error, Unscripted) and is_further_reminder(request):
+                return said_again(request)
             why = str(error) if isinstance(error, Unscripted) else traceback.format_exc()
             self.unscripted.append(_describe(request, why))
             return http_error(400, self.unscripted[-1])

@@ -66,7 +66,7 @@ async def test_tools_that_are_not_allowed_are_refused_and_not_only_hidden(rig, m
         narrow, contract("no-write", tools_denied=["file_write", "bash"]), source={"kept.txt": "as it was"}
     )
 
-    assert set(model.requests_for("<narrow>")[0].tools) == {"file_read", "emit_checkpoint__done"}
+    assert set(model.requests_for("<narrow>")[0].tools) == {"file_read", "emit_checkpoint__done", "give_up"}
     assert all(each.is_error for request in model.requests for each in request.results)
     assert rig.files(result.id) == {"kept.txt": "as it was"}
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from landlordd.engine.tenant.path_rules import violation
+from landlordd.engine.path_rules import violation
 from landlordd.testing import bash, claim, offered, verdict, write
 from tests.support.engines import contract
 

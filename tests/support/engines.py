@@ -70,7 +70,7 @@ class Rig:
         job_id = await self.submit(*contracts, **job)
         return await self.engine.wait(job_id)
 
-    async def resume(self, job, **resumption):
+    async def resume(self, job, /, **resumption):
         await self.engine.resume(job, Resumption(**resumption))
         return await self.engine.wait(job)
 

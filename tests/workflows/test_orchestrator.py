@@ -26,7 +26,7 @@ async def test_the_work_of_its_agents_becomes_the_orchestrators(workflows, rig, 
 
     assert statuses(await workflows.wait(job)) == dict.fromkeys(["boss", "next", "a", "b"], "complete")
     first, *later = model.requests_for("<boss>")
-    assert list(first.tools) == ["file_read", "file_search", "workflow", "emit_checkpoint__done"]
+    assert list(first.tools) == ["file_read", "file_search", "workflow", "emit_checkpoint__done", "give_up"]
     refused, returned, read = (request.results[0] for request in later)
     assert (refused.is_error, returned.text) == (True, '["a done", "b done"]')
     assert "script.py, line 1: SyntaxError" in refused.text

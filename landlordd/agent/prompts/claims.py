@@ -1,12 +1,22 @@
 """What a tenant is told of its claims: the tools that make them, and why one was accepted or rejected."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from landlordd.spec.contract import Checkpoint
-from landlordd.spec.result import Check
+from landlordd.spec.result import Check, Evidence
 from landlordd.spec.text import some_of
 
 STRUCTURED_OUTPUT = "Hand in your output. Once it is accepted you are done."
+SUMMARY = (
+    "For the user and those who build on your work, in a few plain sentences: what you did or found, what you assumed, "
+    "what is unfinished, and what to look at. For a question, the whole answer."
+)
+FINISH = "Hand in your work or your answer. Any checks run now, and once it is accepted you are done."
+GIVE_UP = "Stop for good, because the task cannot be done honestly. The user reads your reason and may answer it."
+GIVE_UP_REASON = "What you found, what you have done so far, and what the user must decide or correct."
+GAVE_UP = "You have stopped. If your user answers, you will be told."
+NEEDS_A_REASON = "Give your `reason` as text: it is all that the user will know."
 FILES_LOST = "Your work dir was deleted on the host before you made this claim. Look at the files, then claim again."
 
 
@@ -48,9 +58,31 @@ def forbidden_changes(protected: Collection[str], outside: Collection[str], only
     return " ".join([*faults, "Put them back as they were (`git status` and `git checkout -- PATH` help)."])
 
 
-def judge_objects(reason: object) -> str:
-    return f"The judge does not accept this: {reason}"
+def objects(who: str, reason: object) -> str:
+    return f"The {who} does not accept this: {reason}"
 
 
-def no_verdict(error: str | None) -> str:
-    return f"The judge gave no verdict: {error}"
+def no_verdict(who: str, error: str | None) -> str:
+    return f"The {who} gave no verdict: {error}"
+
+
+def setup_failed(failure: str) -> str:
+    return f"The dependency files have changed, so setup ran again for this check, and {failure}"
+
+
+def falls_short(require: str, evidence: Evidence, checks: Sequence[Check]) -> str:
+    start = f"The user requires a result that is {require}"
+    if evidence == "unchanged":
+        return f"{start}, and no file has changed. Make the change, or give up and say why none is needed."
+    if evidence == "unchecked":
+        return f"{start}, and no check runs on these files."
+    commands = some_of(f"`{check.command}`" for check in checks if check.passed)
+    return (
+        f"{start}, and nothing shows that the change is needed: {commands} also passes on the starting files plus "
+        "the changes to tests. Add a test that the check runs, and that fails without the change and passes with it. "
+        "If no test can show it, give up and say why."
+    )
+
+
+def with_summary(schema: dict[str, Any]) -> dict[str, Any]:
+    return schema | {"properties": {"summary": {"type": "string", "description": SUMMARY}}}

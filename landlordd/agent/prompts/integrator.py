@@ -81,9 +81,12 @@ def not_settled(paths: Iterable[str]) -> str:
     return f"`settled` must say how you settled these, by path or by gitignore pattern: {some_of(paths, 20)}."
 
 
-def fix_checks(checks: Iterable[Check]) -> str:
-    failures = "\n\n".join(check_failed(check) for check in checks if not check.passed)
+def failures(checks: Iterable[Check]) -> str:
+    return "\n\n".join(check_failed(check) for check in checks if not check.passed)
+
+
+def fix(problem: str) -> str:
     return (
-        "All the work of this job was merged into /workspace, and the merged files fail their check. Find the "
+        "All the work of this job was merged into /workspace, and the merged files cannot be delivered yet. Find the "
         "cause and fix it, keeping what each part was for. Do not weaken or skip tests.\n\n"
-    ) + head_and_tail(failures, _FAILURE_CHARS)
+    ) + head_and_tail(problem, _FAILURE_CHARS)

@@ -1,5 +1,7 @@
 """What a tenant is told between its steps: news of its container, warnings, and the request for a summary."""
 
+from collections.abc import Sequence
+
 from landlordd.agent.prompts.opening import network_sentence
 from landlordd.spec.network import Policy
 
@@ -14,6 +16,9 @@ FILES_RESTORED = (
     "put in $HOME, /tmp and background processes."
 )
 FILES_RESET = "All that you changed or installed in the old one is gone, and so are /tmp and background processes."
+
+RESUMED = "Your user has resumed the job. Try again, and give up again if the cause is still there."
+MODEL_CHANGED = "the job has moved to another model"
 
 ASK_FOR_SUMMARY = (
     "This conversation is near its length limit. Write a summary from which you can go on in a new one, where "
@@ -42,8 +47,33 @@ def network_changed(policy: Policy) -> str:
     return f"Your network has changed. {network_sentence(policy)}"
 
 
-def reminder(tool: str) -> str:
-    return f"You are not done until {tool} is accepted. Finish the work, then call it."
+REMINDER_START = "You are not done until "
+GOAL_REMINDER_START = "If work remains, go on with it now. "
+
+
+def reminder(tool: str, give_up: str) -> str:
+    return (
+        f"{REMINDER_START}{tool} is accepted. Go on with the work, then call it. If it cannot be done, call {give_up}."
+    )
+
+
+def goal_reminder(finish: str, give_up: str) -> str:
+    return (
+        f"{GOAL_REMINDER_START}Saying that something is done changes no file. If all is done, or the goal was a "
+        f"question, call {finish} with your summary or answer. If it cannot be done, call {give_up}."
+    )
+
+
+def new_checks(commands: Sequence[str], outcomes: Sequence[str]) -> str:
+    """Say what must pass now, and how the claims went that were made again for the tenant."""
+    listed = ", ".join(f"`{command}`" for command in commands)
+    return "\n".join(
+        [f"The terms of your task have been corrected, and your checks are now: {listed or 'none'}.", *outcomes]
+    )
+
+
+def claimed_again(name: str, result: str) -> str:
+    return f"Your claim of {name} was made again on your files: {result}"
 
 
 def repeat_warning(repeats: int, limit: int) -> str:

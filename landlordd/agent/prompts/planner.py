@@ -1,13 +1,16 @@
 """What the planner is told."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from landlordd.agent.prompts.briefing import quoted, section
 from landlordd.agent.prompts.opening import network_sentence
 from landlordd.spec.contract import AgentType
 from landlordd.spec.job import Job
 from landlordd.spec.network import Policy
-from landlordd.spec.text import some_of
+from landlordd.spec.text import head_and_tail, one_line, some_of
+from landlordd.store.journal.records import TenantRecord
 
 SYSTEM = """\
 You plan software work. You split a goal into contracts, each served by one coding agent in a container of its own.
@@ -89,3 +92,35 @@ def context(job: Job, agent_types: Mapping[str, AgentType], network: Policy, pro
 
 def cannot_run(error: Exception) -> str:
     return f"This plan cannot run:\n{error}"
+
+
+NEEDS_A_CHECK = "The user requires a checked result, so at least one checkpoint needs a `verify` command."
+
+
+def missing_programs(names: Sequence[str]) -> str:
+    return (
+        f"The checks of this plan run programs that the container does not have: {some_of(names, 30)}. Use others. "
+        "Hand in the same checks again only if the work itself will make these programs available to them."
+    )
+
+
+def repair(job: Job, records: Mapping[str, TenantRecord], complete: Collection[str]) -> str:
+    lines = [
+        "You planned this goal before, and an agent has given up. /workspace holds the work that is complete.",
+        "If the fault lies in the plan, such as a wrong check, path or interface, hand in the contracts that are not "
+        "complete, corrected. An agent whose role and dependencies stay the same keeps its files, and if they pass the "
+        "new checks it is done at no cost. Do not drop a part of the goal, or weaken a check that is right.",
+        "If the fault lies in the goal, or only the user can resolve it, give up at once: the user then gets the "
+        "agent's own words. You can repair the plan only this once.",
+    ]
+    for contract in job.contracts:
+        record = records.get(contract.role)
+        if contract.role in complete:
+            lines.append(f"- {contract.role} is complete: {one_line(contract.objective)}")
+            continue
+        lines.append(f"- {contract.role} is not complete: {json.dumps(contract.given(), ensure_ascii=False)}")
+        if record and record.gave_up:
+            lines.append(f"  It gave up, and said:\n{quoted(record.gave_up)}")
+        if record and record.last_rejection:
+            lines.append(f"  Its last claim was rejected:\n{quoted(head_and_tail(record.last_rejection, 3000))}")
+    return section("Repair the plan", "\n".join(lines))

@@ -96,6 +96,16 @@ class Ledger:
     def spent(self) -> float:
         return self._closed.dollars
 
+    def can_afford(self, estimate: CallEstimate) -> bool:
+        """Say whether `reserve` would find room once the calls in flight have landed at no cost."""
+        limits = [tokens_left(estimate, self.budget, self._closed)[0]]
+        if estimate.allowance is not None:
+            spent = self._calls.confirmed_in(estimate.tenant, estimate.attempt)
+            limits.append(estimate.tokens_within(estimate.allowance - spent))
+        if self._account.quota is not None:
+            limits.append(estimate.tokens_within(self._account.quota - self._account.use().taken))
+        return min(limits) >= estimate.min_tokens
+
     async def reserve(self, estimate: CallEstimate) -> Reservation:
         """Waits for calls in flight where that can make room. Raises BudgetSpent or AllowanceSpent."""
         wished = estimate.max_tokens

@@ -35,6 +35,9 @@ class ModelCaller:
         self._stop = stop
         self._wait_shown_until = 0.0
 
+    def can_afford(self, estimate: CallEstimate) -> bool:
+        return self._ledger.can_afford(estimate)
+
     async def call(self, estimate: CallEstimate, request: MakeRequest, keep: KeepReply) -> None:
         """Raises TooLong, Rejected or AllowanceSpent. What no tenant can fix stops the job."""
         try:

@@ -1,70 +1,105 @@
 """Runs a `verify` command in a fresh container that is filled from the store."""
 
-import asyncio
+import shlex
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
+from landlordd.agent.prompts.claims import setup_failed
 from landlordd.engine.containers.container import Containers, KeepsDying, ManagedContainer
 from landlordd.engine.containers.environment import OUTPUT_CHARS, Container, Contents
-from landlordd.engine.containers.slots import JobSlots
-from landlordd.sandbox.protocol import Completed, DiskLimitBroken, ProtocolBroken
+from landlordd.engine.containers.setup import JobSetups, SetupFailed
+from landlordd.sandbox.protocol import Completed, DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.spec.event_types import CheckFinished
 from landlordd.spec.result import Check
-from landlordd.spec.text import digest, head_and_tail
+from landlordd.spec.text import head_and_tail, redact, without_colour
 
-_EVENT_CHARS = 4000
+EVENT_CHARS = 4000
+
+
+class NotRun(Completed):
+    """The command did not run to its end, so this failure says nothing about the command."""
 
 
 class Checks:
-    """This runs a job's checks, and stores each verdict with the files that it was given on."""
+    """This runs a job's checks, and stores each verdict with the files that it was given on.
 
-    def __init__(self, containers: Containers, slots: JobSlots) -> None:
+    The caller of each method holds a slot.
+    """
+
+    def __init__(self, containers: Containers, setups: JobSetups) -> None:
         self._containers = containers
-        self._slots = slots
+        self._setups = setups
         self._journal = containers.journal
         self._snapshots = containers.snapshots
 
-    async def run(self, command: str, snapshot: str, *, name: str, role: str | None = None) -> Completed:
-        """Run a command on these files, and store nothing. The caller holds a slot."""
-        timeout = self._journal.state.job.limits.verify_timeout
+    async def run(
+        self,
+        command: str,
+        snapshot: str,
+        *,
+        name: str,
+        role: str | None = None,
+        first: Callable[[Sandbox], Awaitable[None]] | None = None,
+    ) -> Completed:
+        """Run a command on these files, and store nothing. `first` is called once the container is ready."""
+        job = self._journal.state.job
 
         async def act(container: Container) -> Completed:
             if container.start_failure:
-                return Completed(container.start_failure, exit_status=1)
-            return await container.sandbox.run(command, timeout=timeout, max_output=OUTPUT_CHARS)
+                return NotRun(container.start_failure, exit_status=1)
+            if first:
+                await first(container.sandbox)
+            return await container.sandbox.run(command, timeout=job.limits.verify_timeout, max_output=OUTPUT_CHARS)
 
+        try:
+            environment = replace(self._containers.environment, setup=await self._setups.for_snapshot(snapshot))
+        except SetupFailed as error:
+            return NotRun(setup_failed(redact(str(error), job.setup_env.values())), exit_status=1)
         network = self._containers.network(role)
         contents = Contents(self._snapshots.source, snapshot, staged=True)
-        async with ManagedContainer(self._containers, name, network.proxy, lambda: contents, throwaway=True) as fresh:
+        async with ManagedContainer(
+            self._containers, name, network.proxy, lambda: contents, environment=environment, throwaway=True
+        ) as fresh:
             try:
                 done = await fresh.repeat(act)
             except (KeepsDying, ProtocolBroken, DiskLimitBroken) as error:
-                return Completed(f"The check could not finish: {error}", exit_status=1)
-        return done if done.ok else replace(done, output=network.with_refusals(done.output))
+                return NotRun(f"The check could not finish: {error}", exit_status=1)
+        output = without_colour(done.output)
+        return replace(done, output=output if done.ok else network.with_refusals(output))
 
     async def verify(self, command: str, snapshot: str, *, name: str, role: str | None = None) -> Check:
-        """The caller holds a slot. A command that has passed on exactly these files is not run again."""
+        """Run a check, unless it has passed on exactly these files before."""
         journal, tree = self._journal, await self._snapshots.tree_id(snapshot)
         if (known := journal.state.check(tree, command)) and known.passed:
             return known
         began = time.monotonic()
-        done = await self.run(command, snapshot, name=name, role=role)
-        seconds = round(time.monotonic() - began, 3)
-        check = Check(command=command, passed=done.ok, output=done.report(), seconds=seconds)
-        shown = head_and_tail(check.output, _EVENT_CHARS)
+        check = check_of(command, await self.run(command, snapshot, name=name, role=role), began)
+        shown = head_and_tail(check.output, EVENT_CHARS)
         with journal.transaction():
             journal.state.set_check(tree, check)
-            journal.emit(CheckFinished(command=command, passed=done.ok, output=shown, seconds=seconds, role=role))
+            journal.emit(
+                CheckFinished(command=command, passed=check.passed, output=shown, seconds=check.seconds, role=role)
+            )
         return check
 
-    async def verify_all(self, commands: Iterable[str], snapshot: str) -> list[Check]:
-        """Run the commands side by side, each in a slot of its own."""
+    async def missing_programs(self, programs: Sequence[str], snapshot: str, *, name: str) -> list[str]:
+        """Return those of the programs that a check of these files would not find."""
+        missing: list[str] = []
 
-        async def one(command: str) -> Check:
-            async with self._slots.hold():
-                return await self.verify(command, snapshot, name=f"check-{digest(command, snapshot)}")
+        async def look(sandbox: Sandbox) -> None:
+            missing[:] = await missing_in(sandbox, programs)
 
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(one(command)) for command in dict.fromkeys(commands)]
-        return [task.result() for task in tasks]
+        if programs:
+            await self.run("true", snapshot, name=name, first=look)
+        return missing
+
+
+def check_of(command: str, done: Completed, began: float) -> Check:
+    return Check(command=command, passed=done.ok, output=done.report(), seconds=round(time.monotonic() - began, 3))
+
+
+async def missing_in(sandbox: Sandbox, programs: Sequence[str]) -> list[str]:
+    script = f'for name in {shlex.join(programs)}; do command -v "$name" >/dev/null || echo "missing $name"; done'
+    lines = set((await sandbox.run(script, timeout=60)).output.splitlines())
+    return [name for name in programs if f"missing {name}" in lines]

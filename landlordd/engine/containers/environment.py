@@ -9,6 +9,7 @@ from landlordd.agent.prompts.opening import EXTRA_FILES
 from landlordd.sandbox.files import Setup, fill
 from landlordd.sandbox.protocol import Backend, Egress, Refused, Sandbox, SandboxSpec
 from landlordd.spec.job import Job, Limits
+from landlordd.spec.text import without_colour
 from landlordd.store.snapshots import Snapshots
 
 OUTPUT_CHARS = 12_000
@@ -85,4 +86,4 @@ class Environment:
         if self.start is None:
             return None
         done = await sandbox.run(self.start, timeout=self.limits.command_timeout, max_output=OUTPUT_CHARS)
-        return None if done.ok else f"`start` failed:\n{done.report()}"
+        return None if done.ok else f"`start` failed:\n{without_colour(done.report())}"

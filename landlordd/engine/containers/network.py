@@ -50,6 +50,8 @@ class Network:
         self._role = role
         self._reported: Counter[Decision] = Counter()
         self._refusals: dict[Decision, str] = {}
+        self.refused: dict[str, None] = {}
+        """The first few hosts that were refused."""
 
     def with_refusals(self, text: str) -> str:
         """Add a line on each host that was refused since the last time: curl and git do not show the proxy's reason."""
@@ -61,6 +63,8 @@ class Network:
         journal = self._journal
         if not decision.allowed and len(self._refusals) < _REFUSALS_TOLD:
             self._refusals[decision] = decision.explain(journal.job)
+        if not decision.allowed and len(self.refused) < _REFUSALS_TOLD:
+            self.refused[decision.host] = None
         if self._reported[decision] >= EVENTS_PER_HOST or (count := self._reported.total()) > EVENTS_PER_ATTEMPT:
             return
         self._reported[decision] += 1

@@ -1,85 +1,260 @@
-"""Runs a job's `setup` once, and keeps what it made for every job of that user with the same inputs."""
+"""Runs a job's `setup`, keeps what it made, and runs it again for files whose dependencies have changed.
+
+Only files that the user sent get `setup_network` and `setup_env`. Files that a model wrote are hostile, and with
+those they could send the source away. So on them `setup` runs under the job's own network, with no secret of its own,
+and what it makes serves only this job and its follow-ups.
+"""
 
 import asyncio
+import os
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from posixpath import normpath
 from weakref import WeakValueDictionary
 
 from landlordd.engine.containers.container import Containers, KeepsDying, ManagedContainer
 from landlordd.engine.containers.environment import OUTPUT_CHARS, Container, Contents
+from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.slots import JobSlots
+from landlordd.engine.job_files import JobFolders
 from landlordd.sandbox.files import CannotSave, Setup, save_setup
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken
-from landlordd.spec.event_types import Progress
-from landlordd.spec.text import digest, one_line, redact
+from landlordd.spec.commands import words_of
+from landlordd.spec.event_types import JobWarning, Progress
+from landlordd.spec.text import digest, one_line, redact, scrub, some_of, without_colour
 from landlordd.store.journal.journal import Journal
+from landlordd.store.journal.records import TrustedSetup
+
+_MANIFEST = re.compile(
+    r"""(?:.*/)?(?:
+      [^/]*(?:requirements|constraints)[^/]*\.(?:txt|in) | requirements/[^/]+\.(?:txt|in)
+    | pyproject\.toml | setup\.(?:py|cfg) | Pipfile(?:\.lock)? | (?:uv|poetry|pdm|pixi)\.lock | pylock[^/]*\.toml
+    | environment\.ya?ml | package(?:-lock)?\.json | npm-shrinkwrap\.json | yarn\.lock | pnpm-(?:lock|workspace)\.yaml
+    | bun\.lockb? | deno\.(?:jsonc?|lock) | Cargo\.(?:toml|lock) | go\.(?:mod|sum|work) | pom\.xml
+    | (?:build|settings)\.gradle(?:\.kts)? | gradle\.lockfile | libs\.versions\.toml | Gemfile(?:\.lock)?
+    | [^/]+\.(?:gemspec|csproj) | packages\.lock\.json | composer\.(?:json|lock) | mix\.(?:exs|lock)
+    | conanfile\.(?:txt|py) | vcpkg\.json | pubspec\.(?:yaml|lock) | Package\.(?:swift|resolved))""",
+    re.VERBOSE | re.DOTALL,
+)
 
 
 class SetupFailed(Exception):
     """The job's `setup` failed, or what it made cannot be kept. The message may hold a value of `setup_env`."""
 
 
-class SetupCache:
-    """The cache holds the results of `setup`, one file each, in a folder for each user."""
+class _HostRefused(SetupFailed):
+    """The job's `setup` asked for a host that its network does not allow."""
 
-    def __init__(self, state_dir: Path) -> None:
-        self._folder = state_dir / "setups"
+
+class SetupCache:
+    """The cache holds the results of `setup`: a user's for all their jobs, and a job's own in that job's folder."""
+
+    def __init__(self, state_dir: Path, folders: JobFolders) -> None:
+        self._shared = state_dir / "setups"
+        self._folders = folders
         self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
-    async def of(self, journal: Journal) -> Setup | None:
-        """Return the setup that this job last used, if it is still there."""
-        key = journal.state.setup_key()
-        return await Setup.load(self._path(journal, key)) if key else None
+    def shared_path(self, owner: int, key: str) -> Path:
+        return self._shared / str(owner) / key
 
-    async def load_or_make(self, command: str, containers: Containers, slots: JobSlots) -> Setup:
-        """Raises SetupFailed."""
-        journal, snapshots, job = containers.journal, containers.snapshots, containers.journal.state.job
-        trees = [await snapshots.tree_id(commit) for commit in (snapshots.source, snapshots.base) if commit]
-        key = digest(containers.image, trees, snapshots.tag, command, job.setup_env, job.env, job.setup_network)
-        path = self._path(journal, key)
+    def own_folder(self, job: str) -> Path:
+        return self._folders.path(job) / "setups"
+
+    def lock(self, path: Path) -> asyncio.Lock:
+        """Whoever holds this makes the setup, so that it is made once."""
+        return self._locks.setdefault(path, asyncio.Lock())
+
+    async def of(self, journal: Journal) -> Setup | None:
+        """Return the setup that this job's tenants last had, if it is still there."""
+        if own := journal.state.own_setup_key():
+            return await Setup.load(self.own_folder(journal.job) / own)
+        key = journal.state.setup_key()
+        return await Setup.load(self.shared_path(journal.owner, key)) if key else None
+
+    async def inherit(self, earlier: str, job: str) -> None:
+        """Give a follow-up the setups that the job before it made of its own files."""
+
+        def link() -> None:
+            for path in self.own_folder(earlier).glob("[!.]*"):
+                self.own_folder(job).mkdir(exist_ok=True)
+                with suppress(OSError):  # It is made again if it is needed.
+                    os.link(path, self.own_folder(job) / path.name)
+
+        await asyncio.to_thread(link)
+
+
+class JobSetups:
+    """This gives each snapshot of one job the setup that fits its manifests and lock files."""
+
+    def __init__(self, cache: SetupCache, containers: Containers, slots: JobSlots) -> None:
+        self._cache = cache
+        self._containers = containers
+        self._slots = slots
+        self._journal = containers.journal
+        self._snapshots = containers.snapshots
+        self._folder = cache.own_folder(containers.journal.job)
+        self._impossible: set[str] = set()
+        """The keys of the setups that this run could not make, and for which the first one stands in."""
+        self._used: defaultdict[str, set[str]] = defaultdict(set)
+        """The keys of the job's own setups, by the snapshots that used them."""
+
+    async def prepare(self, command: str) -> Setup:
+        """Return the setup for the starting files, which the tenants get. Raises SetupFailed."""
+        snapshots, state = self._snapshots, self._journal.state
+        state.set_own_setup_key(None)
+        if snapshots.source == snapshots.origin:
+            return await self._trusted(command, snapshots.source)
+        # The starting files of a follow-up were written by a model.
+        inputs = await self._inputs(command, snapshots.source)
+        if state.is_setup_asked_for():
+            first = await self._trusted(command, snapshots.source)
+            state.set_trusted_setup(TrustedSetup(self._recipe(command), first.file.name, inputs))
+            return first
+        first, first_inputs = await self._inherited(command)
+        if inputs == first_inputs:
+            return first
+        async with self._slots.hold():
+            setup = await self._made_again(command, snapshots.source, inputs, first, "the dependency files")
+        state.set_own_setup_key(None if setup is first else setup.file.name)
+        return setup
+
+    async def for_snapshot(self, snapshot: str) -> Setup | None:
+        """Return the setup for a check of these files. The caller holds a slot. Raises SetupFailed."""
+        command, first, snapshots = self._journal.state.job.setup, self._containers.setup, self._snapshots
+        if not (command and first):
+            return None
+        named, changes = _files_named(command), await snapshots.changed(snapshots.source, snapshot)
+        if not (changed := [scrub(change.path) for change in changes if _is_input(change.path, named)]):
+            return first
+        return await self._made_again(command, snapshot, await self._inputs(command, snapshot), first, some_of(changed))
+
+    async def keep_only(self, snapshot: str | None) -> None:
+        """Delete the job's own setups, but for those of its starting files and of its result."""
+        kept = {self._journal.state.own_setup_key(), *self._used[snapshot or ""]}
+
+        def delete() -> None:
+            for path in self._folder.glob("*"):
+                if path.name not in kept:
+                    shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+
+        if self._journal.state.job.setup:
+            await asyncio.to_thread(delete)
+
+    async def _inputs(self, command: str, snapshot: str) -> str:
+        named = _files_named(command)
+        items = await self._snapshots.select(snapshot, lambda path: _is_input(path, named))
+        return digest(sorted((item.path, item.oid) for item in items))
+
+    def _recipe(self, command: str) -> str:
+        job = self._journal.state.job
+        return digest(self._containers.image, command, job.setup_env, job.env, job.setup_network)
+
+    async def _inherited(self, command: str) -> tuple[Setup, str]:
+        """Return the last setup that the user vouched for, and the inputs that it was made from."""
+        journal, origin = self._journal, self._snapshots.origin
+        known = journal.state.trusted_setup()
+        if known and known.recipe == self._recipe(command):
+            journal.state.set_setup_key(known.key)
+            if setup := await Setup.load(self._cache.shared_path(journal.owner, known.key)):
+                return setup, known.inputs
+        return await self._trusted(command, origin), await self._inputs(command, origin)
+
+    async def _trusted(self, command: str, snapshot: str) -> Setup:
+        journal, snapshots, job = self._journal, self._snapshots, self._journal.state.job
+        trees = [await snapshots.tree_id(commit) for commit in (snapshot, snapshots.base) if commit]
+        key = digest(self._containers.image, trees, snapshots.tag, command, job.setup_env, job.env, job.setup_network)
+        path = self._cache.shared_path(journal.owner, key)
         journal.state.set_setup_key(key)
-        # Jobs with the same inputs make it once. The one that holds the lock may itself be waiting for a slot.
-        lock = self._locks.setdefault(path, asyncio.Lock())
-        with slots.waiting():
+        lock = self._cache.lock(path)
+        with self._slots.waiting():  # The job that holds the lock may itself be waiting for a slot.
             await lock.acquire()
         try:
             if setup := await Setup.load(path):
-                journal.emit(
-                    Progress(stage="setup", text="reusing the result of an earlier setup with the same inputs")
-                )
+                self._progress("reusing the result of an earlier setup with the same inputs")
                 return setup
-            async with slots.hold():
-                return await _make(command, containers, path)
+            async with self._slots.hold():
+                return await self._run(command, snapshot, path, is_trusted=True)
         finally:
             lock.release()
 
-    def _path(self, journal: Journal, key: str) -> Path:
-        return self._folder / str(journal.owner) / key
+    async def _made_again(self, command: str, snapshot: str, inputs: str, first: Setup, changed: str) -> Setup:
+        """Run `setup` on files that a model wrote. Where it cannot work on them, `first` stands in, with a warning."""
+        journal, job = self._journal, self._journal.state.job
+        key = digest(self._containers.image, command, job.env, inputs, network_of(journal))
+        path = self._folder / key
+        self._used[snapshot].add(key)
+        async with self._cache.lock(path):
+            if key in self._impossible:
+                return first
+            if setup := await Setup.load(path):
+                return setup
+            try:
+                return await self._run(command, snapshot, path, is_trusted=False)
+            except _HostRefused as error:
+                why = f"the job's network does not allow {error}"
+            except SetupFailed:
+                if not (job.setup_env and await self._needs_its_secrets(command)):
+                    raise
+                why = "it needs setup_env, which files that a model wrote do not get"
+        self._impossible.add(key)
+        text = f"{changed} changed, but setup could not run again, so the old dependencies were used: {why}"
+        journal.emit(JobWarning(text=text))
+        return first
+
+    async def _needs_its_secrets(self, command: str) -> bool:
+        """If it fails without them on the user's own files too, the model's changes are not to blame."""
+        path = self._folder / digest(self._recipe(command), network_of(self._journal))
+        async with self._cache.lock(path):
+            try:
+                if not await Setup.load(path):
+                    await self._run(command, self._snapshots.origin, path, is_trusted=False)
+            except SetupFailed:
+                return True
+        return False
+
+    async def _run(self, command: str, snapshot: str, path: Path, *, is_trusted: bool) -> Setup:
+        containers, snapshots, job = self._containers, self._snapshots, self._journal.state.job
+        secrets = list(job.setup_env.values())
+        network = containers.network(policy=job.setup_network if is_trusted else None)
+        env = job.env | job.setup_env if is_trusted else job.env
+        environment = replace(containers.environment, env=env, start=None, setup=None)
+
+        async def act(container: Container) -> Setup:
+            sandbox = container.sandbox
+            self._progress(f"running {one_line(redact(command, secrets))}", again=not is_trusted)
+            done = await sandbox.run(command, timeout=job.limits.verify_timeout, max_output=OUTPUT_CHARS)
+            # A tool may ask for a host that it can do without. With no network at all, nothing was downloaded.
+            if not is_trusted and network.refused and (not done.ok or network_of(self._journal) == "none"):
+                raise _HostRefused(some_of(network.refused))
+            if not done.ok:
+                raise SetupFailed(f"setup failed:\n{network.with_refusals(without_colour(done.report()))}")
+            async with sandbox.paused():
+                return await save_setup(sandbox, snapshots, snapshot, path, secrets=secrets, max_bytes=job.limits.disk)
+
+        name = "setup" if is_trusted else f"setup-{path.name}"
+        async with ManagedContainer(
+            containers, name, network.proxy, lambda: Contents(snapshot), environment=environment, throwaway=True
+        ) as fresh:
+            try:
+                setup = await fresh.repeat(act)
+            except (CannotSave, KeepsDying, ProtocolBroken, DiskLimitBroken) as error:
+                raise SetupFailed(f"setup failed: {error}") from None
+        self._progress("done")
+        return setup
+
+    def _progress(self, text: str, *, again: bool = False) -> None:
+        why = " again, under the job's network, since its inputs have changed" if again else ""
+        self._journal.emit(Progress(stage="setup", text=text + why))
 
 
-async def _make(command: str, containers: Containers, path: Path) -> Setup:
-    journal, snapshots, job = containers.journal, containers.snapshots, containers.journal.state.job
-    secrets = list(job.setup_env.values())
-    network = containers.network(policy=job.setup_network)
-    environment = replace(containers.environment, env=job.env | job.setup_env, start=None, setup=None)
+def _files_named(command: str) -> set[str]:
+    return {normpath(word).removeprefix("/workspace/") for word in words_of(command)}
 
-    async def act(container: Container) -> Setup:
-        sandbox = container.sandbox
-        journal.emit(Progress(stage="setup", text=f"running {one_line(redact(command, secrets))}"))
-        done = await sandbox.run(command, timeout=job.limits.verify_timeout, max_output=OUTPUT_CHARS)
-        if not done.ok:
-            raise SetupFailed(f"setup failed:\n{network.with_refusals(done.report())}")
-        async with sandbox.paused():
-            return await save_setup(
-                sandbox, snapshots, snapshots.source, path, secrets=secrets, max_bytes=job.limits.disk
-            )
 
-    async with ManagedContainer(
-        containers, "setup", network.proxy, lambda: Contents(snapshots.source), environment=environment, throwaway=True
-    ) as fresh:
-        try:
-            setup = await fresh.repeat(act)
-        except (CannotSave, KeepsDying, ProtocolBroken, DiskLimitBroken) as error:
-            raise SetupFailed(f"setup failed: {error}") from None
-    journal.emit(Progress(stage="setup", text="done"))
-    return setup
+def _is_input(path: str, named: Collection[str]) -> bool:
+    return path in named or bool(_MANIFEST.fullmatch(path))

@@ -67,6 +67,9 @@ class JobSlots:
         self._slots = slots
         self._holder = owner, job
         self._held = self._waiting = 0
+        self._taken = 0
+        """How many of the engine's slots the job has. That is one fewer than `_held` while one is shared."""
+        self._sharers = 0
         self.changed = asyncio.Event()
         """Set whenever `is_queued` changes."""
 
@@ -83,6 +86,17 @@ class JobSlots:
         finally:
             slot.give_up()
 
+    @asynccontextmanager
+    async def hold_shared(self) -> AsyncIterator[None]:
+        """Hold a slot that one other holder of this job may use at the same time, so that neither waits."""
+        await self.take()
+        self._sharers += 1
+        try:
+            yield
+        finally:
+            self._sharers -= 1
+            self.give_up()
+
     @contextmanager
     def waiting(self) -> Iterator[None]:
         """Count the block as waiting, as for a slot, another job's setup or the user's approval."""
@@ -93,6 +107,9 @@ class JobSlots:
             self._count(waiting=-1)
 
     async def take(self) -> None:
+        if self._sharers and self._held == self._sharers == self._taken:
+            self._count(held=1)
+            return
         granted = self._slots.request(self._holder)
         if not granted.done():
             try:
@@ -102,11 +119,14 @@ class JobSlots:
                 if not granted.cancelled():
                     self._slots.give_up(self._holder)
                 raise
+        self._taken += 1
         self._count(held=1)
 
     def give_up(self) -> None:
         self._count(held=-1)
-        self._slots.give_up(self._holder)
+        while self._taken > max(self._held - self._sharers, self._sharers):
+            self._taken -= 1
+            self._slots.give_up(self._holder)
 
     def _count(self, *, held: int = 0, waiting: int = 0) -> None:
         was_queued = self.is_queued

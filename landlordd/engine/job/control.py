@@ -1,18 +1,20 @@
 """What a user can change of a job that has been submitted: its plan, its caps, and what a tenant is told."""
 
 from landlordd.engine.job.run import Run
+from landlordd.engine.plan.amend import update_tenants, with_unfinished_replaced
 from landlordd.engine.plan.planner import announce_plan
 from landlordd.engine.tenant.roster import Roster
-from landlordd.engine.validate import Validator, resolve
-from landlordd.spec.base import Invalid
+from landlordd.engine.validate import Validator, check_require, resolve
+from landlordd.spec.base import Invalid, parse
 from landlordd.spec.errors import BadInput, WrongState
 from landlordd.spec.event_types import JobResumed, PlanApproved
-from landlordd.spec.job import Job, Resumption
+from landlordd.spec.job import Job, Resumption, overlay
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus, TenantStatus
 from landlordd.store.journal.journal import Journal
 
 MAX_TOLD_CHARS = 20_000
+_TERMS = ("verify", "require", "review", "tests", "protect", "protect_existing", "only", "start", "env", "limits")
 _ALREADY_USED = ("image", "setup", "setup_env", "setup_network")
 
 
@@ -24,20 +26,60 @@ def check_resumable(journal: Journal) -> None:
         raise WrongState(f"job {journal.job} is still {journal.status} (see: landlordctl wait {journal.job})")
 
 
-def reopen(settings: Settings, journal: Journal, resumption: Resumption) -> None:
-    """Make a job that has ended ready to run again. Raises BadInput."""
-    check_resumable(journal)
-    job = resolve(Job(budget=resumption.budget), settings, journal.state.job.given())
-    roster = Roster(journal)
+def corrected(settings: Settings, journal: Journal, resumption: Resumption) -> Job:
+    """Return the job's fields as the resumption changes them. Raises BadInput."""
+    before, roster, submission = journal.state.job, Roster(journal), journal.state.submission
+    fields = resumption.job.given() if resumption.job else {}
+    contracts = fields.pop("contracts", None)
+    fields = overlay(fields, {"budget": resumption.budget.given()})
+    if resumption.verify:
+        fields["verify"] = resumption.verify
+    if resumption.model:
+        tiers = ["default"] if before.contracts or submission.workflow else ["default", "planner"]
+        fields = overlay(fields, {"models": dict.fromkeys(tiers, resumption.model)})
+    job = resolve(parse(Job, fields), settings, before.given())
+    if any(record.filled or record.snapshot for record in roster if record.listed):
+        _refuse_changes_to_setup(before, job)
+    if contracts and submission.workflow:
+        raise Invalid([(("contracts",), "cannot go with a workflow, which makes its own")])
+    if not contracts and job.goal and job.goal != before.goal and submission.mode == "single":
+        contracts = [each.given() | {"objective": job.goal} for each in job.contracts if each.objective == before.goal]
+    job = with_unfinished_replaced(job, roster, contracts) if contracts else job
+    check_require(job)
+    return job
+
+
+def reopen(journal: Journal, resumption: Resumption, job: Job) -> None:
+    """Make a job that has ended ready to run again, with these fields. Raises BadInput."""
+    roster, before = Roster(journal), journal.state.job
     if resumption.role and roster.find(resumption.role).status is TenantStatus.COMPLETE:
         raise WrongState(f'the tenant "{resumption.role}" is complete, so there is nothing of it to resume')
     if resumption.role and roster.find(resumption.role).passed_over:
-        raise WrongState(f'the workflow chose other work over that of "{resumption.role}", so it is not needed')
+        raise WrongState(f'the job chose other work over that of "{resumption.role}", so it is not needed')
+    hint = _checked(resumption.hint) if resumption.hint else None
     with journal.transaction():
         journal.state.set_job(job)
         journal.set_status(JobStatus.RUNNING)
         journal.emit(JobResumed(reason="its user resumed it"))
-        roster.revive(resumption.role, _checked(resumption.hint) if resumption.hint else None)
+        if job.setup != before.setup:
+            journal.state.mark_setup_asked_for()
+        if job.contracts != before.contracts:
+            update_tenants(roster, before, job)
+            announce_plan(journal)
+        if any(getattr(job, name) != getattr(before, name) for name in _TERMS):
+            for record in roster:
+                if record.listed and record.attempt and record.status is not TenantStatus.COMPLETE:
+                    roster.update(record, recheck=True, has_new_checks=True)
+        for record in roster:
+            # A hint asks for more work, and a tenant that was only interrupted has not yet said that it is done.
+            if record.recheck and (hint or (record.status is TenantStatus.CANCELLED and not record.last_claims)):
+                roster.update(record, recheck=False)
+        roster.revive(resumption.role, hint)
+
+
+def _refuse_changes_to_setup(before: Job, job: Job) -> None:
+    if fixed := [name for name in _ALREADY_USED if getattr(job, name) != getattr(before, name)]:
+        raise Invalid([((name,), "has taken effect already: submit a new job to change it") for name in fixed])
 
 
 async def approve(settings: Settings, validator: Validator, run: Run, edited: Job | None) -> None:
@@ -48,8 +90,8 @@ async def approve(settings: Settings, validator: Validator, run: Run, edited: Jo
         job = resolve(edited, settings, planned.given())
         if not job.contracts:
             raise Invalid([(("contracts",), "a plan needs at least one")])
-        if fixed := [name for name in _ALREADY_USED if getattr(job, name) != getattr(planned, name)]:
-            raise Invalid([((name,), "has taken effect already: submit a new job to change it") for name in fixed])
+        _refuse_changes_to_setup(planned, job)
+        check_require(job)
         await validator.check(job)
     if (status := journal.status) is not JobStatus.WAITING:
         raise WrongState(

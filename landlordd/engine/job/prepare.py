@@ -5,10 +5,10 @@ from typing import NoReturn
 
 from landlordd.engine.containers.checks import Checks
 from landlordd.engine.containers.container import Containers
-from landlordd.engine.containers.setup import SetupFailed
+from landlordd.engine.containers.setup import JobSetups, SetupFailed
 from landlordd.engine.containers.slots import JobSlots, Slots
+from landlordd.engine.path_rules import unmatched
 from landlordd.engine.services import Services
-from landlordd.engine.tenant.path_rules import unmatched
 from landlordd.sandbox.protocol import ImageBuildFailed
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.event_types import JobWarning, Progress
@@ -18,7 +18,9 @@ from landlordd.spec.text import one_line, redact, some_of
 _IMAGE_TRIES = 3
 
 
-async def prepare(services: Services, containers: Containers, checks: Checks, slots: JobSlots) -> None:
+async def prepare(
+    services: Services, containers: Containers, setups: JobSetups, checks: Checks, slots: JobSlots
+) -> None:
     journal, snapshots, job = containers.journal, containers.snapshots, containers.journal.state.job
     await containers.stop.if_disk_is_low()
     for warning in await services.validator.wait_for_tools(job):
@@ -26,18 +28,19 @@ async def prepare(services: Services, containers: Containers, checks: Checks, sl
     containers.image = await _image(containers, services.slots)
     if job.setup:
         try:
-            containers.setup = await services.setups.load_or_make(job.setup, containers, slots)
+            containers.setup = await setups.prepare(job.setup)
         except SetupFailed as error:
             await _fail(containers, str(error))
     if journal.state.is_prepared():
         return
-    if job.start:
+    if job.start and (not job.verify or journal.state.submission.mode == "check"):  # Otherwise the baseline tries it.
         async with slots.hold():
             done = await checks.run("true", snapshots.source, name="start")
         if not done.ok:
             await _fail(containers, done.output)
-    paths = await snapshots.paths(snapshots.source) if job.protect else []
-    idle = await asyncio.to_thread(unmatched, job.protect, paths) if paths else []
+    protected = [*job.protect, *job.protect_existing]
+    paths = await snapshots.paths(snapshots.source) if protected else []
+    idle = await asyncio.to_thread(unmatched, protected, paths) if paths else []
     with journal.transaction():
         journal.state.mark_prepared()
         if idle:

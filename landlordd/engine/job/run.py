@@ -17,12 +17,17 @@ from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.budget.quotas import Account
 from landlordd.engine.containers.checks import Checks
 from landlordd.engine.containers.container import Containers
+from landlordd.engine.containers.setup import JobSetups
 from landlordd.engine.containers.slots import JobSlots
+from landlordd.engine.evidence.baseline import Baseline
+from landlordd.engine.evidence.comparison import Comparisons
+from landlordd.engine.job.outcome import escalation, summary_of
 from landlordd.engine.job.prepare import prepare
+from landlordd.engine.merge.acceptance import Acceptance
 from landlordd.engine.merge.delivery import Delivery
 from landlordd.engine.merge.integrator import Integrator
 from landlordd.engine.merge.merger import Merger
-from landlordd.engine.plan.planner import announce_plan, make_plan
+from landlordd.engine.plan.planner import Planner, announce_plan
 from landlordd.engine.plan.scheduler import Scheduler
 from landlordd.engine.services import Services
 from landlordd.engine.stopping import Halt, StopSignal
@@ -33,11 +38,11 @@ from landlordd.engine.workflows.runtime import RUNTIME, Runtime
 from landlordd.sandbox.files.setup import DamagedSetup
 from landlordd.spec.event_types import ApprovalNeeded, JobComplete
 from landlordd.spec.states import JobStatus, ReasonCode
-from landlordd.spec.text import one_line, some_of
+from landlordd.spec.text import one_line
 from landlordd.store.disk_errors import disk_trouble
 from landlordd.store.journal.calls import Calls
 from landlordd.store.journal.journal import Journal
-from landlordd.store.journal.records import Ending, TenantRecord
+from landlordd.store.journal.records import Ending
 from landlordd.store.snapshots import DamagedStore, Snapshots
 
 _SECONDS_TO_ACT = 3
@@ -58,6 +63,10 @@ class Run:
         self.ledger = Ledger(calls, journal.state.job.budget, account)
         self._services = services
         self._slots = JobSlots(services.slots, journal.owner, journal.job)
+
+    @property
+    def is_queued(self) -> bool:
+        return self._slots.is_queued and self.journal.status is not JobStatus.WAITING
 
     async def supervise(self, explain: Callable[[Journal, Halt], Awaitable[Halt]]) -> None:
         """Cancelling this leaves the job unfinished in the journal, for the next engine to resume.
@@ -85,7 +94,8 @@ class Run:
             self.roster.reload()  # What is in memory may be ahead of a write that failed.
         escalated = list(work.tenants.escalated.values())
         ending = await work.delivery.ending(is_whole=not (self.stop.halt or escalated))
-        halt = self.stop.halt or (_escalation(escalated, ending) if escalated else None)
+        halt = self.stop.halt or (escalation(escalated, ending.left_out) if escalated else None)
+        await work.setups.keep_only(ending.snapshot)
         if halt is None:
             await work.containers.discard()
         return halt, ending
@@ -133,13 +143,16 @@ class _Work:
         self._services, self._journal, self._stop = services, journal, stop
         self._slots, self._snapshots = slots, snapshots
         self.containers = Containers(services.backend, services.settings, journal, snapshots, stop)
-        self._checks = Checks(self.containers, slots)
+        self.setups = JobSetups(services.setups, self.containers, slots)
+        self._checks = Checks(self.containers, self.setups)
+        self._baseline = Baseline(self.containers, self._checks, slots)
+        comparisons = Comparisons(self._checks, self._baseline, snapshots, journal.state)
         self.tenants = Tenants(
             journal=journal,
             roster=run.roster,
             slots=slots,
             containers=self.containers,
-            checks=self._checks,
+            comparisons=comparisons,
             caller=ModelCaller(services.model, services.prices, services.backoff, run.ledger, journal, stop),
             stop=stop,
             driver=services.driver,
@@ -147,47 +160,54 @@ class _Work:
             schemas=services.schemas,
             operator_types=services.settings.agent_types,
         )
-        integrator = Integrator(snapshots, journal.state, run.roster, self.tenants.serve)
+        integrator = Integrator(snapshots, self.tenants)
         merger = Merger(snapshots, journal.state, integrator.settle)
-        self._scheduler = Scheduler(self.tenants, merger)
-        self.delivery = Delivery(journal, snapshots, self.tenants, merger, integrator, self._checks)
+        self._acceptance = Acceptance(journal, run.roster, snapshots, comparisons)
+        self._scheduler = Scheduler(self.tenants, merger, self._acceptance.shortfall)
+        self._planner = Planner(self.tenants, services.validator, snapshots)
+        self.delivery = Delivery(journal, snapshots, self.tenants, merger, integrator, comparisons, self._acceptance)
         self._runtime = Runtime(self.tenants, merger, self._scheduler, run.ledger, services.validator, services.catalog)
 
     async def do(self) -> None:
         submission = self._journal.state.submission
-        await prepare(self._services, self.containers, self._checks, self._slots)
+        await prepare(self._services, self.containers, self.setups, self._checks, self._slots)
         RUNTIME.set(self._runtime)
         if submission.mode == "check":
             await self._check_environment()
-        elif submission.workflow:
-            await run_job_workflow(self._runtime, self.delivery, submission.workflow)
         else:
-            await self._run_contracts()
+            async with asyncio.TaskGroup() as background:
+                await self._baseline.start(background)
+                if submission.workflow:
+                    await run_job_workflow(self._runtime, self.delivery, submission.workflow)
+                else:
+                    await self._run_contracts(background)
+                self._baseline.cancel()
         self._stop.is_over.set()
 
     async def _check_environment(self) -> None:
         source = self.delivery.snapshot = self._snapshots.source
-        verify = self._journal.state.job.verify
-        for check in await self._checks.verify_all([verify] if verify else self._own_checks(), source):
+        for check in await self.tenants.verify_all(self._acceptance.commands(), source):
             if not check.passed:
                 await self._stop.now(JobStatus.FAILED, ReasonCode.SETUP, one_line(check_failed(check), 1000))
 
-    async def _run_contracts(self) -> None:
+    async def _run_contracts(self, background: asyncio.TaskGroup) -> None:
         journal, state = self._journal, self._journal.state
         if not state.job.contracts:
-            await make_plan(self.tenants, self._services.validator, self._snapshots)
+            await self._planner.plan()
         elif not state.is_planned():
             announce_plan(journal)
         if state.submission.mode == "plan":
             return
         if state.submission.approve and not state.is_approved():
             await self._wait_for_approval()
+            await self._baseline.start(background)  # The user may have edited the check.
         journal.set_status(JobStatus.RUNNING)
         await self._scheduler.run_plan(self._snapshots.source)
-        await self.delivery.deliver(self.delivery.kept(), self._own_checks())
-
-    def _own_checks(self) -> list[str]:
-        return [command for contract in self._journal.state.job.contracts for command in contract.verify_commands]
+        if self._planner.can_repair():
+            finished = await self.delivery.merger.clean_merge(self.delivery.kept())
+            if await self._planner.repair(finished.commit):
+                await self._scheduler.run_plan(self._snapshots.source)
+        await self.delivery.deliver(self.delivery.kept())
 
     async def _wait_for_approval(self) -> None:
         journal = self._journal
@@ -209,26 +229,24 @@ def halt_for(error: BaseException) -> Halt:
     return Halt(JobStatus.FAILED, ReasonCode.ENGINE, reason)
 
 
-def _escalation(escalated: list[TenantRecord], ending: Ending) -> Halt:
-    first, *others = sorted(escalated, key=lambda record: record.number)
-    reason = f"{first.role} escalated: {first.last_error}"
-    if others:
-        reason += f"; so did {some_of((record.role for record in others), 20)}"
-    if ending.left_out:
-        reason += f"; left out of the files: {some_of(ending.left_out)}"
-    return Halt(JobStatus.PARTIAL, ReasonCode.ESCALATED, reason)
-
-
 async def record_end(journal: Journal, halt: Halt | None, ending: Ending) -> None:
     """Store how the job ended, and keep trying while the disk is full."""
     status, code, reason = (halt.status, halt.code, halt.reason) if halt else (JobStatus.COMPLETE, None, None)
+    if halt:
+        ending = ending.model_copy(update={"spent_cap": halt.spent_cap, "cause": halt.cause, "evidence": None})
     while True:
         try:
             with journal.transaction():
-                Roster(journal).cancel_unfinished(one_line(reason or "it is no longer needed"))
-                journal.state.set_ending(ending.model_copy(update={"spent_cap": halt.spent_cap}) if halt else ending)
+                roster = Roster(journal)
+                roster.cancel_unfinished(one_line(reason or "it is no longer needed"))
+                ending.summary = summary_of(roster, ending.changes, halt)
+                journal.state.set_ending(ending)
                 journal.set_status(status, code, reason)
-                journal.emit(JobComplete(status=status, reason_code=code, reason=reason))
+                journal.emit(
+                    JobComplete(
+                        status=status, reason_code=code, reason=reason, evidence=ending.evidence, cause=ending.cause
+                    )
+                )
         except sqlite3.OperationalError as error:
             log.error("cannot record the end of a job", job=journal.job, error=str(error))
             await asyncio.sleep(2)

@@ -9,9 +9,9 @@ from typing import Any
 
 from landlordd.agent.prompts.opening import earlier_job
 from landlordd.engine.containers.network import allowable, network_of
-from landlordd.engine.job_files import JobFolders
+from landlordd.engine.plan.scheduler import MAIN
 from landlordd.engine.services import Services
-from landlordd.engine.validate import resolve
+from landlordd.engine.validate import check_require, resolve
 from landlordd.engine.views.results import result_of
 from landlordd.engine.workflows.catalog import Catalog, check_script
 from landlordd.engine.workflows.resume_from import take_over_calls, take_over_files, with_args_of
@@ -28,8 +28,6 @@ from landlordd.store.journal.jobs import Jobs
 from landlordd.store.journal.journal import Journal
 from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.uploads import Uploads
-
-SINGLE_ROLE = "main"
 
 
 class UnfinishedJobLimit:
@@ -63,6 +61,8 @@ async def validated(services: Services, jobs: Jobs, uploads: Uploads, submission
     if submission.workflow or redone:
         submission = await _with_workflow_checked(services.catalog, submission, redone)
     submission = submission.model_copy(update={"job": _job_for(services.settings, submission, owner, earlier, redone)})
+    if submission.mode != "check":
+        check_require(submission.job)
     await services.validator.check(submission.job, will_plan=_will_plan(submission), reconnect=True)
     if submission.source:
         await uploads.peek(submission.source, owner)
@@ -77,16 +77,20 @@ async def check_available(services: Services, submission: Submission) -> None:
         await asyncio.to_thread(services.model.check)
 
 
-async def store(folders: JobFolders, jobs: Jobs, uploads: Uploads, submission: Submission, owner: int) -> Journal:
+async def store(
+    services: Services, jobs: Jobs, uploads: Uploads, submission: Submission, owner: int, *, gave_setup: bool
+) -> Journal:
     """Store a validated submission as a new job. If this raises, it has stored nothing."""
     earlier, redone = _related(jobs, submission)
-    job, job_id = submission.job, jobs.new_id()
+    job, job_id, folders = submission.job, jobs.new_id(), services.folders
     folder, obstacle = folders.path(job_id), None
     try:
         if submission.source:
             await uploads.claim(submission.source, owner, folder)
         elif earlier:
             await Snapshots.inherit(folders.path(earlier.job), _delivered(earlier), folder)
+            if earlier.owner == owner:
+                await services.setups.inherit(earlier.job, job_id)
         if redone:
             old_folder, with_source = folders.path(redone.job), not submission.source
             obstacle = await take_over_files(redone.state.job, job, old_folder, folder, with_source=with_source)
@@ -96,6 +100,11 @@ async def store(folders: JobFolders, jobs: Jobs, uploads: Uploads, submission: S
             journal.state.set_submission(submission)
             if earlier:
                 journal.state.set_prologue(earlier_job(result_of(earlier)))
+                journal.state.set_earlier_summary(earlier.ending().summary)
+            if gave_setup:
+                journal.state.mark_setup_asked_for()
+            if (before := earlier or redone) and (trusted := before.state.trusted_setup()):
+                journal.state.set_trusted_setup(trusted)
             journal.emit(JobSubmitted(goal=one_line(goal), network=job.network, max_dollars=job.budget.max_dollars))
             if redone:
                 take_over_calls(redone, journal, obstacle)
@@ -161,7 +170,7 @@ def _job_for(
         if not job.goal:
             raise Invalid([((), "a job needs a goal or contracts")])
         if submission.mode == "single":
-            changes["contracts"] = [Contract(role=SINGLE_ROLE, objective=job.goal)]
+            changes["contracts"] = [Contract(role=MAIN, objective=job.goal)]
     return job.model_copy(update=changes)
 
 

@@ -1,19 +1,19 @@
 """The `integrate` tenant, which settles conflicts or fixes merged files that fail their check."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
+from landlordd.agent.prompts import briefing
 from landlordd.agent.prompts import integrator as prompts
-from landlordd.engine.tenant.assignment import Assignment
-from landlordd.engine.tenant.path_rules import matching
-from landlordd.engine.tenant.roster import Roster
+from landlordd.engine.path_rules import matching
+from landlordd.engine.tenant.assignment import Assignment, JobTerms
+from landlordd.engine.tenant.judge import start_of_diff
+from landlordd.engine.tenant.serve import Tenants
 from landlordd.spec.contract import Checkpoint, Contract
-from landlordd.spec.result import Check
 from landlordd.spec.text import digest, identifier, scrub
 from landlordd.store.journal.records import TenantRecord
-from landlordd.store.journal.state import JobState
 from landlordd.store.snapshots import Conflict, Snapshots
 
 _MAX_PURPOSES = 20
@@ -23,17 +23,11 @@ _MAX_PATTERNS = 200
 class Integrator:
     """The integrator writes the assignments of a job's `integrate` tenants, and has them served."""
 
-    def __init__(
-        self,
-        snapshots: Snapshots,
-        state: JobState,
-        roster: Roster,
-        serve: Callable[[Assignment], Awaitable[TenantRecord]],
-    ) -> None:
+    def __init__(self, snapshots: Snapshots, tenants: Tenants) -> None:
         self._snapshots = snapshots
-        self._state = state
-        self._roster = roster
-        self._serve = serve
+        self._tenants = tenants
+        self._state = tenants.journal.state
+        self._roster = tenants.roster
 
     async def settle(self, commits: Sequence[str]) -> TenantRecord:
         """Settle the conflicts between these snapshots."""
@@ -56,33 +50,44 @@ class Integrator:
             paths = await snapshots.new_markers(merged, snapshot)
             return prompts.markers_remain(paths) if paths else None
 
+        # Whatever else it does, it may not break a check of the authors that still passes.
+        before = await self._tenants.verify_all(self._roster.passed_checks(set(commits)), merged.commit)
         purposes = filter(None, map(state.purpose, commits[:_MAX_PURPOSES]))
         assignment = Assignment(
             f"integrate:{digest(sorted(commits))}",
             _contract(prompts.settle_conflicts(authors.values(), lines), prompts.CONFLICTS_SETTLED),
             merged.commit,
             context=prompts.background(state.job, set(authors.values()), purposes),
+            briefing=await self._briefing(merged.commit, set(authors.values())),
+            verify=tuple(check.command for check in before if check.passed),
             extra_files=files,
             shown_schema=prompts.settled_schema(unmarked) if unmarked else None,
             protect=tuple(state.protected()),
             exempt=frozenset(conflict.path for conflict in merged.conflicts),
             validate=validate,
         )
-        return await self._serve(assignment)
+        return await self._tenants.serve(assignment)
 
-    async def fix(self, snapshot: str, checks: Sequence[Check]) -> TenantRecord:
-        """Fix merged files on which some of these checks failed. All of them must pass afterwards."""
+    async def fix(self, snapshot: str, problem: str, commands: Sequence[str], terms: JobTerms) -> TenantRecord:
+        """Fix merged files that cannot be delivered. Afterwards they must pass these commands and meet the terms."""
         job = self._state.job
         assignment = Assignment(
             f"mend:{snapshot}",
-            _contract(prompts.fix_checks(checks), prompts.CHECKS_PASS),
+            _contract(prompts.fix(problem), prompts.CHECKS_PASS),
             snapshot,
             kept=True,
             context=prompts.background(job, {contract.role for contract in job.contracts}),
-            verify=tuple(check.command for check in checks),
+            briefing=await self._briefing(snapshot, None),
+            verify=tuple(commands),
+            terms=terms,
             protect=tuple(self._state.protected()),
         )
-        return await self._serve(assignment)
+        return await self._tenants.serve(assignment)
+
+    async def _briefing(self, snapshot: str, roles: Collection[str] | None) -> str:
+        summaries = {role: text for role, text in self._roster.summaries().items() if roles is None or role in roles}
+        diff = await start_of_diff(self._snapshots, self._snapshots.source, snapshot)
+        return briefing.joined(briefing.authors(summaries), briefing.jobs_diff(diff))
 
     def _authors(self, commits: Sequence[str]) -> dict[str, str]:
         roles = {record.snapshot: record.role for record in reversed(list(self._roster)) if record.listed}

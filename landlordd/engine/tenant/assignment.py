@@ -2,11 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from landlordd.agent.prompts.claims import STRUCTURED_OUTPUT
 from landlordd.engine.containers.environment import ExtraFiles
 from landlordd.spec.contract import AgentType, Contract
+from landlordd.spec.result import Check
+from landlordd.store.journal.records import RejectionKind, TenantRecord
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,27 @@ class OutputTool:
 
     name: str = "structured_output"
     description: str = STRUCTURED_OUTPUT
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """A rejection says why a claim is not accepted: in words for the model, and as facts for the job's reason."""
+
+    text: str
+    kind: RejectionKind = "claim"
+    check: Check | None = None
+
+
+class JobTerms(Protocol):
+    """The terms are what a job asks of its whole result beyond its checks. They return why files fall short, if so."""
+
+    async def __call__(
+        self,
+        snapshot: str,
+        author: TenantRecord | None,
+        summary: str | None,
+        serve: Callable[["Assignment"], Awaitable[TenantRecord]],
+    ) -> Rejection | None: ...
 
 
 @dataclass(frozen=True)
@@ -33,6 +56,10 @@ class Assignment:
     """Overrides the type that the contract names."""
     context: str = ""
     """Told after the contract's prompt."""
+    briefing: str = ""
+    """Told after the system prompt."""
+    knows_baseline: bool = True
+    """Whether it is told how the job's check stood at the start."""
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """The artifacts and outputs of its dependencies, by role."""
     extra_files: ExtraFiles = field(default_factory=dict)
@@ -47,5 +74,10 @@ class Assignment:
     """Paths that no pattern protects."""
     validate: Callable[[Any, str], Awaitable[str | None]] | None = None
     """Given the data of its last claim and its snapshot, says why they cannot be accepted, if so."""
+    terms: JobTerms | None = None
+    """Set if its files will be the job's whole result. Its checks then also run without the job's change."""
+    is_lone_author: bool = False
+    serves_whole_goal: bool = False
+    """Whether it is `main`, which owes no checkpoint and hands in its work with `finish`."""
     nesting: int = 0
     """How deeply the workflow that it belongs to is nested."""

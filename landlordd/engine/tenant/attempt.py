@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from landlordd.agent.loop import Evicted
-from landlordd.agent.prompts import notes, opening
+from landlordd.agent.prompts import briefing, notes, opening
 from landlordd.agent.prompts.tools import INTERRUPTED
 from landlordd.agent.tools.tool import Tool, ToolCall, ToolError, ToolResult
 from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.containers.container import KeepsDying
 from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.slots import Slot
+from landlordd.engine.evidence.baseline import Baseline
 from landlordd.engine.stopping import StopSignal
 from landlordd.engine.tenant.assignment import Assignment
 from landlordd.engine.tenant.claims import Claims
@@ -23,6 +24,8 @@ from landlordd.sandbox.protocol import DiskLimitBroken, HostDiskLow, ProtocolBro
 from landlordd.spec.contract import AgentType
 from landlordd.spec.event_types import ToolCalled
 from landlordd.spec.network import Policy
+from landlordd.spec.result import Check
+from landlordd.spec.states import TenantStatus
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TenantRecord
 
@@ -58,6 +61,9 @@ class Attempt:
     journal: Journal
     caller: ModelCaller
     stop: StopSignal
+    baseline: Baseline
+    last_attempt: str
+    """What it is told of the attempt before this one."""
     call_key: tuple[int, str | None] = (0, None)
     """The driver sets this to what tells the running tool call from all others, in every run of the job."""
     _network: Policy = field(init=False)
@@ -71,7 +77,10 @@ class Attempt:
             if self.record.listed and any(tool.in_sandbox for tool in self.tools.values()):
                 container.start_soon()
             try:
-                await driver.work(self)
+                if self.record.recheck or self.record.has_new_checks:
+                    await self._claim_again()
+                if self.record.status is not TenantStatus.COMPLETE:
+                    await driver.work(self)
             except Evicted:
                 await self.workspace.salvage()
                 raise
@@ -86,6 +95,34 @@ class Attempt:
                 raise Evicted(f"its container broke the protocol: {error}") from None
             except KeepsDying as error:
                 raise Evicted(str(error)) from None
+
+    async def _claim_again(self) -> None:
+        claims, record = self.claims, self.record
+        outcomes = await claims.claim_again() if record.recheck else []
+        with self.journal.transaction():
+            self.roster.update(record, recheck=False, has_new_checks=False)
+            if record.attempt_open:
+                self.roster.notify(record, notes.new_checks(claims.examiner.commands(None, is_last=True), outcomes))
+
+    def system_prompt(self) -> str:
+        """If the baseline is known it is in the prompt, so that counts as told."""
+        assignment, claims, state = self.assignment, self.claims, self.journal.state
+        baseline = self.baseline.check if assignment.knows_baseline else None
+        self.roster.update(self.record, baseline_told=baseline.command if baseline else None)
+        is_author = self.workspace.delivers_files
+        return opening.system_prompt(
+            self.agent_type,
+            briefing.way_out(claims.give_up_tool) if claims.give_up_tool and self.record.listed else "",
+            briefing.requirements(state.job, is_lone_author=assignment.terms is not None) if is_author else "",
+            briefing.earlier_job(state.earlier_summary()) if assignment.knows_baseline else "",
+            assignment.briefing,
+            briefing.section("The check at the start", briefing.baseline(baseline) if baseline else None),
+            self.last_attempt,
+        )
+
+    def _untold_baseline(self) -> Check | None:
+        check = self.baseline.check if self.assignment.knows_baseline else None
+        return check if check and check.command != self.record.baseline_told else None
 
     @property
     def model(self) -> str:
@@ -102,9 +139,10 @@ class Attempt:
             artifacts=self.artifacts,
             claims=self.claims.outline(),
             verify=self.assignment.verify,
-            protect=self.claims.protect,
+            protect=self.claims.examiner.protect,
             network=self._network,
             delivers_files=self.workspace.delivers_files,
+            finish_tool=self.claims.finish_tool,
         ).text()
 
     @property
@@ -112,16 +150,21 @@ class Attempt:
         return self.record.heard < len(self.record.told)
 
     def has_news(self) -> bool:
-        return self.has_unread_messages or self.workspace.has_news or network_of(self.journal) != self._network
+        if self.has_unread_messages or self.record.notices or self.workspace.has_news or self._untold_baseline():
+            return True
+        return network_of(self.journal) != self._network
 
     def take_news(self) -> str:
         """Return what has happened since the model was last told. Call it in the transaction that stores the note."""
         record = self.record
-        news = [*map(notes.from_user, record.told[record.heard :]), *self.workspace.take_news()]
+        news = [*map(notes.from_user, record.told[record.heard :]), *record.notices, *self.workspace.take_news()]
+        if baseline := self._untold_baseline():
+            news.append(briefing.baseline(baseline))
+            self.roster.update(record, baseline_told=baseline.command)
         if (network := network_of(self.journal)) != self._network:
             news.append(notes.network_changed(network))
             self._network = network
-        self.roster.update(record, heard=len(record.told))
+        self.roster.update(record, heard=len(record.told), notices=[])
         return "\n\n".join(news)
 
     async def use(self, tool: Tool, call: ToolCall, record_start: Callable[[], None] | None) -> ToolResult:

@@ -1,33 +1,30 @@
-"""Decides on a tenant's claims. What is accepted last is a snapshot on which every check of the contract held."""
+"""The tools with which a tenant claims its checkpoints, hands in its work or gives up, and what each one records."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from landlordd.agent.loop import Evicted
+from landlordd.agent.loop import Evicted, GaveUp
 from landlordd.agent.prompts import claims as prompts
+from landlordd.agent.prompts import notes
 from landlordd.agent.prompts.opening import ClaimOutline
 from landlordd.agent.tools.tool import CHECKPOINT_PREFIX, Tool, ToolContext, ToolResult
-from landlordd.engine.containers.checks import Checks
 from landlordd.engine.schemas import Mismatch, Schemas, tool_schema
-from landlordd.engine.tenant.assignment import Assignment
-from landlordd.engine.tenant.judge import judge_assignment
-from landlordd.engine.tenant.path_rules import violation
+from landlordd.engine.tenant.assignment import Assignment, Rejection
+from landlordd.engine.tenant.examiner import Examiner
 from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.tenant.workspace import Workspace
 from landlordd.sandbox.files import CannotSave
 from landlordd.spec.contract import Checkpoint, Schema
 from landlordd.spec.event_types import CheckpointFailed, CheckpointPassed, JobWarning
 from landlordd.spec.events import WHOLE_WORK
-from landlordd.spec.job import Job
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import head_and_tail, identifier, one_line, scrub
 from landlordd.store.journal.records import TenantRecord
-from landlordd.store.snapshots import Snapshots
 
 MAX_REJECTIONS = 3
+MAX_SUMMARY_CHARS = 30_000
 _MAX_TOOL_NAME = 64
 
 
@@ -51,17 +48,22 @@ class ClaimTool:
 def claim_tools(assignment: Assignment) -> list[ClaimTool]:
     """Return the claims in the order in which they are owed."""
     contract, output = assignment.contract, assignment.output_tool
-    claims = [
-        ClaimTool(
-            tool, point.name, prompts.checkpoint_tool(point), point.json_schema, tool_schema(point.json_schema), point
+    claims = []
+    for point, tool in zip(contract.checkpoints, tool_names(contract.checkpoints), strict=True):
+        shown = prompts.with_summary(tool_schema(point.json_schema)) if _asks_for_summary(point) else None
+        description = prompts.checkpoint_tool(point)
+        claims.append(
+            ClaimTool(tool, point.name, description, point.json_schema, shown or tool_schema(point.json_schema), point)
         )
-        for point, tool in zip(contract.checkpoints, tool_names(contract.checkpoints), strict=True)
-    ]
     if (schema := contract.output_schema) is not None:
         claims.append(ClaimTool(output.name, output.name, output.description, schema, tool_schema(schema)))
     if assignment.shown_schema:
         claims[-1] = replace(claims[-1], shown_schema=assignment.shown_schema)
     return claims
+
+
+def _asks_for_summary(point: Checkpoint | None) -> bool:
+    return point is not None and point.json_schema == {"type": "object"}
 
 
 def tool_names(checkpoints: list[Checkpoint]) -> list[str]:
@@ -79,46 +81,38 @@ def tool_names(checkpoints: list[Checkpoint]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Examiners:
-    """The examiners are what a claim is put to: its schema, its checks and its judge."""
-
-    schemas: Schemas
-    snapshots: Snapshots
-    checks: Checks
-    serve_judge: Callable[[Assignment], Awaitable[TenantRecord]]
-    """Serves another contract in this tenant's slot."""
-
-
-@dataclass(frozen=True)
 class Verdict:
     """A verdict says why a claim is rejected, or on which snapshot it is accepted."""
 
-    fault: str | None = None
+    rejection: Rejection | None = None
     snapshot: str | None = None
     left_out: str = ""
     """A sentence on new files that were ignored."""
 
 
 class Claims:
-    """This holds the claims that one tenant owes, and accepts or rejects each."""
+    """This holds the claims that one tenant owes, and its tools for making them or giving up."""
 
     def __init__(
         self,
-        job: Job,
         assignment: Assignment,
         record: TenantRecord,
         roster: Roster,
         workspace: Workspace,
-        examiners: Examiners,
+        examiner: Examiner,
+        schemas: Schemas,
+        other_tools: Collection[str],
     ) -> None:
-        self._only = job.only
-        self._assignment = assignment
         self._record = record
         self._roster = roster
         self._workspace = workspace
-        self._examiners = examiners
+        self._schemas = schemas
         self._all = claim_tools(assignment)
-        self.protect = [job.protect, assignment.contract.protect, *assignment.protect]
+        self.examiner = examiner
+        self.finish_tool = _free_name("finish", other_tools) if assignment.serves_whole_goal else None
+        self.give_up_tool = _free_name("give_up", other_tools) if self._all or self.finish_tool else None
+        self.last_said = ""
+        """The driver keeps the agent's latest words here. They stand in for a summary that it does not give."""
 
     @property
     def owed(self) -> list[ClaimTool]:
@@ -134,102 +128,138 @@ class Claims:
     def is_done(self) -> bool:
         """Raises Evicted."""
         record = self._record
+        if record.gave_up:
+            raise GaveUp(record.gave_up)
         for name, count in record.rejections.items():
             if count >= MAX_REJECTIONS:
                 raise Evicted(f"{name} was rejected {count} times: {one_line(record.last_rejection or '', 300)}")
         return record.status is TenantStatus.COMPLETE
 
     def tools(self) -> list[Tool]:
-        return [
-            Tool(c.tool, c.description, c.shown_schema, partial(self._claim, c), repeatable=True, writes=False)
-            for c in self._all
-        ]
+        tool = partial(Tool, repeatable=True, writes=False)
+        tools = [tool(c.tool, c.description, c.shown_schema, partial(self._claim, c)) for c in self._all]
+        if self.finish_tool:
+            tools.append(tool(self.finish_tool, prompts.FINISH, _one_text("summary", prompts.SUMMARY), self._finish))
+        if self.give_up_tool:
+            schema = _one_text("reason", prompts.GIVE_UP_REASON)
+            tools.append(tool(self.give_up_tool, prompts.GIVE_UP, schema, self._give_up))
+        return tools
 
-    async def _claim(self, claim: ClaimTool, given: dict[str, Any], _: ToolContext) -> ToolResult:
-        owed = self.owed
-        if claim is not owed[0]:
-            fault = prompts.not_next(claim.name, owed[0].tool, has_passed=claim not in owed)
-            return self._rejection(claim.name, Verdict(fault))
-        try:
-            data = scrub(await self._examiners.schemas.accept(claim.schema, given))
-        except Mismatch as error:
-            return self._rejection(claim.name, Verdict(str(error)))
-        verdict = await self._examine(claim.checkpoint, data, is_last=len(owed) == 1)
-        if verdict.fault:
-            return self._rejection(claim.name, verdict)
-        text = prompts.accepted(verdict.left_out, owed[1].tool if len(owed) > 1 else None)
-        return ToolResult(text, effect=lambda: self._accept(claim.checkpoint, data, verdict))
+    async def _give_up(self, given: dict[str, Any], _: ToolContext) -> ToolResult:
+        if not (reason := _text_in(given, "reason")):
+            return ToolResult(prompts.NEEDS_A_REASON, is_error=True)
+        effect = partial(self._roster.update, self._record, gave_up=reason, summary=reason)
+        return ToolResult(prompts.GAVE_UP, effect=effect)
+
+    async def _finish(self, given: dict[str, Any], _: ToolContext) -> ToolResult:
+        return await self.finish(_text_in(given, "summary") or self.last_said)
 
     async def finish(self, text: str) -> ToolResult:
-        """Decide on the work of a tenant that has nothing to claim and has ended its turn."""
-        verdict = await self._examine(None, text, is_last=True)
-        if verdict.fault:
-            return self._rejection(WHOLE_WORK, verdict)
-        return ToolResult(prompts.accepted(), effect=lambda: self._accept(None, text, verdict))
+        """Decide on the work of a tenant that has no checkpoint or output to claim."""
+        return await self._decide(WHOLE_WORK, None, text, text)
 
-    async def _examine(self, point: Checkpoint | None, data: Any, *, is_last: bool) -> Verdict:
+    async def _claim(self, claim: ClaimTool, given: dict[str, Any], _: ToolContext) -> ToolResult:
+        if claim is not self.owed[0]:
+            fault = prompts.not_next(claim.name, self.owed[0].tool, has_passed=claim not in self.owed)
+            return self._rejection(claim.name, Verdict(Rejection(fault)))
         try:
-            async with self._workspace.frozen() as captured:
-                fault = await self._fault_in(captured.commit, point, data, is_last)
-                if is_last and not fault:
-                    await self._workspace.container.close()  # It is still paused, so nothing of it runs again.
+            data = scrub(await self._schemas.accept(claim.schema, given))
+        except Mismatch as error:
+            return self._rejection(claim.name, Verdict(Rejection(str(error))))
+        summary = _text_in(data, "summary") if claim.checkpoint else None
+        return await self._decide(claim.name, claim.checkpoint, data, summary or self.last_said)
+
+    async def claim_again(self) -> list[str]:
+        """After its checks were replaced, make the tenant's claims for it, up to the first that fails.
+
+        Returns what the model must be told of them. Such a failure does not count as a rejection.
+        """
+        record, outcomes = self._record, []
+        while record.status is not TenantStatus.COMPLETE:
+            claim = self.owed[0] if self.owed else None
+            name, point = (claim.name, claim.checkpoint) if claim else (WHOLE_WORK, None)
+            data = record.last_claims.get(name, {} if claim else record.summary or "")
+            # A claim that it never made is tried only if a check would have to bear it out on changed files.
+            can_be_shown = (
+                self.examiner.commands(point, is_last=len(self.owed) <= 1) and record.snapshot != record.start
+            )
+            if not (name in record.last_claims or (record.snapshot and can_be_shown)):
+                break
+            if claim and await self._schemas.fault_in(claim.schema, data, name):
+                break
+            result = await self._decide(name, point, data, record.summary or "")
+            outcomes.append(notes.claimed_again(name, result.text))
+            if result.is_error:
+                break
+            with self._roster.transaction():
+                assert result.effect
+                result.effect()
+        return outcomes
+
+    async def _decide(self, name: str, point: Checkpoint | None, data: Any, summary: str) -> ToolResult:
+        owed, workspace = self.owed, self._workspace
+        is_last, summary = len(owed) <= 1, head_and_tail(scrub(summary).strip(), MAX_SUMMARY_CHARS)
+        try:
+            async with workspace.frozen() as captured:
+                if self._record.files_lost and workspace.delivers_files:
+                    return self._rejection(name, Verdict(Rejection(prompts.FILES_LOST)))
+                rejection = await self.examiner.examine(captured.commit, point, data, summary, is_last=is_last)
+                if is_last and not rejection:
+                    await workspace.container.close()  # It is still paused, so nothing of it runs again.
         except CannotSave as error:
-            return Verdict(prompts.cannot_save(error))
-        left_out = prompts.files_left_out(scrub(captured.left_out), has_setup=self._workspace.has_setup)
-        return Verdict(fault, captured.commit, left_out)
+            return self._rejection(name, Verdict(Rejection(prompts.cannot_save(error))))
+        left_out = prompts.files_left_out(scrub(captured.left_out), has_setup=workspace.has_setup)
+        verdict = Verdict(rejection, captured.commit, left_out)
+        if rejection:
+            claims = self._record.last_claims | {name: data}
+            return self._rejection(name, verdict, last_claims=claims, summary=summary or self._record.summary)
+        text = prompts.accepted(left_out, None if is_last else owed[1].tool)
+        return ToolResult(text, effect=lambda: self._accept(point, data, summary, verdict))
 
-    async def _fault_in(self, snapshot: str, point: Checkpoint | None, data: Any, is_last: bool) -> str | None:
-        assignment, record = self._assignment, self._record
-        if record.files_lost and self._workspace.delivers_files:
-            return prompts.FILES_LOST
-        if fault := await self._path_violation(snapshot):
-            return fault
-        if is_last and assignment.validate and (fault := await assignment.validate(data, snapshot)):
-            return fault
-        commands = [point.verify] if point and point.verify else []
-        if is_last:
-            commands += [*assignment.contract.verify_commands, *assignment.verify]
-        for command in dict.fromkeys(commands):
-            name = f"{record.work_dir}-check"
-            check = await self._examiners.checks.verify(command, snapshot, name=name, role=record.role)
-            if not check.passed:
-                return prompts.check_failed(check)
-        return await self._objection(point, data, snapshot) if point and point.judge else None
-
-    async def _path_violation(self, snapshot: str) -> str | None:
-        start = self._record.start
-        if not start or not (any(self.protect) or self._only):
-            return None
-        changes = await self._examiners.snapshots.changed(start, snapshot)
-        paths = [change.path for change in changes if change.path not in self._assignment.exempt]
-        return await asyncio.to_thread(violation, paths, self.protect, self._only)
-
-    async def _objection(self, point: Checkpoint, data: Any, snapshot: str) -> str | None:
-        examiners = self._examiners
-        assignment = await judge_assignment(examiners.snapshots, self._record, point, data, snapshot)
-        judge = await examiners.serve_judge(assignment)
-        if not isinstance(judge.output, dict):
-            return prompts.no_verdict(judge.last_error)
-        return None if judge.output["passed"] else prompts.judge_objects(judge.output["reason"])
-
-    def _rejection(self, name: str, verdict: Verdict) -> ToolResult:
-        record, roster = self._record, self._roster
-        text = "\n".join(filter(None, [verdict.fault, verdict.left_out]))
+    def _rejection(self, name: str, verdict: Verdict, **changes: object) -> ToolResult:
+        record, roster, rejection = self._record, self._roster, verdict.rejection
+        assert rejection
+        text = "\n".join(filter(None, [rejection.text, verdict.left_out]))
+        if self.examiner.is_candidate(rejection):
+            changes["candidate"] = verdict.snapshot
 
         def effect() -> None:
             count = record.rejections.get(name, 0) + 1
-            roster.update(record, rejections=record.rejections | {name: count}, last_rejection=text)
+            roster.update(record, rejections=record.rejections | {name: count}, last_rejection=text, **changes)
+            roster.update(record, rejected_for=rejection.kind, failed_check=rejection.check)
             roster.emit(record, CheckpointFailed(role=record.role, checkpoint=name, reason=head_and_tail(text, 4000)))
 
         return ToolResult(prompts.rejected(text), is_error=True, effect=effect)
 
-    def _accept(self, point: Checkpoint | None, data: Any, verdict: Verdict) -> None:
+    def _accept(self, point: Checkpoint | None, data: Any, summary: str, verdict: Verdict) -> None:
         record, roster = self._record, self._roster
+        roster.update(record, summary=summary or record.summary, rejected_for=None, failed_check=None)
         if point:
             roster.update(record, passed=record.passed | {point.name: data}, last_rejection=None)
             roster.emit(record, CheckpointPassed(role=record.role, checkpoint=point.name))
         if point is None or not self.owed:
             if verdict.left_out:
                 roster.emit(record, JobWarning(role=record.role, text=f"{record.role}: {verdict.left_out}"))
-            roster.update(record, output=None if point else data, snapshot=verdict.snapshot, attempt_open=False)
+            roster.update(
+                record,
+                output=None if point else data,
+                snapshot=verdict.snapshot,
+                checks=self.examiner.commands(point, is_last=True),
+                attempt_open=False,
+                last_claims={},
+            )
             roster.move(record, TenantStatus.COMPLETE)
+
+
+def _free_name(name: str, taken: Collection[str]) -> str:
+    """A user's own tool keeps its name."""
+    return _free_name(f"landlord_{name}", taken) if name in taken else name
+
+
+def _one_text(name: str, description: str) -> dict[str, Any]:
+    return {"type": "object", "properties": {name: {"type": "string", "description": description}}, "required": [name]}
+
+
+def _text_in(data: object, key: str) -> str | None:
+    text = data.get(key) if isinstance(data, dict) else None
+    return head_and_tail(scrub(text).strip(), MAX_SUMMARY_CHARS) if isinstance(text, str) else None

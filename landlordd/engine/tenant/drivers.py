@@ -1,17 +1,21 @@
 """Landlord's own driver, which joins the agent loop to an attempt, the journal and the ledger."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import partial
 
+from landlordd.agent import compaction
 from landlordd.agent.conversation import Conversation, Opening
 from landlordd.agent.loop import Agent, Evicted
 from landlordd.agent.prompts import notes
-from landlordd.agent.prompts.opening import system_prompt
 from landlordd.agent.tools.tool import Tool, ToolCall, ToolResult
 from landlordd.engine.budget.ledger import MIN_OUTPUT_TOKENS, AllowanceSpent, CallEstimate
 from landlordd.engine.budget.model_call import KeepReply
 from landlordd.engine.tenant.attempt import Attempt
 from landlordd.model.catalog import window_of
+from landlordd.spec.text import head_and_tail
+
+_WORDS_CHARS = 4000
 
 
 class LoopDriver:
@@ -19,7 +23,12 @@ class LoopDriver:
 
     async def work(self, attempt: Attempt) -> None:
         host = _LoopHost(attempt)
-        await Agent(host.conversation, attempt.tools, host, host.window, attempt.assignment.contract.max_steps).run()
+        agent = Agent(host.conversation, attempt.tools, host, host.window, attempt.assignment.contract.max_steps)
+        try:
+            await agent.run()
+        except Evicted:
+            attempt.roster.update(attempt.record, findings=compaction.findings(host.conversation))
+            raise
 
 
 class _LoopHost:
@@ -45,19 +54,23 @@ class _LoopHost:
     def opening(self) -> Opening:
         attempt = self._attempt
         tools = [tool.definition() for tool in attempt.tools.values()]
-        return Opening(attempt.model, system_prompt(attempt.agent_type), tools, attempt.first_message())
+        return Opening(attempt.model, attempt.system_prompt(), tools, attempt.first_message())
 
     def pass_news(self) -> None:
+        opening = self.conversation.opening
+        if opening and opening.model != self._attempt.model:
+            # Thinking is tied to the model that did it, so the other model gets a new conversation.
+            with self.transaction():
+                compaction.go_on_from_digest(self.conversation, self.opening(), notes.MODEL_CHANGED)
         if self._attempt.has_news():
             with self.transaction():
                 self.conversation.add_note(self._attempt.take_news())
 
-    async def ask(self, keep: KeepReply) -> None:
+    def _estimate(self) -> CallEstimate:
         attempt, conversation = self._attempt, self.conversation
-        allowance = attempt.assignment.contract.max_dollars
         model = conversation.request(0).model
         max_tokens = min(conversation.max_tokens, self.window.output)
-        estimate = CallEstimate(
+        return CallEstimate(
             tenant=attempt.record.number,
             attempt=attempt.record.attempt,
             model=model,
@@ -65,32 +78,51 @@ class _LoopHost:
             prompt_tokens=conversation.max_prompt_tokens,
             max_tokens=max_tokens,
             min_tokens=min(max_tokens, max(MIN_OUTPUT_TOKENS, conversation.cut_at + 1)),
-            allowance=allowance,
+            allowance=attempt.assignment.contract.max_dollars,
         )
+
+    async def ask(self, keep: KeepReply) -> None:
+        estimate = self._estimate()
         try:
-            await attempt.caller.call(estimate, conversation.request, keep)
+            await self._attempt.caller.call(estimate, self.conversation.request, keep)
         except AllowanceSpent:
-            raise Evicted(f"its max_dollars of ${allowance:g} leaves no room for another model call") from None
+            reason = f"its max_dollars of ${estimate.allowance:g} leaves no room for another model call"
+            raise Evicted(reason) from None
 
     async def end_turn(self, text: str) -> None:
-        attempt = self._attempt
-        if attempt.has_unread_messages or attempt.record.files_lost:
+        attempt, conversation, claims = self._attempt, self.conversation, self._attempt.claims
+        if attempt.has_unread_messages or attempt.record.notices or attempt.record.files_lost:
             self.pass_news()
-        elif owed := attempt.claims.owed:
-            if self.conversation.reminded:
-                raise Evicted(f"it ended its turn without claiming {owed[0].name}, even after a reminder")
-            self.conversation.add_note(notes.reminder(owed[0].tool), "reminder")
+        elif claims.owed and claims.give_up_tool:
+            if conversation.reminded:
+                words = "\n\n".join(dict.fromkeys(filter(None, conversation.reports[-2:])))
+                attempt.roster.update(attempt.record, last_words=head_and_tail(words, _WORDS_CHARS) or None)
+                raise Evicted(f"it ended its turn without claiming {claims.owed[0].name}, even after a reminder")
+            conversation.add_note(notes.reminder(claims.owed[0].tool, claims.give_up_tool), "reminder")
+        elif claims.finish_tool and claims.give_up_tool and self._should_remind(claims.finish_tool):
+            conversation.add_note(notes.goal_reminder(claims.finish_tool, claims.give_up_tool), "reminder")
         else:
             with attempt.stop.acting.during():
-                result = await attempt.claims.finish(text)
+                result = await claims.finish(text or conversation.last_said * conversation.reminded)
             with self.transaction():
                 if result.is_error:
-                    self.conversation.add_note(result.text)
+                    conversation.add_note(result.text)
                 assert result.effect
                 result.effect()
 
+    def _should_remind(self, finish_tool: str) -> bool:
+        """A reminder must not cost `main` its completion, so it needs a step and the money for it."""
+        conversation, attempt = self.conversation, self._attempt
+        if conversation.reminded or conversation.steps >= attempt.assignment.contract.max_steps:
+            return False
+        # A conversation that an earlier release opened has no such tool.
+        has_tool = any(tool["name"] == finish_tool for tool in conversation.request(0).tools)
+        estimate = self._estimate()
+        return has_tool and attempt.caller.can_afford(replace(estimate, prompt_tokens=estimate.prompt_tokens + 1000))
+
     async def use(self, tool: Tool, call: ToolCall) -> ToolResult:
         conversation = self.conversation
+        self._attempt.claims.last_said = conversation.last_said
         is_new = conversation.started != call.id
         self._attempt.call_key = conversation.calls_made + is_new, call.id
         return await self._attempt.use(tool, call, partial(conversation.add_call, call) if is_new else None)

@@ -1,9 +1,11 @@
 """A job's tenants, and the one place where their states change."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
+from landlordd.agent.prompts.notes import RESUMED
 from landlordd.spec.contract import Contract
 from landlordd.spec.errors import NotFound
 from landlordd.spec.event_types import TenantCancelled, TenantComplete, TenantEscalated, TenantTold, TypedEvent
@@ -27,6 +29,9 @@ class Roster:
 
     def __iter__(self) -> Iterator[TenantRecord]:
         return iter(self._by_key.values())
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return self._journal.transaction()
 
     def get(self, key: str) -> TenantRecord | None:
         return self._by_key.get(key)
@@ -82,7 +87,9 @@ class Roster:
                 case TenantStatus.COMPLETE:
                     self.emit(record, TenantComplete(role=record.role, reused=reused or None))
                 case TenantStatus.ESCALATED:
-                    self.emit(record, TenantEscalated(role=record.role, reason=reason))
+                    self.emit(
+                        record, TenantEscalated(role=record.role, reason=reason, gave_up=bool(record.gave_up) or None)
+                    )
                 case TenantStatus.CANCELLED:
                     self.emit(record, TenantCancelled(role=record.role, reason=reason))
 
@@ -96,13 +103,32 @@ class Roster:
         chosen = self.find(role) if role else None
         for record in self:
             is_chosen = chosen is None or record is chosen
-            if record.status is TenantStatus.ESCALATED and (is_chosen or not record.listed) and not record.passed_over:
-                self.update(record, retries_used=0)
-            elif record.status is not TenantStatus.CANCELLED:
+            is_retried = record.status is TenantStatus.ESCALATED and (is_chosen or not record.listed)
+            if record.passed_over or not (is_retried or record.status is TenantStatus.CANCELLED):
                 continue
-            self.move(record, TenantStatus.PENDING)
+            if record.gave_up and not hint:
+                self.notify(record, RESUMED)
+            self.reopen(record)
             if hint and (record is chosen or (is_chosen and record.attempt)):
                 self.tell(record, hint)
+
+    def reopen(self, record: TenantRecord) -> None:
+        if record.status is TenantStatus.ESCALATED:
+            self.update(record, retries_used=0, rejections={}, gave_up=None)
+        if record.status is not TenantStatus.PENDING:
+            self.move(record, TenantStatus.PENDING)
+
+    def notify(self, record: TenantRecord, text: str) -> None:
+        self.update(record, notices=[*record.notices, text])
+
+    def summaries(self) -> dict[str, str | None]:
+        """Return the summaries of the complete tenants, by role."""
+        return {each.role: each.summary for each in self if each.listed and each.status is TenantStatus.COMPLETE}
+
+    def passed_checks(self, snapshots: Collection[str] | None = None) -> list[str]:
+        """Return the checks of the complete tenants whose work is kept, or of those with these snapshots."""
+        records = (each for each in self if (each.kept if snapshots is None else each.snapshot in snapshots))
+        return list(dict.fromkeys(command for record in records for command in record.checks))
 
     def tell(self, record: TenantRecord, text: str) -> None:
         with self._journal.transaction():

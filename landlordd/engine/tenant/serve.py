@@ -1,27 +1,32 @@
 """The one primitive: run this contract on these files, and give back its artifact and snapshot."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from landlordd.agent.loop import Evicted
-from landlordd.agent.prompts import opening
+from landlordd.agent.loop import Evicted, GaveUp
+from landlordd.agent.prompts import briefing, opening
 from landlordd.agent.tools.toolbox import Toolbox
 from landlordd.agent.types import merged_types, tools_for
 from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.containers.checks import Checks
 from landlordd.engine.containers.container import Containers
 from landlordd.engine.containers.slots import JobSlots, Slot
+from landlordd.engine.evidence.comparison import Comparisons
 from landlordd.engine.schemas import Schemas
 from landlordd.engine.stopping import StopSignal
 from landlordd.engine.tenant.assignment import Assignment
 from landlordd.engine.tenant.attempt import Attempt, Driver
-from landlordd.engine.tenant.claims import Claims, Examiners
+from landlordd.engine.tenant.claims import Claims
+from landlordd.engine.tenant.examiner import Examiner
 from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.tenant.workspace import Workspace
 from landlordd.spec.contract import AgentType
 from landlordd.spec.event_types import TenantEvicted, TenantStarted
+from landlordd.spec.result import Check
 from landlordd.spec.states import TenantStatus
+from landlordd.spec.text import digest
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TenantRecord
 
@@ -36,7 +41,7 @@ class Tenants:
     roster: Roster
     slots: JobSlots
     containers: Containers
-    checks: Checks
+    comparisons: Comparisons
     caller: ModelCaller
     stop: StopSignal
     driver: Driver
@@ -45,6 +50,25 @@ class Tenants:
     operator_types: Mapping[str, AgentType]
     escalated: dict[str, TenantRecord] = field(default_factory=dict)
     """The listed tenants that this run needed and that escalated, by key."""
+
+    @property
+    def checks(self) -> Checks:
+        return self.comparisons.checks
+
+    async def verify_all(
+        self, commands: Iterable[str], snapshot: str, verify: Callable[..., Awaitable[Check]] | None = None
+    ) -> list[Check]:
+        """Run checks that belong to no tenant side by side, each in a slot of its own."""
+
+        async def one(command: str) -> Check:
+            async with self.slots.hold():
+                return await (verify or self.checks.verify)(
+                    command, snapshot, name=f"check-{digest(command, snapshot)}"
+                )
+
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(one(command)) for command in dict.fromkeys(commands)]
+        return [task.result() for task in tasks]
 
     def agent_types(self) -> dict[str, AgentType]:
         return merged_types(self.operator_types, self.journal.state.job.agent_types)
@@ -75,7 +99,10 @@ class Tenants:
             await self.stop.hold_if_ending()
             self._open_attempt(record)
             try:
-                await self._attempt(assignment, record, slot).run(self.driver)
+                attempt = self._attempt(assignment, record, slot, await self._last_attempt(record))
+                await attempt.run(self.driver)
+            except GaveUp as reason:
+                self.roster.move(record, TenantStatus.ESCALATED, str(reason))
             except Evicted as eviction:
                 self._evict(record, eviction, assignment.contract.max_retries)
         # An escalated tenant keeps its work dir for a resume, unless it never changed anything.
@@ -90,14 +117,23 @@ class Tenants:
             names = {tool["name"] for entry in entries if entry.kind == "opening" for tool in entry.data["tools"]}
             await self.tools.connect_named(names)
 
-    def _attempt(self, assignment: Assignment, record: TenantRecord, slot: Slot) -> Attempt:
+    async def _last_attempt(self, record: TenantRecord) -> str:
+        if record.attempt == 1:
+            return ""
+        start, snapshot = record.start, record.snapshot
+        changes = await self.containers.snapshots.summarize(start, snapshot) if start and snapshot else None
+        return briefing.last_attempt(record.findings, changes)
+
+    def _attempt(self, assignment: Assignment, record: TenantRecord, slot: Slot, last_attempt: str) -> Attempt:
         agent_type = assignment.agent_type or self.agent_types()[assignment.contract.agent_type]
         artifacts, files = opening.artifacts(assignment.inputs)
         extra, delivers_files = {**assignment.extra_files, **files}, agent_type.delivers_files is not False
         workspace = Workspace(self.containers, self.roster, record, extra, delivers_files=delivers_files)
-        examiners = Examiners(self.schemas, self.containers.snapshots, self.checks, partial(self._serve_in, slot))
-        claims = Claims(self.journal.state.job, assignment, record, self.roster, workspace, examiners)
-        tools = [*tools_for(assignment.contract, agent_type, self.tools), *claims.tools()]
+        state, snapshots = self.journal.state, self.containers.snapshots
+        examiner = Examiner(assignment, record, state, snapshots, self.comparisons, partial(self._serve_in, slot))
+        tools = tools_for(assignment.contract, agent_type, self.tools)
+        claims = Claims(assignment, record, self.roster, workspace, examiner, self.schemas, {one.name for one in tools})
+        tools += claims.tools()
         return Attempt(
             assignment=assignment,
             record=record,
@@ -111,6 +147,8 @@ class Tenants:
             journal=self.journal,
             caller=self.caller,
             stop=self.stop,
+            baseline=self.comparisons.baseline,
+            last_attempt=last_attempt,
         )
 
     def _open_attempt(self, record: TenantRecord) -> None:
@@ -122,6 +160,7 @@ class Tenants:
                 roster.move(record, TenantStatus.RUNNING)
             if not record.attempt_open:
                 roster.update(record, attempt=record.attempt + 1, attempt_open=True, rejections={}, stored_bytes=0)
+                roster.update(record, last_words=None)
             roster.emit(record, TenantStarted(role=record.role, attempt=record.attempt, phase=record.phase))
 
     def _evict(self, record: TenantRecord, eviction: Evicted, max_retries: int) -> None:
@@ -130,6 +169,7 @@ class Tenants:
             roster.update(record, attempt_open=False, last_eviction=reason, last_error=reason)
             roster.emit(record, TenantEvicted(role=record.role, attempt=record.attempt, reason=reason))
             if eviction.final or record.retries_used >= max_retries:
+                roster.update(record, summary=record.last_words or record.summary)
                 roster.move(record, TenantStatus.ESCALATED, reason)
             else:
                 roster.update(record, retries_used=record.retries_used + 1)

@@ -22,7 +22,7 @@ from landlordd.store.journal.journal import Journal
 _CHARS_PER_TEXT = 6000
 _CHARS_OF_TRANSCRIPTS = 12_000_000
 # Landlord writes these itself. A variable set to "complete" or "2026" must not take them away.
-_OWN_FIELDS = {"id", "job", "type", "kind", "stage", "status", "outcome"}
+_OWN_FIELDS = {"id", "job", "type", "kind", "stage", "status", "outcome", "evidence", "cause", "before", "spent_cap"}
 _OWN_FIELDS |= {"time", "start", "end", "created", "ended", "now", "points"}
 
 

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from landlordd.agent.prompts.integrator import purpose
 from landlordd.engine.merge.merger import Joined
+from landlordd.engine.path_rules import matching
 from landlordd.engine.tenant.assignment import Assignment
-from landlordd.engine.tenant.path_rules import matching
 from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.workflows.messages import Hook, WorkflowCall
 from landlordd.engine.workflows.scope import Scope
@@ -212,6 +212,7 @@ async def _outcome(snapshots: Snapshots, record: TenantRecord) -> dict[str, Any]
         "role": record.role,
         "status": str(record.status),
         "output": record.output,
+        "summary": record.summary,
         "artifacts": record.passed,
         "error": None if record.status is TenantStatus.COMPLETE else record.last_error,
         "changes": changes.model_dump(include={"files", "insertions", "deletions"}),

@@ -30,6 +30,7 @@ async def take_over_files(before: Job, job: Job, old_folder: Path, folder: Path,
     if not await Snapshots.copy(old_folder, folder, with_source=with_source):
         return "the starting files are not the same (leave out --source to start from that job's)"
     has_same_rules = set(job.protect) <= set(before.protect) and job.only in ([], before.only)
+    has_same_rules &= set(job.protect_existing) <= {*before.protect_existing, *before.protect}
     return None if has_same_rules else "its work was not held to this job's protect and only"
 
 
@@ -50,6 +51,7 @@ def take_over_calls(old: Journal, new: Journal, obstacle: str | None) -> None:
     new.state.add_reusable(works.values(), old.state.settlements())
     if prologue := old.state.prologue():
         new.state.set_prologue(prologue)
+        new.state.set_earlier_summary(old.state.earlier_summary())
 
 
 class EarlierWork:

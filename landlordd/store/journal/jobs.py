@@ -66,7 +66,11 @@ class Jobs:
     def newest(self, owner: int | None, limit: int, in_flight: Collection[int]) -> list[JobSummary]:
         where, values = ("", []) if owner is None else ("WHERE owner = ?", [owner])
         rows = self._database.read(f"SELECT * FROM jobs {where} ORDER BY number DESC LIMIT ?", [*values, limit])
-        return [JobSummary(**row, cost=cost_of(self._database, row["id"], in_flight)) for row in rows]
+        summaries = [JobSummary(**row, cost=cost_of(self._database, row["id"], in_flight)) for row in rows]
+        for summary in summaries:
+            if summary.ended:
+                summary.evidence, summary.cause = self.journal(summary.id).state.verdict()
+        return summaries
 
     def unfinished(self) -> list[str]:
         return [row[0] for row in self._database.read("SELECT id FROM jobs WHERE ended IS NULL ORDER BY number")]

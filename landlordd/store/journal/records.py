@@ -2,13 +2,15 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, JsonValue
 
-from landlordd.spec.result import Cap, Changes, Check
+from landlordd.spec.result import Cap, Cause, Changes, Check, Evidence
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import scrub
+
+RejectionKind = Literal["claim", "check", "unproven", "review"]
 
 
 def to_json(value: object) -> str:
@@ -32,7 +34,7 @@ class TenantRecord(BaseModel):
     task: str = ""
     """A digest of its instructions, if it is a `wf.tenant`. Those with the same one are rivals."""
     passed_over: bool = False
-    """Whether its workflow, told that it had escalated, chose a rival's work. Then the job does not need it."""
+    """Whether the job no longer needs it: its workflow chose a rival's work, or its contract was dropped."""
     status: TenantStatus = TenantStatus.PENDING
 
     start: str | None = None
@@ -55,11 +57,35 @@ class TenantRecord(BaseModel):
     rejections: dict[str, int] = {}
     """In this attempt, by tool."""
     last_rejection: str | None = None
+    rejected_for: RejectionKind | None = None
+    failed_check: Check | None = None
+    """The check that its last claim was rejected for."""
+    last_claims: dict[str, JsonValue] = {}
+    """The data of its rejected claims, by name, with which they can be made again."""
+    recheck: bool = False
+    """Whether its checks have been replaced, so that its claims are to be tried before the model is asked."""
+    has_new_checks: bool = False
+    """Whether it has still to be told what they are now."""
+    candidate: str | None = None
+    """A lone author's snapshot that met its contract but not the job's terms. A partial result delivers it."""
+    gave_up: str | None = None
+    """Its reason, from when it gives up until it is resumed."""
+    last_words: str | None = None
+    """What it said, if its last attempt ended because it kept ending its turn."""
+    findings: str | None = None
+    """What its last attempt said and did, for the next one."""
     last_eviction: str | None = None
     last_error: str | None = None
 
     passed: dict[str, JsonValue] = {}
     output: JsonValue = None
+    summary: str | None = None
+    checks: list[str] = []
+    """The commands that passed on its last snapshot, once it is complete."""
+    notices: list[str] = []
+    """What the engine has still to tell it."""
+    baseline_told: str | None = None
+    """The command of the baseline that its conversation knows of."""
     told: list[str] = []
     """What its user has said to it."""
     heard: int = 0
@@ -79,6 +105,19 @@ class Ending(BaseModel):
     checks: list[Check] = []
     left_out: list[str] = []
     spent_cap: Cap | None = None
+    summary: str | None = None
+    evidence: Evidence | None = None
+    cause: Cause | None = None
+
+
+class TrustedSetup(NamedTuple):
+    """This names the setup that a user asked for on files that a model wrote, so that follow-ups can reuse it."""
+
+    recipe: str
+    """A digest of the image, the command, its variables and its network."""
+    key: str
+    inputs: str
+    """A digest of the manifests and lock files that it was made from."""
 
 
 class Settlement(NamedTuple):
@@ -141,5 +180,7 @@ class ReusableWork(BaseModel):
     snapshot: str | None
     passed: dict[str, JsonValue]
     output: JsonValue
+    summary: str | None = None
+    checks: list[str] = []
     position: int = 0
     """Its place among the results of the earlier job."""

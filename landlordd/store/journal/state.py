@@ -11,7 +11,7 @@ from typing import Any
 
 from landlordd.spec.job import Job, Submission
 from landlordd.spec.network import Policy
-from landlordd.spec.result import Check
+from landlordd.spec.result import Cause, Check, Evidence
 from landlordd.spec.text import digest
 from landlordd.store.journal.database import Database
 from landlordd.store.journal.records import (
@@ -21,9 +21,13 @@ from landlordd.store.journal.records import (
     PendingMerge,
     ReusableWork,
     Settlement,
+    TrustedSetup,
     WorkflowScript,
     to_json,
 )
+
+_BASELINE_JOBS = 500
+"""A baseline is looked for among this many of a user's latest jobs."""
 
 
 class JobState:
@@ -77,6 +81,14 @@ class JobState:
     def set_prologue(self, text: str) -> None:
         self._put("prologue", text)
 
+    def earlier_summary(self) -> str | None:
+        """Return the summary of the job that this one follows."""
+        summary: str | None = self._get("earlier_summary")
+        return summary
+
+    def set_earlier_summary(self, summary: str | None) -> None:
+        self._put("earlier_summary", summary)
+
     # How far the job has come
 
     def is_prepared(self) -> bool:
@@ -90,6 +102,18 @@ class JobState:
 
     def mark_planned(self) -> None:
         self._put("planned", True)
+
+    def is_plan_repaired(self) -> bool:
+        return bool(self._get("repaired"))
+
+    def mark_plan_repaired(self) -> None:
+        self._put("repaired", True)
+
+    def is_reviewed(self, tree: str) -> bool:
+        return bool(self._get(f"reviewed:{tree}"))
+
+    def mark_reviewed(self, tree: str) -> None:
+        self._put(f"reviewed:{tree}", True)
 
     def is_approved(self) -> bool:
         return bool(self._get("approved"))
@@ -108,7 +132,14 @@ class JobState:
         return Ending.model_validate(self._get("ending") or {})
 
     def set_ending(self, ending: Ending) -> None:
-        self._put("ending", ending.model_dump())
+        """The evidence and the cause are also stored apart, so that a list of jobs need not read whole endings."""
+        with self._database.transaction():
+            self._put("ending", ending.model_dump())
+            self._put("verdict", [ending.evidence, ending.cause])
+
+    def verdict(self) -> tuple[Evidence | None, Cause | None]:
+        evidence, cause = self._get("verdict") or (None, None)
+        return evidence, cause
 
     # Setup and checks
 
@@ -119,6 +150,28 @@ class JobState:
 
     def set_setup_key(self, key: str) -> None:
         self._put("setup", key)
+
+    def own_setup_key(self) -> str | None:
+        """Return the name of the setup that a follow-up made of its own starting files, if it did."""
+        key: str | None = self._get("own_setup")
+        return key
+
+    def set_own_setup_key(self, key: str | None) -> None:
+        self._put("own_setup", key)
+
+    def is_setup_asked_for(self) -> bool:
+        """Say whether the user gave `setup` for this very job, which did not merely inherit it."""
+        return bool(self._get("setup_asked"))
+
+    def mark_setup_asked_for(self) -> None:
+        self._put("setup_asked", True)
+
+    def trusted_setup(self) -> TrustedSetup | None:
+        stored = self._get("trusted_setup")
+        return TrustedSetup(*stored) if stored else None
+
+    def set_trusted_setup(self, setup: TrustedSetup) -> None:
+        self._put("trusted_setup", list(setup))
 
     @staticmethod
     def is_setup_needed(database: Database, owner: int, key: str, since: str, in_use: Collection[str]) -> bool:
@@ -139,6 +192,37 @@ class JobState:
 
     def set_check(self, tree: str, check: Check) -> None:
         self._put(f"check:{tree}:{digest(check.command)}", check.model_dump())
+
+    def comparison(self, tree: str, command: str) -> Check | None:
+        """Return how this command went on files that lack the job's change."""
+        stored = self._get(f"before:{tree}:{digest(command)}")
+        return Check(**stored) if stored else None
+
+    def set_comparison(self, tree: str, check: Check) -> None:
+        self._put(f"before:{tree}:{digest(check.command)}", check.model_dump(exclude={"output"}))
+
+    def baseline(self) -> Check | None:
+        stored = self._get("baseline")
+        return Check(**stored) if stored else None
+
+    def set_baseline(self, check: Check | None, inputs: str | None = None) -> None:
+        """With a digest of its inputs, later runs and jobs can reuse it."""
+        with self._database.transaction():
+            self._put("baseline", check and check.model_dump())
+            if check and inputs:
+                self._put(f"baseline:{inputs}", check.model_dump())
+
+    def baseline_for(self, inputs: str) -> Check | None:
+        stored = self._get(f"baseline:{inputs}")
+        return Check(**stored) if stored else None
+
+    def baseline_of_another_job(self, owner: int, inputs: str) -> Check | None:
+        sql = (
+            "SELECT value FROM (SELECT id FROM jobs WHERE owner = ? ORDER BY number DESC LIMIT ?)"
+            " CROSS JOIN memos ON job = id AND key = ? LIMIT 1"
+        )
+        rows = self._database.read(sql, [owner, _BASELINE_JOBS, f"baseline:{inputs}"])
+        return Check(**json.loads(rows[0][0])) if rows else None
 
     # Merges
 

@@ -20,8 +20,9 @@ from landlordd.store.snapshots import deliveries, diffs, merges
 from landlordd.store.snapshots.merges import Merge
 from landlordd.store.snapshots.objects import EMPTY_COMMIT
 from landlordd.store.snapshots.repository import Repository
+from landlordd.store.snapshots.testfiles import touches_tests
 from landlordd.store.snapshots.threads import in_thread
-from landlordd.store.snapshots.trees import Change
+from landlordd.store.snapshots.trees import Change, Item
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -135,6 +136,23 @@ class Snapshots:
 
     async def changed(self, old: str, new: str) -> list[Change]:
         return await self.reading(Repository.changed, old, new)
+
+    async def select(self, commit: str, is_wanted: Callable[[str], bool]) -> list[Item]:
+        """The files whose paths are wanted. `is_wanted` is called in a thread."""
+        return await self.reading(lambda repository: [one for one in repository.entries(commit) if is_wanted(one.path)])
+
+    async def changed_tests(self, old: str, new: str) -> set[str]:
+        """The changed paths that hold tests or their configuration, going by their names."""
+
+        def find(repository: Repository) -> set[str]:
+            return {change.path for change in repository.changed(old, new) if touches_tests(repository, change)}
+
+        return await self.reading(find)
+
+    async def cherry_pick(self, old: str, new: str, paths: Iterable[str]) -> str:
+        """A snapshot that is `old` with only these paths as they are in `new`."""
+        chosen = set(paths)
+        return await self.writing(Repository.cherry_pick, old, new, chosen) if chosen else old
 
     async def read(self, oid: str) -> bytes:
         return await self.reading(Repository.read, oid)

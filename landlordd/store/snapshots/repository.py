@@ -1,7 +1,8 @@
 """One job's files. A snapshot is named by its commit id."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import starmap
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -11,7 +12,7 @@ from landlordd.spec.paths import LINK, Listing, check_content
 from landlordd.store.snapshots.bases import MergeBases
 from landlordd.store.snapshots.history import ancestry
 from landlordd.store.snapshots.objects import EMPTY_COMMIT, DamagedStore, Objects
-from landlordd.store.snapshots.trees import Change, Item, TreeBuilder, compare, walk
+from landlordd.store.snapshots.trees import Change, Clash, Item, TreeBuilder, compare, walk
 
 __all__ = ["Change", "FileEntry", "Item", "Repository"]
 
@@ -125,6 +126,18 @@ class Repository:
 
     def changed(self, old: str, new: str) -> list[Change]:
         return list(compare(self.objects, self.tree_id(old), self.tree_id(new)))
+
+    def cherry_pick(self, old: str, new: str, paths: Collection[str]) -> str:
+        """Return `old` with only these paths as they are in `new`. A file that a folder is in the way of is skipped."""
+        changes = [change for change in self.changed(old, new) if change.path in paths]
+        draft = TreeBuilder(self.objects, self.objects.commit(old).root)
+        with self.objects.transaction():
+            for change in changes:
+                draft.remove(change.path)
+            for item in filter(None, (change.new for change in changes)):
+                with suppress(Clash):
+                    draft.put(item)
+            return self.objects.add_commit(draft.save(), [old], "Some changes")
 
     def not_merged(self, commits: Iterable[str], into: str) -> set[str]:
         """Those of the commits that are neither `into` nor an ancestor of it."""

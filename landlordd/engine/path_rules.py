@@ -1,5 +1,6 @@
-"""`protect` and `only`: which changes a tenant may not make."""
+"""`protect`, `protect_existing` and `only`: which changes a tenant may not make."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -11,10 +12,17 @@ from landlordd.spec.text import scrub
 _MAX_TRIED = 20
 
 
-def violation(paths: Iterable[str], protect: Iterable[Sequence[str]], only: Sequence[str]) -> str | None:
-    """Say why these changed paths cannot be accepted, if so."""
+def violation(
+    paths: Iterable[str],
+    protect: Iterable[Sequence[str]],
+    only: Sequence[str],
+    existing: Iterable[str] = (),
+    protect_existing: Sequence[str] = (),
+) -> str | None:
+    """Say why these changed paths cannot be accepted, if so. `existing` are those of them that the job began with."""
     names = [scrub(path) for path in paths]
     protected = dict.fromkeys(name for patterns in protect for name in matching(names, patterns))
+    protected |= dict.fromkeys(matching([scrub(path) for path in existing], protect_existing))
     inside = set(matching(names, only) if only else names)
     outside = [name for name in names if name not in inside and name not in protected]
     return forbidden_changes(protected, outside, only) if protected or outside else None
@@ -30,8 +38,15 @@ def unmatched(patterns: Iterable[str], paths: Iterable[str]) -> list[str]:
 
 def matching(names: list[str], patterns: Sequence[str]) -> list[str]:
     # RE2 takes linear time whatever the pattern. A newline in a name must not end what `**` matches.
-    spec = GitIgnoreSpec.from_lines(map(_composed, patterns), backend="re2")
+    spec = GitIgnoreSpec.from_lines((form for each in patterns for form in _forms(_composed(each))), backend="re2")
     return [name for name in names if spec.match_file(_composed(name).replace("\n", "\ufffd"))] if patterns else []
+
+
+def _forms(pattern: str) -> list[str]:
+    """Brackets are a set of characters to git, and part of the name in a path such as app/[id]/page.tsx."""
+    return list(
+        dict.fromkeys([pattern, re.sub(r"\\.|([][])", lambda found: "\\" * bool(found[1]) + found[0], pattern)])
+    )
 
 
 def _composed(text: str) -> str:

@@ -1,0 +1,113 @@
+"""Runs the job's `verify` on the starting files, beside the first model call."""
+
+import asyncio
+import time
+from typing import NoReturn
+
+from landlordd.engine.containers.checks import EVENT_CHARS, Checks, NotRun, check_of, missing_in
+from landlordd.engine.containers.container import Containers
+from landlordd.engine.containers.network import network_of
+from landlordd.engine.containers.slots import JobSlots
+from landlordd.sandbox.protocol import Sandbox
+from landlordd.spec.commands import first_program
+from landlordd.spec.event_types import BaselineFinished, JobWarning
+from landlordd.spec.result import Check
+from landlordd.spec.states import JobStatus, ReasonCode
+from landlordd.spec.text import digest, head_and_tail, redact
+
+
+class Baseline:
+    """The baseline is the outcome of the job's `verify` before any work. It shares the slot of the first tenant."""
+
+    def __init__(self, containers: Containers, checks: Checks, slots: JobSlots) -> None:
+        self._containers = containers
+        self._checks = checks
+        self._slots = slots
+        self._journal = containers.journal
+        self._key: str | None = None
+        self._task: asyncio.Task[None] | None = None
+        self.check: Check | None = None
+        """The outcome, once it is known."""
+
+    async def start(self, tasks: asyncio.TaskGroup) -> None:
+        """Return once the check has begun. If it is mistyped or `start` fails, stop the job instead.
+
+        Call it again after the job's fields have changed.
+        """
+        state, command = self._journal.state, self._journal.state.job.verify
+        key = await self._inputs(command) if command else None
+        if key == self._key:
+            return
+        self.cancel()
+        self._key, self.check = key, state.baseline_for(key) if key else None
+        state.set_baseline(self.check)
+        if not (command and key) or self.check:
+            return
+        if cached := state.baseline_of_another_job(self._journal.owner, key):
+            self._finish(key, cached, is_cached=True, is_reusable=True)
+            return
+        has_begun = asyncio.Event()
+        self._task = tasks.create_task(self._run(command, key, has_begun))
+        await has_begun.wait()
+
+    async def wait(self, timeout: float | None = None) -> Check | None:
+        if self._task:
+            await asyncio.wait([self._task], timeout=timeout)
+        return self.check
+
+    def cancel(self) -> None:
+        if self._task:
+            self._task.cancel()
+
+    async def _inputs(self, command: str) -> str:
+        containers, snapshots, job = self._containers, self._containers.snapshots, self._journal.state.job
+        trees = [await snapshots.tree_id(commit) for commit in (snapshots.source, snapshots.base) if commit]
+        environment = containers.image, containers.setup and containers.setup.id, job.start, job.env
+        limits = job.limits.model_dump(mode="json")
+        return digest(command, trees, snapshots.tag, environment, limits, network_of(self._journal))
+
+    async def _run(self, command: str, key: str, has_begun: asyncio.Event) -> None:
+        snapshots, program = self._containers.snapshots, first_program(command)
+        is_missing = False
+
+        async def first(sandbox: Sandbox) -> None:
+            nonlocal is_missing
+            if program and (is_missing := bool(await missing_in(sandbox, [program]))):
+                await self._report_missing(program)
+            has_begun.set()
+
+        async with self._slots.hold_shared():
+            if not (program or self._journal.state.job.start):
+                has_begun.set()
+            began = time.monotonic()
+            done = await self._checks.run(command, snapshots.source, name="baseline", first=first)
+        if isinstance(done, NotRun):
+            if not has_begun.is_set():
+                await self._fail(done.output)
+            return
+        check = check_of(command, done, began)
+        self._journal.state.set_comparison(await snapshots.tree_id(snapshots.source), check)
+        self._finish(key, check, is_cached=False, is_reusable=not (is_missing or done.timed_out or done.limit_hit))
+
+    async def _report_missing(self, program: str) -> None:
+        """A change to the dependencies runs `setup` again, which can install the program if there is a network."""
+        job = self._journal.state.job
+        text = f'the check begins with "{program}", and the container has no such program'
+        if not (job.setup and network_of(self._journal) != "none"):
+            await self._fail(f"{text}: correct verify, or install the program with setup")
+        self._journal.emit(JobWarning(text=f"{text}: it can pass only if the job adds that to its dependencies"))
+
+    async def _fail(self, reason: str) -> NoReturn:
+        secrets = self._journal.state.job.setup_env.values()
+        await self._containers.stop.now(JobStatus.FAILED, ReasonCode.SETUP, redact(reason, secrets))
+
+    def _finish(self, key: str, check: Check, *, is_cached: bool, is_reusable: bool) -> None:
+        journal, self.check = self._journal, check
+        shown = head_and_tail(check.output, EVENT_CHARS)
+        with journal.transaction():
+            journal.state.set_baseline(check, key if is_reusable else None)
+            journal.emit(
+                BaselineFinished(
+                    command=check.command, passed=check.passed, output=shown, seconds=check.seconds, cached=is_cached
+                )
+            )
