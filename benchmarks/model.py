@@ -30,7 +30,9 @@ def conversation(opening: str, steps: int) -> Request:
 
 
 async def by_helper(sdk: anthropic.AsyncAnthropic, request: Request) -> None:
-    async with sdk.messages.stream(**vars(request)) as stream:
+    async with sdk.messages.stream(
+        **{name: value for name, value in vars(request).items() if name != "effort"}
+    ) as stream:
         await stream.get_final_message()
 
 

@@ -13,9 +13,15 @@ from typing import Any, Literal
 
 from landlordd.agent.prompts import notes
 from landlordd.agent.tools.tool import ToolCall
-from landlordd.model.messages import Reply, Request
+from landlordd.model.catalog import ContextWindow
+from landlordd.model.messages import BYTES_PER_TOKEN, Reply, Request
+from landlordd.spec.contract import Effort
 
 FIRST_MAX_TOKENS = 16_000
+"""The output for which a turn waits, until the conversation has shown that it needs more."""
+AMPLE_MAX_TOKENS = 64_000
+"""The output that a turn gets where the budget has it to spare. Thinking counts toward it, and few turns need more."""
+_HEADROOM = 1.25
 # The API's own wrapping: its instructions for tool use, and the marks around each block.
 _OPENING_TOKENS = 800
 _BLOCK_TOKENS = 16
@@ -43,6 +49,8 @@ class FailedCall:
     text: str = ""
     max_tokens: int = 0
     paid: bool = False
+    output: int | None = None
+    """The tokens that it wrote, if they are known."""
 
 
 def text_of(content: Iterable[Block]) -> str:
@@ -75,7 +83,7 @@ class Conversation:
         self.failed_calls = 0
         """Since the last reply that did work."""
         self.max_tokens = FIRST_MAX_TOKENS
-        """The `max_tokens` to ask for."""
+        """The `max_tokens` that its turns need. It never falls, since a model that thought long once will again."""
         self._last_turn = b""
         self._clear()
         for kind, data in entries:
@@ -95,7 +103,7 @@ class Conversation:
         """Set while the model has ended its turn and nothing has been said since."""
         self.failed_call: FailedCall | None = None
         self.cut_at = 0
-        """The `max_tokens` that the last reply did not fit in."""
+        """The output tokens at which the last reply was cut."""
         self._turn = hashlib.sha256()
         self._measured_tokens = 0
         self._unmeasured_bytes = 0
@@ -107,18 +115,22 @@ class Conversation:
 
     @property
     def likely_tokens(self) -> int:
-        return self._measured_tokens + self._unmeasured_bytes // 3
+        return self._measured_tokens + self._unmeasured_bytes // BYTES_PER_TOKEN
 
-    def request(self, max_tokens: int) -> Request:
+    def output_limit(self, window: ContextWindow) -> int:
+        """Some APIs refuse a request whose prompt and `max_tokens` together pass the context window."""
+        return min(window.output, max(window.context - self.likely_tokens, FIRST_MAX_TOKENS))
+
+    def request(self, max_tokens: int, effort: Effort | None = None) -> Request:
         assert self.opening
-        return Request(self.opening.model, self.opening.system, self.opening.tools, self.messages, max_tokens)
+        return Request(self.opening.model, self.opening.system, self.opening.tools, self.messages, max_tokens, effort)
 
     def open(self, opening: Opening, carried: str = "", *, summing: bool = False) -> None:
         self._add("opening", {**vars(opening), "carried": carried, "summing": summing})
 
     def add_reply(self, reply: Reply) -> None:
         tokens = reply.usage.prompt_tokens + reply.usage.output_tokens
-        self._add("reply", {"content": reply.content, "tokens": tokens})
+        self._add("reply", {"content": reply.content, "tokens": tokens, "output": reply.usage.output_tokens})
 
     def add_failed_call(self, failed_call: FailedCall) -> None:
         self._add("setback", vars(failed_call))
@@ -159,9 +171,10 @@ class Conversation:
         self._unmeasured_bytes = _OPENING_TOKENS + _size([self.opening.system, self.opening.tools])
         self._say({"type": "text", "text": "\n\n".join(filter(None, [self.opening.text, carried]))})
 
-    def _on_reply(self, content: list[Block], tokens: int) -> None:
+    def _on_reply(self, content: list[Block], tokens: int, output: int = 0) -> None:
         self.steps += 1
-        self.failed_call, self.cut_at, self.max_tokens = None, 0, FIRST_MAX_TOKENS
+        self.failed_call, self.cut_at = None, 0
+        self.max_tokens = max(self.max_tokens, int(_HEADROOM * output))
         self._measured_tokens, self._unmeasured_bytes = tokens, _BLOCK_TOKENS
         self._turn, self.turn_chars = hashlib.sha256(), 0
         if not self.summing:
@@ -182,7 +195,8 @@ class Conversation:
         self.failed_calls += 1
         self.failed_call = failed_call
         if failed_call.kind == "max_tokens":
-            self.cut_at, self.max_tokens = failed_call.max_tokens, max(self.max_tokens, 2 * failed_call.max_tokens)
+            self.cut_at = min(failed_call.max_tokens, failed_call.output or failed_call.max_tokens)
+            self.max_tokens = max(self.max_tokens, AMPLE_MAX_TOKENS, 2 * failed_call.max_tokens)
 
     def _on_result(self, text: str, is_error: bool) -> None:
         call = self.pending.pop(0)

@@ -11,8 +11,9 @@ from landlordd.agent.prompts import tools as results
 from landlordd.agent.tools.tool import Tool, ToolCall, ToolResult
 from landlordd.model.catalog import ContextWindow
 from landlordd.model.errors import Rejected, TooLong
-from landlordd.model.messages import Reply
-from landlordd.spec.text import head_and_tail, scrub
+from landlordd.model.messages import MALFORMED_CALL, Reply
+from landlordd.model.replies import ENDS_WITH_WHOLE_CALLS
+from landlordd.spec.text import head_and_tail, one_line, scrub
 
 TURN_CHARS = 100_000
 """What all the tool results of one turn may add up to."""
@@ -34,6 +35,10 @@ class GaveUp(Evicted):
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason, final=True)
+
+
+class ModelRefused(Evicted):
+    """The model has refused the request. Another model may not."""
 
 
 class Host(Protocol):
@@ -130,10 +135,11 @@ class Agent:
     def _keep(self, reply: Reply, max_tokens: int) -> None:
         conversation = self._conversation
         has_calls = any(block["type"] == "tool_use" for block in reply.content)
-        # Under any other stop reason a call may be cut short and still look whole.
-        whole = ("tool_use",) if has_calls else ("tool_use", "end_turn", "stop_sequence", "pause_turn")
+        whole = ENDS_WITH_WHOLE_CALLS if has_calls else (*ENDS_WITH_WHOLE_CALLS, "stop_sequence", "pause_turn")
         if reply.stop_reason not in whole:
-            conversation.add_failed_call(FailedCall(reply.stop_reason, reply.refusal or "", max_tokens, paid=True))
+            problems = (f"an unusable input for {one_line(call.tool, 80)}: {call.problem}" for call in reply.malformed)
+            text, output = reply.refusal or one_line("; ".join(problems), 1000), reply.usage.output_tokens
+            conversation.add_failed_call(FailedCall(reply.stop_reason, text, max_tokens, paid=True, output=output))
             return
         conversation.add_reply(reply)
         if reply.stop_reason == "pause_turn":
@@ -145,7 +151,7 @@ class Agent:
         hopeless = conversation.failed_calls >= MAX_FAILED_CALLS
         match failed_call.kind:
             case "refusal":
-                raise Evicted(f"the model refused ({failed_call.text or 'no category given'})")
+                raise ModelRefused(f"the model refused ({failed_call.text or 'no category given'})")
             case "too_long" | "model_context_window_exceeded":
                 if hopeless or not compaction.ask_for_summary_of_less(conversation, self._host.opening()):
                     reason = "the prompt is too long for the model's context window, however it is summed up"
@@ -156,8 +162,10 @@ class Agent:
                 compaction.go_on_from_digest(conversation, self._host.opening(), failed_call.text)
             case _ if hopeless:
                 raise Evicted(f"{conversation.failed_calls} replies in a row could not be used ({failed_call.kind})")
+            case kind if kind == MALFORMED_CALL:
+                conversation.add_note(notes.malformed_calls(failed_call.text))
             case "max_tokens":
-                if failed_call.max_tokens >= self._window.output:
+                if failed_call.max_tokens >= conversation.output_limit(self._window):
                     conversation.add_note(notes.REPLY_TOO_LONG)
             case _:
                 conversation.add_note(notes.reply_unusable(failed_call.kind))

@@ -55,6 +55,7 @@ JOB_FLAGS = [
     *BUDGET_FLAGS,
     Flag("--model", "ID", ("models", "default"), "The model of the tenants."),
     Flag("--planner-model", "ID", ("models", "planner"), "The model of the planner."),
+    Flag("--effort", "LEVEL,...", ("effort",), "low, medium, high, xhigh or max; or one for each attempt."),
 ]
 
 
@@ -131,6 +132,8 @@ class Draft:
                 raise BadInput(f"{flag.name} is given {len(values)} times, and takes one value")
             if flag.name == "--env" and values:
                 self.set(flag.place, dict(map(_variable, values)), flag.name)
+            elif flag.name == "--effort" and values:
+                self.set(flag.place, [level.strip() for level in values[0].split(",")], flag.name)
             elif values:
                 self.set(flag.place, values if flag.repeats else values[0], flag.name)
 

@@ -1,5 +1,6 @@
 """What all the jobs of one engine share."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from landlordd.agent.tools.toolbox import Toolbox
@@ -31,7 +32,8 @@ class Services:
     driver: Driver
     tools: Toolbox
     schemas: Schemas = field(default_factory=Schemas)
-    backoff: Backoff = field(default_factory=Backoff)
+    backoffs: defaultdict[str, Backoff] = field(default_factory=lambda: defaultdict(Backoff))
+    """By model."""
     shutdown: Shutdown = field(default_factory=Shutdown)
 
     def __post_init__(self) -> None:

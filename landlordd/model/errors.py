@@ -27,9 +27,12 @@ class Transient(ModelError):
         maybe_billed: bool = False,
         usage: Usage | None = None,
         retry_after: float | None = None,
+        is_rate_limit: bool = False,
     ) -> None:
         super().__init__(message, maybe_billed=maybe_billed, usage=usage)
         self.retry_after = retry_after
+        self.is_rate_limit = is_rate_limit or retry_after is not None
+        """Whether the API wants fewer calls or tokens for a while, as opposed to being broken."""
 
 
 class Denied(ModelError):

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from landlordd.model.messages import MALFORMED_CALL, Block, MalformedCall, Reply, Usage
+from landlordd.model.messages import MALFORMED_CALL, Block, MalformedCall, Reply, Usage, estimate_tokens
 from landlordd.spec.text import scrub
 
 MAX_INPUT_DEPTH = 100
@@ -39,6 +39,18 @@ def reply_of(
     if malformed and stop_reason in ENDS_WITH_WHOLE_CALLS:
         return Reply(content, MALFORMED_CALL, usage, malformed=tuple(malformed))
     return Reply(content, stop_reason, usage, refusal)
+
+
+def estimate_output(reply: Reply, max_tokens: int) -> int:
+    """Return the likely output tokens of a reply that the API did not count. Hidden thinking cannot be told."""
+    if reply.stop_reason == "max_tokens":
+        return max_tokens
+    texts = [call.written for call in reply.malformed]
+    for block in reply.content:
+        is_call = block["type"] == "tool_use"
+        written = json.dumps([block["name"], block["input"]], ensure_ascii=False) if is_call else ""
+        texts.append(written or str(block.get("text") or block.get("thinking") or ""))
+    return min(max_tokens, estimate_tokens(len("".join(texts).encode(errors="replace"))))
 
 
 def storable(value: Any, depth: int = MAX_INPUT_DEPTH) -> Any:

@@ -42,7 +42,9 @@ class _EngineCollector(Collector):
         yield _gauge(
             "model_calls_in_flight", "Model calls that await their reply.", services.shutdown.model_calls.count
         )
-        yield _gauge("model_backoff_seconds", "What is left of a wait for the model API.", services.backoff.remaining)
+        waits = {model: backoff.remaining for model, backoff in services.backoffs.items()}
+        yield _gauge("model_wait_seconds", "What is left of a wait for the model API.", waits, "model")
+        yield _gauge("model_backoff_seconds", "The longest of those waits.", max(waits.values(), default=0))
         yield _counter("model_calls", "Model calls whose usage is known.", meter.calls, "model")
         yield _counter("model_dollars", "What they cost.", meter.dollars, "model")
         yield _counter("model_tokens", "What they used.", meter.tokens, "model", "kind")

@@ -54,6 +54,7 @@ Name = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), AfterValidator(_printable)
 ]
 Names = Annotated[list[Name], AsList]
+Efforts = Annotated[list[Effort], AsList]
 Patterns = Annotated[list[Annotated[Text, AfterValidator(_pattern)]], AsList]
 
 
@@ -95,6 +96,8 @@ class Contract(Spec):
     agent_type: Name = "default"
     model: Name | None = None
     """This is a model id or a tier."""
+    effort: Efforts = []
+    """This says how hard the model thinks: a level, or one for each attempt, of which the last repeats."""
     max_retries: Whole = Field(default=3, ge=0, le=100)
     """The tenant gets this many attempts after the first."""
     max_steps: Whole = Field(default=100, ge=1)
@@ -131,6 +134,7 @@ class AgentType(Spec):
     system_prompt: Text | None = None
     tools: Names | None = None
     model: Name | None = None
+    effort: Efforts | None = None
     delivers_files: bool | None = None
     """This says whether its changes to files are kept."""
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 from pydantic_core import to_jsonable_python
 
 from landlordd.spec.base import Invalid, parse
-from landlordd.spec.contract import AgentType, Contract
+from landlordd.spec.contract import AgentType, Contract, Effort
 from landlordd.spec.job import Budget, Job, Limits, Workflow, overlay
 
 Plain = Mapping[str, Any]
@@ -33,6 +33,7 @@ class JobFields(TypedDict, total=False):
     limits: Limits | Plain | None
     budget: Budget | Plain | None
     models: Mapping[str, str]
+    effort: Effort | Sequence[Effort] | None
     agent_types: Mapping[str, AgentType | Plain]
 
 

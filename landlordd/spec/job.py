@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, ByteSize, Field, JsonValue, StringConstraints, model_validator
 
 from landlordd.spec.base import AsList, Command, Invalid, Number, Spec, SystemText, Text, Whole, problem_at
-from landlordd.spec.contract import MAX_CONTRACTS, AgentType, Contract, Name, Patterns, resolve_order
+from landlordd.spec.contract import MAX_CONTRACTS, AgentType, Contract, Efforts, Name, Patterns, resolve_order
 from landlordd.spec.network import Network
 
 MiB = 1024**2
@@ -97,7 +97,9 @@ class Job(Spec):
     limits: Limits = Limits()
     budget: Budget = Budget()
     models: dict[Name, Name] = {}
-    """These are model ids by tier: planner, default, fast and any of your own."""
+    """These are model ids by tier: planner, default, fast, fallback and any of your own."""
+    effort: Efforts = []
+    """This is the effort of every agent whose contract and agent type give none."""
     agent_types: dict[Name, AgentType] = {}
 
     @model_validator(mode="after")

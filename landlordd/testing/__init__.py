@@ -3,6 +3,7 @@
 from landlordd.testing.answers import (
     Answer,
     Hold,
+    account_error,
     bad_json,
     bash,
     call,
@@ -32,6 +33,7 @@ __all__ = [
     "Received",
     "ScriptedModel",
     "ToolResult",
+    "account_error",
     "bad_json",
     "bash",
     "call",

@@ -81,6 +81,8 @@ class Answer:
     headers: Mapping[str, str] = field(default_factory=dict)
     error: Mapping[str, Any] | None = None
     ending: Literal["whole", "error", "cut", "ended", "silent"] = "whole"
+    is_counted: bool = True
+    needed_tokens: int = 0
 
     def __add__(self, other: "Answer") -> "Answer":
         unset = vars(Answer())
@@ -94,6 +96,14 @@ class Answer:
         """Report these fields of `Usage`. With `output_tokens`, `max_tokens` caps the count, not the text."""
         Usage(**counts)  # A wrong name fails here, in the test that wrote it.
         return replace(self, counts=counts)
+
+    def uncounted(self) -> "Answer":
+        """Report zero tokens, as some gateways do. The bill still has the true counts."""
+        return replace(self, is_counted=False)
+
+    def needs(self, output_tokens: int) -> "Answer":
+        """Think for this many tokens in all. A request with a lower `max_tokens` pays for it and gets no reply."""
+        return replace(self, needed_tokens=output_tokens)
 
     def in_deltas(self, characters: int) -> "Answer":
         return replace(self, delta_size=characters)
@@ -176,6 +186,16 @@ def http_error(
     error = {"type": kind, "message": message} | ({"details": {"error_code": code}} if code else {})
     headers = {} if retry_after is None else {"retry-after": f"{retry_after:g}"}
     return Answer(status=status, error=error, headers=headers, is_once=True)
+
+
+def account_error(kind: Literal["workspace", "disabled"] = "disabled") -> Answer:
+    """Refuse a key that needs a workspace id, or one of a disabled organisation. Both come as a plain 400."""
+    messages = {
+        "workspace": "This API key is not scoped to a workspace, so this request must include the "
+        "anthropic-workspace-id header.",
+        "disabled": "This organization has been disabled.",
+    }
+    return http_error(400, messages[kind])
 
 
 def stream_error(kind: str = "overloaded_error", message: str = "Scripted error") -> Answer:

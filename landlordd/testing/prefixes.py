@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from landlordd.model.messages import Block, Usage
 
 CHARACTERS_PER_TOKEN = 4
+CACHE_SECONDS = 300.0
 _LOOK_BACK = 20
 _MIN_CACHED = {"haiku-4-5": 4096, "opus-4-7": 2048}
 
@@ -30,7 +31,8 @@ class Prefix:
     parent: "Prefix | None" = None
     tokens: int = 0
     digest: str = ""
-    cached_for: set[str] = field(default_factory=set)
+    cached_until: dict[str, float] = field(default_factory=dict)
+    """This says, by model, when the prompt cache drops it."""
     _longer: dict[object, list["Prefix"]] = field(default_factory=dict)
 
     def then(self, place: str, block: Block, check: Callable[["Prefix", str, Block], None]) -> "Prefix":
@@ -63,21 +65,20 @@ def _hash(*texts: str) -> str:
     return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()
 
 
-def use_cache(model: str, prompt: Prefix, marks: Sequence[Prefix]) -> Usage:
-    """Split the prompt's tokens as the prompt cache would, and cache what is marked. Nothing expires."""
-    read = max((_cached_near(model, mark) for mark in marks), default=0)
+def use_cache(model: str, prompt: Prefix, marks: Sequence[Prefix], now: float, seconds: float) -> Usage:
+    """Split the prompt's tokens as the prompt cache would. What is read or marked stays cached for `seconds`."""
+    hits = [hit for mark in marks if (hit := _cached_near(model, mark, now))]
     least = next((tokens for name, tokens in _MIN_CACHED.items() if name in model), 512)
-    cached = read
-    for mark in marks:
-        if mark.tokens >= least:
-            mark.cached_for.add(model)
-            cached = max(cached, mark.tokens)
+    kept = hits + [mark for mark in marks if mark.tokens >= least]
+    for prefix in kept:
+        prefix.cached_until[model] = now + seconds
+    read, cached = (max((prefix.tokens for prefix in each), default=0) for each in (hits, kept))
     return Usage(prompt.tokens - cached, cache_read_tokens=read, cache_write_tokens=cached - read)
 
 
-def _cached_near(model: str, prefix: Prefix) -> int:
+def _cached_near(model: str, prefix: Prefix, now: float) -> Prefix | None:
     for _ in range(_LOOK_BACK):
-        if model in prefix.cached_for:
-            return prefix.tokens
+        if prefix.cached_until.get(model, now) > now:
+            return prefix
         prefix = prefix.parent or prefix
-    return 0
+    return None

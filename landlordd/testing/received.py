@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from landlordd.agent.prompts.notes import MALFORMED_START, REPLY_TOO_LONG
+from landlordd.model.catalog import capabilities_of
 from landlordd.model.messages import Block, Message, Usage, blocks_of
 from landlordd.testing.prefixes import Prefix
 from landlordd.testing.rules import (
@@ -17,6 +19,8 @@ from landlordd.testing.rules import (
     check_turns,
     require,
 )
+
+_NOT_KEPT = (MALFORMED_START, REPLY_TOO_LONG)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,14 @@ class Received:
     status: int = 200
     usage: Usage = field(default_factory=Usage)
     """This is what it was billed."""
+    effort: str | None = None
+    hides_thinking: bool = False
+    """A model that thinks by default sends its thinking blank, unless the request asks for a summary of it."""
+
+    @property
+    def is_refresh(self) -> bool:
+        """Say whether it only keeps a prompt in the cache, which an earlier request put there."""
+        return self.max_tokens == 1 and self.model in self.prompt.cached_until
 
     @property
     def tools(self) -> dict[str, Block]:
@@ -115,7 +127,14 @@ def _receive(body: dict[str, Any], key: str, root: Prefix, signatures: Mapping[s
     require(len(marks) <= MAX_MARKS, f"at most {MAX_MARKS} blocks may have cache_control")
     first = turns[0]["content"]
     text = _text_of(first)
-    return Received(body["model"], body["max_tokens"], key, text, len(turns) // 2, opening, prompt, marks)
+    # A note on a first reply that was not kept joins the first message, and begins no new conversation.
+    while opening.parent and opening.parent.place == "user" and opening.block.get("text", "").startswith(_NOT_KEPT):
+        opening = opening.parent
+    request = Received(body["model"], body["max_tokens"], key, text, len(turns) // 2, opening, prompt, marks)
+    request.effort = body.get("output_config", {}).get("effort")
+    is_shown = body.get("thinking", {}).get("display") == "summarized"
+    request.hides_thinking = capabilities_of(request.model).thinks and not is_shown
+    return request
 
 
 def _turns(messages: list[Message]) -> list[Message]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from landlordd.model.catalog import look_up, window_of
+from landlordd.model.catalog import EFFORTS, capabilities_of, claude_version, look_up, window_of
 from landlordd.model.messages import Block, Message
 from landlordd.testing.prefixes import Prefix
 
@@ -48,8 +48,14 @@ def check_fields(body: Mapping[str, Any]) -> None:
     require(max_tokens <= limit or not look_up(model), f"max_tokens: {max_tokens} > {limit}, the most allowed")
     require(body.get("tool_choice", {}).get("type", "auto") in ("auto", "none"), "a tool cannot be forced")
     if "thinking" in body:
-        kinds = ("enabled", "disabled") if "-4-5" in model else ("adaptive",)
+        kinds = (
+            ("enabled", "disabled") if claude_version(model) and not capabilities_of(model).thinks else ("adaptive",)
+        )
         require(body["thinking"]["type"] in kinds, f"{model} takes only thinking of type {kinds}")
+        require(body["thinking"].get("display") in (None, "summarized", "omitted"), "thinking.display is not known")
+    if effort := body.get("output_config", {}).get("effort"):
+        levels = capabilities_of(model).efforts if claude_version(model) else EFFORTS
+        require(effort in levels, f"{model} does not take the effort {effort!r}")
     tools = body.get("tools", [])
     require(len({tool["name"] for tool in tools}) == len(tools), "tool names must be unique")
     strict = [tool["input_schema"] for tool in tools if tool.get("strict")]

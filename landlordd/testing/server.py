@@ -19,7 +19,7 @@ from landlordd.model.prices import Prices
 from landlordd.spec.settings import Price
 from landlordd.spec.text import head_and_tail, one_line
 from landlordd.testing.answers import Answer, http_error, think
-from landlordd.testing.prefixes import Prefix
+from landlordd.testing.prefixes import CACHE_SECONDS, Prefix
 from landlordd.testing.received import Received, receive
 from landlordd.testing.reminders import is_further_reminder, reminders_in, said_again
 from landlordd.testing.rules import InvalidRequest
@@ -35,18 +35,29 @@ class ScriptedModel:
     It serves inside `with`. Leaving raises AssertionError if a request was invalid or had no script.
     """
 
-    def __init__(self, *, thinking: bool = True, context: int | None = None, answers_reminders: bool = True) -> None:
+    def __init__(
+        self,
+        *,
+        thinking: bool = True,
+        context: int | None = None,
+        answers_reminders: bool = True,
+        cache_seconds: float = CACHE_SECONDS,
+    ) -> None:
         self.thinking = thinking
         """If true, replies open with a signed thinking block, as those of current models do."""
         self.context = context
         """This is the maximum number of tokens in a prompt. The default is the requested model's window."""
         self.answers_reminders = answers_reminders
         """If true, the reminder that `main` gets when it ends its turn is answered by saying the same again."""
+        self.cache_seconds = cache_seconds
+        """This is how long the prompt cache keeps a prompt after its last use."""
         self.url = ""
         self.requests: list[Received] = []
         """These are all the valid requests that scripts answer, in order of arrival."""
         self.reminders: list[Received] = []
         """These are the requests that it answered by itself. They are billed, but count as no `turn`."""
+        self.refreshes: list[Received] = []
+        """These are the requests that only kept the prompt cache warm. They are billed, and reach no script."""
         self.rejected: list[str] = []
         """These say why each invalid request was refused."""
         self.unscripted: list[str] = []
@@ -79,13 +90,15 @@ class ScriptedModel:
     def bill(self) -> dict[str, Usage]:
         """Count tokens by model. A reply is billed in full as it begins, whether or not anyone reads it."""
         totals: dict[str, Usage] = {}
-        for request in self.requests + self.reminders:
+        for request in self.requests + self.reminders + self.refreshes:
             totals[request.model] = totals.get(request.model, Usage()) + request.usage
         return totals
 
     def dollars(self, prices: Mapping[str, Price] | None = None) -> float:
         table = Prices(prices or {})
-        return sum(table.of(request.model).cost(request.usage) for request in self.requests + self.reminders)
+        return sum(
+            table.of(request.model).cost(request.usage) for request in self.requests + self.reminders + self.refreshes
+        )
 
     def check(self) -> None:
         faults = [f"invalid request: {reason}" for reason in self.rejected] + self.unscripted
@@ -131,6 +144,9 @@ class ScriptedModel:
             self.rejected.append(str(error))
             return _error(http_error(400, str(error)))
         request.arrived = arrived
+        if request.is_refresh:
+            self.refreshes.append(request)
+            return await self._stream(http, request, think().stop("max_tokens"))
         reminders = reminders_in(request) if self.answers_reminders else []
         is_reminder = 2 * request.turn in reminders
         request.turn -= len(reminders)
@@ -163,7 +179,7 @@ class ScriptedModel:
         return think() + answer if self.thinking and kinds and "thinking" not in kinds else answer
 
     async def _stream(self, http: web.Request, request: Received, answer: Answer) -> web.StreamResponse:
-        stream = ReplyStream(request, answer)
+        stream = ReplyStream(request, answer, self.cache_seconds)
         request.usage = stream.usage
         self._signatures |= dict.fromkeys(stream.call_ids, stream.signatures)
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from landlordd.model.anthropic.stream import USAGE_NAMES
-from landlordd.model.messages import Block, Usage
+from landlordd.model.messages import Block, Usage, estimate_tokens
 from landlordd.testing.answers import Answer, Part
-from landlordd.testing.prefixes import CHARACTERS_PER_TOKEN, tokens_in, use_cache
+from landlordd.testing.prefixes import CACHE_SECONDS, CHARACTERS_PER_TOKEN, tokens_in, use_cache
 from landlordd.testing.received import Received
 
 _DELTAS = {
@@ -26,24 +26,33 @@ def event(kind: str, **fields: Any) -> bytes:
 class ReplyStream:
     """A reply stream holds the events and the usage of one answer to one request."""
 
-    def __init__(self, request: Received, answer: Answer) -> None:
+    def __init__(self, request: Received, answer: Answer, cache_seconds: float = CACHE_SECONDS) -> None:
         self._request = request
-        self._answer = answer = _within_max_tokens(answer, request.max_tokens)
+        answer = _within_max_tokens(answer, request.max_tokens)
+        self._written = "".join(part.text for part in answer.parts)
+        if request.hides_thinking:
+            parts = (replace(part, text="") if part.type == "thinking" else part for part in answer.parts)
+            answer = replace(answer, parts=tuple(parts))
+        self._answer = answer
         self._starts = [_start_of(part) for part in answer.parts]
         self.call_ids = [start["id"] for start in self._starts if "id" in start]
         self.signatures = [request.prompt.sign(part.text) for part in answer.parts if part.type == "thinking"]
-        self.usage = self._count()
+        self.usage = self._count(cache_seconds)
+        self._reported = self.usage if answer.is_counted else Usage()
 
-    def _count(self) -> Usage:
+    def _count(self, cache_seconds: float) -> Usage:
         request, given = self._request, self._answer.counts
-        usage = use_cache(request.model, request.prompt, request.marks)
+        usage = use_cache(request.model, request.prompt, request.marks, request.arrived, cache_seconds)
         if given.keys() - {"output_tokens"}:
             usage = Usage(**given)
-        written = max(1, tokens_in("".join(part.text for part in self._answer.parts)))
+        written = max(1, tokens_in(self._written), self._answer.needed_tokens)
+        if self._answer.ending == "error":
+            # No count is ever sent for such a reply, so it is billed at the estimate by which it is settled.
+            written = max(1, estimate_tokens(len(self._written.encode(errors="replace"))))
         return replace(usage, output_tokens=min(given.get("output_tokens", written), request.max_tokens))
 
     def opening(self) -> bytes:
-        usage = {sent: getattr(self.usage, name) for sent, name in USAGE_NAMES.items()}
+        usage = {sent: getattr(self._reported, name) for sent, name in USAGE_NAMES.items()}
         message: dict[str, Any] = {
             "id": f"msg_{secrets.token_hex(12)}",
             "type": "message",
@@ -52,7 +61,7 @@ class ReplyStream:
             "content": [],
             "stop_reason": None,
             "stop_sequence": None,
-            "usage": usage | {"output_tokens": min(1, self.usage.output_tokens)},
+            "usage": usage | {"output_tokens": min(1, self._reported.output_tokens)},
         }
         return event("message_start", message=message) + event("ping")
 
@@ -68,7 +77,7 @@ class ReplyStream:
         elif answer.ending == "whole":
             reason = answer.stop_reason or ("tool_use" if self.call_ids else "end_turn")
             stop = {"stop_reason": reason, "stop_sequence": None, "stop_details": answer.stop_details}
-            yield event("message_delta", delta=stop, usage={"output_tokens": self.usage.output_tokens})
+            yield event("message_delta", delta=stop, usage={"output_tokens": self._reported.output_tokens})
             yield event("message_stop")
 
     def _deltas(self, part: Part) -> Iterator[dict[str, str]]:
@@ -87,6 +96,8 @@ def _start_of(part: Part) -> Block:
 
 
 def _within_max_tokens(answer: Answer, max_tokens: int) -> Answer:
+    if answer.needed_tokens > max_tokens:
+        return replace(answer, parts=(Part("thinking", ""),), stop_reason="max_tokens")
     if "output_tokens" in answer.counts:
         return answer
     characters_left = max_tokens * CHARACTERS_PER_TOKEN

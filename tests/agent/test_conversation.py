@@ -1,12 +1,14 @@
 """A conversation is a function of its entries."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from landlordd.agent.conversation import FIRST_MAX_TOKENS, Conversation, FailedCall
+from landlordd.model.messages import Usage
 from tests.support.agents import OPENING, calls, recorded, says, state_of
 
 pytestmark = pytest.mark.fast
@@ -97,13 +99,20 @@ def test_a_repeat_has_the_same_tool_input_and_result(conversation, reply, result
     assert conversation.repeats == repeats
 
 
-def test_max_tokens_doubles_after_a_cut_and_falls_back_after_a_reply(conversation):
+def test_max_tokens_grows_after_a_cut_and_stays_after_a_reply(conversation):
     conversation.add_failed_call(FailedCall("max_tokens", "", FIRST_MAX_TOKENS, paid=True))
     conversation.add_failed_call(FailedCall("rejected", "odd"))
-    assert (conversation.max_tokens, conversation.steps, conversation.failed_calls) == (2 * FIRST_MAX_TOKENS, 1, 2)
+    assert (conversation.max_tokens, conversation.steps, conversation.failed_calls) == (64_000, 1, 2)
 
     conversation.add_reply(says("Done"))
-    assert (conversation.max_tokens, conversation.steps, conversation.failed_calls) == (FIRST_MAX_TOKENS, 2, 0)
+    assert (conversation.max_tokens, conversation.steps, conversation.failed_calls) == (64_000, 2, 0)
+
+
+def test_a_long_reply_that_was_not_cut_raises_max_tokens_too(conversation):
+    conversation.add_reply(replace(says("Done"), usage=Usage(100, 40_000)))
+    conversation.open(OPENING, "A summary")
+
+    assert conversation.max_tokens == 50_000
 
 
 def test_the_bound_on_the_prompt_counts_each_unmeasured_byte_as_a_token(conversation):

@@ -124,7 +124,14 @@ async def test_a_cut_reply_is_not_run_and_gets_more_tokens_until_there_are_no_mo
     assert [len(host.told(index)) for index in range(3)] == [1, 1, 2]
 
 
-@pytest.mark.parametrize("stop_reason", ["end_turn", "a_reason_of_the_future"])
+async def test_whole_calls_that_come_with_end_turn_are_run():
+    host = FakeHost(calls("run", "look", stop_reason="end_turn"), DONE)
+    await host.run()
+
+    assert (len(host.used), host.answer) == (2, "Done")
+
+
+@pytest.mark.parametrize("stop_reason", ["stop_sequence", "a_reason_of_the_future"])
 async def test_calls_under_another_stop_reason_are_not_run_and_the_model_is_told(stop_reason):
     host = FakeHost(calls("run", stop_reason=stop_reason), DONE)
     await host.run()

@@ -48,6 +48,7 @@ def run(capsys, monkeypatch):
         (["submit", "x", "--max-dollars", "nan"], "--max-dollars: should be a finite number"),
         (["submit", "x", "--max-steps", "1.5"], "--max-steps"),
         (["submit", "x", "--verify", "a", "--verify", "b"], "--verify is given 2 times"),
+        (["submit", "x", "--effort", "low, hard"], "--effort: should be 'low', 'medium'"),
         (["submit", "x", "--network", "all"], "'none', 'public'"),
         (["submit", "x", "--allow-host", "https://example.com/"], "--allow-host: "),
         (["submit", "x", "--env", "LANDLORD_NOT_SET"], "it is not set here"),

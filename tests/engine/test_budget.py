@@ -16,7 +16,7 @@ from landlordd.spec.job import Budget
 from landlordd.spec.settings import Price
 from landlordd.store.journal.calls import Calls
 from landlordd.store.journal.database import Database
-from landlordd.testing import Hold, bash, call, claim
+from landlordd.testing import Hold, bash, call, claim, cut_stream
 from tests.support.engines import contract, statuses
 
 pytestmark = pytest.mark.fast
@@ -65,7 +65,7 @@ def test_the_ledger_holds_in_any_order_of_calls_and_losses(tmp_path_factory, out
 
     async def caller(ledger):
         while True:
-            want = CallEstimate(1, 1, "m", pricing, prompt_tokens=chance.randint(1, 1500), max_tokens=16_000)
+            want = CallEstimate(1, 1, "m", pricing, chance.randint(1, 1500), max_tokens=16_000, ample_tokens=64_000)
             try:
                 reservation = await ledger.reserve(want)
             except BudgetSpent:
@@ -107,7 +107,17 @@ async def test_two_dollars_run_four_tenants_side_by_side_on_opus_4_7(rig, model)
     hold.release()
 
     assert (await rig.engine.wait(job)).status == "complete"
-    assert {request.max_tokens for request in model.requests} == {16_000}
+    assert min(request.max_tokens for request in model.requests) >= 16_000
+
+
+async def test_lost_calls_shrink_the_spare_room_of_later_ones(rig, model, monkeypatch):
+    monkeypatch.setattr("landlordd.model.backoff.FIRST_WAIT", 0.001)
+    model.script("<a>", [*[cut_stream()] * 5, claim("done")])
+
+    result = await rig.run(contract("a", tools_allowed=[]))
+
+    assert (model.requests[0].max_tokens, model.requests[-1].max_tokens) == (64_000, 16_000)
+    assert (result.status, result.cost.unconfirmed_dollars < 5) == ("complete", True)
 
 
 async def test_a_spent_budget_cancels_tenants_where_they_stand_and_a_higher_cap_goes_on(rig, model):

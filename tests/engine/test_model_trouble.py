@@ -1,12 +1,14 @@
 """Every stop reason and API error, long conversations and loops."""
 
 import json
-from itertools import pairwise
+from itertools import count, pairwise
 
 import pytest
 
 from landlordd.testing import (
     Answer,
+    account_error,
+    bad_json,
     bash,
     call,
     claim,
@@ -48,7 +50,7 @@ async def test_a_call_that_was_cut_short_is_not_run_and_is_asked_for_with_more_r
     result = await rig.run(contract("a"))
 
     assert rig.files(result.id) == {"whole.txt": "whole"}
-    assert [request.max_tokens for request in model.requests] == [16_000, 32_000, 32_000]
+    assert [request.max_tokens for request in model.requests] == [64_000, 128_000, 128_000]
     assert (result.cost.steps, result.tenants["a"].attempts) == (3, 1)
 
 
@@ -102,7 +104,7 @@ async def test_tenants_share_one_back_off_and_use_no_retry(rig, model):
 @pytest.mark.slow
 async def test_a_broken_stream_is_dropped_asked_for_again_and_stays_reserved(rig, model):
     partial = claim("done", {"from": "a broken stream"})
-    faults = [partial + stream_error(), partial + cut_stream(), partial + ended_stream(), silent_stream()]
+    faults = [partial + cut_stream(), partial + ended_stream(), silent_stream()]
     model.script("<a>", [*faults, claim("done")])
     await rig.open(model_timeout=2)
 
@@ -111,7 +113,7 @@ async def test_a_broken_stream_is_dropped_asked_for_again_and_stays_reserved(rig
     assert result.artifacts == {"a": {"done": {}}}
     assert result.cost.steps == 1
     assert result.cost.dollars <= model.dollars() <= result.cost.dollars + result.cost.unconfirmed_dollars
-    assert result.cost.unconfirmed_dollars > 4 * 16_000 * 20e-6
+    assert result.cost.unconfirmed_dollars > 3 * 16_000 * 20e-6
 
 
 @pytest.mark.parametrize(
@@ -125,6 +127,72 @@ async def test_a_refused_key_or_a_spend_limit_ends_the_job_at_once_and_resumably
     assert (result.status, result.reason_code, result.tenants["a"].status) == ("failed", "model", "cancelled")
     result = await rig.resume(result.id)
     assert (result.status, result.tenants["a"].attempts, len(model.requests)) == ("complete", 1, 3)
+
+
+@pytest.mark.parametrize(("kind", "cure"), [("workspace", "ANTHROPIC_WORKSPACE_ID"), ("disabled", "another account")])
+async def test_a_fault_of_the_account_fails_the_job_with_the_cure(rig, model, kind, cure):
+    model.script("<a>", [account_error(kind)])
+
+    result = await rig.run(bare())
+
+    assert (result.status, result.reason_code, len(model.requests)) == ("failed", "model", 1)
+    assert cure in result.reason
+
+
+async def test_an_overload_inside_streams_costs_what_was_used_and_no_step(rig, model):
+    tries = count()
+    model.script("<", lambda _: say("Half a rép") + stream_error() if next(tries) < 17 else claim("done"))
+    await rig.open(max_tenants=16)
+
+    result = await rig.run(*(bare(f"t{number}", max_retries=0) for number in range(16)), budget={"max_steps": 16})
+
+    assert (result.status, result.cost.steps, result.cost.unconfirmed_dollars) == ("complete", 16, 0)
+    assert result.cost.dollars == pytest.approx(model.dollars())
+
+
+async def test_one_models_rate_limit_holds_up_no_other(rig, model):
+    model.script("<limited>", lambda _: http_error(429, retry_after=300))
+    model.script("<other>", [claim("done")])
+    await rig.open(max_tenants=2)
+    await rig.event(await rig.submit(bare("limited", model="fast")), "waiting")
+
+    result = await rig.run(bare("other"))
+
+    assert (result.status, rig.events(result.id, "waiting")) == ("complete", [])
+
+
+async def test_a_malformed_call_is_a_paid_step_of_its_tenant_alone(rig, model):
+    model.script("<once>", [claim("done", {"kept": False}) + bad_json("ponder"), claim("done")], [refuse()])
+    model.script("<always>", lambda _: bad_json())
+
+    result = await rig.run(bare("once", max_retries=0), bare("always", max_steps=3, max_retries=0))
+
+    assert result.artifacts["once"] == {"done": {}}
+    assert "ponder: it is not valid JSON" in model.requests_for("<once>")[1].last_message
+    assert "max_steps of 3" in result.tenants["always"].last_error
+    assert (result.cost.steps, result.cost.dollars) == (5, pytest.approx(model.dollars()))
+    assert not rig.events(result.id, "waiting")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        call("ponder", text="word " * 1000).uncounted(),
+        bad_json("ponder", "word " * 1000).uncounted(),
+        call("ponder").needs(10**6).uncounted(),
+    ],
+    ids=["kept", "malformed", "cut"],
+)
+async def test_zero_usage_is_estimated_with_one_warning_and_the_cap_holds(rig, model, reply):
+    model.script("<a>", lambda request: reply + say(f"Turn {request.turn}."))
+
+    result = await rig.run(bare(max_retries=100), budget={"max_dollars": 0.5})
+    assert result.reason_code == "budget"
+    assert 0.15 < model.dollars() <= result.cost.dollars <= 0.5
+
+    result = await rig.resume(result.id, budget={"max_dollars": 1.2})
+    assert 0.5 < result.cost.dollars <= 1.2
+    assert ["no token counts" in warning for warning in result.warnings] == [True]
 
 
 async def test_near_the_context_limit_a_tenant_sums_up_and_goes_on(rig, model):

@@ -152,22 +152,22 @@ async def test_what_json_or_utf8_cannot_hold_is_replaced_both_ways(model, client
 
 
 @pytest.mark.parametrize(
-    ("written", "kind", "words"),
+    ("written", "words"),
     [
-        ('{"a": oops}', Transient, "bad JSON"),
-        ('{"a": "half', Transient, "bad JSON"),
-        ("[1]", Transient, "not an object"),
-        ('{"a": ' + "9" * 5000 + "}", Transient, "bad JSON"),
-        ('{"a":' + "[" * 100 + "]" * 100 + "}", Rejected, "100 levels"),
-        ('{"a":' + "[" * 100_000 + "]" * 100_000 + "}", Rejected, "100 levels"),
+        ('{"a": oops}', "not valid JSON"),
+        ('{"a": "half', "not valid JSON"),
+        ("[1]", "not a JSON object"),
+        ('{"a": ' + "9" * 5000 + "}", "not valid JSON"),
+        ('{"a":' + "[" * 100 + "]" * 100 + "}", "100 levels"),
+        ('{"a":' + "[" * 100_000 + "]" * 100_000 + "}", "100 levels"),
     ],
     ids=["word", "half", "list", "huge number", "deep", "absurdly deep"],
 )
-async def test_unusable_tool_input_is_an_error_that_knows_its_cost(model, client, written, kind, words):
+async def test_unusable_tool_input_is_a_reply_that_says_so_and_knows_its_cost(model, client, written, words):
     model.script("", [bad_json("bash", written).usage(input_tokens=3, output_tokens=7)])
-    with pytest.raises(kind, match=words) as caught:
-        await client.send(asking())
-    assert (caught.value.maybe_billed, caught.value.usage) == (True, Usage(3, 7))
+    reply = await client.send(asking())
+    assert (reply.stop_reason, reply.usage) == ("malformed_tool_call", Usage(3, 7))
+    assert words in reply.malformed[0].problem
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ class FakeHost:
             self.conversation.add_note(self.news.pop(0))
 
     async def ask(self, keep):
-        max_tokens = min(self.conversation.max_tokens, WINDOW.output)
+        max_tokens = min(self.conversation.max_tokens, self.conversation.output_limit(WINDOW))
         self.requests.append(copy.deepcopy(self.conversation.request(max_tokens)))
         if isinstance(reply := self.replies.pop(0), Exception):
             raise reply

@@ -148,6 +148,14 @@ async def test_the_bill_counts_replies_that_nobody_read_and_never_passes_max_tok
     assert model.dollars() == pytest.approx(3000 * 4e-6 + 300 * 20e-6)
 
 
+@pytest.mark.parametrize(("seconds", "is_read"), [(300, True), (0, False)])
+async def test_the_cache_drops_a_prompt_after_its_time(model, model_client, seconds, is_read):
+    model.cache_seconds = seconds
+    model.script("", lambda _: say("Hi"))
+    replies = [await model_client.send(asking("word " * 1000)) for _ in range(2)]
+    assert [reply.usage.cache_read_tokens > 0 for reply in replies] == [False, is_read]
+
+
 @pytest.mark.parametrize(("blocks", "is_read"), [(19, True), (21, False)])
 def test_the_cache_looks_back_20_blocks_and_skips_short_prompts(model, blocks, is_read):
     model.script("", lambda _: say("Hi"))

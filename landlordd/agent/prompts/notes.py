@@ -87,6 +87,13 @@ def reply_unusable(stop_reason: str) -> str:
     return f"Your reply could not be used ({stop_reason}), and none of it ran. Try again."
 
 
+MALFORMED_START = "None of your reply ran or was kept. "
+
+
+def malformed_calls(problems: str) -> str:
+    return f"{MALFORMED_START}You wrote {problems}. Try again, with each tool's input as one JSON object."
+
+
 def ask_for_summary_of_less(task: str) -> str:
     return f"{task}\n\n{ASK_FOR_SUMMARY}\n\n# The conversation, shortened"
 

@@ -53,6 +53,7 @@ _CONTRACT = {
         "protect": _TEXTS | {"description": "Gitignore patterns."},
         "agent_type": _TEXT,
         "model": {"type": "string", "description": '"fast" for simple work. Optional.'},
+        "effort": {"enum": ["low", "medium", "high"], "description": "How hard its agent thinks. Optional."},
     },
     "required": ["role", "objective", "prompt", "checkpoints"],
 }

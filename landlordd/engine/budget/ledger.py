@@ -2,9 +2,10 @@
 
 import asyncio
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from landlordd.engine.budget.quotas import Account
+from landlordd.engine.stopping import Activity
 from landlordd.model.messages import Usage
 from landlordd.model.prices import Pricing
 from landlordd.spec.job import Budget
@@ -13,6 +14,8 @@ from landlordd.store.journal.calls import Amount, Calls
 
 MIN_OUTPUT_TOKENS = 2000
 """A reply with fewer tokens to use is not worth paying for."""
+SPARE_SHARE = 0.4
+"""Calls in flight may hold this share of what is left as output room beyond their need. A crash forfeits that room."""
 
 
 class BudgetSpent(Exception):
@@ -38,10 +41,15 @@ class CallEstimate:
     prompt_tokens: int
     """An upper bound."""
     max_tokens: int
-    """The `max_tokens` wished for."""
+    """The `max_tokens` that it needs, and waits for."""
     min_tokens: int = MIN_OUTPUT_TOKENS
     allowance: float | None = None
     """The most dollars that this attempt may spend in all."""
+    ample_tokens: int = 0
+    """A larger `max_tokens`, which it gets as far as no other call would have to wait for it."""
+    likely_prompt_tokens: int | None = None
+    """What the prompt is booked as if the API does not count it. The default is the upper bound."""
+    is_step: bool = True
 
     def tokens_within(self, dollars: float) -> int:
         prompt_rate, output_rate = self.pricing.worst_rates(self.prompt_tokens)
@@ -52,7 +60,8 @@ class CallEstimate:
 
     def amount(self, max_tokens: int) -> Amount:
         prompt_rate, output_rate = self.pricing.worst_rates(self.prompt_tokens)
-        return Amount(self.prompt_tokens * prompt_rate + max_tokens * output_rate, 1, self.prompt_tokens + max_tokens)
+        dollars = self.prompt_tokens * prompt_rate + max_tokens * output_rate
+        return Amount(dollars, int(self.is_step), self.prompt_tokens + max_tokens)
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,15 @@ class Reservation:
     max_tokens: int
     model: str
     pricing: Pricing
+
+
+def spare_for_one(left: float, need: float, tenants: int, lent: float, lost: float = 0) -> float:
+    """Return how much of a cap one call may hold beyond its `need`, so that each of the `tenants` can have its own.
+
+    `lent` is what calls in flight hold beyond theirs, and `lost` is what unconfirmed calls have forfeited so far.
+    """
+    spare = min(SPARE_SHARE * left - lost, left - tenants * need)
+    return max(0, min(spare / tenants, spare - lent))
 
 
 def tokens_left(estimate: CallEstimate, budget: Budget, taken: Amount) -> tuple[int, Cap, str]:
@@ -85,6 +103,11 @@ class Ledger:
     def __init__(self, calls: Calls, budget: Budget, account: Account) -> None:
         self.budget = budget
         self.in_flight: dict[int, Amount] = {}
+        self.tenants = Activity()
+        """The tenants that are at work, any of which may make a call at any time."""
+        self._lent: dict[int, Amount] = {}
+        """What each call in flight holds beyond its need."""
+        self._lost = calls.unconfirmed_dollars()
         self._calls = calls
         self._account = account
         self._closed = calls.taken()
@@ -98,38 +121,81 @@ class Ledger:
 
     def can_afford(self, estimate: CallEstimate) -> bool:
         """Say whether `reserve` would find room once the calls in flight have landed at no cost."""
-        limits = [tokens_left(estimate, self.budget, self._closed)[0]]
-        if estimate.allowance is not None:
-            spent = self._calls.confirmed_in(estimate.tenant, estimate.attempt)
-            limits.append(estimate.tokens_within(estimate.allowance - spent))
-        if self._account.quota is not None:
-            limits.append(estimate.tokens_within(self._account.quota - self._account.use().taken))
-        return min(limits) >= estimate.min_tokens
+        return self._affordable(estimate, self._closed) >= estimate.min_tokens
 
     async def reserve(self, estimate: CallEstimate) -> Reservation:
         """Waits for calls in flight where that can make room. Raises BudgetSpent or AllowanceSpent."""
-        wished = estimate.max_tokens
-        if estimate.allowance is not None:
-            wished = estimate.tokens_within(
-                estimate.allowance - self._calls.confirmed_in(estimate.tenant, estimate.attempt)
-            )
-            if wished < estimate.min_tokens:
-                raise AllowanceSpent
+        wished = self._in_allowance(estimate)
+        if wished < estimate.min_tokens:
+            raise AllowanceSpent
         async with self._queue:
-            max_tokens = await self._wait_for_tokens(estimate, wished)
-            amount = estimate.amount(max_tokens)
-            number = self._calls.reserve(
-                estimate.tenant, estimate.attempt, estimate.model, amount.dollars, estimate.prompt_tokens, max_tokens
-            )
-            self.in_flight[number] = amount
-            self._account.in_flight += 1
-            return Reservation(number, max_tokens, estimate.model, estimate.pricing)
+            needed = await self._wait_for_tokens(estimate, wished)
+            return self._set_aside(estimate, needed, self._with_spare(estimate, needed))
+
+    def reserve_if_spare(self, estimate: CallEstimate) -> Reservation | None:
+        """Reserve for a call that the job can do without, if that leaves room for a step on the same prompt."""
+        with_step = replace(estimate, prompt_tokens=2 * estimate.prompt_tokens, max_tokens=MIN_OUTPUT_TOKENS)
+        if self._queue.locked() or self._affordable(with_step, self._taken()) < MIN_OUTPUT_TOKENS:
+            return None
+        return self._set_aside(estimate, estimate.max_tokens, estimate.max_tokens)
+
+    def _taken(self) -> Amount:
+        return self._closed + Amount.total(self.in_flight.values())
+
+    def _in_allowance(self, estimate: CallEstimate) -> int:
+        if estimate.allowance is None:
+            return estimate.max_tokens
+        return estimate.tokens_within(estimate.allowance - self._calls.confirmed_in(estimate.tenant, estimate.attempt))
+
+    def _affordable(self, estimate: CallEstimate, taken: Amount) -> int:
+        """Return the largest `max_tokens` that the budget, the attempt's allowance and the quota all allow."""
+        limits = [tokens_left(estimate, self.budget, taken)[0], self._in_allowance(estimate)]
+        if self._account.quota is not None:
+            limits.append(estimate.tokens_within(self._account.quota - self._account.use().taken))
+        return min(limits)
+
+    def _with_spare(self, estimate: CallEstimate, needed: int) -> int:
+        """Return the `max_tokens` of a call that has what it needs, with its share of what each cap has to spare."""
+        if needed < estimate.max_tokens or needed >= estimate.ample_tokens:
+            return needed
+        budget, account, closed = self.budget, self._account, self._closed
+        ample = replace(estimate, max_tokens=estimate.ample_tokens)
+        need, lent = estimate.amount(needed), Amount.total(self._lent.values())
+        tenants = max(self.tenants.count, len(self.in_flight) + 1)
+        limits = [self._affordable(ample, self._taken())]
+        if budget.max_dollars is not None:
+            spare = spare_for_one(budget.max_dollars - closed.dollars, need.dollars, tenants, lent.dollars, self._lost)
+            limits.append(ample.tokens_within(need.dollars + spare))
+        if budget.max_tokens is not None:
+            spare = spare_for_one(budget.max_tokens - closed.tokens, need.tokens, tenants, lent.tokens)
+            limits.append(needed + int(spare))
+        if account.quota is not None:
+            # The calls in flight, of all the user's jobs, are already taken off what is left of a quota.
+            left, idle = account.quota - account.use().taken, tenants - len(self.in_flight)
+            limits.append(ample.tokens_within(need.dollars + spare_for_one(left, need.dollars, idle, 0)))
+        return max(needed, min(limits))
+
+    def _set_aside(self, estimate: CallEstimate, needed: int, max_tokens: int) -> Reservation:
+        amount = estimate.amount(max_tokens)
+        number = self._calls.reserve(
+            estimate.tenant,
+            estimate.attempt,
+            estimate.model,
+            amount.dollars,
+            estimate.prompt_tokens,
+            max_tokens,
+            is_step=estimate.is_step,
+        )
+        self.in_flight[number] = amount
+        self._lent[number] = Amount(amount.dollars - estimate.amount(needed).dollars, 0, max_tokens - needed)
+        self._account.in_flight += 1
+        return Reservation(number, max_tokens, estimate.model, estimate.pricing)
 
     async def _wait_for_tokens(self, estimate: CallEstimate, wished: int) -> int:
         """Nothing is awaited after the last look, so no other job of the user can take the same dollars."""
         account = self._account
         while True:
-            in_budget, cap, words = tokens_left(estimate, self.budget, sum(self.in_flight.values(), self._closed))
+            in_budget, cap, words = tokens_left(estimate, self.budget, self._taken())
             in_quota = wished if account.quota is None else estimate.tokens_within(account.quota - account.use().taken)
             if in_budget < wished and self.in_flight:
                 await _next(self._landed)
@@ -146,11 +212,11 @@ class Ledger:
             else:
                 return min(wished, in_budget, in_quota)
 
-    def confirm(self, reservation: Reservation, usage: Usage) -> None:
+    def confirm(self, reservation: Reservation, usage: Usage, *, is_step: bool = True) -> None:
         dollars = reservation.pricing.cost(usage)
-        self._calls.confirm(reservation.number, dollars, asdict(usage))
+        self._calls.confirm(reservation.number, dollars, asdict(usage), is_step=is_step)
         self._account.meter.count(reservation.model, dollars, usage)
-        self._land(reservation, Amount(dollars, 1, usage.prompt_tokens + usage.output_tokens))
+        self._land(reservation, Amount(dollars, int(is_step), usage.prompt_tokens + usage.output_tokens))
 
     def release(self, reservation: Reservation) -> None:
         """The API surely charged nothing."""
@@ -160,10 +226,11 @@ class Ledger:
     def abandon(self, reservation: Reservation) -> None:
         """Unless it was confirmed or released, its usage will never be learned, and it stays set aside."""
         if reservation.number in self.in_flight:
+            self._lost += self.in_flight[reservation.number].dollars
             self._land(reservation, self.in_flight[reservation.number])
 
     def _land(self, reservation: Reservation, amount: Amount) -> None:
-        del self.in_flight[reservation.number]
+        del self.in_flight[reservation.number], self._lent[reservation.number]
         self._closed += amount
         self._landed.set()
         self._account.in_flight -= 1

@@ -153,7 +153,7 @@ class _Work:
             slots=slots,
             containers=self.containers,
             comparisons=comparisons,
-            caller=ModelCaller(services.model, services.prices, services.backoff, run.ledger, journal, stop),
+            caller=ModelCaller(services.model, services.prices, services.backoffs, run.ledger, journal, stop),
             stop=stop,
             driver=services.driver,
             tools=services.tools,

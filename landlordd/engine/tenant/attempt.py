@@ -21,13 +21,15 @@ from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.tenant.workspace import Workspace
 from landlordd.sandbox.egress.proxy import FetchFailed
 from landlordd.sandbox.protocol import DiskLimitBroken, HostDiskLow, ProtocolBroken, Refused, Sandbox, SandboxLost
-from landlordd.spec.contract import AgentType
+from landlordd.spec.contract import AgentType, Effort
 from landlordd.spec.event_types import ToolCalled
 from landlordd.spec.network import Policy
 from landlordd.spec.result import Check
 from landlordd.spec.states import TenantStatus
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TenantRecord
+
+FALLBACK_TIER = "fallback"
 
 
 class Driver(Protocol):
@@ -126,7 +128,20 @@ class Attempt:
 
     @property
     def model(self) -> str:
-        return self.journal.state.job.model_id(self.assignment.contract.model or self.agent_type.model or "default")
+        """The choice rests on earlier attempts alone, so it stays the same across a restart."""
+        job, record = self.journal.state.job, self.record
+        if record.attempt - 1 in record.refused_attempts and FALLBACK_TIER in job.models:
+            return job.model_id(FALLBACK_TIER)
+        return job.model_id(self.assignment.contract.model or self.agent_type.model or "default")
+
+    @property
+    def effort(self) -> Effort | None:
+        levels = self.assignment.contract.effort or self.agent_type.effort or self.journal.state.job.effort
+        return levels[min(self.record.attempt, len(levels)) - 1] if levels else None
+
+    def note_refusal(self) -> None:
+        """Record that the model refused, so that the next attempt uses the tier `fallback`."""
+        self.roster.update(self.record, refused_attempts=sorted({*self.record.refused_attempts, self.record.attempt}))
 
     def first_message(self) -> str:
         """The message holds all that the user has told the tenant, so that counts as heard."""

@@ -1,18 +1,21 @@
 """Landlord's own driver, which joins the agent loop to an attempt, the journal and the ledger."""
 
+import asyncio
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
 from landlordd.agent import compaction
-from landlordd.agent.conversation import Conversation, Opening
-from landlordd.agent.loop import Agent, Evicted
+from landlordd.agent.conversation import AMPLE_MAX_TOKENS, Conversation, Opening
+from landlordd.agent.loop import Agent, Evicted, ModelRefused
 from landlordd.agent.prompts import notes
 from landlordd.agent.tools.tool import Tool, ToolCall, ToolResult
+from landlordd.engine.budget.cache_warmer import CacheWarmer
 from landlordd.engine.budget.ledger import MIN_OUTPUT_TOKENS, AllowanceSpent, CallEstimate
 from landlordd.engine.budget.model_call import KeepReply
 from landlordd.engine.tenant.attempt import Attempt
 from landlordd.model.catalog import window_of
+from landlordd.model.messages import Reply, Request
 from landlordd.spec.text import head_and_tail
 
 _WORDS_CHARS = 4000
@@ -22,21 +25,30 @@ class LoopDriver:
     """This driver runs the agent loop on the host, with only the tools in the container."""
 
     async def work(self, attempt: Attempt) -> None:
-        host = _LoopHost(attempt)
+        with attempt.caller.tenant_at_work():
+            # Tenants that start together are all counted before the first takes its share of the budget.
+            await asyncio.sleep(0)
+            async with CacheWarmer(attempt.caller) as warmer:
+                await self._work(attempt, _LoopHost(attempt, warmer))
+
+    async def _work(self, attempt: Attempt, host: "_LoopHost") -> None:
         agent = Agent(host.conversation, attempt.tools, host, host.window, attempt.assignment.contract.max_steps)
         try:
             await agent.run()
-        except Evicted:
+        except Evicted as eviction:
             attempt.roster.update(attempt.record, findings=compaction.findings(host.conversation))
+            if isinstance(eviction, ModelRefused):
+                attempt.note_refusal()
             raise
 
 
 class _LoopHost:
     """This is the `Host` of the agent loop for one attempt."""
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Attempt, warmer: CacheWarmer) -> None:
         record, journal, workspace = attempt.record, attempt.journal, attempt.workspace
         self._attempt = attempt
+        self._warmer = warmer
         self.window = window_of(attempt.model)
         self.conversation = Conversation(
             ((entry.kind, entry.data) for entry in journal.attempt_entries(record.number, record.attempt)),
@@ -69,7 +81,8 @@ class _LoopHost:
     def _estimate(self) -> CallEstimate:
         attempt, conversation = self._attempt, self.conversation
         model = conversation.request(0).model
-        max_tokens = min(conversation.max_tokens, self.window.output)
+        limit = conversation.output_limit(self.window)
+        max_tokens = min(conversation.max_tokens, limit)
         return CallEstimate(
             tenant=attempt.record.number,
             attempt=attempt.record.attempt,
@@ -79,12 +92,27 @@ class _LoopHost:
             max_tokens=max_tokens,
             min_tokens=min(max_tokens, max(MIN_OUTPUT_TOKENS, conversation.cut_at + 1)),
             allowance=attempt.assignment.contract.max_dollars,
+            ample_tokens=limit if attempt.effort in ("xhigh", "max") else min(limit, AMPLE_MAX_TOKENS),
+            likely_prompt_tokens=conversation.likely_tokens,
         )
 
     async def ask(self, keep: KeepReply) -> None:
-        estimate = self._estimate()
+        estimate, loop = self._estimate(), asyncio.get_running_loop()
+        request = self.conversation.request(0, self._attempt.effort)
+        request, sent = replace(request, messages=list(request.messages)), 0.0
+
+        def make_request(max_tokens: int) -> Request:
+            nonlocal sent
+            sent = loop.time()
+            return replace(request, max_tokens=max_tokens)
+
+        def keep_and_warm(reply: Reply, max_tokens: int) -> None:
+            keep(reply, max_tokens)
+            self._warmer.keep_warm(estimate, request, reply.usage, sent)
+
+        self._warmer.stop()
         try:
-            await self._attempt.caller.call(estimate, self.conversation.request, keep)
+            await self._attempt.caller.call(estimate, make_request, keep_and_warm)
         except AllowanceSpent:
             reason = f"its max_dollars of ${estimate.allowance:g} leaves no room for another model call"
             raise Evicted(reason) from None

@@ -59,7 +59,7 @@ class AnthropicModel:
         except Exception as error:
             # Once the stop reason is in, the reply is whole and paid for, however the stream ends.
             if assembler.stop_reason is None:
-                raise self._failure(error, request, begun=True) from None
+                raise assembler.settle(self._failure(error, request, begun=True)) from None
         try:
             return assembler.reply()
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:

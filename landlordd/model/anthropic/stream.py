@@ -6,10 +6,11 @@ of the input's size. Here the pieces are kept in lists, and joined and parsed on
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
-from landlordd.model.errors import Transient
-from landlordd.model.messages import Block, MalformedCall, Reply, Usage
+from landlordd.model.errors import ModelError, Transient
+from landlordd.model.messages import Block, MalformedCall, Reply, Usage, estimate_tokens
 from landlordd.model.replies import read_tool_call, reply_of, storable
 from landlordd.spec.text import one_line, scrub
 
@@ -36,6 +37,7 @@ class ReplyAssembler:
     def __init__(self) -> None:
         self.stop_reason: str | None = None
         self._stop_details: dict[str, Any] = {}
+        self._has_begun = False
         self._counts: dict[str, int] = {}
         self._blocks: dict[int, tuple[Block, defaultdict[str, list[str]]]] = {}
 
@@ -47,9 +49,10 @@ class ReplyAssembler:
             case "content_block_start":
                 self._blocks[event["index"]] = (event["content_block"], defaultdict(list))
             case "message_start":
-                self._count(event["message"]["usage"])
+                self._has_begun = True
+                self._count(event["message"].get("usage") or {})
             case "message_delta":
-                self._count(event["usage"])
+                self._count(event.get("usage") or {})
                 self.stop_reason = event["delta"].get("stop_reason")
                 self._stop_details = event["delta"].get("stop_details") or {}
 
@@ -60,6 +63,22 @@ class ReplyAssembler:
                 if not isinstance(count, int) or not 0 <= count < 2**40:
                     raise ValueError(f"{sent} is no count of tokens")
                 self._counts[name] = count
+
+    def settle(self, error: ModelError) -> ModelError:
+        """Give an error with which the API ended the stream the usage so far, and return it.
+
+        Output is counted only at the end of a reply, so it is estimated from what was streamed.
+        """
+        if error.usage is None:
+            return error
+        if not self._has_begun:
+            error.usage, error.maybe_billed = None, False
+            return error
+        fields = (field for _, pieces in self._blocks.values() for field in pieces.items())
+        written = "".join(str(part) for name, parts in fields if name != "signature" for part in parts)
+        usage, output = Usage(**self._counts), estimate_tokens(len(written.encode(errors="replace")))
+        error.usage = replace(usage, output_tokens=max(usage.output_tokens, output))
+        return error
 
     def reply(self) -> Reply:
         """Raises Transient."""

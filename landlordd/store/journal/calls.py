@@ -2,7 +2,7 @@
 
 A row is written, at the most that the call can cost, before the call is made. It is confirmed with the true
 usage when the reply arrives, and deleted if the API surely charged nothing. After a crash it simply stays
-unconfirmed.
+unconfirmed. A call that the API broke off, or that only kept the prompt cache warm, is paid for but is not a step.
 """
 
 from collections.abc import Collection
@@ -20,7 +20,7 @@ _SUMS = ", ".join(
     [
         "round(total(dollars * confirmed), 9) AS dollars",
         "round(total(dollars * NOT confirmed), 9) AS unconfirmed_dollars",
-        "total(confirmed) AS steps",
+        "total(confirmed * is_step) AS steps",
         *(f"total({column} * confirmed) AS {column}" for column in _TOKENS),
     ]
 )
@@ -37,6 +37,12 @@ class Amount:
     def __add__(self, other: "Amount") -> "Amount":
         return Amount(self.dollars + other.dollars, self.steps + other.steps, self.tokens + other.tokens)
 
+    @staticmethod
+    def total(amounts: Collection["Amount"]) -> "Amount":
+        """Every call adds up those in flight, and this is several times as fast as `sum` with `+`."""
+        dollars, steps = sum(each.dollars for each in amounts), sum(each.steps for each in amounts)
+        return Amount(dollars, steps, sum(each.tokens for each in amounts))
+
 
 class Calls:
     """This writes and sums the ledger rows of one job."""
@@ -46,27 +52,34 @@ class Calls:
         self._job = job
         self._owner = owner
 
-    def reserve(self, tenant: int, attempt: int, model: str, dollars: float, prompt: int, output: int) -> int:
+    def reserve(
+        self, tenant: int, attempt: int, model: str, dollars: float, prompt: int, output: int, *, is_step: bool = True
+    ) -> int:
         return self._database.write(
-            "INSERT INTO calls (job, owner, tenant, attempt, model, time, dollars, input_tokens, output_tokens)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [self._job, self._owner, tenant, attempt, model, now(), dollars, prompt, output],
+            "INSERT INTO calls"
+            " (job, owner, tenant, attempt, model, time, dollars, input_tokens, output_tokens, is_step)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [self._job, self._owner, tenant, attempt, model, now(), dollars, prompt, output, is_step],
         )
 
-    def confirm(self, number: int, dollars: float, tokens: dict[str, int]) -> None:
+    def confirm(self, number: int, dollars: float, tokens: dict[str, int], *, is_step: bool = True) -> None:
         assignments = ", ".join(f"{column} = ?" for column in _TOKENS)
         self._database.write(
-            f"UPDATE calls SET confirmed = 1, dollars = ?, {assignments} WHERE number = ?",
-            [dollars, *(tokens[column] for column in _TOKENS), number],
+            f"UPDATE calls SET confirmed = 1, dollars = ?, is_step = ?, {assignments} WHERE number = ?",
+            [dollars, is_step, *(tokens[column] for column in _TOKENS), number],
         )
 
     def release(self, number: int) -> None:
         self._database.write("DELETE FROM calls WHERE number = ?", [number])
 
     def taken(self) -> Amount:
-        sql = f"SELECT total(dollars), count(*), total({' + '.join(_TOKENS)}) FROM calls WHERE job = ?"
+        sql = f"SELECT total(dollars), total(is_step), total({' + '.join(_TOKENS)}) FROM calls WHERE job = ?"
         dollars, steps, tokens = self._database.read(sql, [self._job])[0]
-        return Amount(dollars, steps, int(tokens))
+        return Amount(dollars, int(steps), int(tokens))
+
+    def unconfirmed_dollars(self) -> float:
+        sql = "SELECT total(dollars) FROM calls WHERE job = ? AND NOT confirmed"
+        return float(self._database.read(sql, [self._job])[0][0])
 
     def confirmed_in(self, tenant: int, attempt: int) -> float:
         sql = "SELECT total(dollars) FROM calls WHERE job = ? AND tenant = ? AND attempt = ? AND confirmed"

@@ -92,6 +92,7 @@ MIGRATIONS = [
     CREATE INDEX audit_by_job ON audit (job);
     CREATE INDEX audit_by_viewer ON audit (coalesce(owner, uid));
     """,
+    "ALTER TABLE calls ADD COLUMN is_step INTEGER NOT NULL DEFAULT 1",
 ]
 
 

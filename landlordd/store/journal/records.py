@@ -52,6 +52,8 @@ class TenantRecord(BaseModel):
     attempt: int = 0
     attempt_open: bool = False
     retries_used: int = 0
+    refused_attempts: list[int] = []
+    """The attempts that ended because the model refused."""
     stored_bytes: int = 0
     """What this attempt's snapshots added to the store."""
     rejections: dict[str, int] = {}

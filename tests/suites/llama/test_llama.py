@@ -1,11 +1,9 @@
 """The client against a Messages API that we did not write. The model is too small to test more."""
 
-import time
-
 import pytest
 
 from landlordd.model.anthropic.client import AnthropicModel
-from landlordd.model.backoff import Backoff
+from landlordd.model.backoff import Backoff, Waiter
 from landlordd.model.errors import TooLong, Transient
 from landlordd.model.messages import Reply, Usage
 from landlordd.spec.settings import Settings
@@ -30,8 +28,8 @@ async def send(llama_url, monkeypatch):
             try:
                 return await client.send(request)
             except Transient as error:
-                backoff.failed(error, time.monotonic())
-                await backoff.wait()
+                backoff.failed(error, waiter := Waiter())
+                await backoff.wait(waiter)
         return await client.send(request)
 
     yield send
