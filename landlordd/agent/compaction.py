@@ -1,13 +1,22 @@
-"""Carries a tenant's work from a conversation that cannot go on into a new one."""
+"""Carries a tenant's work from a conversation that is too long or too dear into a new one."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 
 from landlordd.agent.conversation import Block, Conversation, Opening
 from landlordd.agent.prompts import briefing, notes
 from landlordd.agent.tools.tool import ToolCall
+from landlordd.model.messages import Usage
+from landlordd.model.prices import Pricing
 from landlordd.spec.text import head_and_tail
 
+SUMMARY_TOKENS = 4000
+"""A summary is taken to need this much output, with its thinking."""
+REREAD_TOKENS = 20_000
+"""An agent is taken to read this much of its files again after a summary."""
+MIN_REPLIES = 20
+"""A task that has needed fewer steps is likely to end before a summary has paid for itself."""
 _SHARE_OF_WINDOW = 0.75
 _FINDINGS_CALLS = 12
 _DIGEST_CHARS = 20_000
@@ -17,6 +26,29 @@ _MIN_HISTORY = 400
 def is_near_limit(conversation: Conversation, context_tokens: int) -> bool:
     has_replies = len(conversation.messages) > 1
     return has_replies and not conversation.summing and conversation.likely_tokens > _SHARE_OF_WINDOW * context_tokens
+
+
+def saves_money(usages: Sequence[Usage], pricing: Pricing, steps_left: float) -> bool:
+    """Say whether a conversation whose replies had these usages is cheaper to sum up than to go on with.
+
+    Each step pays to read the history that a summary would have dropped. Once those payments add up to the price of
+    starting again, the mean cost of a step is at its lowest, and from there it only rises.
+    """
+    if len(usages) < MIN_REPLIES:
+        return False
+    size, fresh = usages[-1].prompt_tokens, usages[0].prompt_tokens + SUMMARY_TOKENS + REREAD_TOKENS
+    # A summary loses detail, which a small saving is not worth.
+    if size < 2 * fresh:
+        return False
+    price = pricing.cost(Usage(cache_read_tokens=size, output_tokens=SUMMARY_TOKENS))
+    price += pricing.cost(Usage(cache_write_tokens=fresh))
+    fresh_read = pricing.cost(Usage(cache_read_tokens=fresh))
+    extras = [max(0, pricing.cost(Usage(cache_read_tokens=each.prompt_tokens)) - fresh_read) for each in usages]
+    return sum(extras) > price and extras[-1] * steps_left > price
+
+
+def ask_for_summary_to_save(conversation: Conversation) -> None:
+    conversation.add_note(notes.ASK_FOR_SUMMARY_TO_SAVE, "sum_up_to_save")
 
 
 def ask_for_summary(conversation: Conversation) -> None:

@@ -7,14 +7,14 @@ thinking blocks to them, and the prompt cache depends on it. To change them, ope
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from landlordd.agent.prompts import notes
 from landlordd.agent.tools.tool import ToolCall
 from landlordd.model.catalog import ContextWindow
-from landlordd.model.messages import BYTES_PER_TOKEN, Reply, Request
+from landlordd.model.messages import BYTES_PER_TOKEN, Reply, Request, Usage
 from landlordd.spec.contract import Effort
 
 FIRST_MAX_TOKENS = 16_000
@@ -26,7 +26,7 @@ _HEADROOM = 1.25
 _OPENING_TOKENS = 800
 _BLOCK_TOKENS = 16
 
-NoteKind = Literal["news", "reminder", "warning", "sum_up"]
+NoteKind = Literal["news", "reminder", "warning", "sum_up", "sum_up_to_save", "low_budget", "ample_budget"]
 Block = dict[str, Any]
 
 
@@ -95,6 +95,12 @@ class Conversation:
         """What the opening holds of earlier conversations."""
         self.summing = False
         """Whether the next reply is a summary."""
+        self.is_step = True
+        """Whether the next reply counts as a step. A summary that is made only to save money does not."""
+        self.usages: list[Usage] = []
+        """What each reply since the opening was billed for."""
+        self.is_budget_low = False
+        """Whether that is what the model was last told."""
         self.pending: list[ToolCall] = []
         self.started: str | None = None
         """The pending call that has begun to run."""
@@ -129,8 +135,10 @@ class Conversation:
         self._add("opening", {**vars(opening), "carried": carried, "summing": summing})
 
     def add_reply(self, reply: Reply) -> None:
-        tokens = reply.usage.prompt_tokens + reply.usage.output_tokens
-        self._add("reply", {"content": reply.content, "tokens": tokens, "output": reply.usage.output_tokens})
+        usage = reply.usage
+        counts = {"tokens": usage.prompt_tokens + usage.output_tokens, "output": usage.output_tokens}
+        cache = [usage.cache_read_tokens, usage.cache_write_tokens]
+        self._add("reply", {"content": reply.content, **counts, "cache": cache})
 
     def add_failed_call(self, failed_call: FailedCall) -> None:
         self._add("setback", vars(failed_call))
@@ -171,8 +179,11 @@ class Conversation:
         self._unmeasured_bytes = _OPENING_TOKENS + _size([self.opening.system, self.opening.tools])
         self._say({"type": "text", "text": "\n\n".join(filter(None, [self.opening.text, carried]))})
 
-    def _on_reply(self, content: list[Block], tokens: int, output: int = 0) -> None:
-        self.steps += 1
+    def _on_reply(self, content: list[Block], tokens: int, output: int = 0, cache: Sequence[int] = ()) -> None:
+        self.steps += self.is_step
+        # An earlier release stored only the total, nearly all of which was read from the cache.
+        read, written = cache or (tokens - output, 0)
+        self.usages.append(Usage(tokens - output - read - written, output, read, written))
         self.failed_call, self.cut_at = None, 0
         self.max_tokens = max(self.max_tokens, int(_HEADROOM * output))
         self._measured_tokens, self._unmeasured_bytes = tokens, _BLOCK_TOKENS
@@ -214,7 +225,10 @@ class Conversation:
         self.last_text, self.failed_call, self.cut_at = None, None, 0
         self.reminded |= kind == "reminder"
         self.warned |= kind == "warning"
-        self.summing |= kind == "sum_up"
+        self.summing |= kind in ("sum_up", "sum_up_to_save")
+        self.is_step &= kind != "sum_up_to_save"
+        if kind in ("low_budget", "ample_budget"):
+            self.is_budget_low = kind == "low_budget"
         self._say({"type": "text", "text": text})
 
     def _say(self, block: Block) -> None:

@@ -54,6 +54,9 @@ class Host(Protocol):
     def pass_news(self) -> None:
         """Add notes on what has happened since the last step."""
 
+    def is_summary_cheaper(self) -> bool:
+        """Say whether summing the conversation up now would save money."""
+
     async def ask(self, keep: Callable[[Reply, int], None]) -> None:
         """Buy a reply. `keep` gets it and its `max_tokens`, in the transaction that books its cost."""
 
@@ -116,6 +119,8 @@ class Agent:
             self._host.pass_news()
         if compaction.is_near_limit(conversation, self._window.context):
             compaction.ask_for_summary(conversation)
+        elif not (conversation.summing or conversation.failed_calls) and self._host.is_summary_cheaper():
+            compaction.ask_for_summary_to_save(conversation)
         try:
             await self._host.ask(self._keep)
         except TooLong as error:

@@ -25,6 +25,7 @@ from landlordd.testing.reminders import is_further_reminder, reminders_in, said_
 from landlordd.testing.rules import InvalidRequest
 from landlordd.testing.scripts import Replies, ReplyScript, Unscripted, When, choose
 from landlordd.testing.streams import ReplyStream
+from landlordd.testing.summaries import Summaries
 
 MAX_REQUEST_BYTES = 32 * 1000**2
 
@@ -58,6 +59,8 @@ class ScriptedModel:
         """These are the requests that it answered by itself. They are billed, but count as no `turn`."""
         self.refreshes: list[Received] = []
         """These are the requests that only kept the prompt cache warm. They are billed, and reach no script."""
+        self.restarts: list[Received] = []
+        """These are the first requests after the summaries that it wrote by itself. They are billed."""
         self.rejected: list[str] = []
         """These say why each invalid request was refused."""
         self.unscripted: list[str] = []
@@ -65,6 +68,7 @@ class ScriptedModel:
         self.in_flight = 0
         self.peak_concurrency = 0
         self._scripts: list[ReplyScript] = []
+        self._summaries = Summaries()
         self._root = Prefix()
         self._signatures: dict[str, list[str]] = {}
 
@@ -90,15 +94,16 @@ class ScriptedModel:
     def bill(self) -> dict[str, Usage]:
         """Count tokens by model. A reply is billed in full as it begins, whether or not anyone reads it."""
         totals: dict[str, Usage] = {}
-        for request in self.requests + self.reminders + self.refreshes:
+        for request in self._billed():
             totals[request.model] = totals.get(request.model, Usage()) + request.usage
         return totals
 
     def dollars(self, prices: Mapping[str, Price] | None = None) -> float:
         table = Prices(prices or {})
-        return sum(
-            table.of(request.model).cost(request.usage) for request in self.requests + self.reminders + self.refreshes
-        )
+        return sum(table.of(request.model).cost(request.usage) for request in self._billed())
+
+    def _billed(self) -> list[Received]:
+        return [*self.requests, *self.reminders, *self.refreshes, *self.restarts]
 
     def check(self) -> None:
         faults = [f"invalid request: {reason}" for reason in self.rejected] + self.unscripted
@@ -150,9 +155,9 @@ class ScriptedModel:
         reminders = reminders_in(request) if self.answers_reminders else []
         is_reminder = 2 * request.turn in reminders
         request.turn -= len(reminders)
-        answer = said_again(request) if is_reminder else self._answer(request)
+        answer, log = (said_again(request), self.reminders) if is_reminder else self._answer(request)
         request.status = answer.status
-        (self.reminders if is_reminder else self.requests).append(request)
+        log.append(request)
         self.in_flight += 1
         self.peak_concurrency = max(self.peak_concurrency, self.in_flight)
         try:
@@ -163,20 +168,34 @@ class ScriptedModel:
         finally:
             self.in_flight -= 1
 
-    def _answer(self, request: Received) -> Answer:
+    def _answer(self, request: Received) -> tuple[Answer, list[Received]]:
+        """Return the answer, and the list in which the request belongs."""
         limit = self.context or window_of(request.model).context
         if request.prompt.tokens > limit:
-            return http_error(400, f"prompt is too long: {request.prompt.tokens} tokens > {limit} maximum")
+            return http_error(
+                400, f"prompt is too long: {request.prompt.tokens} tokens > {limit} maximum"
+            ), self.requests
         try:
-            answer = choose(self._scripts, request).answer(request)
+            answer, log = self._from_script(request)
         except Exception as error:
             if isinstance(error, Unscripted) and is_further_reminder(request):
-                return said_again(request)
+                return said_again(request), self.requests
             why = str(error) if isinstance(error, Unscripted) else traceback.format_exc()
             self.unscripted.append(_describe(request, why))
-            return http_error(400, self.unscripted[-1])
+            return http_error(400, self.unscripted[-1]), self.requests
         kinds = {part.type for part in answer.parts if part.text.strip() or part.type != "text"}
-        return think() + answer if self.thinking and kinds and "thinking" not in kinds else answer
+        return think() + answer if self.thinking and kinds and "thinking" not in kinds else answer, log
+
+    def _from_script(self, request: Received) -> tuple[Answer, list[Received]]:
+        bookmark = self._summaries.bookmark_of(request)
+        if bookmark:
+            request.turn, request.attempt = request.turn + bookmark.turn, bookmark.attempt
+        if bookmark and (answer := bookmark.put_off):
+            bookmark.put_off = None
+            return answer, self.restarts
+        script = bookmark.script if bookmark else choose(self._scripts, request)
+        answer = script.answer(request, bookmark.attempt if bookmark else None)
+        return self._summaries.in_place_of(answer, script, request), self.requests
 
     async def _stream(self, http: web.Request, request: Received, answer: Answer) -> web.StreamResponse:
         stream = ReplyStream(request, answer, self.cache_seconds)

@@ -77,6 +77,9 @@ class FakeHost:
         while self.news:
             self.conversation.add_note(self.news.pop(0))
 
+    def is_summary_cheaper(self):
+        return False
+
     async def ask(self, keep):
         max_tokens = min(self.conversation.max_tokens, self.conversation.output_limit(WINDOW))
         self.requests.append(copy.deepcopy(self.conversation.request(max_tokens)))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from landlordd.agent.prompts.opening import network_sentence
+from landlordd.spec.format import count, dollars
 from landlordd.spec.network import Policy
 
 GO_ON = "Go on."
@@ -20,11 +21,13 @@ FILES_RESET = "All that you changed or installed in the old one is gone, and so 
 RESUMED = "Your user has resumed the job. Try again, and give up again if the cause is still there."
 MODEL_CHANGED = "the job has moved to another model"
 
-ASK_FOR_SUMMARY = (
-    "This conversation is near its length limit. Write a summary from which you can go on in a new one, where "
-    "you will have your task and your files but nothing else: what you did, what you learned, what failed, and "
-    "what comes next. Reply with the summary alone, and call no tool."
+_WRITE_SUMMARY = (
+    "Write a summary from which you can go on in a new one, where you will have your task and your files but nothing "
+    "else: what you did, what you learned, what failed, and what comes next. Keep the paths, names, commands and "
+    "error messages that you will need exactly as they are. Reply with the summary alone, and call no tool."
 )
+ASK_FOR_SUMMARY = f"This conversation is near its length limit. {_WRITE_SUMMARY}"
+ASK_FOR_SUMMARY_TO_SAVE = f"This conversation has grown long, and each step pays to read it again. {_WRITE_SUMMARY}"
 
 
 def container_replaced(files: str, cause: str | None) -> str:
@@ -81,6 +84,32 @@ def repeat_warning(repeats: int, limit: int) -> str:
         f"Warning: you have repeated the same calls with the same results {repeats} times in a "
         f"row. Try another way: at {limit} this attempt ends."
     )
+
+
+def budget_at_start(left: float | None) -> str:
+    """The figure is rounded, so that agents which start close together share a cached system prompt."""
+    if left is None:
+        return ""
+    return (
+        f"# Your budget\nAbout {dollars(float(f'{left:.2g}'))} is left for model calls, which other agents of this job "
+        "may share. It is a cap, and not a sum to use up. You will be told if it runs low."
+    )
+
+
+def budget_is_low(steps: int, left: float | None) -> str:
+    return (
+        f"Your budget is running low: there is room for about {count(steps, 'more step')}{_money(left)}. Start nothing "
+        "new. Finish what matters most, leave the files in working order, and hand in what you have. Say plainly what "
+        "is unfinished, and claim nothing that is not true."
+    )
+
+
+def budget_is_ample(left: float | None) -> str:
+    return f"Your budget is no longer low{_money(left)}. Go on with the whole of your task."
+
+
+def _money(left: float | None) -> str:
+    return "" if left is None else f", with {dollars(left)} left"
 
 
 def reply_unusable(stop_reason: str) -> str:

@@ -1,8 +1,10 @@
 """Keeps a job within its budget and its user's quota: the most that a call can cost is set aside first."""
 
 import asyncio
-import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from math import floor, inf
+from statistics import fmean
 
 from landlordd.engine.budget.quotas import Account
 from landlordd.engine.stopping import Activity
@@ -56,7 +58,7 @@ class CallEstimate:
         left = dollars - self.prompt_tokens * prompt_rate
         if left >= self.max_tokens * output_rate:
             return self.max_tokens
-        return math.floor(left / output_rate) if left > 0 else 0
+        return floor(left / output_rate) if left > 0 else 0
 
     def amount(self, max_tokens: int) -> Amount:
         prompt_rate, output_rate = self.pricing.worst_rates(self.prompt_tokens)
@@ -119,6 +121,37 @@ class Ledger:
     def spent(self) -> float:
         return self._closed.dollars
 
+    def dollars_left(self, tenant: int, attempt: int, allowance: float | None) -> float | None:
+        """Return what an attempt could spend if it were alone, or None if nothing caps its dollars."""
+        left = [each for each in (self._shared_dollars(), self._own_dollars(tenant, attempt, allowance)) if each != inf]
+        return max(0, min(left)) if left else None
+
+    def steps_left(self, estimate: CallEstimate, recent: Sequence[Usage]) -> float:
+        """Return about how many more calls a tenant can make, if all tenants' calls are like its `recent` ones."""
+        budget, closed, tenants = self.budget, self._closed, max(1, self.tenants.count)
+        dollars = fmean(map(estimate.pricing.cost, recent))
+        tokens = fmean(usage.prompt_tokens + usage.output_tokens for usage in recent)
+        # A call is made only if the most that it could cost is left, and that is more than it will cost.
+        last = estimate.amount(estimate.min_tokens)
+        limits = [
+            (self._shared_dollars() - last.dollars, dollars * tenants),
+            (self._own_dollars(estimate.tenant, estimate.attempt, estimate.allowance) - last.dollars, dollars),
+            ((budget.max_tokens or inf) - closed.tokens - last.tokens, tokens * tenants),
+            ((budget.max_steps or inf) - closed.steps - 1, tenants),
+        ]
+        return max(0, min(1 + left / per_step if per_step else inf for left, per_step in limits))
+
+    def _shared_dollars(self) -> float:
+        """What this job's calls in flight hold counts as left, since they will give most of it back."""
+        account, cap = self._account, self.budget.max_dollars
+        left = inf if cap is None else cap - self._closed.dollars
+        if account.quota is None:
+            return left
+        return min(left, account.quota - account.use().taken + Amount.total(self.in_flight.values()).dollars)
+
+    def _own_dollars(self, tenant: int, attempt: int, allowance: float | None) -> float:
+        return inf if allowance is None else allowance - self._calls.confirmed_in(tenant, attempt)
+
     def can_afford(self, estimate: CallEstimate) -> bool:
         """Say whether `reserve` would find room once the calls in flight have landed at no cost."""
         return self._affordable(estimate, self._closed) >= estimate.min_tokens
@@ -145,7 +178,7 @@ class Ledger:
     def _in_allowance(self, estimate: CallEstimate) -> int:
         if estimate.allowance is None:
             return estimate.max_tokens
-        return estimate.tokens_within(estimate.allowance - self._calls.confirmed_in(estimate.tenant, estimate.attempt))
+        return estimate.tokens_within(self._own_dollars(estimate.tenant, estimate.attempt, estimate.allowance))
 
     def _affordable(self, estimate: CallEstimate, taken: Amount) -> int:
         """Return the largest `max_tokens` that the budget, the attempt's allowance and the quota all allow."""

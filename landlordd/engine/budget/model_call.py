@@ -39,7 +39,7 @@ class ModelCaller:
         self.prices = prices
         self._model = model
         self._backoffs = backoffs
-        self._ledger = ledger
+        self.ledger = ledger
         self._journal = journal
         self._stop = stop
         self._wait_shown_until: dict[str, float] = {}
@@ -47,10 +47,10 @@ class ModelCaller:
 
     def tenant_at_work(self) -> AbstractContextManager[None]:
         """Count the block as a tenant for whose calls the others leave room in the budget."""
-        return self._ledger.tenants.during()
+        return self.ledger.tenants.during()
 
     def can_afford(self, estimate: CallEstimate) -> bool:
-        return self._ledger.can_afford(estimate)
+        return self.ledger.can_afford(estimate)
 
     async def call(self, estimate: CallEstimate, request: MakeRequest, keep: KeepReply) -> None:
         """Raises TooLong, Rejected or AllowanceSpent. What no tenant can fix stops the job."""
@@ -63,7 +63,7 @@ class ModelCaller:
 
     async def call_if_spare(self, estimate: CallEstimate, request: Request) -> Usage | None:
         """Make one try at a call that the job can do without, if it holds up no other. Return its usage if it works."""
-        ledger = self._ledger
+        ledger = self.ledger
         if self._stop.is_ending or not self._backoffs[estimate.model].is_clear:
             return None
         # A cap on tokens counts cached ones in full, so there nothing is saved by reading them.
@@ -84,7 +84,7 @@ class ModelCaller:
             await backoff.wait(waiter)
             await self._stop.hold_if_ending()
             await self._stop.if_disk_is_low()
-            reservation = await self._ledger.reserve(estimate)
+            reservation = await self.ledger.reserve(estimate)
             try:
                 if await self._try_once(estimate, reservation, request(reservation.max_tokens), keep):
                     backoff.succeeded(waiter)
@@ -103,7 +103,7 @@ class ModelCaller:
         self, estimate: CallEstimate, reservation: Reservation, request: Request, keep: KeepReply
     ) -> Reply | None:
         """Return None if a stop or a back-off began while the reservation was waited for."""
-        ledger = self._ledger
+        ledger = self.ledger
         sent = False
         try:
             with self._stop.shutdown.model_calls.during():

@@ -8,7 +8,7 @@ from functools import partial
 from landlordd.agent import compaction
 from landlordd.agent.conversation import AMPLE_MAX_TOKENS, Conversation, Opening
 from landlordd.agent.loop import Agent, Evicted, ModelRefused
-from landlordd.agent.prompts import notes
+from landlordd.agent.prompts import briefing, notes
 from landlordd.agent.tools.tool import Tool, ToolCall, ToolResult
 from landlordd.engine.budget.cache_warmer import CacheWarmer
 from landlordd.engine.budget.ledger import MIN_OUTPUT_TOKENS, AllowanceSpent, CallEstimate
@@ -18,6 +18,9 @@ from landlordd.model.catalog import window_of
 from landlordd.model.messages import Reply, Request
 from landlordd.spec.text import head_and_tail
 
+STEPS_TO_HAND_IN = 8
+"""A tenant is told that its budget is low when this many steps are left: enough to end an edit, test it and claim."""
+_RECENT_STEPS = 5
 _WORDS_CHARS = 4000
 
 
@@ -66,7 +69,8 @@ class _LoopHost:
     def opening(self) -> Opening:
         attempt = self._attempt
         tools = [tool.definition() for tool in attempt.tools.values()]
-        return Opening(attempt.model, attempt.system_prompt(), tools, attempt.first_message())
+        system = briefing.joined(attempt.system_prompt(), notes.budget_at_start(self._dollars_left()))
+        return Opening(attempt.model, system, tools, attempt.first_message())
 
     def pass_news(self) -> None:
         opening = self.conversation.opening
@@ -77,6 +81,35 @@ class _LoopHost:
         if self._attempt.has_news():
             with self.transaction():
                 self.conversation.add_note(self._attempt.take_news())
+        if self.conversation.usages and self.conversation.last_text is None and not self.conversation.failed_call:
+            self._tell_budget()
+
+    def _tell_budget(self) -> None:
+        """Say once that it runs low, and take that back if it was raised or the other tenants are done."""
+        conversation, steps = self.conversation, self._steps_left()
+        # On a small budget the first half is still for the work itself.
+        low = min(STEPS_TO_HAND_IN, conversation.steps)
+        if not conversation.is_budget_low and 1 <= steps < low + 1:
+            conversation.add_note(notes.budget_is_low(int(steps), self._dollars_left()), "low_budget")
+        elif conversation.is_budget_low and steps > 2 * (low + 1):
+            conversation.add_note(notes.budget_is_ample(self._dollars_left()), "ample_budget")
+
+    def _dollars_left(self) -> float | None:
+        attempt, record = self._attempt, self._attempt.record
+        return attempt.caller.ledger.dollars_left(
+            record.number, record.attempt, attempt.assignment.contract.max_dollars
+        )
+
+    def _steps_left(self) -> float:
+        attempt, conversation = self._attempt, self.conversation
+        affordable = attempt.caller.ledger.steps_left(self._estimate(), conversation.usages[-_RECENT_STEPS:])
+        return min(affordable, attempt.assignment.contract.max_steps - conversation.steps)
+
+    def is_summary_cheaper(self) -> bool:
+        attempt, conversation = self._attempt, self.conversation
+        steps = attempt.assignment.contract.max_steps - conversation.steps
+        pricing = attempt.caller.prices.of(attempt.model)
+        return not conversation.is_budget_low and compaction.saves_money(conversation.usages, pricing, steps)
 
     def _estimate(self) -> CallEstimate:
         attempt, conversation = self._attempt, self.conversation
@@ -94,6 +127,7 @@ class _LoopHost:
             allowance=attempt.assignment.contract.max_dollars,
             ample_tokens=limit if attempt.effort in ("xhigh", "max") else min(limit, AMPLE_MAX_TOKENS),
             likely_prompt_tokens=conversation.likely_tokens,
+            is_step=conversation.is_step,
         )
 
     async def ask(self, keep: KeepReply) -> None:
