@@ -1,4 +1,4 @@
-"""A conversation's journal entries as lines for people to read."""
+"""The journal's entries, of conversations and of logs, as lines for people to read."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -28,6 +28,21 @@ def _fields(kind: str, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield {"kind": "result", "tool": data["tool"], "text": data["text"], "is_error": data["is_error"]}
         case "note":
             yield {"kind": "note", "text": data["text"]}
+        case "command" | "output":
+            yield _log_fields(kind, data)
         case "setback":
             text = f"No reply was kept ({data['kind']}). {data['text']}".strip()
             yield {"kind": "note", "text": text, "is_error": True}
+
+
+def _log_fields(kind: str, data: dict[str, Any]) -> dict[str, Any]:
+    if kind == "command":
+        return {"kind": "call", "tool": "run", "input": data}
+    about = {"run": data["run"], "ended": data.get("ended", False)}
+    return {
+        "kind": "result",
+        "tool": "run",
+        "input": about,
+        "text": data["text"],
+        "is_error": data.get("is_error", False),
+    }

@@ -1,4 +1,4 @@
-"""Lays out what tenants were told, said and did, to be read from top to bottom.
+"""Lays out what tenants were told, said and did, and the output of setup and checks, to be read from top to bottom.
 
 Only our own labels begin at the margin, so that no text can pass for another entry.
 """
@@ -45,12 +45,23 @@ class TranscriptLayout:
 
 def lay_out(lines: Iterable[TranscriptLine], layout: TranscriptLayout) -> Iterator[Styled]:
     speaker = None
+    purposes: dict[object, str] = {}
     for line in lines:
-        if speaker != (line.role, line.attempt):
+        about = line.input if line.attempt == 0 and isinstance(line.input, dict) else {}
+        run = about.get("run")
+        if "command" in about:
+            purposes[run] = f"{one_line(str(about['command']), 80)} ({one_line(str(about['purpose']))})"
+        if speaker != (line.role, line.attempt, run):
             gap = "\n" if speaker else ""
-            speaker = (line.role, line.attempt)
-            yield f"{gap}=== {one_line(line.role)}, attempt {line.attempt} ===", "bold"
-        yield from _entry(line, layout)
+            speaker = (line.role, line.attempt, run)
+            which = f": {purposes.get(run, 'a command')}" if run else f", attempt {line.attempt}"
+            yield f"{gap}=== {one_line(line.role)}{which} ===", "bold"
+        if "command" in about:
+            yield f"{clock(line.time)} $ {one_line(str(about['command']), 2000)}", "cyan"
+        elif run:
+            yield layout.block(line.text, "    | "), "red" if line.is_error else "dim"
+        else:
+            yield from _entry(line, layout)
 
 
 def _entry(line: TranscriptLine, layout: TranscriptLayout) -> Iterator[Styled]:

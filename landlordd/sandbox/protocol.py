@@ -13,6 +13,11 @@ HOME = "/home/tenant"
 INSTANCE_LABEL = "landlord.instance"
 JOB_LABEL = "landlord.job"
 WAIT_NOTICE_SECONDS = 30
+WATCHED_BYTES = 256 * 1024
+"""This much of a command's output can be watched while it runs. It is less than a stream's window."""
+
+Watch = Callable[[bytes, int], None]
+"""A watch is called with each piece of a command's output, and the number of bytes that were dropped before it."""
 
 
 class SandboxError(Exception):
@@ -109,16 +114,21 @@ class Completed:
     def ok(self) -> bool:
         return self.exit_status == 0 and not self.timed_out
 
-    def report(self) -> str:
-        """Return the output and how the command ended, for a model or a person. It is never blank."""
+    @property
+    def ending(self) -> str:
+        """These lines say how the command ended. There are none if all went well."""
         ending = [f"[{self.limit_hit}]"] if self.limit_hit else []
         if self.timed_out:
             ending.append("[timed out, and was killed with all its children]")
         elif self.exit_status:
             ending.append(f"[exit status {self.exit_status}]")
-        if not ending:
+        return "\n".join(ending)
+
+    def report(self) -> str:
+        """Return the output and how the command ended, for a model or a person. It is never blank."""
+        if not self.ending:
             return self.output if self.output.strip() else "[no output]"
-        return "\n".join(filter(None, [self.output.removesuffix("\n"), *ending]))
+        return "\n".join(filter(None, [self.output.removesuffix("\n"), self.ending]))
 
 
 class Sandbox(Protocol):
@@ -131,8 +141,13 @@ class Sandbox(Protocol):
     def failure(self) -> SandboxError | None:
         """This is why the sandbox closed, if it has."""
 
-    async def run(self, command: str, *, timeout: float, max_output: int = 30_000) -> Completed:
-        """Run a fresh bash in /workspace. Cancelling the call kills the command."""
+    async def run(
+        self, command: str, *, timeout: float, max_output: int = 30_000, watch: Watch | None = None
+    ) -> Completed:
+        """Run a fresh bash in /workspace. Cancelling the call kills the command.
+
+        `watch` gets the first WATCHED_BYTES of the output as they come, and the tail once the command has ended.
+        """
 
     async def read_text(self, path: str, *, offset: int = 1, limit: int = 2000) -> str:
         """Return up to `limit` lines from line `offset`, capped, or a folder's listing. Raises Refused."""

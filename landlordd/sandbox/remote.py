@@ -4,7 +4,7 @@ import asyncio
 import re
 import signal
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.protocol import (
+    WATCHED_BYTES,
     Completed,
     DiskLimitBroken,
     ProtocolBroken,
@@ -19,6 +20,7 @@ from landlordd.sandbox.protocol import (
     SandboxError,
     SandboxLost,
     Stream,
+    Watch,
 )
 from landlordd.spec.job import Limits
 from landlordd.spec.paths import show_size
@@ -64,6 +66,33 @@ class _CommandResult(BaseModel):
     throttled_periods: int = Field(gt=-(2**63), lt=2**63)
 
 
+class _WatchedOutput:
+    """This takes a command's watched output off the front of the shim's reply, and passes it on."""
+
+    def __init__(self, channel: Channel, watch: Watch) -> None:
+        self._channel = channel
+        self._watch = watch
+        self._seen = 0
+        self._has_ended = False
+
+    def take(self, piece: bytes) -> bytes:
+        """Return the part of the piece that belongs to the reply proper."""
+        if self._has_ended:
+            return piece
+        output, end, rest = piece.partition(b"\0")
+        self._seen, self._has_ended = self._seen + len(output), bool(end)
+        if self._seen > WATCHED_BYTES:
+            raise self._channel.fail(ProtocolBroken("the shim sent more than it was asked for"))
+        if output:
+            self._watch(output, 0)
+        return rest
+
+    def pass_tail(self, output: bytes, ending: _CommandResult) -> None:
+        if (unseen := len(output) + ending.dropped - self._seen) > 0:
+            tail = (output[ending.head :] if ending.dropped else output)[-unseen:]
+            self._watch(tail, unseen - len(tail))
+
+
 class RemoteSandbox:
     """This is a sandbox whose every call is a request to the shim."""
 
@@ -76,12 +105,23 @@ class RemoteSandbox:
     def failure(self) -> SandboxError | None:
         return self._channel.failure
 
-    async def run(self, command: str, *, timeout: float, max_output: int = 30_000) -> Completed:
+    async def run(
+        self, command: str, *, timeout: float, max_output: int = 30_000, watch: Watch | None = None
+    ) -> Completed:
         arguments = {"command": scrub(command).replace("\0", "\ufffd"), "timeout": timeout, "max_output": max_output}
+        if watched := watch and _WatchedOutput(self._channel, watch):
+            arguments["watched"] = WATCHED_BYTES
         await self._disk.before_command()
         started = time.monotonic()
         try:
-            reply = await call(self._channel, "commands.run", arguments, max_output, seconds=timeout)
+            reply = await call(
+                self._channel,
+                "commands.run",
+                arguments,
+                max_output,
+                seconds=timeout,
+                sift=watched.take if watched else None,
+            )
         except Refused as error:
             return Completed(f"the command could not be started: {error}", 126)
         line, _, output = reply.partition(b"\n")
@@ -89,6 +129,8 @@ class RemoteSandbox:
             ending = _CommandResult.model_validate_json(line)
         except ValidationError:
             raise self._channel.fail(ProtocolBroken("the shim's account of a command made no sense")) from None
+        if watched:
+            watched.pass_tail(output, ending)
         file_refused = bool(_FILE_REFUSED.search(output))
         if file_refused and ending.status == 128 + signal.SIGXFSZ:
             raise self._channel.fail(DiskLimitBroken(_file_too_large(self._limits)))
@@ -154,8 +196,12 @@ async def call(
     *,
     data: bytes | None = None,
     seconds: float = 0,
+    sift: Callable[[bytes], bytes] | None = None,
 ) -> bytes:
-    """Send one request and return its whole reply. A shim that is late, or sends too much, fails the channel."""
+    """Send one request and return its whole reply. A shim that is late, or sends too much, fails the channel.
+
+    `sift` gets each piece as it arrives, and returns the part of it to keep.
+    """
     stream = channel.open(service, arguments)
     reply = bytearray()
     try:
@@ -164,7 +210,7 @@ async def call(
                 await stream.write(data)
                 await stream.end()
             while piece := await stream.read():
-                reply += piece
+                reply += sift(piece) if sift else piece
                 if len(reply) > max_bytes + _MAX_NOTE_BYTES:
                     raise channel.fail(ProtocolBroken("the shim sent more than it was asked for"))
     except TimeoutError:

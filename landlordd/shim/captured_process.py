@@ -32,6 +32,8 @@ class CapturedProcess:
         self._half = self._total = 0
         self._head = self._tail = b""
         self._open = True
+        self.on_output: Callable[[bytes, int], None] | None = None
+        """This is called with each piece of output and its offset, while `finish` waits."""
         self.timed_out = False
         self._fd, output = os.pipe()
         os.set_blocking(self._fd, False)
@@ -73,6 +75,8 @@ class CapturedProcess:
             self._loop.unwatch(self._fd)
             os.close(self._fd)
         elif self._half:
+            if self.on_output:
+                self.on_output(data, self._total)
             head_left = self._half - len(self._head)
             self._total += len(data)
             self._head += data[:head_left]

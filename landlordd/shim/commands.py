@@ -10,13 +10,23 @@ if TYPE_CHECKING:
     from landlordd.shim.streams import ShimStream
 
 
-async def run(shim: Shim, stream: ShimStream, *, command: str, timeout: float, max_output: int) -> None:
-    """Answers with a line of JSON, then the head and the tail of the output."""
+async def run(
+    shim: Shim, stream: ShimStream, *, command: str, timeout: float, max_output: int, watched: int = 0
+) -> None:
+    """Answers with a line of JSON, then the head and the tail of the output.
+
+    Ahead of that, the first `watched` bytes are sent as they come, if there are to be any, and a NUL ends them.
+    """
     # Without this, no command could ever again run to clean up after a fork bomb in the background.
     killed_background = shim.gauges.is_near_pid_limit()
     if killed_background:
         await shim.processes.kill_largest_family()
     shell = shim.shells.start(command)
+    if watched:
+        # A NUL in the output becomes another byte that is no text.
+        shell.on_output = lambda data, offset: stream.write_now(
+            data[: max(watched - offset, 0)].replace(b"\0", b"\xff")
+        )
     head, dropped, tail = await shell.finish(timeout, max_output)
     ending = {
         "status": shell.child.status,
@@ -28,7 +38,7 @@ async def run(shim: Shim, stream: ShimStream, *, command: str, timeout: float, m
         "refused_forks": shim.gauges.refused_forks.rise(),
         "throttled_periods": shim.gauges.throttled_periods.rise(),
     }
-    await stream.write(b"%b\n%b%b" % (json.dumps(ending).encode(), head, tail))
+    await stream.write(b"%b%b\n%b%b" % (b"\0" if watched else b"", json.dumps(ending).encode(), head, tail))
     shim.shells.prepare_spare()
 
 

@@ -60,6 +60,12 @@ class ShimStream:
             if self._link.is_busy:
                 await self._link.loop.sleep()
 
+    def write_now(self, data: bytes) -> None:
+        """Write at most one chunk without waiting. The caller keeps all that it writes this way within the window."""
+        if data:
+            self._send(frames.DATA, data)
+            self._credit -= len(data)
+
     def end(self) -> None:
         if not self._ended:
             self._send(frames.END)

@@ -65,13 +65,14 @@ class Event(BaseModel):
 
 
 class TranscriptLine(BaseModel):
-    """A transcript line is one thing that was said to or by a tenant."""
+    """A transcript line is one thing that was said to or by a tenant, or a piece of the log of setup or a check."""
 
     seq: int
     """This grows within a job, with gaps. Lines that come from one reply share it."""
     time: str
     role: str
     attempt: int
+    """This is 0 in a log, whose role is `setup`, `baseline` or `checks`."""
     kind: Literal["prompt", "thinking", "text", "call", "result", "note"]
     text: str = ""
     tool: str | None = None

@@ -10,7 +10,7 @@ import random
 
 import pytest
 
-from landlordd.sandbox.protocol import Refused
+from landlordd.sandbox.protocol import WATCHED_BYTES, Refused
 from tests.support.sandboxes import eventually
 
 
@@ -46,6 +46,27 @@ class Commands:
         done = await sh(box, "echo 1; echo 2 >&2; echo 3; exit 7")
         assert done.report() == "1\n2\n3\n[exit status 7]"
         assert (await sh(box, "false")).report() == "[exit status 1]"
+
+    async def test_output_can_be_watched_while_the_command_runs(self, box):
+        pieces = asyncio.Queue()
+        command = r"printf 'a\0b'; until rm watched 2>/dev/null; do sleep 0.02; done; echo c"
+        running = asyncio.create_task(box.run(command, timeout=60, watch=lambda *piece: pieces.put_nowait(piece)))
+        data, _ = await pieces.get()
+        await out(box, "touch watched")
+        assert data.decode(errors="replace") == "a\ufffdb"
+        assert (await running).output == "a\ufffdbc\n"
+        assert pieces.get_nowait() == (b"c\n", 0)
+
+    @pytest.mark.parametrize(
+        ("size", "dropped"), [(WATCHED_BYTES + 20, 0), (3 * WATCHED_BYTES, 2 * WATCHED_BYTES - 50)]
+    )
+    async def test_a_watch_gets_the_start_and_the_tail_of_a_flood(self, box, size, dropped):
+        pieces = []
+        command = f"seq 999999 | head -c {size}"
+        await box.run(command, timeout=60, max_output=100, watch=lambda *piece: pieces.append(piece))
+        whole = "".join(f"{number}\n" for number in range(1, 200_000)).encode()[:size]
+        assert b"".join(data for data, _ in pieces) == whole[:WATCHED_BYTES] + whole[WATCHED_BYTES + dropped :]
+        assert [gap for _, gap in pieces] == [0] * (len(pieces) - 1) + [dropped]
 
     async def test_each_shell_is_fresh(self, box):
         await out(box, "cd /tmp; export LEFT=over; umask 077")

@@ -194,13 +194,15 @@ class _Pause:
 class _Command:
     """This stream runs one command in a process group of its own, and answers as the shim's `commands.run` does."""
 
-    def __init__(self, channel, command, timeout, max_output):
+    def __init__(self, channel, command, timeout, max_output, watched=0):
         assert not _SENDS_SIGNALS.search(command), "a command that signals processes needs a real container"
-        self._channel, self._timeout, self._half = channel, timeout, max(max_output // 2, 1)
+        self._channel, self._half = channel, max(max_output // 2, 1)
         self._head = self._tail = b""
         self._total = 0
         self._answered = False
         loop = asyncio.get_running_loop()
+        self._watched, self._unsent, self._has_unsent = watched, b"", asyncio.Event()
+        self._deadline = loop.time() + timeout
         script = channel.root / f"command-{len(channel.shells)}"
         script.write_text(channel.to_host(command))
         self._output, theirs = os.pipe()
@@ -229,8 +231,17 @@ class _Command:
     async def read(self):
         if self._answered:
             return b""
-        self._answered = True
-        _, timed_out = await asyncio.wait([self._exited], timeout=self._timeout)
+        news = asyncio.ensure_future(self._has_unsent.wait())
+        left = self._deadline - asyncio.get_running_loop().time()
+        try:
+            await asyncio.wait([self._exited, news], timeout=left, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            news.cancel()
+        if unsent := self._unsent:
+            self._unsent = b""
+            self._has_unsent.clear()
+            return unsent
+        self._answered, timed_out = True, not self._exited.done()
         self.close()
         found = await asyncio.shield(self._exited)
         self._channel.check()
@@ -238,13 +249,13 @@ class _Command:
         head, tail = self._channel.from_host(self._head), self._channel.from_host(self._tail)
         ending = {
             "status": found.si_status + (0 if found.si_code == os.CLD_EXITED else 128),
-            "timed_out": bool(timed_out),
+            "timed_out": timed_out,
             "head": len(head),
             "dropped": self._total - len(self._head) - len(self._tail),
             "killed_background": False,
             **dict.fromkeys(["oom_kills", "refused_forks", "throttled_periods"], 0),
         }
-        return b"%b\n%b%b" % (json.dumps(ending).encode(), head, tail)
+        return b"%b%b\n%b%b" % (self._unsent + b"\0" * bool(self._watched), json.dumps(ending).encode(), head, tail)
 
     def close(self):
         if not self._exited.done():
@@ -256,6 +267,10 @@ class _Command:
         with suppress(BlockingIOError):
             if not (data := os.read(self._output, 2**16)):
                 asyncio.get_running_loop().remove_reader(self._output)
+            data = self._channel.from_host(data)
+            if self._total < self._watched and data:
+                self._unsent += data[: self._watched - self._total].replace(b"\0", b"\xff")
+                self._has_unsent.set()
             room = self._half - len(self._head)
             self._total += len(data)
             self._head += data[:room]

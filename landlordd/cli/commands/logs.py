@@ -17,7 +17,10 @@ from landlordd.cli.transcript import TranscriptLayout, lay_out
 @click.option("--full", is_flag=True, help="Leave nothing out, as when the output is piped.")
 @json_option
 def command(job: str, role: str | None, follow: bool, full: bool, as_json: bool) -> None:
-    """Print what tenants were told, said and did."""
+    """Print what tenants were told, said and did, and the output of setup and checks.
+
+    ROLE picks one tenant, or one of these logs: setup, baseline, checks.
+    """
     lines = open_client().transcript(job, role, follow=follow)
     if as_json:
         print_json([line.model_dump(mode="json") for line in lines])

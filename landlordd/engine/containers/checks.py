@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from landlordd.agent.prompts.claims import setup_failed
 from landlordd.engine.containers.container import Containers, KeepsDying, ManagedContainer
-from landlordd.engine.containers.environment import OUTPUT_CHARS, Container, Contents
+from landlordd.engine.containers.environment import Container, Contents
 from landlordd.engine.containers.setup import JobSetups, SetupFailed
 from landlordd.sandbox.protocol import Completed, DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.spec.event_types import CheckFinished
 from landlordd.spec.result import Check
 from landlordd.spec.text import head_and_tail, redact, without_colour
+from landlordd.store.journal.journal import LogName
 
 EVENT_CHARS = 4000
 
@@ -35,22 +36,28 @@ class Checks:
 
     async def run(
         self,
-        command: str,
+        command: str | None,
         snapshot: str,
         *,
         name: str,
         role: str | None = None,
+        log: LogName = "checks",
+        purpose: str = "",
         first: Callable[[Sandbox], Awaitable[None]] | None = None,
     ) -> Completed:
-        """Run a command on these files, and store nothing. `first` is called once the container is ready."""
-        job = self._journal.state.job
+        """Run a command on these files, and store only its log. `first` is called once the container is ready.
+
+        With no command, this shows only whether the container starts.
+        """
+        job, command_log = self._journal.state.job, self._containers.command_log
 
         async def act(container: Container) -> Completed:
             if container.start_failure:
+                command_log.add_failure(job.start or "", container.start_failure, "setup", "start")
                 return NotRun(container.start_failure, exit_status=1)
             if first:
                 await first(container.sandbox)
-            return await container.sandbox.run(command, timeout=job.limits.verify_timeout, max_output=OUTPUT_CHARS)
+            return await command_log.run(container.sandbox, command, log, purpose) if command else Completed("", 0)
 
         try:
             environment = replace(self._containers.environment, setup=await self._setups.for_snapshot(snapshot))
@@ -74,7 +81,8 @@ class Checks:
         if (known := journal.state.check(tree, command)) and known.passed:
             return known
         began = time.monotonic()
-        check = check_of(command, await self.run(command, snapshot, name=name, role=role), began)
+        purpose = f"for {role}" if role else "on the job's files"
+        check = check_of(command, await self.run(command, snapshot, name=name, role=role, purpose=purpose), began)
         shown = head_and_tail(check.output, EVENT_CHARS)
         with journal.transaction():
             journal.state.set_check(tree, check)
@@ -91,7 +99,7 @@ class Checks:
             missing[:] = await missing_in(sandbox, programs)
 
         if programs:
-            await self.run("true", snapshot, name=name, first=look)
+            await self.run(None, snapshot, name=name, first=look)
         return missing
 
 

@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 
 import structlog
 
+from landlordd.engine.containers.command_log import CommandLog
 from landlordd.engine.containers.environment import Container, Contents, Environment
 from landlordd.engine.containers.network import Network
 from landlordd.engine.stopping import StopSignal, until_cancelled
@@ -50,6 +51,7 @@ class Containers:
         self.journal = journal
         self.snapshots = snapshots
         self.stop = stop
+        self.command_log = CommandLog(journal)
         self.image = ""
         self.setup: Setup | None = None
         self.cleanup = asyncio.TaskGroup()

@@ -18,7 +18,7 @@ from posixpath import normpath
 from weakref import WeakValueDictionary
 
 from landlordd.engine.containers.container import Containers, KeepsDying, ManagedContainer
-from landlordd.engine.containers.environment import OUTPUT_CHARS, Container, Contents
+from landlordd.engine.containers.environment import Container, Contents
 from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.slots import JobSlots
 from landlordd.engine.job_files import JobFolders
@@ -227,7 +227,8 @@ class JobSetups:
         async def act(container: Container) -> Setup:
             sandbox = container.sandbox
             self._progress(f"running {one_line(redact(command, secrets))}", again=not is_trusted)
-            done = await sandbox.run(command, timeout=job.limits.verify_timeout, max_output=OUTPUT_CHARS)
+            purpose = "on the starting files" if is_trusted else "again, under the job's network"
+            done = await containers.command_log.run(sandbox, command, "setup", purpose)
             # A tool may ask for a host that it can do without. With no network at all, nothing was downloaded.
             if not is_trusted and network.refused and (not done.ok or network_of(self._journal) == "none"):
                 raise _HostRefused(some_of(network.refused))

@@ -80,7 +80,9 @@ class Baseline:
             if not (program or self._journal.state.job.start):
                 has_begun.set()
             began = time.monotonic()
-            done = await self._checks.run(command, snapshots.source, name="baseline", first=first)
+            done = await self._checks.run(
+                command, snapshots.source, name="baseline", log="baseline", purpose="on the starting files", first=first
+            )
         if isinstance(done, NotRun):
             if not has_begun.is_set():
                 await self._fail(done.output)

@@ -95,7 +95,7 @@ class Comparisons:
         if known := state.comparison(tree, command):
             return known
         began = time.monotonic()
-        done = await self.checks.run(command, without, name=name)
+        done = await self.checks.run(command, without, name=name, log="baseline", purpose="without the change")
         if isinstance(done, NotRun):
             return None
         check = check_of(command, done, began)

@@ -35,7 +35,7 @@ async def prepare(
         return
     if job.start and (not job.verify or journal.state.submission.mode == "check"):  # Otherwise the baseline tries it.
         async with slots.hold():
-            done = await checks.run("true", snapshots.source, name="start")
+            done = await checks.run(None, snapshots.source, name="start")
         if not done.ok:
             await _fail(containers, done.output)
     protected = [*job.protect, *job.protect_existing]

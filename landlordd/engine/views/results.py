@@ -13,7 +13,7 @@ from landlordd.spec.job import Job
 from landlordd.spec.result import JobResult, TenantResult
 from landlordd.spec.text import unknown
 from landlordd.store.journal.calls import cost_of, dollars_by_tenant
-from landlordd.store.journal.journal import Journal
+from landlordd.store.journal.journal import LOGS, Journal
 
 _EVENT_BATCH = 500
 _ENTRY_BATCH = 50
@@ -74,7 +74,7 @@ def events_of(journal: Journal, after: int, follow: bool) -> AsyncIterator[list[
 
 def transcript_of(journal: Journal, role: str | None, after: int, follow: bool) -> AsyncIterator[list[TranscriptLine]]:
     """Raises NotFound."""
-    roles = journal.roles()
+    roles = {number: str(log) for log, number in LOGS.items()} | journal.roles()  # A tenant wins a name that both have.
     numbers = {name: number for number, name in roles.items()}
     if role is not None and role not in numbers:
         raise NotFound(f"{unknown('tenant', role, numbers)} in job {journal.job}")

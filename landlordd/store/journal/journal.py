@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from landlordd.spec.errors import NotFound
 from landlordd.spec.event_types import TypedEvent
@@ -14,6 +14,10 @@ from landlordd.spec.text import scrub
 from landlordd.store.journal.database import Database, now
 from landlordd.store.journal.records import Ending, TenantRecord, to_json
 from landlordd.store.journal.state import JobState
+
+LogName = Literal["setup", "baseline", "checks"]
+LOGS: dict[LogName, int] = {"setup": -1, "baseline": -2, "checks": -3}
+"""The entries of a log belong to no tenant. They are stored under these numbers, which none has, and attempt 0."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,16 @@ class Journal:
     def append(self, tenant: int, attempt: int, kind: str, data: dict[str, Any]) -> None:
         sql = "INSERT INTO entries (job, tenant, attempt, time, kind, data) VALUES (?, ?, ?, ?, ?, ?)"
         self._write_and_wake(sql, self.job, tenant, attempt, now(), kind, to_json(data))
+
+    def append_to_log(self, log: LogName, kind: str, data: dict[str, Any]) -> None:
+        self.append(LOGS[log], 0, kind, data)
+
+    def logs(self) -> list[LogName]:
+        """Return the logs that have entries, but for one whose name is a tenant's role."""
+        sql = "SELECT 1 FROM entries WHERE job = ? AND tenant = ? LIMIT 1"
+        found = [log for log, number in LOGS.items() if self.database.read(sql, [self.job, number])]
+        roles = set(self.roles().values()) if found else set()
+        return [log for log in found if log not in roles]
 
     def attempt_entries(self, tenant: int, attempt: int) -> list[ConversationEntry]:
         return self._entries("tenant = ? AND attempt = ? ORDER BY seq", tenant, attempt)
