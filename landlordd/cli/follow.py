@@ -25,6 +25,7 @@ from landlordd.spec.states import JobStatus
 
 _TICK = 0.05
 _MAX_QUEUED = 2000
+_SILENCE_SECONDS = 0.5
 _MIN_POLL_SECONDS = 0.5
 _MAX_POLL_SECONDS = 5.0
 _PAUSE_PER_SECOND_TAKEN = 10
@@ -92,10 +93,32 @@ def follow(
     if is_live(show) or can_ask():
         _follow_interactively(client, client.status(job), show, after, hold)
     else:
-        view = PlainView(show)
-        for event in client.events(job, after=after, follow=True, hold=hold):
-            view.show_events([event])
+        _follow_plainly(client, job, PlainView(show), after, hold)
     return client.wait(job)
+
+
+def _follow_plainly(client: Client, job: str, view: PlainView, after: int, hold: bool) -> None:
+    """The job is asked whether it is queued once in each silence, so that following a busy one costs no more."""
+    is_over, has_news = threading.Event(), threading.Event()
+
+    def ask_in_silences() -> None:
+        has_asked = False
+        while not is_over.wait(_SILENCE_SECONDS):
+            if has_news.is_set():
+                has_news.clear()
+                has_asked = False
+            elif not has_asked:
+                has_asked = True
+                with suppress(LandlordError, BrokenPipeError):  # The reader of events meets the same error.
+                    view.update(client.status(job))
+
+    threading.Thread(target=ask_in_silences, daemon=True).start()
+    try:
+        for event in client.events(job, after=after, follow=True, hold=hold):
+            has_news.set()
+            view.show_events([event])
+    finally:
+        is_over.set()
 
 
 def _follow_interactively(client: Client, first: JobResult, show: Show, after: int, hold: bool) -> None:

@@ -31,6 +31,7 @@ class Flag:
     place: tuple[str, ...]
     help: str
     kind: Any = str
+    """`bool` makes a switch, with a --no- form that overrides a job file's `true`."""
     repeats: bool = False
 
     @property
@@ -47,7 +48,16 @@ BUDGET_FLAGS = [
 JOB_FLAGS = [
     Flag("--verify", "CMD", ("verify",), "Must exit 0 on the result, in a fresh container."),
     Flag("--protect", "GLOB", ("protect",), "Files that must not change. Repeatable.", repeats=True),
+    Flag("--protect-existing", "GLOB", ("protect_existing",), "The same, but new files may be added.", repeats=True),
     Flag("--only", "GLOB", ("only",), "The only files that may change. Repeatable.", repeats=True),
+    Flag(
+        "--require",
+        "checked|proven",
+        ("require",),
+        "The least evidence with which the job may complete.",
+        click.Choice(["checked", "proven"]),
+    ),
+    Flag("--review", "", ("review",), "Have a second agent weigh the result before delivery.", bool),
     Flag("--setup", "CMD", ("setup",), "Runs once before any tenant, to install things."),
     Flag("--image", "NAME", ("image",), "A flavour, or any image."),
     Flag("--network", "none|public", ("network",), "What tenants may reach.", click.Choice(["none", "public"])),
@@ -63,7 +73,8 @@ def flag_options(flags: list[Flag]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for flag in reversed(flags):
             # Always `multiple`, or click would silently drop the first of two --verify commands.
-            option = click.option(flag.name, metavar=flag.metavar, help=flag.help, type=flag.kind, multiple=True)
+            names = f"{flag.name}/--no-{flag.name[2:]}" if flag.kind is bool else flag.name
+            option = click.option(names, metavar=flag.metavar, help=flag.help, type=flag.kind, multiple=True)
             function = option(function)
         return function
 

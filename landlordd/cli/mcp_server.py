@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -17,6 +17,8 @@ from landlordd.cli.launch import connect
 from landlordd.client import Client
 from landlordd.spec.errors import LandlordError
 from landlordd.spec.fields import job_of
+from landlordd.spec.result import JobResult
+from landlordd.spec.verdict import verdict_of
 from landlordd.spec.version import __version__
 
 DIFF_CHARS = 60_000
@@ -38,11 +40,23 @@ async def _ask(question: Callable[[Client], T], *, renew: bool = False) -> T:
         raise ToolError(str(error)) from None
 
 
+def _with_verdict(result: JobResult) -> dict[str, Any]:
+    """The verdict and the summary come first, as they do for a person."""
+    lead = {"verdict": verdict_of(result).sentence() or None, "summary": result.summary}
+    return lead | result.model_dump(mode="json")
+
+
 async def submit(
     goal: Annotated[str | None, Field(description="What to build or change. The agents know nothing else.")] = None,
     source: Annotated[str | None, Field(description="The absolute path of the folder to start from.")] = None,
     verify: Annotated[str | None, Field(description="A shell command that must exit 0 on the result.")] = None,
     protect: Annotated[list[str] | None, Field(description="Gitignore patterns of files to leave alone.")] = None,
+    protect_existing: Annotated[list[str] | None, Field(description="The same, but files may be added.")] = None,
+    require: Annotated[
+        Literal["checked", "proven"] | None,
+        Field(description="The least evidence to accept. proven: verify must also fail without the change."),
+    ] = None,
+    review: Annotated[bool | None, Field(description="Have a second agent weigh the result.")] = None,
     setup: Annotated[str | None, Field(description="A command that installs what the work needs.")] = None,
     max_dollars: Annotated[float | None, Field(description="The cap on spending.")] = None,
     plan: Annotated[bool, Field(description="False gives the goal to one agent, with no planner.")] = True,
@@ -53,10 +67,11 @@ async def submit(
 
     def start(client: Client) -> dict[str, Any]:
         budget = None if max_dollars is None else {"max_dollars": max_dollars}
-        work = job_of(job, {"goal": goal, "verify": verify, "protect": protect, "setup": setup, "budget": budget})
+        terms = {"protect": protect, "protect_existing": protect_existing, "require": require, "review": review}
+        work = job_of(job, {"goal": goal, "verify": verify, "setup": setup, "budget": budget, **terms})
         hosts = [] if work.given().get("network") == "none" else always_allowed()
         folder = source and os.path.expanduser(source)
-        return client.submit(work, source=folder, plan=plan, follows=follows, allow_hosts=hosts).model_dump(mode="json")
+        return _with_verdict(client.submit(work, source=folder, plan=plan, follows=follows, allow_hosts=hosts))
 
     return await _ask(start, renew=True)
 
@@ -67,7 +82,9 @@ async def status(
 ) -> dict[str, Any]:
     """How a job stands: its status, tenants, checks, changes and cost.
 
-    It has ended once its status is complete, partial, failed or cancelled.
+    It has ended once its status is complete, partial, failed or cancelled. Read verdict and summary first: a complete
+    job may be unproven, or have changed no file. If cause is gave_up, reason is the agent's question, and
+    `landlordctl resume JOB --hint ANSWER` answers it.
     """
     deadline = time.monotonic() + wait_seconds
     result = await _ask(lambda client: client.status(job))
@@ -75,7 +92,7 @@ async def status(
     while not result.status.has_ended and time.monotonic() < deadline:
         await asyncio.sleep(_POLL_SECONDS)
         result = await _ask(lambda client: client.status(job))
-    return result.model_dump(mode="json")
+    return _with_verdict(result)
 
 
 async def diff(
@@ -100,7 +117,7 @@ async def diff(
 
 async def cancel(job: JobName) -> dict[str, Any]:
     """Stop a job. What it has done is kept, and `landlordctl resume` can go on from there."""
-    return (await _ask(lambda client: client.cancel(job))).model_dump(mode="json")
+    return _with_verdict(await _ask(lambda client: client.cancel(job)))
 
 
 def _served(function: Callable[..., Any], *, structured: bool = True, **hints: Any) -> Tool:

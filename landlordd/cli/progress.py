@@ -49,6 +49,11 @@ class PlainProgress:
         match fields:
             case ev.ToolCalled():
                 sentence = describe_call(fields.tool, one_line(fields.text or "", 120))
+            case ev.TenantEscalated(gave_up=True):
+                sentence = _labelled("gave up", fields.reason)
+            case ev.BaselineFinished():
+                sentence = _baseline_sentence(fields)
+                quoted = [] if fields.passed else quoted_tail(fields.output, _MAX_QUOTED_LINES)
             case ev.TenantEvicted() | ev.TenantEscalated() | ev.TenantCancelled():
                 self._last_reason = reason = fields.reason
                 is_repeat = reason and reason == previous_reason
@@ -122,6 +127,12 @@ def approval_hints(job: str) -> list[str]:
 def positional(text: str) -> str:
     """Quote a model's text as the last argument of a command to paste, so it is neither shell code nor an option."""
     return ("-- " if text.startswith("-") else "") + shlex.quote(text)
+
+
+def _baseline_sentence(baseline: ev.BaselineFinished) -> str:
+    outcome = "passes" if baseline.passed else "already fails"
+    took = "as an earlier job found" if baseline.cached else f"{baseline.seconds:.1f} s"
+    return f"baseline: `{one_line(baseline.command)}` {outcome} on the starting files ({took})"
 
 
 def _tenant_sentence(fields: ev.TypedEvent | None) -> str:

@@ -6,12 +6,15 @@ from pathlib import Path
 from landlordd.cli.progress import positional
 from landlordd.spec.format import QUOTE, count, dollars, quoted_tail, table
 from landlordd.spec.network import describe
-from landlordd.spec.result import Changes, FileChange, JobResult, TenantResult
+from landlordd.spec.result import Check, FileChange, JobResult, TenantResult
 from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
 from landlordd.spec.text import one_line, some_of
+from landlordd.spec.verdict import BEFORE, Verdict, output_of, verdict_of
 
 _MAX_ROWS = 20
-_MAX_LINES_OF_ANSWER = 60
+_MAX_LINES_OF_OUTPUT = 60
+_MAX_LINES_OF_WORDS = 200
+_MISTYPED_CHECK = "the check begins with "
 
 Step = tuple[str, str]
 """A step is a command's arguments, and what the command is for."""
@@ -30,12 +33,15 @@ def summary(
     with_next_steps: bool = True,
 ) -> list[str]:
     """`written` gives the folder that the files were written to, and their number."""
+    verdict = verdict_of(result)
     parts = [
-        _headline(result),
+        _headline(result, verdict),
+        ["Summary:", *_quoted(verdict.summary, result.id, _MAX_LINES_OF_WORDS)] if verdict.summary else [],
+        _output(result),
         _tenants(result.tenants, result.reason or ""),
-        _answer(result),
-        _changes(result.changes) if result.changes else [],
+        _changes(result, verdict),
         _checks(result),
+        _baseline(result),
         _cautions(result),
         [_cost(result), *([f"Wrote {count(written[1], 'file')} to {written[0]}"] if written else [])],
         _next([*_next_steps(result), *_steps_for_files(result, bool(written), has_source)]) if with_next_steps else [],
@@ -43,11 +49,21 @@ def summary(
     return [line for part in parts if part for line in ["", *part]][1:]
 
 
-def _headline(result: JobResult) -> list[str]:
-    first, _, rest = (result.reason or "").strip().partition("\n")
+def _headline(result: JobResult, verdict: Verdict) -> list[str]:
     verb = {JobStatus.FAILED: "", JobStatus.CANCELLED: "was "}.get(result.status, "is ")
+    start = f"Job {result.id} {verb}{'queued: it waits for a free slot' if result.queued else result.status}"
+    if result.cause == "gave_up":
+        return [f"{start}. {verdict.title}:", *_quoted(verdict.reason or "", result.id, _MAX_LINES_OF_WORDS)]
+    first, _, rest = (verdict.reason or "").strip().partition("\n")
     why = f": {one_line(first, 600)}" if first and result.status != JobStatus.CANCELLED else "."
-    return [f"Job {result.id} {verb}{result.status}{why}", *quoted_tail(rest)]
+    return [start + why, *([verdict.sentence()] if verdict.title and not first else []), *quoted_tail(rest)]
+
+
+def _quoted(text: str, job: str, max_lines: int) -> list[str]:
+    """Quote the start of an agent's words behind a bar, so that none of them can pass for a line of ours."""
+    lines = text.strip().split("\n")
+    rest = [f"    (all of it: landlordctl status {job} --json)"] if len(lines) > max_lines else []
+    return [*(f"{QUOTE} {line}".rstrip() for line in lines[:max_lines]), *rest]
 
 
 def _tenants(tenants: dict[str, TenantResult], headline: str) -> list[str]:
@@ -63,27 +79,25 @@ def _remark(tenant: TenantResult, headline: str) -> str:
     remarks = [dollars(tenant.dollars)] if tenant.attempts else []
     if tenant.attempts > 1:
         remarks.append(count(tenant.attempts, "attempt"))
+    if tenant.gave_up:
+        remarks.append("gave up")
     if tenant.last_error and tenant.status != TenantStatus.COMPLETE and tenant.last_error not in headline:
         remarks.append(one_line(tenant.last_error, 160))
     return ", ".join(remarks)
 
 
-def _answer(result: JobResult) -> list[str]:
-    """Show what a workflow returned or a lone tenant said, which can be all that the job was for."""
-    outputs = [tenant.output for tenant in result.tenants.values()]
-    answer = outputs[0] if result.value is None and len(outputs) == 1 else result.value
-    if answer in (None, ""):
+def _output(result: JobResult) -> list[str]:
+    if (output := output_of(result)) is None:
         return []
-    text = answer if isinstance(answer, str) else json.dumps(answer, indent=2, ensure_ascii=False)
-    lines = text.strip().split("\n")
-    shown = [f"{QUOTE} {line}".rstrip() for line in lines[:_MAX_LINES_OF_ANSWER]]
-    rest = [f"    (all of it: landlordctl status {result.id} --json)"] if len(lines) > len(shown) else []
-    return ["Output:", *shown, *rest]
+    text = output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)
+    return ["Output:", *_quoted(text, result.id, _MAX_LINES_OF_OUTPUT)]
 
 
-def _changes(changes: Changes) -> list[str]:
+def _changes(result: JobResult, verdict: Verdict) -> list[str]:
+    if not (changes := result.changes):
+        return []
     if not changes.files:
-        return ["No files changed."]
+        return [] if result.evidence and verdict.title else ["No files changed."]
     rows = [[file.kind, one_line(file.path, 100), _size(file)] for file in changes.listed[:_MAX_ROWS]]
     total = f"{count(changes.files, 'file')} changed, +{changes.insertions:,} -{changes.deletions:,}:"
     return [total, *table(rows, "  "), *_more(changes.files - len(rows))]
@@ -95,13 +109,30 @@ def _size(file: FileChange) -> str:
 
 def _checks(result: JobResult) -> list[str]:
     if not result.checks:
-        unchecked = result.changes and result.changes.files
+        unchecked = result.changes and result.changes.files and not result.evidence
         return ["No verify command ran on exactly these files."] if unchecked else []
     lines = ["Checks on exactly these files, each in a fresh container:"]
     for check in sorted(result.checks, key=lambda check: check.passed)[:_MAX_ROWS]:
-        lines.append(f"  {'passed' if check.passed else 'FAILED'}  {one_line(check.command)}")
-        lines += [] if check.passed else quoted_tail(check.output)
+        before = f"({BEFORE[check.before]})" if check.before and result.evidence != "unchanged" else ""
+        lines.append(f"  {'passed' if check.passed else 'FAILED'}  {one_line(check.command)}  {before}".rstrip())
+        lines += [] if check.passed or _is_in_reason(check, result) else quoted_tail(check.output)
     return lines + _more(len(result.checks) - _MAX_ROWS)
+
+
+def _is_in_reason(check: Check, result: JobResult) -> bool:
+    return (result.reason or "").strip().endswith(check.output.strip()[-1000:])
+
+
+def _baseline(result: JobResult) -> list[str]:
+    """For a complete job, each check's `before` says more."""
+    baseline = result.baseline
+    if baseline is None or result.status == JobStatus.COMPLETE:
+        return []
+    if baseline.passed:
+        return [f"On the starting files, `{one_line(baseline.command)}` passed."]
+    is_shown = _is_in_reason(baseline, result) or any(check.output == baseline.output for check in result.checks)
+    output = [] if is_shown else quoted_tail(baseline.output, 8)
+    return [f"On the starting files, `{one_line(baseline.command)}` already failed{':' if output else '.'}", *output]
 
 
 def _cautions(result: JobResult) -> list[str]:
@@ -128,18 +159,17 @@ def _next_steps(result: JobResult) -> list[Step]:
         approval = [(f"plan --of {job}", "read the plan"), (f"approve {job}", "run it")] if waits else []
         return [*approval, (f"wait {job}", "follow it"), (f"cancel {job}", "stop it")]
     steps: dict[ReasonCode | None, list[Step]] = {
-        ReasonCode.ESCALATED: [
-            (f"logs {job} {_first_escalated(result)}".rstrip(), "see what went wrong"),
-            (f"shell {job} {_first_escalated(result)}".rstrip(), "look around in its files"),
-            (f"resume {job} --hint TEXT", "try again, keeping what is done"),
-        ],
+        ReasonCode.ESCALATED: _steps_for_unfinished_work(result),
         ReasonCode.BUDGET: [_step_for_budget(result)],
         ReasonCode.PLAN: [
             (f"logs {job}", "see what the planner tried"),
-            (f"resume {job}", "let it try again"),
+            (f"resume {job} --hint TEXT", "answer it") if result.cause else (f"resume {job}", "let it try again"),
             ("submit --no-plan GOAL", "or give the goal to one tenant"),
         ],
         ReasonCode.SETUP: [
+            (f"resume {job} --verify CMD", "go on with a corrected check")
+            if (result.reason or "").startswith(_MISTYPED_CHECK)
+            else (f"logs {job}", "read all the output"),
             (f"shell {job}", "try things out on the starting files"),
             ("submit --check ...", "try a fixed setup or verify, at no cost"),
         ],
@@ -151,9 +181,26 @@ def _next_steps(result: JobResult) -> list[Step]:
     return steps.get(result.reason_code, [])
 
 
-def _first_escalated(result: JobResult) -> str:
-    roles = (role for role, tenant in result.tenants.items() if tenant.status == TenantStatus.ESCALATED)
-    return next(map(positional, roles), "")
+def _steps_for_unfinished_work(result: JobResult) -> list[Step]:
+    job = result.id
+    failed = [role for role, tenant in result.tenants.items() if tenant.status == TenantStatus.ESCALATED]
+    role = min(failed, key=lambda role: not result.tenants[role].gave_up, default=None)
+    purposes = {"gave_up": "answer it", "unproven": "say which test would show the change"}
+    steps = [(f"resume {job} --hint TEXT", purposes.get(result.cause or "", "try again, keeping what is done"))]
+    checks = [*result.checks, *filter(None, [result.baseline])]
+    if result.cause == "unproven":
+        steps.append((f"resume {job} --verify CMD", "or give a check that shows it"))
+    elif not all(check.passed for check in checks):
+        steps.append((f"resume {job} --verify CMD", "or correct the check, if it is at fault"))
+    if role is None:
+        return [*steps, (f"logs {job}", "see what went wrong")]
+    if len(result.tenants) > 1 or not (result.changes and result.changes.files):
+        steps.append((f"diff {job} {positional(role)}", "read its work, which is not in the result"))
+    return [
+        *steps,
+        (f"logs {job} {positional(role)}", "see what it tried"),
+        (f"shell {job} {positional(role)}", "look around in its files"),
+    ]
 
 
 def _step_for_budget(result: JobResult) -> Step:

@@ -1,6 +1,7 @@
 """Defines the two ways to show a running job: plain lines, and the live view in `live`."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Protocol, TextIO
@@ -43,6 +44,7 @@ class PlainView:
         self._show = show
         self._progress = PlainProgress()
         self._question: str | None = None
+        self._is_queued = False
 
     def show_events(self, events: Sequence[Event]) -> None:
         if lines := [line for event in events for line in self._progress.lines(event)]:
@@ -52,7 +54,10 @@ class PlainView:
         """Past events are not printed."""
 
     def update(self, result: JobResult) -> None:
-        """Costs are left to the summary."""
+        """No event says that a job is queued. Costs are left to the summary."""
+        if result.queued and not self._is_queued:
+            self._show(f"{time.strftime('%T')} queued: waiting for a free slot")
+        self._is_queued = result.queued
 
     def ask(self, question: str | None, typed: str = "") -> None:
         """The question gets a line of its own, since events go on beneath it. The terminal echoes what is typed."""

@@ -153,11 +153,19 @@ class Client:
         budget: Budget | Plain | None = None,
         role: str | None = None,
         hint: str | None = None,
+        verify: str | None = None,
+        model: str | None = None,
+        edited: Job | Plain | Contracts | None = None,
         cancel_on_exit: bool = False,
     ) -> Resumed:
-        """Go on with a job that ended in any way but `complete`. A cap in `budget` is the new total."""
-        named = {key: value for key, value in {"budget": budget, "role": role, "hint": hint}.items() if value}
-        body = parse(Resumption, (how.given() if how else {}) | named).given()
+        """Go on with a job that ended in any way but `complete`. A cap in `budget` is the new total.
+
+        `verify` and `model` replace the job's. So do the fields of `edited`; its contracts replace the unfinished ones.
+        """
+        job_fields = job_of(edited, {}) if edited else None
+        named = {"budget": budget, "role": role, "hint": hint, "verify": verify, "model": model, "job": job_fields}
+        given = {key: value for key, value in named.items() if value}
+        body = parse(Resumption, (how.given() if how else {}) | given).given()
         query = {"cancel_on_exit": cancel_on_exit}
         return Resumed.model_validate(self.connection.json("POST", job_path(job, "resume"), body, query=query))
 

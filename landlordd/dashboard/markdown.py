@@ -12,8 +12,9 @@ from datetime import datetime
 from landlordd.spec.format import count, dollars
 from landlordd.spec.network import describe
 from landlordd.spec.result import Check, FileChange, JobResult
-from landlordd.spec.states import TenantStatus
+from landlordd.spec.states import JobStatus, TenantStatus
 from landlordd.spec.text import defuse, head_and_tail, one_line
+from landlordd.spec.verdict import BEFORE, output_of, verdict_of
 from landlordd.spec.views import Overview, Report
 
 MAX_BYTES = 65_536
@@ -29,16 +30,19 @@ def as_markdown(report: Report) -> str:
     overview = report.overview
     result = overview.result
     goal = report.plan.get("goal")
+    verdict = verdict_of(result)
     parts = [
-        f"## Landlord job {result.id}: {result.status}",
+        f"## Landlord job {result.id}: {'queued' if result.queued else result.status}",
+        verdict.model_copy(update={"title": verdict.title and f"**{verdict.title}**"}).sentence(_code),
         _fenced(goal if isinstance(goal, str) else result.goal, 1000),
         _figures(overview),
-        _section("Why it stopped", [_fenced(result.reason, 600)] if result.reason else [], 5000),
+        _section("Why it stopped", [_fenced(verdict.reason, 1200)] if verdict.reason else [], 5000),
+        _section("Summary", [_fenced(verdict.summary, 8000, 8500)] if verdict.summary else [], 9000),
         _section("Before you merge", _cautions(result), 5000),
-        _section("Output", _output(result), 8000),
-        _section("Checks", _checks(result), 12_000),
-        _section("Changes", _changes(result), 9000),
-        _section("Tenants", _tenants(overview), 9000),
+        _section("Output", _output(result), 5000),
+        _section("Checks", [*_checks(result), *_baseline(result)], 12_000),
+        _section("Changes", _changes(result), 7000),
+        _section("Tenants", _tenants(overview), 7000),
         _graph(overview),
         _section("Network", _network(overview), 3000),
     ]
@@ -56,10 +60,12 @@ def _cell(text: str, limit: int = 120) -> str:
     return _code(text.replace("|", "\N{BROKEN BAR}"), limit)
 
 
-def _fenced(text: str, limit: int) -> str:
+def _fenced(text: str, limit: int, max_bytes: int = 4900) -> str:
+    """Keep `limit` characters, or fewer if wide characters or a long fence would pass `max_bytes`."""
     body = head_and_tail(defuse(text).strip(), limit)
     ticks = _ticks(body, 3)
-    return f"{ticks}text\n{body}\n{ticks}"
+    block = f"{ticks}text\n{body}\n{ticks}"
+    return block if len(block.encode()) <= max_bytes else _fenced(text, limit // 2, max_bytes)
 
 
 def _ticks(text: str, least: int) -> str:
@@ -112,9 +118,7 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _output(result: JobResult) -> list[str]:
-    outputs = [tenant.output for tenant in result.tenants.values()]
-    answer = outputs[0] if result.value is None and len(outputs) == 1 else result.value
-    if answer in (None, ""):
+    if (answer := output_of(result)) is None:
         return []
     return [_fenced(answer if isinstance(answer, str) else json.dumps(answer, indent=2, ensure_ascii=False), 1900)]
 
@@ -126,8 +130,16 @@ def _checks(result: JobResult) -> list[str]:
     return ["Each ran in a fresh container, on exactly these files.\n", *map(_check, checks)]
 
 
+def _baseline(result: JobResult) -> list[str]:
+    """For a complete job, each check's `before` says more."""
+    if result.baseline is None or result.status == JobStatus.COMPLETE:
+        return []
+    return [f"On the starting files:\n\n{_check(result.baseline)}"]
+
+
 def _check(check: Check) -> str:
-    verdict = f"{'✅ Passed' if check.passed else '❌ **Failed**'} in {check.seconds:.1f} s: {_code(check.command)}\n"
+    verdict = f"{'✅ Passed' if check.passed else '❌ **Failed**'} in {check.seconds:.1f} s: {_code(check.command)}"
+    verdict += f" ({BEFORE[check.before]})\n" if check.before else "\n"
     if not check.output.strip():
         return verdict
     opened = "" if check.passed else " open"
@@ -154,7 +166,7 @@ def _tenants(overview: Overview) -> list[str]:
     for role, tenant in sorted(result.tenants.items(), key=lambda item: _URGENCY.index(item[1].status)):
         about = (tenant.status != TenantStatus.COMPLETE and tenant.last_error) or objectives.get(role) or tenant.phase
         passed = f"{len(result.artifacts.get(role, {}))} of {len(tenant.checkpoints)}" if tenant.checkpoints else ""
-        status = f"{_MARKS[tenant.status]} {tenant.status}"
+        status = f"{_MARKS[tenant.status]} {'gave up' if tenant.gave_up else tenant.status}"
         cells = [status, passed, str(tenant.attempts), dollars(tenant.dollars), _cell(about) if about else ""]
         rows.append([_cell(role, 60), *cells])
     return _table(["Tenant", "Status", "Checkpoints", "Attempts", "Cost", "Objective or error"], rows)

@@ -6,6 +6,7 @@ from pydantic import BaseModel, JsonValue
 
 from landlordd.spec.events import Event, TranscriptLine
 from landlordd.spec.result import Check, FileChange, JobResult
+from landlordd.spec.verdict import Verdict
 
 
 class Span(BaseModel):
@@ -61,12 +62,15 @@ class Overview(BaseModel):
     """An overview is a job's result with its graph, its timeline and its network decisions."""
 
     result: JobResult
+    verdict: Verdict = Verdict()
     now: str
     notice: str | None = None
     """This says what the job as a whole is busy with or waits for."""
     tenants: list[Sketch]
     staff: list[str]
-    """The planner and the judges: they have transcripts, but are not in the result."""
+    """The planner, the judges and the reviewer: they have transcripts, but are not in the result."""
+    logs: list[str] = []
+    """These are the roles under which the transcript has output of `setup` or of checks."""
     spans: list[Span]
     claims: list[Claim]
     destinations: list[Destination]

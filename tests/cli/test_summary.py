@@ -79,3 +79,103 @@ def test_a_refused_host_is_told_once_and_with_a_cure_only_where_there_is_one():
 
 def test_small_sums_keep_their_digits():
     assert [dollars(n) for n in (0, 0.0042, 0.05, 0.126, 1234.5)] == ["$0.00", "$0.0042", "$0.05", "$0.13", "$1,234.50"]
+
+
+def check(before=None, command="pytest -q", passed=True, output=""):
+    return {"command": command, "passed": passed, "before": before, "output": output}
+
+
+MAIN = {"main": {"status": "complete"}}
+ONE_FILE = {"files": 1, "listed": [{"path": "a.py", "kind": "added"}]}
+
+
+@pytest.mark.parametrize(
+    ("evidence", "checks", "sentence"),
+    [
+        (
+            "proven",
+            [check("passed", "ruff check"), check("failed")],
+            "Proven: `pytest -q` fails without this change and passes with it.",
+        ),
+        ("checked", [check("passed")], "Checked, not proven: `pytest -q` passes without this change too."),
+        (
+            "checked",
+            [check("passed"), check("passed", "mypy")],
+            "Checked, not proven: `pytest -q` and 1 other check pass without this change too.",
+        ),
+        ("checked", [check()], "Checked, not proven: `pytest -q` passes, but was not run without this change."),
+        ("unchecked", [], "Not checked: no verify command ran on this change."),
+        ("unchanged", [check("passed")], "No file changed."),
+    ],
+)
+def test_a_complete_job_leads_with_its_evidence_and_then_its_summary(evidence, checks, sentence):
+    text = summed_up(status="complete", evidence=evidence, checks=checks, tenants=MAIN, summary="I did it.\nProven.")
+    assert text.split("\n")[:6] == [
+        "Job k3x9qa is complete.",
+        sentence,
+        "",
+        "Summary:",
+        "    | I did it.",
+        "    | Proven.",
+    ]
+
+
+def test_a_plan_or_a_check_of_the_environment_is_not_blamed_for_changing_nothing():
+    text = summed_up(status="complete", evidence="unchanged", summary="No agent gave a summary, and no file changed.")
+    assert text.startswith("Job k3x9qa is complete.\n\nCost")
+
+
+def test_an_answer_is_shown_once():
+    tenants = {"main": {"status": "complete", "output": "It is a heap.", "summary": "It is a heap."}}
+    text = summed_up(status="complete", evidence="unchanged", tenants=tenants, summary="It is a heap.")
+    assert text.count("It is a heap.") == 1
+
+
+@pytest.mark.parametrize("baseline_passed", [True, False])
+def test_an_agent_that_gave_up_asks_its_question_once(baseline_passed):
+    words = "No such file.\nDid you mean b.py?"
+    tenants = {
+        "a": {"status": "complete", "summary": "Added a."},
+        "b": {"status": "escalated", "gave_up": True, "summary": words, "last_error": words},
+    }
+    text = summed_up(
+        reason_code="escalated",
+        cause="gave_up",
+        reason=words,
+        tenants=tenants,
+        summary=f"a: Added a.\n\nb: {words}",
+        baseline=check(passed=baseline_passed, output="less: not found"),
+    )
+    assert text.startswith("Job k3x9qa is partial. An agent gave up and needs your answer:\n    | No such file.\n")
+    assert (text.count("Did you mean"), text.count("a: Added a.")) == (1, 1)
+    assert "Next:\n  landlordctl resume k3x9qa --hint" in text
+    assert "landlordctl diff k3x9qa b " in text
+    assert ("resume k3x9qa --verify" in text, "| less: not found" in text) == (not baseline_passed,) * 2
+
+
+@pytest.mark.parametrize(
+    ("reason", "headline"),
+    [
+        ("api escalated: the model refused", "api could not finish: the model refused"),
+        (
+            "`make` still fails after 4 attempts by integrate#2\nError 1",
+            "`make` still fails after 4 attempts by the agent that fixes the merged files",
+        ),
+    ],
+)
+def test_a_failure_is_told_in_ordinary_words(reason, headline):
+    tenants = {"integrate#2": {"status": "escalated", "checkpoints": ["integrated"]}}
+    checks = [check(command="make", passed=False, output="Error 1")]
+    text = summed_up(reason_code="escalated", reason=reason, tenants=tenants, checks=checks, changes=ONE_FILE)
+    assert text.startswith(f"Job k3x9qa is partial: {headline}\n")
+    assert text.count("| Error 1") == 1
+    assert "resume k3x9qa --verify" in text
+
+
+def test_the_baseline_shows_its_output_only_if_it_fails():
+    fields = {"command": "make", "output": "one\ntwo", "seconds": 2, "cached": False}
+    [passed] = PlainProgress().lines(event("baseline_finished", passed=True, **fields))
+    failed = PlainProgress().lines(event("baseline_finished", passed=False, **fields))
+    assert passed.endswith("baseline: `make` passes on the starting files (2.0 s)")
+    assert "`make` already fails" in failed[0]
+    assert failed[1:] == ["    | one", "    | two"]

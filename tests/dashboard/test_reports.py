@@ -13,6 +13,8 @@ from landlordd.dashboard.markdown import MAX_BYTES, as_markdown
 from landlordd.dashboard.page import report_page
 from landlordd.engine.views.report import report_of
 from landlordd.spec.paths import EXECUTABLE, FILE, LINK
+from landlordd.spec.result import Check
+from landlordd.spec.states import JobStatus
 from landlordd.spec.views import Report
 from landlordd.store.snapshots.diffs import MAX_REVIEWED, review_of
 from landlordd.store.snapshots.repository import FileEntry, Repository
@@ -35,6 +37,8 @@ def report_with(text, many=1):
         "created": TIME,
         "reason": text,
         "value": text,
+        "summary": f"{text}.",
+        "baseline": {"command": text, "passed": False, "output": text},
         "network": [text],
         "tenants": dict.fromkeys(roles, tenant),
         "changes": {"files": many, "listed": [{"path": text, "kind": "added"}] * many, "tests_touched": roles},
@@ -76,7 +80,20 @@ def test_markdown_fits_a_pull_request_and_keeps_every_section(text, many):
     markdown = as_markdown(report_with(text, many))
 
     assert len(markdown.encode()) <= MAX_BYTES
-    assert outside_code(markdown).count("<h3>") == 7
+    assert outside_code(markdown).count("<h3>") == 8
+    assert "THEIRS" not in outside_code(markdown)
+
+
+def test_markdown_leads_with_the_evidence_and_keeps_its_command_in_code():
+    report = report_with("")
+    command = f"THEIRS{MARKDOWN}"
+    proof = Check(command=command, passed=True, before="failed")
+    ending = {"status": JobStatus.COMPLETE, "evidence": "proven", "reason": None, "checks": [proof]}
+    report.overview.result = report.overview.result.model_copy(update=ending)
+    markdown = as_markdown(report)
+
+    assert re.fullmatch(r"\*\*Proven\*\*: `.*` fails without this change and passes with it\.", markdown.split("\n")[2])
+    assert "(fails without the change)" in markdown
     assert "THEIRS" not in outside_code(markdown)
 
 

@@ -35,10 +35,12 @@ def command(limit: int, as_json: bool) -> None:
 def _rows(jobs: list[dict[str, Any]]) -> list[list[str]]:
     """The USER column appears only when an admin sees the jobs of others."""
     names = {owner: name_of(owner) for owner in {job["owner"] for job in jobs}}
-    rows = [["JOB", "USER", "STATUS", "CREATED", "COST", "GOAL"]]
+    rows = [["JOB", "USER", "STATUS", "CREATED", "COST", "VERDICT", "GOAL"]]
     for job in jobs:
         cost, goal = dollars(job["cost"]["dollars"]), one_line(job["goal"])
-        rows.append([job["id"], names[job["owner"]], job["status"], _local(job["created"]), cost, goal])
+        status = "queued" if job.get("queued") else job["status"]
+        verdict = (job.get("evidence") or job.get("cause") or "-").replace("_", " ")
+        rows.append([job["id"], names[job["owner"]], status, _local(job["created"]), cost, verdict, goal])
     return [[row[0], *row[2:]] for row in rows] if names.keys() == {os.geteuid()} else rows
 
 

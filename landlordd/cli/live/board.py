@@ -35,6 +35,7 @@ class Row:
     last_action: ev.ToolCalled | ev.CheckpointPassed | ev.CheckpointFailed | None = None
     reason: str = ""
     """This says why the tenant last escalated or was cancelled."""
+    gave_up: bool = False
     began: float | None = None
     ended: float | None = None
     seq: int = 0
@@ -151,6 +152,7 @@ class Board:
                 row.last_action = fields
             case ev.TenantComplete() | ev.TenantEscalated() | ev.TenantCancelled():
                 row.reason, row.ended = first_line(event.reason or ""), _seconds(event.time)
+                row.gave_up = isinstance(fields, ev.TenantEscalated) and bool(fields.gave_up)
                 _move(row, _ENDINGS[type(fields)], event.seq)
 
 

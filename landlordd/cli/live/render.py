@@ -67,7 +67,7 @@ def _heading(board: Board, frame: Frame) -> Text:
     is_waiting = result.status == JobStatus.WAITING
     parts = [
         Text.assemble(("?", "yellow") if is_waiting else (frame.spinner, "cyan"), (f" Job {result.id}", "bold")),
-        Text(f"{result.status} {duration(frame.now - board.began)}"),
+        Text(f"{'queued' if result.queued else result.status} {duration(frame.now - board.began)}"),
     ]
     if board.rows and frame.width >= _NARROW:
         parts.append(Text(f"{board.tally()[TenantStatus.COMPLETE]:,}/{len(board.rows):,} complete"))
@@ -86,6 +86,8 @@ def _notices(board: Board, frame: Frame) -> list[Text]:
     notices = []
     if board.wait and board.wait.time > frame.now:
         notices.append(_text(f"waiting up to {duration(board.wait.time - frame.now)}: {board.wait.text}", "yellow"))
+    if board.result.queued:
+        notices.append(Text("waiting for a free slot", "yellow"))
     if board.phase:
         notices.append(_text(f"phase: {board.phase}", "bold"))
     if board.stage:
@@ -129,9 +131,10 @@ def _cells(row: Row, frame: Frame) -> list[Text]:
     role = _text(row.role, "bold" if row.status == TenantStatus.RUNNING else "")
     role.truncate(max(frame.width // 5, 8), overflow="ellipsis")
     is_retry = row.status == TenantStatus.RUNNING and row.attempt > 1
+    gave_up = row.status == TenantStatus.ESCALATED and row.gave_up
     cells = [
         Text.assemble((mark or frame.spinner, style), " ", role),
-        Text(f"attempt {row.attempt}", "yellow") if is_retry else Text(row.status, style),
+        Text(f"attempt {row.attempt}", "yellow") if is_retry else Text("gave up" if gave_up else row.status, style),
         _checkpoints(row, frame),
         Text(dollars(row.dollars) if row.attempt else ""),
         Text(_time_taken(row, frame.now), "dim"),

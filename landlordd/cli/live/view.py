@@ -92,7 +92,7 @@ class LiveView:
         for event in events:
             fields = self._board.take_event(event)
             if _is_worth_keeping(fields) and (entry := self._progress.entry(event, fields)):
-                headline = (defuse(entry.headline), _STYLES.get(type(fields), ""))
+                headline = (defuse(entry.headline), _style_of(fields))
                 self._unprinted.append(Text.assemble((entry.clock, "dim"), " ", headline))
                 self._unprinted += map(self._quoted, entry.quoted)
                 self._unprinted += (Text(defuse(line)) for line in entry.details)
@@ -152,6 +152,12 @@ class LiveView:
         if self._unprinted:
             self._console.print(Text("\n").join(self._unprinted), soft_wrap=True)
             self._unprinted.clear()
+
+
+def _style_of(fields: ev.TypedEvent | None) -> str:
+    if isinstance(fields, ev.BaselineFinished) and not fields.passed:
+        return "yellow"
+    return _STYLES.get(type(fields), "")
 
 
 def _is_worth_keeping(fields: ev.TypedEvent | None) -> bool:

@@ -2,7 +2,7 @@
 
 const UNSTARTED = { status: "pending", attempts: 0, dollars: 0 };
 
-export function jobOf({ result, now, notice, tenants: sketches, staff, spans, claims, destinations }) {
+export function jobOf({ result, verdict, now, notice, tenants: sketches, staff, logs, spans, claims, destinations }) {
   // Maps, since a role can be any text, "constructor" too.
   const states = new Map(Object.entries(result.tenants));
   const artifacts = new Map(Object.entries(result.artifacts));
@@ -23,7 +23,8 @@ export function jobOf({ result, now, notice, tenants: sketches, staff, spans, cl
     tenant.time = tenant.spans.reduce((sum, span) => sum + span.end - span.start, 0);
     tenant.critical = tenant.spans.some((span) => span.critical);
   }
-  return { ...result, start: Date.parse(result.created), end, notice, tenants, byRole, staff, spans: timed, destinations };
+  const start = Date.parse(result.created);
+  return { ...result, verdict, start, end, notice, tenants, byRole, staff, logs, spans: timed, destinations };
 }
 
 /** Says why a tenant is blocked, or else what it is doing. */

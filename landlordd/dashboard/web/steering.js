@@ -27,7 +27,7 @@ export function steeringOf(api, refresh) {
 
     resume: (job) => ask({
       title: `Resume job ${job.id}`,
-      text: `What is done is kept, and escalated tenants get fresh retries. It has spent ${dollars(job.cost.dollars)}.`,
+      text: `What is done is kept, and tenants that failed get fresh retries. It has spent ${dollars(job.cost.dollars)}.`,
       fields: resumeFields(job),
       verb: "Resume the job",
       confirmed: (given) => act(job, "resume", resumption(given)),
@@ -60,8 +60,14 @@ function resumeFields(job) {
     h("input", { name: `max_${unit}`, type: "number", min: 0, step: "any", placeholder, required: unit === spent }),
   );
   const options = escalated.map(({ role }) => h("option", { value: role }, role));
+  const isAsked = job.cause === "gave_up";
+  const check = job.baseline ? `Now ${job.baseline.command}` : "Optional";
   return [
-    field("Hint for the tenants that go on", h("textarea", { name: "hint", rows: 3, placeholder: "Optional" })),
+    isAsked && h("p.words.note", { tabindex: 0 }, job.reason),
+    field(isAsked ? "Your answer" : "Hint for the tenants that go on",
+      h("textarea", { name: "hint", rows: 3, placeholder: "Optional", autofocus: true }),
+    ),
+    field("Corrected check", h("input.mono", { name: "verify", placeholder: check, spellcheck: "false" })),
     escalated.length > 1 && field("Retry", h("select", { name: "role" }, h("option", { value: "" }, "All"), options)),
     cap("dollars", job.max_dollars ? `Now ${job.max_dollars}` : "Now none"),
     spent && spent !== "dollars" && cap(spent),

@@ -7,10 +7,10 @@ import { address } from "./place.js";
 import { choose, chosen } from "./screen.js";
 
 const TONES = {
-  good: ["complete", "passed", "allowed"],
+  good: ["complete", "passed", "allowed", "proven"],
   busy: ["running", "planning"],
-  ask: ["waiting"],
-  warn: ["partial", "evicted"],
+  ask: ["waiting", "gave up"],
+  warn: ["partial", "evicted", "unchecked", "unproven"],
   bad: ["escalated", "failed", "refused"],
   off: ["cancelled"],
 };
@@ -26,6 +26,10 @@ export function mark(status) {
 
 export function badge(status) {
   return h("span.badge", { class: toneOf(status) }, icon(toneOf(status)), status);
+}
+
+export function jobBadge({ status, queued }) {
+  return badge(queued ? "queued" : status);
 }
 
 /** `body` is a function, so that what is folded away costs nothing. */

@@ -8,6 +8,7 @@ from landlordd.spec.events import Event, EventType
 from landlordd.spec.network import permits
 from landlordd.spec.result import JobResult
 from landlordd.spec.states import TenantStatus
+from landlordd.spec.verdict import verdict_of
 from landlordd.spec.views import CheckRun, Claim, Overview, Sketch
 from landlordd.store.journal import queries
 from landlordd.store.journal.database import now
@@ -33,10 +34,12 @@ def overview_of(journal: Journal, result: JobResult) -> Overview:
             each.allow = None
     return Overview(
         result=result,
+        verdict=verdict_of(result),
         now=moment,
-        notice=_notice(recent[-1]) if recent else None,
+        notice="waiting for a free slot" if result.queued else _notice(recent[-1]) if recent else None,
         tenants=tenants,
         staff=[role for role in dict.fromkeys(journal.roles().values()) if role not in result.tenants],
+        logs=list(journal.logs()),
         spans=spans,
         claims=[
             Claim(**event, passed=event["type"] == EventType.CHECKPOINT_PASSED)

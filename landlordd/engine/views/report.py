@@ -15,7 +15,7 @@ from landlordd.spec.errors import WrongState
 from landlordd.spec.events import TranscriptLine
 from landlordd.spec.result import JobResult
 from landlordd.spec.text import head_and_tail, redact
-from landlordd.spec.views import Report, Review
+from landlordd.spec.views import Overview, Report, Review
 from landlordd.store.journal import queries
 from landlordd.store.journal.journal import Journal
 
@@ -37,7 +37,7 @@ async def report_of(journal: Journal, result: JobResult, folders: JobFolders) ->
         checks=checks_of(journal),
         activity=activity_of(journal),
         review=await _review(journal, folders, secrets),
-        transcripts=await _transcripts(journal, len(overview.tenants) + len(overview.staff), secrets),
+        transcripts=await _transcripts(journal, overview, secrets),
     )
     return await asyncio.to_thread(_with_texts, report, lambda text: redact(text, secrets)) if secrets else report
 
@@ -50,13 +50,14 @@ async def _review(journal: Journal, folders: JobFolders, secrets: Sequence[str])
         return None
 
 
-async def _transcripts(journal: Journal, speakers: int, secrets: Sequence[str]) -> dict[str, list[TranscriptLine]]:
+async def _transcripts(journal: Journal, overview: Overview, secrets: Sequence[str]) -> dict[str, list[TranscriptLine]]:
     def shorten(text: str) -> str:
         return head_and_tail(redact(text, secrets), _CHARS_PER_TEXT)
 
+    speakers = len(overview.tenants) + len(overview.staff) + len(overview.logs)
     excerpts: dict[str, _Excerpt] = {}
     async for batch in transcript_of(journal, None, 0, follow=False):
-        for line in batch:
+        for line in (each for each in batch if each.attempt or each.role in overview.logs):
             line.text, line.input = shorten(line.text), _with_texts(line.input, shorten)
             if line.role in excerpts:
                 excerpts[line.role].add(line)

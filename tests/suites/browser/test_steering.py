@@ -1,9 +1,9 @@
 from playwright.sync_api import expect
 
 from landlordd.spec.job import Budget, Job, Submission
-from landlordd.testing import Hold, bash, call, claim, refuse, say
+from landlordd.testing import Hold, bash, call, claim, give_up, refuse, say, write
 from tests.support.browsers import show
-from tests.support.dashboards import dashboard_of, web_server
+from tests.support.dashboards import MARKUP, dashboard_of, web_server
 from tests.support.engines import contract
 
 
@@ -121,3 +121,24 @@ def test_resume_asks_for_the_cap_that_was_reached(shared_daemon, url, page):
     press(page, "Resume the job")
 
     expect_status(page, "complete")
+
+
+def test_answer_an_agent_that_gave_up_and_correct_its_check(shared_daemon, url, page):
+    replies = [write("a", "1") + give_up(f"Which file? {MARKUP}"), claim("done", {"summary": f"Wrote a. {MARKUP}"})]
+    shared_daemon.model.script("<asks>", replies)
+    job = shared_daemon.client.submit(Job(contracts=[contract("asks")], verify="cat b")).id
+    show(page, url, job, "transcripts", "baseline")
+    expect(page.locator(".callout")).to_contain_text(f"needs your answerWhich file? {MARKUP}")
+    expect(page.get_by_text("already fails on the starting files")).to_be_visible()
+    expect(page.get_by_role("log")).to_contain_text("cat: b: No such file")
+
+    press(page, "Answer")
+    page.get_by_label("Your answer").fill("The file a")
+    page.get_by_label("Corrected check").fill("cat a")
+    press(page, "Resume the job")
+
+    expect(page.locator(".callout")).to_have_text("Proven: cat a fails without this change and passes with it")
+    expect(page.locator(".account .words")).to_have_text(f"Wrote a. {MARKUP}")
+    assert "The file a" in shared_daemon.model.requests_for("<asks>")[-1].last_message
+    show(page, url, job, "checks")
+    expect(page.locator(".entry").first).to_contain_text("fails without the change")

@@ -9,7 +9,7 @@ import { finder, paged, panel, tenantLink, toneOf } from "../widgets.js";
 const SENTENCES = {
   job_submitted: () => ["idle", "The job was submitted"],
   job_resumed: (event) => ["idle", "The job went on", event.reason],
-  job_complete: (event) => [toneOf(event.status), `The job ended: ${event.status}`, event.reason],
+  job_complete: (event) => [toneOf(event.status), `The job ended: ${event.status}`, event.reason ?? event.evidence],
   progress: (event) => ["idle", `${event.stage}: ${event.text}`],
   warning: (event) => ["warn", event.text],
   waiting: (event) => ["warn", `Waiting up to ${event.seconds} s`, event.reason],
@@ -22,7 +22,7 @@ const SENTENCES = {
   tenant_told: (event) => ["idle", "was told", event.text],
   tenant_complete: () => ["good", "is complete"],
   tenant_evicted: (event) => ["warn", "was evicted", event.reason],
-  tenant_escalated: (event) => ["bad", "escalated", event.reason],
+  tenant_escalated: (event) => event.gave_up ? ["ask", "gave up", event.reason] : ["bad", "escalated", event.reason],
   tenant_cancelled: (event) => ["off", "was cancelled", event.reason],
   checkpoint_passed: (event) => ["good", `passed its checkpoint “${event.checkpoint}”`],
   checkpoint_failed: (event) => ["bad", `failed its checkpoint “${event.checkpoint}”`, event.reason],
@@ -30,6 +30,9 @@ const SENTENCES = {
     const who = event.role ? "" : "The merged files ";
     return [event.passed ? "good" : "bad", `${who}${event.passed ? "passed" : "failed"} a check`, event.command];
   },
+  baseline_finished: (event) => event.passed
+    ? ["good", "The check passes on the starting files", event.command]
+    : ["warn", "The check already fails on the starting files", event.command],
   egress_denied: (event) => ["warn", `${event.role ? "" : "A container "}was refused ${event.host}:${event.port}`, event.reason],
   host_allowed: (event) => ["good", `${event.host} is now allowed`],
 };

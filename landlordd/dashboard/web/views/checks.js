@@ -6,6 +6,7 @@ import { chosen } from "../screen.js";
 import { empty, fold, mark, output, paged, panel, toggle } from "../widgets.js";
 
 const MAX_OPEN = 3;
+const BEFORE = { failed: "fails without the change", passed: "passes without the change too" };
 
 export const checks = {
   title: "Checks",
@@ -14,7 +15,7 @@ export const checks = {
 };
 
 function draw(job, runs) {
-  if (!runs.length && !job.checks.length) {
+  if (!runs.length && !job.checks.length && !job.baseline) {
     return panel("Checks", null, empty("No check has run", "A job or a checkpoint gets one with its verify field."));
   }
   const final = job.checks.toSorted((a, b) => a.passed - b.passed);
@@ -24,15 +25,17 @@ function draw(job, runs) {
   const row = (check) => checkRow(check, opened.has(check));
   return [
     final.length > 0 && panel("On the delivered files", h("span.muted", "Each in a fresh container"), final.map(row)),
-    panel("Every run, newest first", failures.length > 0 && toggle("only failed", "Failed only"), shown.map(row), more),
+    job.baseline && panel("On the starting files", null, checkRow({ ...job.baseline, role: "baseline" }, !runs.length)),
+    runs.length > 0 && panel("Every run, newest first", failures.length > 0 && toggle("only failed", "Failed only"), shown.map(row), more),
   ];
 }
 
-function checkRow({ command, passed, output: text, seconds, role, time }, open) {
+function checkRow({ command, passed, output: text, seconds, before, role, time }, open) {
   return fold({ key: `check ${time} ${role} ${command}`, class: "entry", open },
     [
       mark(passed ? "passed" : "failed"),
       h("span.clip.mono.grows", { title: command }, command),
+      before && h("span.tag", BEFORE[before]),
       time && h("span.tag", h("span.clip", role ?? "merged files")),
       h("span.took", duration(1000 * seconds)),
       time && h("time", timeOfDay(time)),

@@ -26,11 +26,24 @@ export function conversation(role, lines, grows) {
   );
 }
 
-/** Results come in the order of their calls. */
+/** Results come in the order of their calls. The output of setup or a check comes in pieces, each naming its run. */
 function entriesOf(lines) {
   const entries = [];
   let unanswered = [];
+  const runs = new Map();
   lines.forEach((line, number) => {
+    if (line.attempt === 0) {
+      const { run, command, purpose, ended } = line.input ?? {};
+      const entry = runs.get(run);
+      if (line.kind === "result" && entry) {
+        entry.result = { text: (entry.result?.text ?? "") + line.text, is_error: line.is_error };
+        entry.isRunning = !ended;
+      } else {
+        entries.push({ ...line, number, input: { command, purpose }, isRunning: true });
+        if (line.kind === "call") runs.set(run, entries.at(-1));
+      }
+      return;
+    }
     if (line.kind === "result" && unanswered[0]?.tool === line.tool) {
       unanswered.shift().result = line;
       return;
@@ -60,9 +73,10 @@ function call(entry, key, grows) {
   const named = ["command", "pattern", "path", "url"].map((name) => input?.[name]).find((each) => typeof each === "string");
   const isClaim = tool.startsWith(CLAIM);
   const subject = isClaim ? tool.slice(CLAIM.length) : (named ?? JSON.stringify(input)).slice(0, 300);
-  const status = result ? (result.is_error ? "failed" : "passed") : entry.isAwaited && grows ? "running" : "cancelled";
+  const unfinished = (entry.isAwaited || entry.isRunning) && grows ? "running" : "cancelled";
+  const status = result && !entry.isRunning ? (result.is_error ? "failed" : "passed") : unfinished;
   const fault = result?.is_error && h("span.fault", result.text.slice(0, 300));
-  return fold({ key, class: ["step call", fault && "failed"] },
+  return fold({ key, class: ["step call", fault && "failed"], open: entry.attempt === 0 && status !== "passed" },
     summary(entry, isClaim ? "Claims" : tool, h("span.clip", h("span.mono", subject), fault), mark(status)),
     () => [
       fields.map(([name, value]) => [h("h4", name), output(asText(value))]),

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { count, dateAndTime, dollars, duration, number, policy } from "../format.js";
 import { icon } from "../icons.js";
 import { address } from "../place.js";
-import { badge, fold, lineCounts, meter, output, progress, toneOf } from "../widgets.js";
+import { fold, jobBadge, lineCounts, meter, output, progress, toneOf } from "../widgets.js";
 
 const MAX_HOSTS = 2;
 
@@ -14,7 +14,7 @@ export function heading(job, steering) {
       h("div",
         h("h1", job.goal),
         h("p.byline",
-          h("span", { role: "status" }, badge(job.status)),
+          h("span", { role: "status" }, jobBadge(job)),
           h("span", `Started ${dateAndTime(job.start)}`),
           h("span.clip", `Network: ${policy(job.network)}`),
           job.notice && h("span.clip.notice", job.notice),
@@ -25,9 +25,11 @@ export function heading(job, steering) {
         job.ended && job.status !== "complete" && h("button.primary", { onclick: () => steering.resume(job) }, "Resume"),
       ),
     ),
+    job.status === "complete" ? evidence(job) : ending(job, steering),
+    summary(job),
     figures(job),
     approval(job, steering),
-    ending(job),
+    baseline(job),
     steering && !job.ended && refusedHosts(job, steering),
     cautions(job),
   ];
@@ -74,13 +76,46 @@ function approval(job, steering) {
   );
 }
 
-function ending(job) {
-  if (!job.reason || job.status === "cancelled") return null;
-  const [first, ...rest] = job.reason.trim().split("\n");
-  const culprit = job.tenants.find((tenant) => tenant.status === "escalated");
-  return callout("ending", toneOf(job.status), job.status === "failed" ? "The job failed" : "The job stopped short",
+function evidence(job) {
+  const { title, command, finding } = job.verdict;
+  const sentence = [title, finding && ": ", command && [h("code", { title: command }, command.slice(0, 200)), " "], finding];
+  return title && callout("evidence", job.evidence === "unchanged" ? "warn" : toneOf(job.evidence), sentence);
+}
+
+function ending(job, steering) {
+  const { title, reason } = job.verdict;
+  if (!reason || job.status === "cancelled") return null;
+  const culprit = job.tenants.find((tenant) => tenant.gave_up) ?? job.tenants.find((tenant) => tenant.status === "escalated");
+  const link = (view, role, text) => h("a.button", { href: address(job.id, view, role) }, text);
+  if (job.cause === "gave_up") {
+    return callout("ending", "ask", title, words(reason), [
+      culprit && steering && link("diff", culprit.role, "Its diff"),
+      culprit && link("transcripts", culprit.role, "See what it tried"),
+      steering && h("button.primary", { onclick: () => steering.resume(job) }, "Answer"),
+    ]);
+  }
+  const [first, ...rest] = reason.trim().split("\n");
+  const log = culprit?.role ?? (job.reason_code === "setup" && job.logs.at(-1));
+  return callout("ending", toneOf(job.status), title || (job.status === "failed" ? "The job failed" : "The job stopped short"),
     [h("p.brief", first), rest.length > 0 && fold({ key: "reason" }, "Details", () => output(rest.join("\n")))],
-    culprit && h("a.button", { href: address(job.id, "transcripts", culprit.role) }, "See what went wrong"),
+    log && link("transcripts", log, "See what went wrong"),
+  );
+}
+
+function summary({ verdict }) {
+  return verdict.summary && h("section.account", { key: "summary" }, h("h2", "Summary"), words(verdict.summary));
+}
+
+function words(text) {
+  return h("p.words", { tabindex: 0 }, text);
+}
+
+/** For a complete job, each check says how it stands without the change. */
+function baseline({ baseline: check, status }) {
+  if (!check || check.passed || status === "complete") return null;
+  return fold({ key: "baseline", class: "aside" },
+    [icon("warn"), h("span.clip", h("code", check.command), " already fails on the starting files")],
+    () => output(check.output),
   );
 }
 

@@ -13,7 +13,7 @@ export const transcripts = { title: "Transcripts", drawsEarly: true, load, draw 
 async function load(source, job, asked, earlier) {
   const role = asked ?? earlier?.role ?? firstToRead(job);
   const lines = earlier?.lines ?? [];
-  if (!(job.byRole.get(role)?.exists || job.staff.includes(role))) return { role, lines };
+  if (!(job.byRole.get(role)?.exists || job.staff.includes(role) || job.logs.includes(role))) return { role, lines };
   return { role, lines: lines.concat(await source.transcript(job.id, role, lines.at(-1)?.seq ?? 0)) };
 }
 
@@ -21,11 +21,11 @@ function firstToRead(job) {
   const [pressing] = ["escalated", "running", "complete"].flatMap((status) =>
     job.tenants.filter((tenant) => tenant.status === status),
   );
-  return pressing?.role ?? job.staff[0] ?? job.tenants[0]?.role;
+  return pressing?.role ?? job.staff[0] ?? job.tenants[0]?.role ?? job.logs[0];
 }
 
 function draw(job, data, { place, steering }) {
-  if (!job.tenants.length && !job.staff.length) return panel("Transcripts", null, empty("No tenant has started"));
+  if (!job.tenants.length && !job.staff.length && !job.logs.length) return panel("Transcripts", null, empty("No tenant has started"));
   const role = place.role ?? data?.role;
   const tenant = job.byRole.get(role);
   const listens = !job.ended && tenant?.exists && ["pending", "running"].includes(tenant.status);
@@ -59,6 +59,8 @@ function roster(job, current) {
       job.tenants.map((tenant) => link(tenant.role, tenant.status)),
       job.staff.length > 0 && h("h3", "Planner and judges"),
       job.staff.map((role) => link(role)),
+      job.logs.length > 0 && h("h3", "Setup and checks"),
+      job.logs.map((role) => link(role)),
     ),
   );
 }
@@ -75,13 +77,14 @@ function sums(job, tenant, steering) {
   ];
 }
 
-function duties({ role, objective, checkpoints, passed, output: given, last_error: error }) {
+function duties({ role, objective, checkpoints, passed, output: given, summary, last_error: error }) {
   const checkpoint = (name) => h("span.tag", mark(passed.has(name) ? "passed" : "pending"), name);
   const handedOn = { ...(passed.size > 0 && { checkpoints: Object.fromEntries(passed) }), output: given ?? undefined };
   return h(".duties",
     objective && h("p", objective),
     checkpoints.length > 0 && h("p.tags", checkpoints.map(checkpoint)),
     error && h("p.problem.brief", { title: error }, error),
+    summary && summary !== error && fold({ key: `summary ${role}` }, "Its summary", () => output(summary)),
     (passed.size > 0 || given != null) && fold({ key: `artifact ${role}` }, "What it handed on", () => output(asText(handedOn))),
   );
 }
