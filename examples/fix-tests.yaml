@@ -1,5 +1,5 @@
 # landlordctl submit -f fix-tests.yaml --source .
-goal: Make the failing tests pass by mending the code that they test
+goal: Make the failing tests pass by fixing the code that they test
 setup: pip install -e . pytest
 verify: pytest -q
 only: ["src/**"]
