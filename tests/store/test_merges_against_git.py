@@ -1,6 +1,6 @@
 """Random histories, merged by us and by git. We may see a conflict where git does not, and never the reverse.
 
-For a longer run, set MERGE_CASES to the number of cases of each kind.
+For a longer run, set MERGE_CASES to the number of cases of each kind, and MERGE_SEED to the first seed.
 """
 
 import os
@@ -15,6 +15,7 @@ from landlordd.store.snapshots.merges import merge
 from tests.support.trees import files_of, git, store
 
 CASES = int(os.environ.get("MERGE_CASES", "150"))
+FIRST_SEED = int(os.environ.get("MERGE_SEED", "0"))
 FOLDERS = ["", "", "d/", "d/", "d/s/", "e/", "a/"]
 NAMES = ["a", "b", "c", "d", "f", "g"]
 BOILERPLATE = [b"import os\n", b"\n", b"def main():\n", b"main()\n"]
@@ -65,6 +66,29 @@ class Author:
                 for name, file in [(name, files.pop(name)) for name in sorted(files) if name.startswith(old)]:
                     put(files, new + name.removeprefix(old), file)
         return files
+
+
+class RepetitiveAuthor(Author):
+    """Edits one file of very few distinct lines, which can be lined up in many ways."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.lines = [b"}\n", b"\n", b"a\n", b"b\n", b"c\n", b"d\n"][: self.chance.randint(2, 6)]
+        self.unique_share = self.chance.choice([0, 0, 0.05, 0.4])
+
+    def line(self):
+        return super().line() if self.chance.random() < self.unique_share else self.chance.choice(self.lines)
+
+    def file(self):
+        # In the longest files, lines are so frequent that git changes to another diff.
+        period = [self.line() for _ in range(self.chance.choice([3, 400, 400]))]
+        return FILE, b"".join((period * 200)[: self.chance.choice([12, 30, 80, 400])])
+
+    def changed(self, files, count, kinds=None):
+        file = files.get("f") or self.file()
+        for _ in range(count):
+            file = self.edited(file)
+        return {"f": file}
 
 
 def put(files, path, file):
@@ -123,18 +147,29 @@ def tangled(histories, author, root):
     return layer
 
 
-@pytest.mark.parametrize(("shape", "share"), [(forked, 1), (crossed, 0.5), (tangled, 0.2)])
-def test_what_we_merge_cleanly_git_merges_to_the_same_tree(snapshots, tmp_path, shape, share):
+@pytest.mark.parametrize(
+    ("kind", "shape", "share", "hard_seeds"),
+    [
+        (Author, forked, 1, []),
+        (Author, crossed, 0.5, [88]),
+        (Author, tangled, 0.2, [456]),
+        (RepetitiveAuthor, forked, 1, []),
+        (RepetitiveAuthor, crossed, 0.5, []),
+        (RepetitiveAuthor, tangled, 0.2, []),
+    ],
+)
+def test_what_we_merge_cleanly_git_merges_to_the_same_tree(snapshots, tmp_path, kind, shape, share, hard_seeds):
+    seeds = [*hard_seeds, *range(FIRST_SEED, FIRST_SEED + int(CASES * share))]
     histories, pairs = Histories(snapshots), []
     with snapshots.objects.transaction():
-        for seed in range(int(CASES * share)):
-            author, histories.made = Author(seed), 0  # so that a case does not depend on those before it
+        for seed in seeds:
+            author, histories.made = kind(seed), 0  # so that a case does not depend on those before it
             pairs.append(shape(histories, author, histories.commit(author.changed({}, 7, "aaaaaC"))))
         ours = [merge(snapshots, pair) for pair in pairs]
     git(tmp_path, "init", "--bare", "git")
     git(tmp_path / "git", "fast-import", "--quiet", stdin=b"".join(histories.script))
     outcomes, wrong = Counter(), []
-    for seed, (pair, merged) in enumerate(zip(pairs, ours, strict=True)):
+    for seed, pair, merged in zip(seeds, pairs, ours, strict=True):
         command = ["git", "merge-tree", "--write-tree", *(f"c{histories.marks[commit]}" for commit in pair)]
         env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
         theirs = subprocess.run(command, cwd=tmp_path / "git", env=env, capture_output=True, text=True)

@@ -12,10 +12,11 @@ from contextlib import suppress
 from landlordd.spec.paths import FILE, LINK
 from landlordd.spec.text import digest
 from landlordd.store.snapshots.history import CommitGraph
-from landlordd.store.snapshots.lines import MAX_TEXT_BYTES, is_text, merge_text
+from landlordd.store.snapshots.lines import MAX_TEXT_BYTES, is_text
 from landlordd.store.snapshots.objects import EMPTY, Objects, TreeNode
 from landlordd.store.snapshots.renames import Renames
-from landlordd.store.snapshots.threeway import EDIT_DELETE, NEW_IN_RENAMED_FOLDER, TEXT, ThreeWay
+from landlordd.store.snapshots.text_merge import merge_text
+from landlordd.store.snapshots.threeway import EDIT_DELETE, NEW_IN_RENAMED_FOLDER, TEXT, ThreeWay, aside_suffix
 from landlordd.store.snapshots.trees import Change, Clash, Item, TreeBuilder, compare
 
 _DISPUTED = b"\0The common ancestors disagree on this file."
@@ -102,7 +103,7 @@ class MergeBases:
             draft.put(Item(path, FILE, self._objects.add_blob(_DISPUTED), len(_DISPUTED)))
         for item in filter(None, (side.get(path) for side in sides)):
             with suppress(Clash):
-                draft.put(item._replace(path=f"{path}~{item.oid}"))
+                draft.put(item._replace(path=path + aside_suffix(item)))
 
     def _by_path(self, ancestors: Ancestors) -> TreeNode:
         graph = self.graph
@@ -154,6 +155,8 @@ class MergeBases:
             return self._replay(path, changers, latest)
         if not version and len(latest) > 1 and any(self._may_have_renamed(commit, path) for commit in latest):
             raise _NeedsFullMerge
+        if not version and any(len(self._objects.commit(commit).parents) > 1 for commit in latest):
+            raise _NeedsFullMerge  # A merge that deletes a file may have settled a conflict that another one kept.
         return version
 
     def _may_have_renamed(self, commit: str, path: str) -> bool:

@@ -1,4 +1,4 @@
-"""Compares and merges the contents of single files with libgit2.
+"""Compares the contents of single files, and writes conflict markers, with libgit2.
 
 It is handed bytes and never a repository, so no configuration, attribute or driver has a say. The calls go through
 ctypes to the libgit2 that pygit2 has loaded, because pygit2's own diff holds the GIL for as long as it runs, and
@@ -6,10 +6,12 @@ its merge reads only from an object store on disk.
 """
 
 import ctypes
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from ctypes import Structure, byref, c_char, c_char_p, c_size_t, c_uint, c_void_p
+from ctypes import Structure, byref, c_char, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from typing import NamedTuple
 
 from pygit2 import _pygit2
 from pygit2.enums import DiffOption
@@ -21,10 +23,30 @@ _STRUCT_VERSION = 1
 _libgit2 = ctypes.CDLL(_pygit2.__file__)
 
 
+class Hunk(NamedTuple):
+    """A Hunk is a run of old lines and the new lines that replace it, both numbered from 0."""
+
+    old: range
+    new: range
+
+
 class _DiffOptions(Structure):
     """This is the start of a `git_diff_options`, with ample room for the fields that keep their defaults."""
 
-    _fields_ = (("version", c_uint), ("flags", c_uint), ("rest", c_void_p * 64))
+    _fields_ = (
+        ("version", c_uint),
+        ("flags", c_uint),
+        ("ignore_submodules", c_int),
+        ("pathspec_and_callbacks", c_void_p * 5),
+        ("context_lines", c_uint),
+        ("rest", c_void_p * 64),
+    )
+
+
+class _DiffHunk(Structure):
+    """This is the start of a `git_diff_hunk`."""
+
+    _fields_ = (("old_start", c_int), ("old_lines", c_int), ("new_start", c_int), ("new_lines", c_int))
 
 
 class _Buffer(Structure):
@@ -77,8 +99,25 @@ def count_lines(old: bytes, new: bytes) -> tuple[int, int]:
     return insertions.value, deletions.value
 
 
-def merge_text(base: bytes, ours: bytes, theirs: bytes, label: str) -> tuple[bytes, bool]:
-    """The merged text, and whether it is free of conflicts. `label` names their side in the markers."""
+def myers_diff(old: bytes, new: bytes) -> Iterator[Hunk]:
+    """What changed, in order, by git's default diff."""
+    with _patch(old, new, DiffOption.FORCE_TEXT, context_lines=0) as patch:
+        hunk = ctypes.POINTER(_DiffHunk)()
+        for number in range(_libgit2.git_patch_num_hunks(patch)):
+            _call("git_patch_get_hunk", byref(hunk), None, patch, c_size_t(number))
+            found = hunk.contents
+            yield Hunk(_line_range(found.old_start, found.old_lines), _line_range(found.new_start, found.new_lines))
+
+
+def _line_range(start: int, count: int) -> range:
+    """A patch counts lines from 1, and names an empty range by the line before it."""
+    return range(start - 1, start - 1 + count) if count else range(start, start)
+
+
+def conflict_markers(ours: bytes, theirs: bytes, label: str) -> bytes:
+    """Two texts as one, with markers wherever they differ. `label` names their side."""
+    # Both sides replace a line that neither can hold. With its CRLF, the markers take the sides' line ending.
+    base = hashlib.sha256(ours + theirs).hexdigest().encode() + b"\r\n"
     earlier = f"before {label}"
     sides = [
         _MergeInput(_STRUCT_VERSION, text, len(text), name.encode(), 0)
@@ -87,16 +126,16 @@ def merge_text(base: bytes, ours: bytes, theirs: bytes, label: str) -> tuple[byt
     merged = _MergeOutput()
     try:
         _call("git_merge_file", byref(merged), *map(byref, sides), None)
-        return ctypes.string_at(merged.ptr, merged.size), bool(merged.automergeable)
+        return ctypes.string_at(merged.ptr, merged.size)
     finally:
         _libgit2.git_merge_file_result_free(byref(merged))
 
 
 @contextmanager
-def _patch(old: bytes, new: bytes, flags: int) -> Iterator[c_void_p]:
+def _patch(old: bytes, new: bytes, flags: int, context_lines: int = 3) -> Iterator[c_void_p]:
     options, patch = _DiffOptions(), c_void_p()
     _call("git_diff_options_init", byref(options), _STRUCT_VERSION)
-    options.flags = flags
+    options.flags, options.context_lines = flags, context_lines
     sides = old, c_size_t(len(old)), None, new, c_size_t(len(new)), None
     try:
         _call("git_patch_from_buffers", byref(patch), *sides, byref(options))

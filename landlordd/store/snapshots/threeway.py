@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from landlordd.spec.paths import LINK, folders_of
-from landlordd.store.snapshots.lines import MAX_TEXT_BYTES, is_text, merge_text
+from landlordd.store.snapshots.lines import MAX_TEXT_BYTES, is_text
 from landlordd.store.snapshots.objects import Objects, TreeNode
 from landlordd.store.snapshots.renames import Renames, UnclearRename
+from landlordd.store.snapshots.text_merge import merge_text
 from landlordd.store.snapshots.trees import Change, Clash, Item, TreeBuilder, compare
 
 TEXT = "text"
@@ -163,6 +164,7 @@ class ThreeWay:
         return ours or theirs
 
     def _merge_files(self, path: str, base: Item | None, ours: Item, theirs: Item) -> Item:
+        base = None if base and base.path.endswith(aside_suffix(base)) else base
         kind, merged = self._merge_contents(base, ours, theirs)
         mode = theirs.mode if base and base.mode == ours.mode else ours.mode
         if (ours.mode == LINK) != (theirs.mode == LINK):
@@ -187,6 +189,11 @@ class ThreeWay:
             return BINARY, ours
         text, clean = merge_text(texts[0], texts[1], texts[2], self._label)
         return None if clean else TEXT, ours._replace(oid=self._objects.add_blob(text), size=len(text))
+
+
+def aside_suffix(item: Item) -> str:
+    """This ends the name of a version that common ancestors dispute. It shows a rename, but is no base for edits."""
+    return f"~{item.oid}"
 
 
 def _moved_out_of(folders: set[str], changes: list[Change], renames: Renames) -> set[str]:
