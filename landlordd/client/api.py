@@ -134,7 +134,7 @@ class Client:
 
     def diff(self, job: str, role: str | None = None) -> bytes:
         """Return the result, or one tenant's work, as a patch that `git apply` takes."""
-        with self.connection.stream("GET", job_path(job, "diff"), query={"role": role}) as response:
+        with self.connection.download(job_path(job, "diff"), query={"role": role}) as response:
             return response.read()
 
     def apply(self, job: str, repository: AnyPath = ".", branch: str | None = None) -> Applied:

@@ -152,6 +152,17 @@ class Connection:
                     raise _refusal(raw.status, Response(raw).read())
                 yield Response(raw)
 
+    @contextmanager
+    def download(self, path: str, *, query: Query | None = None) -> Iterator[Response]:
+        """Get a job's files or changes. An answer that has begun cannot say why it stops, so that is asked then."""
+        with self.stream("GET", path, query=query) as response:
+            try:
+                yield response
+            except Disconnected:
+                with suppress(Disconnected), self.stream("GET", path, query={**(query or {}), "check": True}):
+                    pass
+                raise
+
     def stop_daemon(self, *, if_idle: bool = False) -> list[str]:
         """Stop the daemon and wait until it has exited. Returns the jobs that it left unfinished."""
         try:

@@ -28,7 +28,7 @@ def check_out_dir(path: Path | str) -> None:
 def export_files(connection: Connection, job: str, folder: Path | str, role: str | None = None) -> int:
     """Write the job's result, or one tenant's work, and return the number of files."""
     check_out_dir(folder)
-    with connection.stream("GET", job_path(job, "files"), query={"role": role}) as response:
+    with connection.download(job_path(job, "files"), query={"role": role}) as response:
         read_heading(response.read)
         return write_folder(read_tree(response.read), Path(folder))
 

@@ -24,7 +24,7 @@ def command(job: str, role: str | None, as_json: bool) -> None:
     With ROLE, one tenant's work, even if it failed. The patch is exact to the byte, unless it goes to a
     terminal.
     """
-    with connect().stream("GET", job_path(job, "diff"), query={"role": role}) as patch:
+    with connect().download(job_path(job, "diff"), query={"role": role}) as patch:
         if as_json:
             print_json({"patch": patch.read().decode(errors="surrogateescape")})
         elif sys.stdout.isatty():

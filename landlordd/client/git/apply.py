@@ -42,7 +42,7 @@ def apply_job(connection: Connection, job: str, folder: Path | str = ".", branch
     git = Git.around(Path(folder).resolve())
     if git is None:
         raise BadInput("this folder is in no git repository: go to the job's, or use landlordctl export")
-    with connection.stream("GET", job_path(job, "changes")) as response:
+    with connection.download(job_path(job, "changes")) as response:
         return apply_changes(response.read, git, branch)
 
 

@@ -1,21 +1,26 @@
 """Files in and out. They cross as bytes, in the format of `spec.filestream`: no route takes a path."""
 
 from collections.abc import AsyncIterator
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Request
+import structlog
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict
+from starlette.types import Send
 
 from landlordd.engine.job_files import JobFiles
 from landlordd.server import bodies
 from landlordd.server.context import JobId, TheCaller, TheEngine
 from landlordd.spec.origin import ChangesHeading
 from landlordd.spec.text import head_and_tail
+from landlordd.store.snapshots import DamagedStore
 
 _GOAL_CHARS = 10_000
 _BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+_STREAM: dict[int | str, dict[str, Any]] = {200: _BYTES, 204: {"description": "`check` found no damage"}}
 
+log = structlog.get_logger()
 router = APIRouter(tags=["files"])
 
 
@@ -41,6 +46,7 @@ async def _delivery(
 
 
 TheDelivery = Annotated[JobFiles, Depends(_delivery)]
+Check = Annotated[bool, Query(description="Read it all and send none of it, to learn why an answer was cut short.")]
 
 
 @router.post("/uploads", status_code=201, openapi_extra={"requestBody": {"required": True, **_BYTES}})
@@ -50,26 +56,49 @@ async def upload(request: Request, engine: TheEngine, caller: TheCaller) -> Uplo
     return UploadReceipt(id=await engine.uploads.receive(chunks, caller.uid, keep_free=engine.settings.min_free_disk))
 
 
-@router.get("/jobs/{job}/files", response_class=StreamingResponse, responses={200: _BYTES})
-async def files(delivery: TheDelivery) -> StreamingResponse:
+@router.get("/jobs/{job}/files", response_class=StreamingResponse, responses=_STREAM)
+async def files(delivery: TheDelivery, check: Check = False) -> Response:
     """All the resulting files."""
-    return _streamed(delivery.snapshots.file_stream(delivery.end))
+    return await _streamed(delivery.snapshots.file_stream(delivery.end), check)
 
 
-@router.get("/jobs/{job}/diff", response_class=StreamingResponse, responses={200: _BYTES})
-async def diff(delivery: TheDelivery) -> StreamingResponse:
+@router.get("/jobs/{job}/diff", response_class=StreamingResponse, responses=_STREAM)
+async def diff(delivery: TheDelivery, check: Check = False) -> Response:
     """The changes as a patch that `git apply` takes."""
-    return _streamed(delivery.snapshots.patch(delivery.start, delivery.end))
+    return await _streamed(delivery.snapshots.patch(delivery.start, delivery.end), check)
 
 
-@router.get("/jobs/{job}/changes", response_class=StreamingResponse, responses={200: _BYTES})
-async def changes(job: JobId, engine: TheEngine, delivery: TheDelivery) -> StreamingResponse:
+@router.get("/jobs/{job}/changes", response_class=StreamingResponse, responses=_STREAM)
+async def changes(job: JobId, engine: TheEngine, delivery: TheDelivery, check: Check = False) -> Response:
     """What a branch is made from: the source, the changes of the jobs that this one follows, and its own."""
     result = engine.result(job)
     goal = head_and_tail(engine.job_file(job).goal or result.goal, _GOAL_CHARS)
     about = ChangesHeading(job=job, goal=goal, status=result.status)
-    return _streamed(delivery.snapshots.change_stream(about, delivery.snapshots.origin, delivery.start, delivery.end))
+    chunks = delivery.snapshots.change_stream(about, delivery.snapshots.origin, delivery.start, delivery.end)
+    return await _streamed(chunks, check)
 
 
-def _streamed(chunks: AsyncIterator[bytes]) -> StreamingResponse:
-    return StreamingResponse(chunks, media_type="application/octet-stream")
+async def _streamed(chunks: AsyncIterator[bytes], check: bool) -> Response:
+    """Damage can be refused only before the answer starts, so the first chunk is read before that."""
+    if check:
+        async for _ in chunks:
+            pass
+        return Response(status_code=204)
+    first = await anext(chunks, b"")
+
+    async def body() -> AsyncIterator[bytes]:
+        yield first
+        async for chunk in chunks:
+            yield chunk
+
+    return _Download(body(), media_type="application/octet-stream")
+
+
+class _Download(StreamingResponse):
+    """A Download is an answer that damage leaves unfinished, so that no client takes a part for the whole."""
+
+    async def stream_response(self, send: Send) -> None:
+        try:
+            await super().stream_response(send)
+        except DamagedStore as error:
+            log.error("a download was cut short", error=str(error))
