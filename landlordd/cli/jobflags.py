@@ -59,6 +59,8 @@ JOB_FLAGS = [
     ),
     Flag("--review", "", ("review",), "Have a second agent weigh the result before delivery.", bool),
     Flag("--setup", "CMD", ("setup",), "Runs once before any tenant, to install things."),
+    Flag("--setup-network", "none|public|HOST", ("setup_network",), "What setup may reach. Repeatable.", repeats=True),
+    Flag("--setup-env", "NAME[=VALUE]", ("setup_env",), "A variable for setup alone. Repeatable.", repeats=True),
     Flag("--image", "NAME", ("image",), "A flavour, or any image."),
     Flag("--network", "none|public", ("network",), "What tenants may reach.", click.Choice(["none", "public"])),
     Flag("--env", "NAME[=VALUE]", ("env",), "A variable; yours if it has no value. Repeatable.", repeats=True),
@@ -141,8 +143,10 @@ class Draft:
             values = list(given[flag.parameter])
             if len(values) > 1 and not flag.repeats:
                 raise BadInput(f"{flag.name} is given {len(values)} times, and takes one value")
-            if flag.name == "--env" and values:
-                self.set(flag.place, dict(map(_variable, values)), flag.name)
+            if flag.name in ("--env", "--setup-env") and values:
+                self.set(flag.place, dict(_variable(flag.name, each) for each in values), flag.name)
+            elif flag.name == "--setup-network" and values:
+                self.set(flag.place, _policy(flag.name, values), flag.name)
             elif flag.name == "--effort" and values:
                 self.set(flag.place, [level.strip() for level in values[0].split(",")], flag.name)
             elif values:
@@ -185,10 +189,19 @@ def approve_edited(client: Client, job: str, draft: Draft) -> JobResult:
     return result
 
 
-def _variable(written: str) -> tuple[str, str]:
+def _policy(flag: str, values: list[str]) -> str | list[str]:
+    hosts = [host.strip() for value in values for host in value.split(",")]
+    if not {"none", "public"} & set(hosts):
+        return hosts
+    if len(hosts) > 1:
+        raise BadInput(f"{flag}: give none, public or hosts, and not a mix of them")
+    return hosts[0]
+
+
+def _variable(flag: str, written: str) -> tuple[str, str]:
     name, has_value, value = written.partition("=")
     if not (name.isascii() and name.isidentifier()):
-        raise BadInput("--env: write NAME or NAME=VALUE, with letters, digits and underscores in the name")
+        raise BadInput(f"{flag}: write NAME or NAME=VALUE, with letters, digits and underscores in the name")
     if not has_value and name not in os.environ:
-        raise BadInput(f"--env {name}: it is not set here; export it, or write --env {name}=VALUE")
+        raise BadInput(f"{flag} {name}: it is not set here; export it, or write {flag} {name}=VALUE")
     return name, value if has_value else os.environ[name]

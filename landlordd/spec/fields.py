@@ -7,6 +7,7 @@ from pydantic_core import to_jsonable_python
 
 from landlordd.spec.base import Invalid, parse
 from landlordd.spec.contract import AgentType, Contract, Effort
+from landlordd.spec.environment import Service
 from landlordd.spec.job import Budget, Job, Limits, Workflow, overlay
 
 Plain = Mapping[str, Any]
@@ -23,7 +24,11 @@ class JobFields(TypedDict, total=False):
     tests: Sequence[str]
     require: Literal["checked", "proven"] | None
     review: bool | None
+    toolchains: Mapping[str, str] | Sequence[str]
+    packages: Sequence[str]
+    services: Sequence[str] | Mapping[str, Service | Plain | None]
     setup: str | None
+    setup_inputs: Sequence[str]
     setup_network: str | Sequence[str]
     setup_env: Mapping[str, str]
     start: str | None

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, ByteSize, Field, JsonValue, StringConstrain
 
 from landlordd.spec.base import AsList, Command, Invalid, Number, Spec, SystemText, Text, Whole, problem_at
 from landlordd.spec.contract import MAX_CONTRACTS, AgentType, Contract, Efforts, Name, Patterns, resolve_order
+from landlordd.spec.environment import Packages, ServiceTable, Toolchains
 from landlordd.spec.network import Network
 
 MiB = 1024**2
@@ -83,8 +84,16 @@ class Job(Spec):
     """The job cannot end `complete` with less evidence than this."""
     review: bool = False
     """Have a second agent weigh the goal, the diff and the checks before delivery."""
+    toolchains: Toolchains = {}
+    """These languages and build tools are installed from conda-forge, each at its version."""
+    packages: Packages = []
+    """These system packages are installed from the image's distribution."""
+    services: ServiceTable = {}
+    """These servers run in the container of every tenant, check and shell."""
     setup: Command | None = None
     """This command runs once, before any tenant. Tenants and checks start from what it installed."""
+    setup_inputs: Patterns = []
+    """The result of setup is reused while the files that match these patterns are unchanged."""
     setup_network: Network = "public"
     setup_env: Environment = {}
     """Only setup gets these variables. Their values are kept out of logs."""

@@ -44,6 +44,7 @@ def _plan(given: dict[str, Any]) -> tuple[Job, dict[str, Any]]:
         note("\n".join(["", *summary(result)]))
         raise LandlordError(f"job {result.id} ended with no plan")
     again = {"--source DIR": given["source"], "--from JOB": given["follows"], "--env ...": given["env"]}
+    again["--setup-env ..."] = given["setup_env"]
     flags = "".join(f" {flag}" for flag, was_given in again.items() if was_given)
     note(f"Planned for {dollars(result.cost.dollars)}. To run it: landlordctl submit -f FILE{flags}")
     return started.client.plan(result.id), _variables(started.draft.written)

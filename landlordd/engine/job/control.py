@@ -15,7 +15,7 @@ from landlordd.store.journal.journal import Journal
 
 MAX_TOLD_CHARS = 20_000
 _TERMS = ("verify", "require", "review", "tests", "protect", "protect_existing", "only", "start", "env", "limits")
-_ALREADY_USED = ("image", "setup", "setup_env", "setup_network")
+_ALREADY_USED = ("image", "toolchains", "packages", "services", "setup", "setup_inputs", "setup_env", "setup_network")
 
 
 def check_resumable(journal: Journal) -> None:

@@ -13,7 +13,18 @@ from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import ReusableWork, TenantRecord
 from landlordd.store.snapshots import Snapshots
 
-_ENVIRONMENT = ("image", "setup", "setup_env", "start", "env", "models", "agent_types")
+_ENVIRONMENT = (
+    "image",
+    "toolchains",
+    "packages",
+    "services",
+    "setup",
+    "setup_env",
+    "start",
+    "env",
+    "models",
+    "agent_types",
+)
 
 
 def with_args_of(old: Journal, workflow: Workflow) -> Workflow:
