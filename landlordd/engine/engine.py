@@ -279,7 +279,7 @@ class Engine:
         account = await self.services.accounts.of(journal.owner)
         fields = control.corrected(self.settings, journal, resumption)
         if resumption.job or resumption.model:
-            await self.services.validator.check(fields, will_plan=not fields.contracts, reconnect=True)
+            await self.services.validator.check(fields, reconnect=True)
         await submit.check_available(self.services, journal.state.submission)
         # Others may have been quicker meanwhile, so the job is read afresh and the limit is checked again.
         journal = self.journal(job)

@@ -11,6 +11,7 @@ from landlordd.engine.job_files import JobFolders
 from landlordd.engine.schemas import Schemas
 from landlordd.engine.stopping import Shutdown
 from landlordd.engine.tenant.attempt import Driver
+from landlordd.engine.tenant.tool_versions import ToolVersions
 from landlordd.engine.validate import Validator
 from landlordd.engine.workflows.catalog import Catalog
 from landlordd.model.backoff import Backoff
@@ -34,6 +35,7 @@ class Services:
     schemas: Schemas = field(default_factory=Schemas)
     backoffs: defaultdict[str, Backoff] = field(default_factory=lambda: defaultdict(Backoff))
     """By model."""
+    tool_versions: ToolVersions = field(default_factory=ToolVersions)
     shutdown: Shutdown = field(default_factory=Shutdown)
 
     def __post_init__(self) -> None:

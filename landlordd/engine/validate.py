@@ -71,7 +71,7 @@ class Validator:
         self._prices = prices
         self._schemas = schemas
 
-    async def check(self, job: Job, *, will_plan: bool = False, reconnect: bool = False) -> None:
+    async def check(self, job: Job, *, reconnect: bool = False) -> None:
         """Check that every name is known, every model has a price and every schema can be used. Raises Invalid.
 
         With `reconnect`, MCP servers that have failed are tried again.
@@ -82,7 +82,7 @@ class Validator:
             await self._tools.connect_briefly()
         problems = [*self._unknown_names(job, types)] or [*self._missing_tools(job, types)]
         if not problems:
-            problems += await asyncio.to_thread(self._unpriced, job, types, will_plan)
+            problems += await asyncio.to_thread(self._unpriced, job, types)
         schemas = [*_schemas(job)]
         faults = await self._schemas.check_all([schema for _, schema in schemas])
         problems += [(place, fault) for (place, _), fault in zip(schemas, faults, strict=True) if fault]
@@ -117,8 +117,8 @@ class Validator:
             for outage in dict.fromkeys(filter(None, map(self._tools.outage, _tools_of(contract, types)))):
                 yield ("contracts", index, key), f"{outage} (start it, or fix mcp_servers in the settings)"
 
-    def _unpriced(self, job: Job, types: Mapping[str, AgentType], will_plan: bool) -> list[Problem]:
-        tiers = ["default", *job.models, *(["planner"] if will_plan else [])]
+    def _unpriced(self, job: Job, types: Mapping[str, AgentType]) -> list[Problem]:
+        tiers = ["default", *job.models]
         used: dict[str, Place] = {job.model_id(tier): ("models", tier) for tier in tiers}
         for index, contract in enumerate(job.contracts):
             name = contract.model or types[contract.agent_type].model or "default"

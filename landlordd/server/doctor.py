@@ -105,7 +105,7 @@ async def _credentials(engine: Engine) -> str:
 
 async def _defaults(engine: Engine) -> str:
     await engine.services.tools.connect()
-    await engine.services.validator.check(resolve(Job(), engine.settings), will_plan=True)
+    await engine.services.validator.check(resolve(Job(), engine.settings))
     return "a job can start with them"
 
 

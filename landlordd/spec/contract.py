@@ -106,6 +106,10 @@ class Contract(Spec):
     """Each attempt may spend this much."""
     protect: Patterns = []
     """These are gitignore patterns of files that it must leave alone, beside the job's."""
+    files: Annotated[list[Text], AsList] = []
+    """These are the files and folders that are its own. The other tenants are told; nothing is enforced."""
+    interface: Text | None = None
+    """This says what other tenants may rely on, such as names and signatures. They are all told."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

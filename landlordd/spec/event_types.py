@@ -166,6 +166,8 @@ class TenantCancelled(TypedEvent, event_type=EventType.TENANT_CANCELLED):
 
     role: str
     reason: str
+    planned: bool | None = None
+    """This is true if it was the first agent, which has split the work instead. It is then no tenant of the job."""
 
 
 class TenantComplete(TypedEvent, event_type=EventType.TENANT_COMPLETE):

@@ -27,7 +27,7 @@ async def test_a_bad_plan_goes_back_to_the_planner_with_the_reason(rig, model):
 
     assert statuses(result) == {"a": "complete"}
     asked = model.requests_for(offered("emit_plan"))
-    assert set(asked[0].tools) == {"file_read", "file_search", "emit_plan", "give_up"}
+    assert set(asked[0].tools) >= {"bash", "emit_plan", "finish", "give_up"}
     assert "A to-do list" in asked[1].results[0].text
     assert 'unknown role "ghost"' in asked[2].results[0].text
     assert "cycle" in asked[3].results[0].text

@@ -18,6 +18,9 @@ from landlordd.spec.settings import Settings
 from landlordd.store.snapshots.repository import Repository
 from tests.support.fake_backend import FakeBackend
 
+TOOL_VERSIONS = {}
+"""All engines share these, so that each test does not wait for a container to be asked."""
+
 
 class Rig:
     """A Rig starts, restarts and drives one engine. With `fake`, its `backend` is a FakeBackend."""
@@ -37,6 +40,7 @@ class Rig:
         self.settings |= settings
         opening = Engine.open(Settings(**self.settings), backend=self.backend, driver=self.driver)
         self.engine = await self._stack.enter_async_context(opening)
+        self.engine.services.tool_versions.known = TOOL_VERSIONS
         return self.engine
 
     async def close(self):

@@ -5,14 +5,18 @@ Users' scripted tests choose their answers by the first message, so none of this
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from landlordd.spec.job import Job
+from landlordd.spec.contract import Contract
+from landlordd.spec.job import Job, Limits
 from landlordd.spec.result import Changes, Check
-from landlordd.spec.text import head_and_tail, one_line, some_of
+from landlordd.spec.text import head_and_tail, one_line, scrub, some_of
 
 MAX_DIFF_BYTES = 60_000
 _BASELINE_CHARS = 3000
 _SUMMARIES_CHARS = 24_000
 _TASK_CHARS = 8000
+_MAX_SIBLINGS = 20
+_INTERFACES_CHARS = 12_000
+_MAX_TOP_NAMES = 60
 
 
 def section(title: str, text: str | None) -> str:
@@ -35,6 +39,47 @@ def way_out(tool: str) -> str:
         "cannot pass for a reason outside your task, or only the user can decide. That is a good outcome. Never make "
         "a check pass by weakening tests, special-casing them or faking what they need.",
     )
+
+
+def surroundings(top: Sequence[str], versions: Mapping[str, str], limits: Limits | None, max_steps: int) -> str:
+    names = [one_line(scrub(name), 60) for name in top[:_MAX_TOP_NAMES]]
+    more = f", and {len(top) - len(names):,} more" * (len(top) > len(names))
+    lines = [f"/workspace holds: {', '.join(names)}{more}" if top else "/workspace is empty."]
+    if versions:
+        lines.append(f"Installed, among others: {', '.join(f'{name} {number}' for name, number in versions.items())}.")
+    if limits:
+        lines.append(
+            f"You are not root. You have {limits.cpus:g} CPUs and {limits.memory.human_readable()} of memory, and a "
+            f"command may take {limits.command_timeout:g} seconds."
+        )
+    return section("At the start", "\n".join([*lines, f"You may take {max_steps:,} turns."]))
+
+
+def siblings(own: Contract, contracts: Sequence[Contract]) -> str:
+    """Say who else works on the job. In a large plan, those whose work touches this contract's come first."""
+    others = [each for each in contracts if each is not own]
+    if len(others) > _MAX_SIBLINGS:
+        others.sort(key=lambda each: each.role not in own.depends_on and own.role not in each.depends_on)
+    shown = others[:_MAX_SIBLINGS]
+    share = _INTERFACES_CHARS // (len(shown) + 1)
+
+    def terms(contract: Contract) -> list[str]:
+        files = [f"  Files: {one_line(some_of(contract.files, 30), 1000)}"] if contract.files else []
+        return files + ([f"  Interface: {head_and_tail(contract.interface, share)}"] if contract.interface else [])
+
+    lines = [f"You are {own.role}. Keep to your own files where you can, and to every interface.", *terms(own)]
+    for each in shown:
+        lines += [f"- {each.role}{_relation(own, each)}: {one_line(each.objective or each.instructions, 300)}"]
+        lines += terms(each)
+    lines += [f"There are {len(others) - len(shown):,} more."] * (len(others) > len(shown))
+    lines.append("You have only the files of those that you build on. The rest are merged with yours at the end.")
+    return section("The other agents of this job", "\n".join(lines)) if others else ""
+
+
+def _relation(own: Contract, other: Contract) -> str:
+    if other.role in own.depends_on:
+        return " (you build on it)"
+    return " (it builds on you)" if own.role in other.depends_on else ""
 
 
 def baseline(check: Check) -> str:

@@ -1,4 +1,4 @@
-"""What the planner is told."""
+"""What the first agent is told about planning, and a planner about repairing its plan."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -12,22 +12,25 @@ from landlordd.spec.network import Policy
 from landlordd.spec.text import head_and_tail, one_line, some_of
 from landlordd.store.journal.records import TenantRecord
 
-SYSTEM = """\
-You plan software work. You split a goal into contracts, each served by one coding agent in a container of its own.
+SYSTEM = (
+    "You plan software work for coding agents, and do none of it yourself. Read enough to name real paths and real "
+    "commands, and try the checks that you plan. Whatever you change is dropped."
+)
+EMIT_PLAN = "Split the goal into contracts, each served by one agent. Your own changes to files are dropped."
 
-- Use few contracts. One is right for a small goal. Split only where the parts can be built and checked apart.
-- Contracts with no dependency between them run at the same time, and their files are merged. Give each its own \
-files, and name them, so that they do not overlap.
-- An agent starts from the merged files of the contracts that it depends on, and sees the data of their \
-checkpoints. It knows nothing else of the plan, so its prompt must hold all that it needs: paths, interfaces, behaviour.
-- Give each contract a checkpoint with a real `verify` command, one that fails until the work is done, such as \
-running its tests. It runs in /workspace, in a fresh container with only the saved files, and only its exit status \
-counts. It must still pass when all the work is merged.
-- What an agent installs does not reach the checks. A `verify` that needs packages must install them itself, which \
-takes a network.
-- Use `judge` only for what no command can check. Use `protect` for existing tests that the agent must not change.
-- If there are starting files, read enough of them first to name real paths and real commands."""
-EMIT_PLAN = "Hand in the plan for the goal."
+_DO_OR_PLAN = (
+    "Do the job yourself unless it is large and has parts that can really be built and checked apart: splitting "
+    "doubles the cost of small work, since each agent must read the code again. Decide before you edit. If you plan:"
+)
+_ONLY_PLAN = "Use few contracts: one is right for a small goal. Split only where parts can be built and checked apart."
+_RULES = """\
+- Contracts with no dependency between them run at the same time, and are merged. Give each its own `files`, and put \
+the names and signatures that others rely on in its `interface`. Every agent is shown both.
+- An agent starts from the merged files of its dependencies. Put what you have learned in its prompt.
+- Give each contract a checkpoint whose `verify` fails until the work is done, such as running its tests. It runs in \
+a fresh container with only the saved files, and must still pass when all the work is merged.
+- Use `judge` only for what no command can check, and `protect` for existing tests that must not change."""
+_SETUP = "- What an agent installs reaches no check. If the work needs packages, install them in the plan's `setup`."
 
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
@@ -48,6 +51,8 @@ _CONTRACT = {
         "role": {"type": "string", "description": "A short unique name."},
         "objective": {"type": "string", "description": "One sentence."},
         "prompt": _TEXT,
+        "files": _TEXTS,
+        "interface": _TEXT,
         "depends_on": _TEXTS | {"description": "Roles."},
         "checkpoints": {"type": "array", "items": _CHECKPOINT},
         "protect": _TEXTS | {"description": "Gitignore patterns."},
@@ -57,11 +62,6 @@ _CONTRACT = {
     },
     "required": ["role", "objective", "prompt", "checkpoints"],
 }
-_IMAGES = {
-    "default": "Python with pip and pytest, Node with npm, git, curl and a C compiler",
-    "slim": "Python with pip, and git",
-    "postgresql": "Python with pip, pytest and psycopg2, git, and the programs of a PostgreSQL server",
-}
 
 
 def plan_schema(contract: dict[str, Any]) -> dict[str, Any]:
@@ -69,26 +69,32 @@ def plan_schema(contract: dict[str, Any]) -> dict[str, Any]:
     return {"type": "object", "properties": {"contracts": contracts}, "required": ["contracts"]}
 
 
-SHOWN_SCHEMA = plan_schema(_CONTRACT)
+def shown_schema(may_give_setup: bool) -> dict[str, Any]:
+    schema = plan_schema(_CONTRACT)
+    if may_give_setup:
+        schema["properties"]["setup"] = _TEXT | {"description": "A command that runs once, on the starting files."}
+    return schema
 
 
-def context(job: Job, agent_types: Mapping[str, AgentType], network: Policy, prologue: str, *, has_files: bool) -> str:
+def how_to_plan(
+    job: Job, agent_types: Mapping[str, AgentType], network: Policy, *, only_plans: bool, may_give_setup: bool
+) -> str:
     types = "; ".join(f"{name} ({each.description or 'custom'})" for name, each in agent_types.items())
-    lines = [
-        "The text above is the goal. Plan it; do not do it.",
-        "The starting files are in /workspace." if has_files else "There are no starting files.",
-        f"The agents' image has {_IMAGES[job.image]}." if job.image in _IMAGES else f"The image is {job.image}.",
-        f"For agents and checks: {network_sentence(network)}",
-        job.setup and f"This has been run for agents and checks: `{job.setup}`",
-        job.start and f"This runs first in every container: `{job.start}`",
-        job.verify and f"The merged result must pass: `{job.verify}`",
-        job.protect and f"No agent may change: {some_of(job.protect, 50)}",
-        job.only and f"Agents may change only: {some_of(job.only, 50)}",
-        job.budget.max_dollars and f"The whole job may cost ${job.budget.max_dollars:g}.",
-        f"Agent types: {types}.",
-        prologue,
-    ]
-    return "\n".join(line for line in lines if line)
+    lines = [_ONLY_PLAN if only_plans else _DO_OR_PLAN, _RULES]
+    if may_give_setup and network != "none":
+        lines.append(_SETUP)
+    lines.append(f"- Agent types: {types}.")
+    if only_plans:
+        lines.append(f"- For the agents and their checks: {network_sentence(network)}")
+        rules = {
+            "The merged result must pass": job.verify and f"`{job.verify}`",
+            "No agent may change": some_of(job.protect, 50),
+            "Agents may add but not change": some_of(job.protect_existing, 50),
+            "Agents may change only": some_of(job.only, 50),
+            "The user requires a result that is": job.require,
+        }
+        lines += [f"- {rule}: {value}" for rule, value in rules.items() if value]
+    return section("How to plan" if only_plans else "Do it or plan it", "\n".join(lines))
 
 
 def cannot_run(error: Exception) -> str:
@@ -107,7 +113,7 @@ def missing_programs(names: Sequence[str]) -> str:
 
 def repair(job: Job, records: Mapping[str, TenantRecord], complete: Collection[str]) -> str:
     lines = [
-        "You planned this goal before, and an agent has given up. /workspace holds the work that is complete.",
+        "This goal was planned before, and an agent has given up. /workspace holds the work that is complete.",
         "If the fault lies in the plan, such as a wrong check, path or interface, hand in the contracts that are not "
         "complete, corrected. An agent whose role and dependencies stay the same keeps its files, and if they pass the "
         "new checks it is done at no cost. Do not drop a part of the goal, or weaken a check that is right.",

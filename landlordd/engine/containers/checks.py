@@ -9,6 +9,7 @@ from landlordd.agent.prompts.claims import setup_failed
 from landlordd.engine.containers.container import Containers, KeepsDying, ManagedContainer
 from landlordd.engine.containers.environment import Container, Contents
 from landlordd.engine.containers.setup import JobSetups, SetupFailed
+from landlordd.sandbox.files import Setup
 from landlordd.sandbox.protocol import Completed, DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.spec.event_types import CheckFinished
 from landlordd.spec.result import Check
@@ -44,6 +45,7 @@ class Checks:
         log: LogName = "checks",
         purpose: str = "",
         first: Callable[[Sandbox], Awaitable[None]] | None = None,
+        setup: Setup | None = None,
     ) -> Completed:
         """Run a command on these files, and store only its log. `first` is called once the container is ready.
 
@@ -60,7 +62,9 @@ class Checks:
             return await command_log.run(container.sandbox, command, log, purpose) if command else Completed("", 0)
 
         try:
-            environment = replace(self._containers.environment, setup=await self._setups.for_snapshot(snapshot))
+            environment = replace(
+                self._containers.environment, setup=setup or await self._setups.for_snapshot(snapshot)
+            )
         except SetupFailed as error:
             return NotRun(setup_failed(redact(str(error), job.setup_env.values())), exit_status=1)
         network = self._containers.network(role)
@@ -91,7 +95,9 @@ class Checks:
             )
         return check
 
-    async def missing_programs(self, programs: Sequence[str], snapshot: str, *, name: str) -> list[str]:
+    async def missing_programs(
+        self, programs: Sequence[str], snapshot: str, *, name: str, setup: Setup | None
+    ) -> list[str]:
         """Return those of the programs that a check of these files would not find."""
         missing: list[str] = []
 
@@ -99,7 +105,7 @@ class Checks:
             missing[:] = await missing_in(sandbox, programs)
 
         if programs:
-            await self.run(None, snapshot, name=name, first=look)
+            await self.run(None, snapshot, name=name, first=look, setup=setup)
         return missing
 
 

@@ -47,11 +47,16 @@ class Network:
 
         self.proxy = Proxy(settings, allowed, self._report, job=journal.job)
         self._journal = journal
+        self._policy = policy
         self._role = role
         self._reported: Counter[Decision] = Counter()
         self._refusals: dict[Decision, str] = {}
         self.refused: dict[str, None] = {}
         """The first few hosts that were refused."""
+
+    @property
+    def policy(self) -> Policy:
+        return network_of(self._journal, self._policy)
 
     def with_refusals(self, text: str) -> str:
         """Add a line on each host that was refused since the last time: curl and git do not show the proxy's reason."""

@@ -107,6 +107,11 @@ class JobSetups:
         """Return the setup for the starting files, which the tenants get. Raises SetupFailed."""
         snapshots, state = self._snapshots, self._journal.state
         state.set_own_setup_key(None)
+        if state.is_setup_planned():
+            async with self._slots.hold():
+                setup = await self.planned(command)
+            state.set_own_setup_key(setup.file.name)
+            return setup
         if snapshots.source == snapshots.origin:
             return await self._trusted(command, snapshots.source)
         # The starting files of a follow-up were written by a model.
@@ -122,6 +127,19 @@ class JobSetups:
             setup = await self._made_again(command, snapshots.source, inputs, first, "the dependency files")
         state.set_own_setup_key(None if setup is first else setup.file.name)
         return setup
+
+    async def planned(self, command: str) -> Setup:
+        """Run a plan's own `setup`, as the code of a tenant. The caller holds a slot. Raises SetupFailed."""
+        source = self._snapshots.source
+        path = self._folder / self._own_key(command, await self._inputs(command, source))
+        async with self._cache.lock(path):
+            try:
+                return await Setup.load(path) or await self._run(command, source, path, is_trusted=False)
+            except _HostRefused as error:
+                raise SetupFailed(f"setup failed: the job's network does not allow {error}") from None
+
+    def _own_key(self, command: str, inputs: str) -> str:
+        return digest(self._containers.image, command, self._journal.state.job.env, inputs, network_of(self._journal))
 
     async def for_snapshot(self, snapshot: str) -> Setup | None:
         """Return the setup for a check of these files. The caller holds a slot. Raises SetupFailed."""
@@ -185,7 +203,7 @@ class JobSetups:
     async def _made_again(self, command: str, snapshot: str, inputs: str, first: Setup, changed: str) -> Setup:
         """Run `setup` on files that a model wrote. Where it cannot work on them, `first` stands in, with a warning."""
         journal, job = self._journal, self._journal.state.job
-        key = digest(self._containers.image, command, job.env, inputs, network_of(journal))
+        key = self._own_key(command, inputs)
         path = self._folder / key
         self._used[snapshot].add(key)
         async with self._cache.lock(path):
@@ -226,8 +244,9 @@ class JobSetups:
 
         async def act(container: Container) -> Setup:
             sandbox = container.sandbox
-            self._progress(f"running {one_line(redact(command, secrets))}", again=not is_trusted)
-            purpose = "on the starting files" if is_trusted else "again, under the job's network"
+            is_repeat = not is_trusted and bool(containers.setup)
+            self._progress(f"running {one_line(redact(command, secrets))}", again=is_repeat)
+            purpose = "again, under the job's network" if is_repeat else "on the starting files"
             done = await containers.command_log.run(sandbox, command, "setup", purpose)
             # A tool may ask for a host that it can do without. With no network at all, nothing was downloaded.
             if not is_trusted and network.refused and (not done.ok or network_of(self._journal) == "none"):

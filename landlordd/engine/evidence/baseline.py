@@ -92,10 +92,10 @@ class Baseline:
         self._finish(key, check, is_cached=False, is_reusable=not (is_missing or done.timed_out or done.limit_hit))
 
     async def _report_missing(self, program: str) -> None:
-        """A change to the dependencies runs `setup` again, which can install the program if there is a network."""
-        job = self._journal.state.job
+        """With a network, a plan's own `setup` can install it, and so can one that runs again for new dependencies."""
+        job, workflow = self._journal.state.job, self._journal.state.submission.workflow
         text = f'the check begins with "{program}", and the container has no such program'
-        if not (job.setup and network_of(self._journal) != "none"):
+        if not ((job.setup or not (job.contracts or workflow)) and network_of(self._journal) != "none"):
             await self._fail(f"{text}: correct verify, or install the program with setup")
         self._journal.emit(JobWarning(text=f"{text}: it can pass only if the job adds that to its dependencies"))
 

@@ -35,7 +35,7 @@ def corrected(settings: Settings, journal: Journal, resumption: Resumption) -> J
     if resumption.verify:
         fields["verify"] = resumption.verify
     if resumption.model:
-        tiers = ["default"] if before.contracts or submission.workflow else ["default", "planner"]
+        tiers = ["default", "planner"] if "planner" in before.models and not before.contracts else ["default"]
         fields = overlay(fields, {"models": dict.fromkeys(tiers, resumption.model)})
     job = resolve(parse(Job, fields), settings, before.given())
     if any(record.filled or record.snapshot for record in roster if record.listed):
@@ -90,7 +90,9 @@ async def approve(settings: Settings, validator: Validator, run: Run, edited: Jo
         job = resolve(edited, settings, planned.given())
         if not job.contracts:
             raise Invalid([(("contracts",), "a plan needs at least one")])
-        _refuse_changes_to_setup(planned, job)
+        # A plan's own setup runs only once it is approved, so that can still be edited.
+        unused = {"setup": job.setup} if journal.state.is_setup_planned() else {}
+        _refuse_changes_to_setup(planned.model_copy(update=unused), job)
         check_require(job)
         await validator.check(job)
     if (status := journal.status) is not JobStatus.WAITING:

@@ -26,11 +26,9 @@ async def prepare(
     for warning in await services.validator.wait_for_tools(job):
         journal.emit(JobWarning(text=warning))
     containers.image = await _image(containers, services.slots)
-    if job.setup:
-        try:
-            containers.setup = await setups.prepare(job.setup)
-        except SetupFailed as error:
-            await _fail(containers, str(error))
+    awaits_approval = job.contracts and journal.state.submission.approve and not journal.state.is_approved()
+    if not (awaits_approval and journal.state.is_setup_planned()):
+        await run_setup(containers, setups)
     if journal.state.is_prepared():
         return
     if job.start and (not job.verify or journal.state.submission.mode == "check"):  # Otherwise the baseline tries it.
@@ -48,6 +46,15 @@ async def prepare(
             journal.emit(JobWarning(text=text))
         for warning in containers.setup.warnings if containers.setup else ():
             journal.emit(JobWarning(text=warning))
+
+
+async def run_setup(containers: Containers, setups: JobSetups) -> None:
+    """Give the job's containers the result of its `setup`, or stop the job."""
+    if command := containers.journal.state.job.setup:
+        try:
+            containers.setup = await setups.prepare(command)
+        except SetupFailed as error:
+            await _fail(containers, str(error))
 
 
 async def _fail(containers: Containers, reason: str) -> NoReturn:

@@ -22,12 +22,12 @@ from landlordd.engine.containers.slots import JobSlots
 from landlordd.engine.evidence.baseline import Baseline
 from landlordd.engine.evidence.comparison import Comparisons
 from landlordd.engine.job.outcome import escalation, summary_of
-from landlordd.engine.job.prepare import prepare
+from landlordd.engine.job.prepare import prepare, run_setup
 from landlordd.engine.merge.acceptance import Acceptance
 from landlordd.engine.merge.delivery import Delivery
 from landlordd.engine.merge.integrator import Integrator
 from landlordd.engine.merge.merger import Merger
-from landlordd.engine.plan.planner import Planner, announce_plan
+from landlordd.engine.plan.planner import Planner
 from landlordd.engine.plan.scheduler import Scheduler
 from landlordd.engine.services import Services
 from landlordd.engine.stopping import Halt, StopSignal
@@ -158,13 +158,14 @@ class _Work:
             driver=services.driver,
             tools=services.tools,
             schemas=services.schemas,
+            tool_versions=services.tool_versions,
             operator_types=services.settings.agent_types,
         )
         integrator = Integrator(snapshots, self.tenants)
         merger = Merger(snapshots, journal.state, integrator.settle)
         self._acceptance = Acceptance(journal, run.roster, snapshots, comparisons)
         self._scheduler = Scheduler(self.tenants, merger, self._acceptance.shortfall)
-        self._planner = Planner(self.tenants, services.validator, snapshots)
+        self._planner = Planner(self.tenants, services.validator, self.setups, self._acceptance.shortfall)
         self.delivery = Delivery(journal, snapshots, self.tenants, merger, integrator, comparisons, self._acceptance)
         self._runtime = Runtime(self.tenants, merger, self._scheduler, run.ledger, services.validator, services.catalog)
 
@@ -193,14 +194,18 @@ class _Work:
     async def _run_contracts(self, background: asyncio.TaskGroup) -> None:
         journal, state = self._journal, self._journal.state
         if not state.job.contracts:
-            await self._planner.plan()
-        elif not state.is_planned():
-            announce_plan(journal)
+            await self._planner.do_or_plan()
+        if not state.job.contracts:
+            await self.delivery.deliver(self.delivery.kept())
+            return
+        self._planner.announce()
         if state.submission.mode == "plan":
             return
         if state.submission.approve and not state.is_approved():
             await self._wait_for_approval()
-            await self._baseline.start(background)  # The user may have edited the check.
+        if not self.containers.setup:
+            await run_setup(self.containers, self.setups)
+        await self._baseline.start(background)  # The plan may have a setup, and the user may have edited the check.
         journal.set_status(JobStatus.RUNNING)
         await self._scheduler.run_plan(self._snapshots.source)
         if self._planner.can_repair():

@@ -9,8 +9,8 @@ from typing import Any
 
 from landlordd.agent.prompts.opening import earlier_job
 from landlordd.engine.containers.network import allowable, network_of
-from landlordd.engine.plan.scheduler import MAIN
 from landlordd.engine.services import Services
+from landlordd.engine.tenant.roster import MAIN
 from landlordd.engine.validate import check_require, resolve
 from landlordd.engine.views.results import result_of
 from landlordd.engine.workflows.catalog import Catalog, check_script
@@ -26,6 +26,7 @@ from landlordd.spec.states import JobStatus
 from landlordd.spec.text import one_line, some_of
 from landlordd.store.journal.jobs import Jobs
 from landlordd.store.journal.journal import Journal
+from landlordd.store.journal.state import JobState
 from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.uploads import Uploads
 
@@ -63,7 +64,7 @@ async def validated(services: Services, jobs: Jobs, uploads: Uploads, submission
     submission = submission.model_copy(update={"job": _job_for(services.settings, submission, owner, earlier, redone)})
     if submission.mode != "check":
         check_require(submission.job)
-    await services.validator.check(submission.job, will_plan=_will_plan(submission), reconnect=True)
+    await services.validator.check(submission.job, reconnect=True)
     if submission.source:
         await uploads.peek(submission.source, owner)
     await check_available(services, submission)
@@ -101,10 +102,7 @@ async def store(
             if earlier:
                 journal.state.set_prologue(earlier_job(result_of(earlier)))
                 journal.state.set_earlier_summary(earlier.ending().summary)
-            if gave_setup:
-                journal.state.mark_setup_asked_for()
-            if (before := earlier or redone) and (trusted := before.state.trusted_setup()):
-                journal.state.set_trusted_setup(trusted)
+            _record_trust_in_setup(journal.state, earlier or redone, gave_setup=gave_setup)
             journal.emit(JobSubmitted(goal=one_line(goal), network=job.network, max_dollars=job.budget.max_dollars))
             if redone:
                 take_over_calls(redone, journal, obstacle)
@@ -112,6 +110,16 @@ async def store(
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
         raise
     return jobs.journal(job_id)  # A fresh view reads what was stored, as one after a restart would.
+
+
+def _record_trust_in_setup(state: JobState, before: Journal | None, *, gave_setup: bool) -> None:
+    """A `setup` that a job merely inherits is trusted no more than it was in the job before."""
+    if gave_setup:
+        state.mark_setup_asked_for()
+    elif before and before.state.is_setup_planned():
+        state.mark_setup_planned()
+    if before and (trusted := before.state.trusted_setup()):
+        state.set_trusted_setup(trusted)
 
 
 def _related(jobs: Jobs, submission: Submission) -> tuple[Journal | None, Journal | None]:

@@ -6,15 +6,12 @@ from landlordd.agent.prompts import claims as prompts
 from landlordd.engine.evidence.comparison import Comparisons
 from landlordd.engine.tenant.assignment import Assignment, Rejection
 from landlordd.engine.tenant.judge import reviewer_assignment
-from landlordd.engine.tenant.roster import Roster
+from landlordd.engine.tenant.roster import PLANNER, Roster
 from landlordd.spec.event_types import Progress
 from landlordd.spec.text import digest
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TenantRecord
 from landlordd.store.snapshots import Snapshots
-
-PLANNER = "planner"
-"""This is the key of the planner's record."""
 
 
 class Acceptance:

@@ -1,21 +1,23 @@
-"""The planner: a tenant that may read the source, and whose output is the job's contracts."""
+"""The first agent, which does a small job itself or plans it, and the planner that repairs a plan."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from landlordd.agent.prompts import briefing
 from landlordd.agent.prompts import planner as prompts
 from landlordd.engine.containers.network import network_of
-from landlordd.engine.merge.acceptance import PLANNER
+from landlordd.engine.containers.setup import JobSetups, SetupFailed
 from landlordd.engine.plan.amend import complete_contracts, update_tenants, with_unfinished_replaced
 from landlordd.engine.plan.scheduler import key_of
-from landlordd.engine.tenant.assignment import Assignment, OutputTool
+from landlordd.engine.tenant.assignment import Assignment, JobTerms, PlanTool
+from landlordd.engine.tenant.roster import PLANNER
 from landlordd.engine.tenant.serve import Tenants
 from landlordd.engine.validate import Validator
 from landlordd.spec.base import Invalid, parse
 from landlordd.spec.commands import programs_of
-from landlordd.spec.contract import AgentType, Contract
+from landlordd.spec.contract import Contract
 from landlordd.spec.errors import BadInput
 from landlordd.spec.event_types import ContractOutline, JobWarning, PlanReady, Progress
 from landlordd.spec.job import Job
@@ -23,34 +25,35 @@ from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
 from landlordd.spec.text import one_line, some_of
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TenantRecord
-from landlordd.store.snapshots import Snapshots
 
-_TYPE = AgentType(
-    system_prompt=prompts.SYSTEM, tools=["file_read", "file_search"], model="planner", delivers_files=False
-)
 _MAX_PROGRAMS = 200
+_ONLY_PLANNING_STEPS = 40
 
 
 class Planner:
-    """The planner gives a job its contracts, and may repair them once if a tenant gives up."""
+    """The planner serves a goal with the first agent, and may repair that agent's plan once if a tenant gives up."""
 
-    def __init__(self, tenants: Tenants, validator: Validator, snapshots: Snapshots) -> None:
+    def __init__(self, tenants: Tenants, validator: Validator, setups: JobSetups, terms: JobTerms) -> None:
         self._tenants = tenants
         self._validator = validator
-        self._snapshots = snapshots
+        self._setups = setups
+        self._terms = terms
+        self._snapshots = tenants.containers.snapshots
         self._journal = tenants.journal
         self._roster = tenants.roster
 
-    async def plan(self) -> None:
-        """Give the job its contracts, or stop it if the planner finds none."""
-        journal, snapshots, job = self._journal, self._snapshots, self._journal.state.job
-        journal.set_status(JobStatus.PLANNING)
-        journal.emit(Progress(stage="plan", text="splitting the goal into contracts"))
-        has_files = await snapshots.tree_id(snapshots.source) != await snapshots.tree_id(snapshots.empty)
-        context = prompts.context(
-            job, self._tenants.agent_types(), network_of(journal), journal.state.prologue(), has_files=has_files
-        )
-        record = await self._serve(PLANNER, snapshots.source, partial(_with_plan, job), context=context)
+    async def do_or_plan(self) -> None:
+        """Return once the job has contracts, or the first agent has ended as `main`. Otherwise stop the job."""
+        journal, job, submission = self._journal, self._journal.state.job, self._journal.state.submission
+        only_plans = submission.approve or submission.mode == "plan"
+        if not ((begun := self._roster.get(PLANNER)) and begun.listed):
+            journal.set_status(JobStatus.PLANNING)
+            text = "splitting the goal into contracts" if only_plans else "the first agent does the job or splits it"
+            journal.emit(Progress(stage="plan", text=text))
+        assignment = self._assignment(PLANNER, self._snapshots.source, partial(_with_plan, job), only_plans=only_plans)
+        record = await self._tenants.serve(replace(assignment, context=journal.state.prologue()))
+        if record.listed and not record.gave_up:
+            return
         if record.status is not TenantStatus.COMPLETE:
             words = record.last_words and f"the planner gave no plan, and said: {record.last_words}"
             reason = record.gave_up or words or f"the planner gave no usable plan: {record.last_error}"
@@ -58,8 +61,17 @@ class Planner:
                 JobStatus.FAILED, ReasonCode.PLAN, reason, cause="gave_up" if record.gave_up else None
             )
         with journal.transaction():
-            journal.state.set_job(_with_plan(job, record.output))
+            journal.state.set_job(planned := _with_plan(job, record.output))
+            if planned.setup != job.setup:
+                journal.state.mark_setup_planned()
             announce_plan(journal)
+
+    def announce(self) -> None:
+        """Announce the contracts once. If the user gave them at a resume, they replace the first agent's work."""
+        if first := self._roster.get(PLANNER):
+            self._roster.unlist(first)
+        if not self._journal.state.is_planned():
+            announce_plan(self._journal)
 
     def can_repair(self) -> bool:
         """A plan that the user approved is theirs to change, and the job's own terms are beyond any plan."""
@@ -82,8 +94,8 @@ class Planner:
         def repaired(plan: Any) -> Job:
             return with_unfinished_replaced(job, roster, plan["contracts"])
 
-        context = prompts.context(job, self._tenants.agent_types(), network_of(journal), "", has_files=True)
-        record = await self._serve("planner:repair", snapshot, repaired, context=context, told=told)
+        assignment = self._assignment("planner:repair", snapshot, repaired, only_plans=True)
+        record = await self._tenants.serve(replace(assignment, briefing=briefing.joined(assignment.briefing, told)))
         after = repaired(record.output) if record.status is TenantStatus.COMPLETE else job
         is_changed = {each.role: each for each in after.contracts} != {each.role: each for each in job.contracts}
         with journal.transaction():
@@ -110,38 +122,44 @@ class Planner:
         planned = set(map(key_of, self._journal.state.job.contracts))
         return [record for record in self._tenants.escalated.values() if record.gave_up and record.key in planned]
 
-    async def _serve(
-        self, key: str, snapshot: str, job_with: Callable[[Any], Job], *, context: str, told: str = ""
-    ) -> TenantRecord:
-        async def validate(plan: Any, _: str) -> str | None:
+    def _assignment(self, key: str, snapshot: str, job_with: Callable[[Any], Job], *, only_plans: bool) -> Assignment:
+        job, types, network = self._journal.state.job, self._tenants.agent_types(), network_of(self._journal)
+
+        async def validate(plan: Any) -> str | None:
             try:
-                job = job_with(plan)
-                await self._validator.check(job)
+                planned = job_with(plan)
+                await self._validator.check(planned)
             except (Invalid, BadInput) as error:
                 return prompts.cannot_run(error)
-            return await self._fault_in_checks(key, job, snapshot)
+            return await self._fault_in_checks(key, planned, snapshot, may_use_network=not only_plans)
 
         # The same rules as for a job file decide on the plan, so the schema that is enforced says little.
-        schema, goal = prompts.plan_schema({"type": "object"}), self._journal.state.job.goal
-        assignment = Assignment(
-            key,
-            Contract(role="planner", prompt=goal, output_schema=schema, max_retries=1, max_steps=40),
-            snapshot,
-            listed=False,
-            agent_type=_TYPE,
-            context=context,
-            briefing=told,
-            output_tool=OutputTool("emit_plan", prompts.EMIT_PLAN),
-            shown_schema=prompts.SHOWN_SCHEMA,
-            validate=validate,
-        )
-        return await self._tenants.serve(assignment)
+        may_give_setup = key == PLANNER and not job.setup
+        tool = PlanTool(prompts.plan_schema({"type": "object"}), prompts.shown_schema(may_give_setup), validate)
+        contract = Contract(role=PLANNER, prompt=job.goal, model="planner" if "planner" in job.models else None)
+        told = prompts.how_to_plan(job, types, network, only_plans=only_plans, may_give_setup=may_give_setup)
+        assignment = Assignment(key, contract, snapshot, listed=False, briefing=told, plan_tool=tool)
+        if only_plans:
+            reader = types["default"].model_copy(update={"system_prompt": prompts.SYSTEM, "delivers_files": False})
+            contract = contract.model_copy(update={"max_steps": _ONLY_PLANNING_STEPS})
+            return replace(assignment, contract=contract, agent_type=reader, is_confined=True)
+        verify = tuple(filter(None, [job.verify]))
+        return replace(assignment, verify=verify, terms=self._terms, is_lone_author=True, serves_whole_goal=True)
 
-    async def _fault_in_checks(self, key: str, job: Job, snapshot: str) -> str | None:
+    async def _fault_in_checks(self, key: str, job: Job, snapshot: str, *, may_use_network: bool) -> str | None:
         if job.require and not (job.verify or _checks_of(job)):
             return prompts.NEEDS_A_CHECK
+        setup = None
+        if job.setup and job.setup != self._journal.state.job.setup:
+            if not may_use_network:
+                return None
+            try:
+                setup = await self._setups.planned(job.setup)
+            except SetupFailed as error:
+                return prompts.cannot_run(error)
         programs = list(dict.fromkeys(name for command in _checks_of(job) for name in programs_of(command)))
-        missing = await self._tenants.checks.missing_programs(programs[:_MAX_PROGRAMS], snapshot, name="plan-check")
+        checks = self._tenants.checks
+        missing = await checks.missing_programs(programs[:_MAX_PROGRAMS], snapshot, name="plan-check", setup=setup)
         # A planner that has been told, and hands in the same programs again, knows that the work will add them.
         record = self._roster.get(key)
         fault = prompts.missing_programs(missing) if missing else None
@@ -164,8 +182,9 @@ def announce_plan(journal: Journal) -> None:
 
 
 def _with_plan(job: Job, plan: Any) -> Job:
-    """A plan gives contracts and nothing else, so it cannot change the job's limits. Raises Invalid."""
-    return parse(Job, job.given() | {"contracts": plan["contracts"]})
+    """A plan gives contracts, and a `setup` where the job has none. So it cannot change a limit. Raises Invalid."""
+    setup = {"setup": plan["setup"]} if plan.get("setup") and not job.setup else {}
+    return parse(Job, job.given() | {"contracts": plan["contracts"]} | setup)
 
 
 def _checks_of(job: Job) -> dict[str, None]:

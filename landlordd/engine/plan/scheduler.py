@@ -9,13 +9,11 @@ from landlordd.agent.prompts import briefing
 from landlordd.agent.prompts.opening import part_of_goal
 from landlordd.engine.merge.merger import Merger
 from landlordd.engine.tenant.assignment import Assignment, JobTerms
+from landlordd.engine.tenant.roster import MAIN
 from landlordd.engine.tenant.serve import Tenants
 from landlordd.spec.contract import Contract, resolve_order
 from landlordd.spec.states import TenantStatus
 from landlordd.store.journal.records import TenantRecord
-
-MAIN = "main"
-"""This is the role of the tenant that serves a whole goal."""
 
 
 class Scheduler:
@@ -50,6 +48,7 @@ class Scheduler:
             start = joined.commit
         inputs = {each.role: artifact for each in dependencies if (artifact := _artifact(each))}
         told = briefing.dependencies({each.role: each.summary for each in dependencies if not _has_summary(each)})
+        told = briefing.joined(assignment.briefing, told)
         await self._tenants.serve(replace(assignment, start=start, inputs=inputs, briefing=told))
         return None
 
@@ -71,7 +70,8 @@ class Scheduler:
     async def _run(self, contract: Contract, before: list[asyncio.Task[TenantRecord]], source: str) -> TenantRecord:
         record = self._roster.get_or_create(key_of(contract), contract)
         dependencies = [await task for task in before]
-        assignment = Assignment(record.key, contract, source, kept=True, context=self._context(contract))
+        told = briefing.siblings(contract, self._journal.state.job.contracts)
+        assignment = Assignment(record.key, contract, source, kept=True, context=self._context(contract), briefing=told)
         if contract is self._lone_author:
             verify = tuple(filter(None, [self._journal.state.job.verify]))
             assignment = replace(assignment, verify=verify, terms=self._terms, is_lone_author=True)

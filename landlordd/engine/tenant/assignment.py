@@ -20,6 +20,16 @@ class OutputTool:
 
 
 @dataclass(frozen=True)
+class PlanTool:
+    """With a plan tool, a tenant hands in contracts instead of doing the work. Its changes to files are dropped."""
+
+    schema: dict[str, Any]
+    shown_schema: dict[str, Any]
+    validate: Callable[[Any], Awaitable[str | None]]
+    """Says why a plan cannot be accepted, if so."""
+
+
+@dataclass(frozen=True)
 class Rejection:
     """A rejection says why a claim is not accepted: in words for the model, and as facts for the job's reason."""
 
@@ -79,5 +89,9 @@ class Assignment:
     is_lone_author: bool = False
     serves_whole_goal: bool = False
     """Whether it is `main`, which owes no checkpoint and hands in its work with `finish`."""
+    plan_tool: PlanTool | None = None
+    """Set for a planner. One that also serves the whole goal is listed as `main` while it has work of its own."""
+    is_confined: bool = False
+    """Whether it gets no network, and no tool that runs on the host."""
     nesting: int = 0
     """How deeply the workflow that it belongs to is nested."""

@@ -11,13 +11,13 @@ from landlordd.agent.prompts.tools import INTERRUPTED
 from landlordd.agent.tools.tool import Tool, ToolCall, ToolError, ToolResult
 from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.containers.container import KeepsDying
-from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.slots import Slot
 from landlordd.engine.evidence.baseline import Baseline
 from landlordd.engine.stopping import StopSignal
 from landlordd.engine.tenant.assignment import Assignment
 from landlordd.engine.tenant.claims import Claims
 from landlordd.engine.tenant.roster import Roster
+from landlordd.engine.tenant.tool_versions import ToolVersions
 from landlordd.engine.tenant.workspace import Workspace
 from landlordd.sandbox.egress.proxy import FetchFailed
 from landlordd.sandbox.protocol import DiskLimitBroken, HostDiskLow, ProtocolBroken, Refused, Sandbox, SandboxLost
@@ -66,23 +66,29 @@ class Attempt:
     baseline: Baseline
     last_attempt: str
     """What it is told of the attempt before this one."""
+    tool_versions: ToolVersions
     call_key: tuple[int, str | None] = (0, None)
     """The driver sets this to what tells the running tool call from all others, in every run of the job."""
     _network: Policy = field(init=False)
+    _surroundings: str = field(init=False, default="")
 
     def __post_init__(self) -> None:
-        self._network = network_of(self.journal)
+        self._network = self.workspace.network.policy
 
     async def run(self, driver: Driver) -> None:
         """Return when the tenant is complete. Raises Evicted."""
         async with self.workspace.container as container:
-            if self.record.listed and any(tool.in_sandbox for tool in self.tools.values()):
+            may_work = self.record.listed or self.assignment.serves_whole_goal
+            if may_work and any(tool.in_sandbox for tool in self.tools.values()):
                 container.start_soon()
             try:
                 if self.record.recheck or self.record.has_new_checks:
                     await self._claim_again()
                 if self.record.status is not TenantStatus.COMPLETE:
-                    await driver.work(self)
+                    # Tenants that start together are all counted before the first takes its share of the budget.
+                    with self.caller.tenant_at_work():
+                        await self._look_around(may_wait=may_work)
+                        await driver.work(self)
             except Evicted:
                 await self.workspace.salvage()
                 raise
@@ -97,6 +103,18 @@ class Attempt:
                 raise Evicted(f"its container broke the protocol: {error}") from None
             except KeepsDying as error:
                 raise Evicted(str(error)) from None
+
+    async def _look_around(self, *, may_wait: bool) -> None:
+        """Learn what an agent would otherwise spend its first calls on."""
+        workspace, versions, has_shell = self.workspace, self.tool_versions, "bash" in self.tools
+        if has_shell and may_wait and not self.record.touched:
+            await versions.learn(workspace.environment_key, workspace.container)
+        self._surroundings = briefing.surroundings(
+            await workspace.top_of_tree(),
+            versions.known.get(workspace.environment_key, {}) if has_shell else {},
+            self.journal.state.job.limits if has_shell else None,
+            self.assignment.contract.max_steps,
+        )
 
     async def _claim_again(self) -> None:
         claims, record = self.claims, self.record
@@ -114,10 +132,11 @@ class Attempt:
         is_author = self.workspace.delivers_files
         return opening.system_prompt(
             self.agent_type,
-            briefing.way_out(claims.give_up_tool) if claims.give_up_tool and self.record.listed else "",
+            briefing.way_out(claims.give_up_tool) if claims.give_up_tool and is_author else "",
             briefing.requirements(state.job, is_lone_author=assignment.terms is not None) if is_author else "",
             briefing.earlier_job(state.earlier_summary()) if assignment.knows_baseline else "",
             assignment.briefing,
+            self._surroundings,
             briefing.section("The check at the start", briefing.baseline(baseline) if baseline else None),
             self.last_attempt,
         )
@@ -158,6 +177,7 @@ class Attempt:
             network=self._network,
             delivers_files=self.workspace.delivers_files,
             finish_tool=self.claims.finish_tool,
+            plan_tool=self.claims.plan_tool,
         ).text()
 
     @property
@@ -167,7 +187,7 @@ class Attempt:
     def has_news(self) -> bool:
         if self.has_unread_messages or self.record.notices or self.workspace.has_news or self._untold_baseline():
             return True
-        return network_of(self.journal) != self._network
+        return self.workspace.network.policy != self._network
 
     def take_news(self) -> str:
         """Return what has happened since the model was last told. Call it in the transaction that stores the note."""
@@ -176,7 +196,7 @@ class Attempt:
         if baseline := self._untold_baseline():
             news.append(briefing.baseline(baseline))
             self.roster.update(record, baseline_told=baseline.command)
-        if (network := network_of(self.journal)) != self._network:
+        if (network := self.workspace.network.policy) != self._network:
             news.append(notes.network_changed(network))
             self._network = network
         self.roster.update(record, heard=len(record.told), notices=[])
@@ -212,6 +232,8 @@ class Attempt:
         record = self.record
         with self.journal.transaction():
             record_start()
+            if self.assignment.serves_whole_goal and (tool.writes or tool.name == self.claims.finish_tool):
+                self.roster.list_as_main(record)
             self.roster.emit(record, ToolCalled(role=record.role, tool=tool.name, text=call.subject))
             if tool.writes and not record.touched:
                 self.roster.update(record, touched=True)

@@ -9,6 +9,7 @@ from landlordd.agent.loop import Evicted, GaveUp
 from landlordd.agent.prompts import claims as prompts
 from landlordd.agent.prompts import notes
 from landlordd.agent.prompts.opening import ClaimOutline
+from landlordd.agent.prompts.planner import EMIT_PLAN
 from landlordd.agent.tools.tool import CHECKPOINT_PREFIX, Tool, ToolContext, ToolResult
 from landlordd.engine.schemas import Mismatch, Schemas, tool_schema
 from landlordd.engine.tenant.assignment import Assignment, Rejection
@@ -110,13 +111,25 @@ class Claims:
         self._all = claim_tools(assignment)
         self.examiner = examiner
         self.finish_tool = _free_name("finish", other_tools) if assignment.serves_whole_goal else None
-        self.give_up_tool = _free_name("give_up", other_tools) if self._all or self.finish_tool else None
+        self._planning = assignment.plan_tool
+        self.plan_tool = _free_name("emit_plan", other_tools) if self._planning else None
+        owes_something = self._all or self.finish_tool or self.plan_tool
+        self.give_up_tool = _free_name("give_up", other_tools) if owes_something else None
         self.last_said = ""
         """The driver keeps the agent's latest words here. They stand in for a summary that it does not give."""
 
     @property
     def owed(self) -> list[ClaimTool]:
         return self._all[len(self._record.passed) :]
+
+    @property
+    def next_claim(self) -> tuple[str, str] | None:
+        """This is the name and the tool of what it must claim before it may end its turn, if anything."""
+        if self.owed:
+            return self.owed[0].name, self.owed[0].tool
+        if self.plan_tool and not self._record.listed:
+            return self.plan_tool, " or ".join(filter(None, [self.finish_tool, self.plan_tool]))
+        return None
 
     def outline(self) -> list[ClaimOutline]:
         passed = len(self._record.passed)
@@ -140,6 +153,8 @@ class Claims:
         tools = [tool(c.tool, c.description, c.shown_schema, partial(self._claim, c)) for c in self._all]
         if self.finish_tool:
             tools.append(tool(self.finish_tool, prompts.FINISH, _one_text("summary", prompts.SUMMARY), self._finish))
+        if self.plan_tool and self._planning:
+            tools.append(tool(self.plan_tool, EMIT_PLAN, self._planning.shown_schema, self._plan))
         if self.give_up_tool:
             schema = _one_text("reason", prompts.GIVE_UP_REASON)
             tools.append(tool(self.give_up_tool, prompts.GIVE_UP, schema, self._give_up))
@@ -150,6 +165,24 @@ class Claims:
             return ToolResult(prompts.NEEDS_A_REASON, is_error=True)
         effect = partial(self._roster.update, self._record, gave_up=reason, summary=reason)
         return ToolResult(prompts.GAVE_UP, effect=effect)
+
+    async def _plan(self, given: dict[str, Any], _: ToolContext) -> ToolResult:
+        record, roster, name = self._record, self._roster, str(self.plan_tool)
+        assert self._planning
+        try:
+            plan = scrub(await self._schemas.accept(self._planning.schema, given))
+        except Mismatch as error:
+            return self._rejection(name, Verdict(Rejection(str(error))))
+        with self._workspace.container.giving_way():
+            if fault := await self._planning.validate(plan):
+                return self._rejection(name, Verdict(Rejection(fault)))
+
+        def effect() -> None:
+            roster.unlist(record)
+            roster.update(record, output=plan, attempt_open=False, last_claims={})
+            roster.move(record, TenantStatus.COMPLETE)
+
+        return ToolResult(prompts.accepted(), effect=effect)
 
     async def _finish(self, given: dict[str, Any], _: ToolContext) -> ToolResult:
         return await self.finish(_text_in(given, "summary") or self.last_said)

@@ -28,11 +28,8 @@ class LoopDriver:
     """This driver runs the agent loop on the host, with only the tools in the container."""
 
     async def work(self, attempt: Attempt) -> None:
-        with attempt.caller.tenant_at_work():
-            # Tenants that start together are all counted before the first takes its share of the budget.
-            await asyncio.sleep(0)
-            async with CacheWarmer(attempt.caller) as warmer:
-                await self._work(attempt, _LoopHost(attempt, warmer))
+        async with CacheWarmer(attempt.caller) as warmer:
+            await self._work(attempt, _LoopHost(attempt, warmer))
 
     async def _work(self, attempt: Attempt, host: "_LoopHost") -> None:
         agent = Agent(host.conversation, attempt.tools, host, host.window, attempt.assignment.contract.max_steps)
@@ -155,12 +152,13 @@ class _LoopHost:
         attempt, conversation, claims = self._attempt, self.conversation, self._attempt.claims
         if attempt.has_unread_messages or attempt.record.notices or attempt.record.files_lost:
             self.pass_news()
-        elif claims.owed and claims.give_up_tool:
+        elif claims.next_claim and claims.give_up_tool:
+            name, tool = claims.next_claim
             if conversation.reminded:
                 words = "\n\n".join(dict.fromkeys(filter(None, conversation.reports[-2:])))
                 attempt.roster.update(attempt.record, last_words=head_and_tail(words, _WORDS_CHARS) or None)
-                raise Evicted(f"it ended its turn without claiming {claims.owed[0].name}, even after a reminder")
-            conversation.add_note(notes.reminder(claims.owed[0].tool, claims.give_up_tool), "reminder")
+                raise Evicted(f"it ended its turn without claiming {name}, even after a reminder")
+            conversation.add_note(notes.reminder(tool, claims.give_up_tool), "reminder")
         elif claims.finish_tool and claims.give_up_tool and self._should_remind(claims.finish_tool):
             conversation.add_note(notes.goal_reminder(claims.finish_tool, claims.give_up_tool), "reminder")
         else:

@@ -8,11 +8,23 @@ from typing import Any
 from landlordd.agent.prompts.notes import RESUMED
 from landlordd.spec.contract import Contract
 from landlordd.spec.errors import NotFound
-from landlordd.spec.event_types import TenantCancelled, TenantComplete, TenantEscalated, TenantTold, TypedEvent
-from landlordd.spec.states import TENANT_MOVES, TenantStatus
+from landlordd.spec.event_types import (
+    TenantCancelled,
+    TenantComplete,
+    TenantEscalated,
+    TenantStarted,
+    TenantTold,
+    TypedEvent,
+)
+from landlordd.spec.states import TENANT_MOVES, JobStatus, TenantStatus
 from landlordd.spec.text import unknown
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TenantRecord
+
+MAIN = "main"
+"""This is the role of the tenant that serves a whole goal."""
+PLANNER = "planner"
+"""This is the role of a planner, and the key of the first agent's record."""
 
 
 class Roster:
@@ -69,6 +81,25 @@ class Roster:
             self._repeats[wanted] += 1
             role = f"{wanted}#{self._repeats[wanted] + 1}"
         return role
+
+    def list_as_main(self, record: TenantRecord) -> None:
+        """The first agent has begun to do the job itself, so the user can now see and steer it."""
+        if record.listed:
+            return
+        with self.transaction():
+            self.update(record, role=MAIN, listed=True, kept=True)
+            self._by_role[MAIN] = record
+            self._journal.set_status(JobStatus.RUNNING)
+            self.emit(record, TenantStarted(role=MAIN, attempt=record.attempt, phase=None))
+
+    def unlist(self, record: TenantRecord) -> None:
+        """The job has contracts after all, so the first agent's own work is no part of it."""
+        if not record.listed:
+            return
+        with self.transaction():
+            self.emit(record, TenantCancelled(role=record.role, reason="a plan takes its place", planned=True))
+            del self._by_role[record.role]
+            self.update(record, role=PLANNER, listed=False, kept=False, candidate=None, checks=[])
 
     def update(self, record: TenantRecord, **changes: Any) -> None:
         for name, value in changes.items():

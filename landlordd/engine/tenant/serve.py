@@ -21,6 +21,7 @@ from landlordd.engine.tenant.attempt import Attempt, Driver
 from landlordd.engine.tenant.claims import Claims
 from landlordd.engine.tenant.examiner import Examiner
 from landlordd.engine.tenant.roster import Roster
+from landlordd.engine.tenant.tool_versions import ToolVersions
 from landlordd.engine.tenant.workspace import Workspace
 from landlordd.spec.contract import AgentType
 from landlordd.spec.event_types import TenantEvicted, TenantStarted
@@ -30,6 +31,7 @@ from landlordd.spec.text import digest
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TenantRecord
 
+_PLANNER_RETRIES = 1
 _OVER = (TenantStatus.COMPLETE, TenantStatus.ESCALATED)
 
 
@@ -47,6 +49,7 @@ class Tenants:
     driver: Driver
     tools: Toolbox
     schemas: Schemas
+    tool_versions: ToolVersions
     operator_types: Mapping[str, AgentType]
     escalated: dict[str, TenantRecord] = field(default_factory=dict)
     """The listed tenants that this run needed and that escalated, by key."""
@@ -104,7 +107,8 @@ class Tenants:
             except GaveUp as reason:
                 self.roster.move(record, TenantStatus.ESCALATED, str(reason))
             except Evicted as eviction:
-                self._evict(record, eviction, assignment.contract.max_retries)
+                only_plans = assignment.plan_tool and not record.listed
+                self._evict(record, eviction, _PLANNER_RETRIES if only_plans else assignment.contract.max_retries)
         # An escalated tenant keeps its work dir for a resume, unless it never changed anything.
         if record.status is TenantStatus.COMPLETE or not record.touched:
             self.containers.discard_soon(record.work_dir)
@@ -128,10 +132,13 @@ class Tenants:
         agent_type = assignment.agent_type or self.agent_types()[assignment.contract.agent_type]
         artifacts, files = opening.artifacts(assignment.inputs)
         extra, delivers_files = {**assignment.extra_files, **files}, agent_type.delivers_files is not False
-        workspace = Workspace(self.containers, self.roster, record, extra, delivers_files=delivers_files)
+        workspace = Workspace(
+            self.containers, self.roster, record, extra, delivers_files=delivers_files, offline=assignment.is_confined
+        )
         state, snapshots = self.journal.state, self.containers.snapshots
         examiner = Examiner(assignment, record, state, snapshots, self.comparisons, partial(self._serve_in, slot))
         tools = tools_for(assignment.contract, agent_type, self.tools)
+        tools = [tool for tool in tools if tool.in_sandbox or not assignment.is_confined]
         claims = Claims(assignment, record, self.roster, workspace, examiner, self.schemas, {one.name for one in tools})
         tools += claims.tools()
         return Attempt(
@@ -149,6 +156,7 @@ class Tenants:
             stop=self.stop,
             baseline=self.comparisons.baseline,
             last_attempt=last_attempt,
+            tool_versions=self.tool_versions,
         )
 
     def _open_attempt(self, record: TenantRecord) -> None:

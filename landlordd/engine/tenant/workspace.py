@@ -12,6 +12,7 @@ from landlordd.engine.tenant.roster import Roster
 from landlordd.sandbox.files import CannotSave, Captured, capture
 from landlordd.sandbox.protocol import Sandbox, SandboxError
 from landlordd.spec.event_types import JobWarning
+from landlordd.spec.text import digest
 from landlordd.store.journal.records import TenantRecord
 
 _SALVAGE_SECONDS = 20
@@ -21,7 +22,14 @@ class Workspace:
     """A workspace is a tenant's work dir, with its container and its network, for the length of one attempt."""
 
     def __init__(
-        self, containers: Containers, roster: Roster, record: TenantRecord, extra: ExtraFiles, *, delivers_files: bool
+        self,
+        containers: Containers,
+        roster: Roster,
+        record: TenantRecord,
+        extra: ExtraFiles,
+        *,
+        delivers_files: bool,
+        offline: bool = False,
     ) -> None:
         assert record.start
         self._containers = containers
@@ -34,7 +42,7 @@ class Workspace:
         self.keeps_files = containers.backend.keeps_files
         """Whether the work dir outlives its container. If not, the latest snapshot is all that does."""
         role = record.role if record.listed else None
-        self.network = containers.network(role)
+        self.network = containers.network(role, "none" if offline else None)
         self.container = ManagedContainer(
             containers,
             record.work_dir,
@@ -45,6 +53,16 @@ class Workspace:
             role=role,
         )
         self._notice_deletion()
+
+    @property
+    def environment_key(self) -> str:
+        """This is the same for all of one user's containers that have the same programs."""
+        containers = self._containers
+        environment, setup = containers.environment, containers.setup
+        return digest(containers.journal.owner, environment.image, environment.env, setup and setup.id)
+
+    async def top_of_tree(self) -> list[str]:
+        return await self._containers.snapshots.top(self._record.snapshot or self._start)
 
     @property
     def has_setup(self) -> bool:

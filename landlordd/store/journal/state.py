@@ -166,6 +166,14 @@ class JobState:
     def mark_setup_asked_for(self) -> None:
         self._put("setup_asked", True)
 
+    def is_setup_planned(self) -> bool:
+        """Say whether a model wrote the job's `setup`, which the user has not replaced since."""
+        return bool(self._get("setup_planned")) and not self.is_setup_asked_for()
+
+    def mark_setup_planned(self) -> None:
+        self._put("setup_planned", True)
+        self._put("setup_asked", False)
+
     def trusted_setup(self) -> TrustedSetup | None:
         stored = self._get("trusted_setup")
         return TrustedSetup(*stored) if stored else None

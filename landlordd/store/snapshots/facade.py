@@ -18,7 +18,7 @@ from landlordd.spec.result import Changes
 from landlordd.spec.views import Review
 from landlordd.store.snapshots import deliveries, diffs, merges
 from landlordd.store.snapshots.merges import Merge
-from landlordd.store.snapshots.objects import EMPTY_COMMIT
+from landlordd.store.snapshots.objects import EMPTY_COMMIT, FOLDER
 from landlordd.store.snapshots.repository import Repository
 from landlordd.store.snapshots.testfiles import touches_tests
 from landlordd.store.snapshots.threads import in_thread
@@ -133,6 +133,15 @@ class Snapshots:
 
     async def paths(self, commit: str) -> list[str]:
         return await self.reading(lambda repository: [item.path for item in repository.entries(commit)])
+
+    async def top(self, commit: str) -> list[str]:
+        """The names at the top of the tree. Those of folders end in a slash."""
+
+        def names(repository: Repository) -> list[str]:
+            nodes = repository.objects.tree(repository.tree_id(commit))
+            return sorted(name + "/" * (node.mode == FOLDER) for name, node in nodes.items())
+
+        return await self.reading(names)
 
     async def changed(self, old: str, new: str) -> list[Change]:
         return await self.reading(Repository.changed, old, new)
