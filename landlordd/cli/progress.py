@@ -54,7 +54,7 @@ class PlainProgress:
             case ev.BaselineFinished():
                 sentence = _baseline_sentence(fields)
                 quoted = [] if fields.passed else quoted_tail(fields.output, _MAX_QUOTED_LINES)
-            case ev.TenantEvicted() | ev.TenantEscalated() | ev.TenantCancelled():
+            case ev.TenantEvicted() | ev.TenantEscalated() | ev.TenantCancelled(planned=None):
                 self._last_reason = reason = fields.reason
                 is_repeat = reason and reason == previous_reason
                 sentence = _labelled(_ENDINGS[type(fields)], "for the same reason" if is_repeat else reason)

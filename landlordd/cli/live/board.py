@@ -102,7 +102,10 @@ class Board:
                 self.phase, self.stage = fields.title, None
             case ev.PlanReady():
                 self._plan(fields.contracts)
-        if event.role:
+        if isinstance(fields, ev.TenantCancelled) and fields.planned:
+            self.rows.pop(fields.role, None)
+            self.result.tenants.pop(fields.role, None)
+        elif event.role:
             self._tenant_event(self._row(event.role), event, fields)
         return fields
 

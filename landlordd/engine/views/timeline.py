@@ -53,6 +53,8 @@ class _Timeline:
             self._enter(None, time)
         if kind == EventType.TENANT_STARTED:
             self._start(event["role"], event["attempt"], time)
+        elif event.get("planned") and (first := self._latest.pop(event["role"], None)):
+            first.role, first.attempt, first.stage, first.end, first.outcome = None, 0, "plan", time, "complete"
         elif kind in _OUTCOMES:
             self._finish(event["role"], _OUTCOMES[kind], event.get("reason"), time)
 
