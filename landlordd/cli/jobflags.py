@@ -124,10 +124,12 @@ class Draft:
 
     @classmethod
     def of_file(cls, path: str | None) -> "Draft":
-        if path is None:
-            return cls()
-        file = Document.read(path)
+        return cls() if path is None else cls.of_document(Document.read(path))
+
+    @classmethod
+    def of_document(cls, file: Document) -> "Draft":
         written = read_job(file.data, file.name, os.environ).given()
+        written.pop("project", None)  # It only says how the file is found.
         return cls(file, written, written)
 
     def set(self, place: tuple[str, ...], value: Any, origin: str) -> None:

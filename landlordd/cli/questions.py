@@ -18,7 +18,7 @@ from landlordd.client import Client
 from landlordd.spec import event_types as ev
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.events import Event
-from landlordd.spec.jobfile import read_job, write_job
+from landlordd.spec.jobfile import write_job
 from landlordd.spec.network import is_within
 from landlordd.spec.result import JobResult
 from landlordd.spec.states import JobStatus
@@ -106,9 +106,7 @@ class PlanQuestion:
             note("Nothing was saved, so the plan still waits.")
             return False
         self._edited = edited
-        file = Document("the edited plan", edited.encode())
-        written = read_job(file.data, file.name, os.environ).given()
-        approve_edited(self._client, self._job, Draft(file, written, written))
+        approve_edited(self._client, self._job, Draft.of_document(Document("the edited plan", edited.encode())))
         return True
 
 

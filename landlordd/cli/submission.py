@@ -12,6 +12,7 @@ from landlordd.cli.allowed_hosts import allowed_hosts_file, always_allowed
 from landlordd.cli.console import note
 from landlordd.cli.follow import open_client
 from landlordd.cli.jobflags import JOB_FLAGS, Document, Draft, F, flag_options
+from landlordd.cli.project import source_instead_of_nothing, trusted_project
 from landlordd.cli.summary import opening
 from landlordd.cli.terminal import spinner
 from landlordd.cli.views import Show
@@ -39,6 +40,7 @@ _OPTIONS: list[Callable[[Any], Any]] = [
     click.option("--ref", metavar="REV", help="Take the source from this commit, not from the disk."),
     click.option("--base", metavar="REV", help="Also give tenants this commit, tagged base."),
     click.option("--from", "follows", metavar="JOB", help="Start from that job's files and settings."),
+    click.option("--no-project", is_flag=True, help="Do not use the repository's landlord.yaml."),
     flag_options(JOB_FLAGS),
     click.option("--allow-host", metavar="HOST", multiple=True, help="Add a host to the network. Repeatable."),
 ]
@@ -58,6 +60,7 @@ class Started:
     result: JobResult
     opening: list[str]
     draft: Draft
+    has_source: bool
 
 
 def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_exit: bool = False) -> Started:
@@ -65,13 +68,31 @@ def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_e
 
     All that can be checked here is checked before a daemon is started or a file is sent.
     """
-    draft = _draft(given)
+    stands_alone = not (given["follows"] or how.get("resume_from") or given["no_project"])
+    project = trusted_project(given["source"]) if stands_alone and given["file"] is None else None
+    if project and given["source"] is None:
+        given = given | {"source": str(project.path.parent)}
+    draft = Draft.of_document(Document(project.name, project.data)) if project else Draft.of_file(given["file"])
+    _add_arguments(draft, given)
     if not (how.get("workflow") or how["mode"] == "check" or draft.fields.keys() & {"goal", "contracts"}):
         raise BadInput('there is nothing to do: give a "GOAL", or -f with a job file that has a goal or contracts')
     if given["source"] is None and (given["ref"] or given["base"]):
         raise BadInput("--ref and --base name commits of the source: add --source DIR")
     if given["source"] is not None and not os.path.isdir(given["source"]):
         raise BadInput(f'--source: "{given["source"]}" is not a folder')
+    if stands_alone and given["source"] is None and how["mode"] != "check":
+        draft.job()  # An error comes before a question.
+        given = given | {"source": source_instead_of_nothing()}
+    if project:
+        show(f"Using {project.name}.")
+    return submit_draft(draft, given, how, show, cancel_on_exit=cancel_on_exit)
+
+
+def submit_draft(
+    draft: Draft, given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_exit: bool = False
+) -> Started:
+    """Upload the source that `given` names, and submit the draft. `given` needs only the options that are set."""
+    given = {"source": None, "ref": None, "base": None, "follows": None, "allow_host": ()} | given
     job = draft.job()
     # An explicit `none` overrides the hosts that are always allowed.
     remembered = [] if draft.fields.get("network") == "none" else always_allowed()
@@ -91,11 +112,10 @@ def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_e
     if submission.resume_from:
         files = f"the same files as job {submission.resume_from}"
     beginning = [] if submission.source else [f"Nothing uploaded: starting from {files}."]
-    return Started(client, result, [*beginning, opening(result), *reminder], draft)
+    return Started(client, result, [*beginning, opening(result), *reminder], draft, submission.source is not None)
 
 
-def _draft(given: dict[str, Any]) -> Draft:
-    draft = Draft.of_file(given["file"])
+def _add_arguments(draft: Draft, given: dict[str, Any]) -> None:
     if (goal := given["goal"]) == "-":
         draft.set(("goal",), Document.read("-").text().strip(), "the goal on stdin")
     elif goal is not None:
@@ -103,7 +123,6 @@ def _draft(given: dict[str, Any]) -> Draft:
             raise BadInput(f'"{goal}" looks like a job file rather than a goal: write -f {goal}')
         draft.set(("goal",), goal, "the goal")
     draft.set_flags(JOB_FLAGS, given)
-    return draft
 
 
 def _hosts(draft: Draft, flagged: tuple[str, ...], remembered: list[str]) -> list[str]:

@@ -67,6 +67,8 @@ class Job(Spec):
 
     misplaced: ClassVar = {flag: f"give it as --{flag}" for flag in ("source", "ref", "base", "out", "workflow")}
 
+    project: bool = False
+    """In landlord.yaml at the top of a repository, this makes it the settings of every job there."""
     goal: Text | None = None
     """The goal is planned into contracts, unless contracts are given."""
     contracts: Annotated[list[Contract], Field(max_length=MAX_CONTRACTS), AsList] = []

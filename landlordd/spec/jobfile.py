@@ -28,6 +28,7 @@ _NUMBER = re.compile(
     r"|[-+]?(?:\.[0-9]+|[0-9]++(?:\.[0-9]*+)?)(?:[eE][-+]?[0-9]+)?)\Z"
 )
 _MAX_NUMBER_LENGTH = 400
+_COMPACT_LINE_CHARS = 100
 
 
 class _Schema:
@@ -56,7 +57,7 @@ def read_job(data: bytes, name: str, environment: Mapping[str, str] | None = Non
     """
     fields = _read(data, name, _parser_for(name), Job)
     try:
-        _fill_variables(fields, environment or {})
+        _fill_variables(fields, {} if environment is None else environment)
         return parse(Job, fields)
     except Invalid as error:
         raise locate(data, name, error) from None
@@ -78,6 +79,14 @@ def locate(data: bytes, name: str, error: Invalid) -> BadInput:
 def write_job(job: Job) -> str:
     """Write the fields that were set, as YAML that reads back the same."""
     return yaml.dump(job.given(), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize)
+
+
+def write_compact(key: str, value: object) -> str:
+    """Write one field as YAML, on one line if it is a short list or table."""
+    options: dict[str, Any] = {"Dumper": _Dumper, "sort_keys": False, "allow_unicode": True, "width": sys.maxsize}
+    text: str = yaml.dump({key: value}, default_flow_style=None if isinstance(value, list | dict) else False, **options)
+    fits = all(len(line) <= _COMPACT_LINE_CHARS for line in text.splitlines())
+    return text if fits else yaml.dump({key: value}, **options)
 
 
 def _fill_variables(fields: Any, environment: Mapping[str, str]) -> None:

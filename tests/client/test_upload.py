@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import tracemalloc
 from contextlib import closing
 
@@ -188,3 +189,29 @@ def test_a_large_file_is_sent_in_pieces(repo):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert sent > 64 * 2**20 > 16 * peak
+
+
+@pytest.mark.parametrize("left_out", ["blob:none", "tree:0"])
+def test_a_partial_clone_is_refused_with_a_command_that_helps(tmp_path, arrives, left_out):
+    origin = repository(tmp_path / "origin", {"src/a": b"old"})
+    commit(origin, {"src/a": b"new"})
+    git(origin, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", f"--filter={left_out}", origin.as_uri(), "clone")
+    with pytest.raises(BadInput, match="partial clone") as refusal:
+        Upload(tmp_path / "clone", base="HEAD~1")
+    subprocess.run(str(refusal.value).rpartition(": ")[2], shell=True, check=True, capture_output=True)
+    assert arrives(tmp_path / "clone", base="HEAD~1", tree="base") == {"src/a": b"old"}
+
+
+@pytest.mark.parametrize(
+    ("offset", "byte"), [(0, 0), (11, 18), (38, 0), (74, 0)], ids=["signature", "count", "mode", "path"]
+)
+def test_a_damaged_index_is_refused_with_a_command_that_helps(tmp_path, arrives, offset, byte):
+    folder = repository(tmp_path / "source", {"a": b"1", "d/b": b"2"})
+    index = bytearray((folder / ".git/index").read_bytes())
+    index[offset] = byte
+    (folder / ".git/index").write_bytes(index)
+    with pytest.raises(BadInput, match="index is damaged") as refusal:
+        Upload(folder)
+    subprocess.run(str(refusal.value).rpartition(": ")[2], shell=True, check=True, capture_output=True)
+    assert arrives(folder) == {"a": b"1", "d/b": b"2"}

@@ -26,4 +26,4 @@ def test_a_type_checker_sees_the_very_names_that_are_exported():
 
 
 def test_every_field_of_a_job_is_a_typed_keyword():
-    assert {"goal", "contracts", *JobFields.__annotations__} == set(landlordd.Job.model_fields)
+    assert {"project", "goal", "contracts", *JobFields.__annotations__} == set(landlordd.Job.model_fields)

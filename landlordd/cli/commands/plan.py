@@ -43,7 +43,7 @@ def _plan(given: dict[str, Any]) -> tuple[Job, dict[str, Any]]:
     if result.status != JobStatus.COMPLETE:
         note("\n".join(["", *summary(result)]))
         raise LandlordError(f"job {result.id} ended with no plan")
-    again = {"--source DIR": given["source"], "--from JOB": given["follows"], "--env ...": given["env"]}
+    again = {"--source DIR": started.has_source, "--from JOB": given["follows"], "--env ...": given["env"]}
     again["--setup-env ..."] = given["setup_env"]
     flags = "".join(f" {flag}" for flag, was_given in again.items() if was_given)
     note(f"Planned for {dollars(result.cost.dollars)}. To run it: landlordctl submit -f FILE{flags}")

@@ -58,7 +58,7 @@ def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: boo
             out=None if given["check"] else out,
             as_json=as_json,
             cancel_on_exit=cancel_on_exit,
-            has_source=given["source"] is not None,
+            has_source=started.has_source,
         )
     )
 

@@ -1,14 +1,17 @@
 """Finds the files of a source, on disk or in a commit, and holds them to the limits before any is read."""
 
 import os
+import re
+import shlex
 import stat
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from landlordd.client.git.command import GITLINK, Git
+from landlordd.client.git.command import GITLINK, Git, GitFailed
 from landlordd.spec.errors import BadInput
 from landlordd.spec.filestream import END_MARK, file_start
 from landlordd.spec.paths import (
@@ -24,6 +27,8 @@ from landlordd.spec.paths import (
 )
 
 _PIECE = 256 * 1024
+_MODES = {f"{mode:o}": mode for mode in (FILE, EXECUTABLE, LINK, GITLINK)}
+_IMPOSSIBLE_PATH = re.compile(r"[\0/]\.{0,2}[\0/]")
 
 
 class _SourceFile(NamedTuple):
@@ -50,14 +55,12 @@ class Source:
 
     def add_plain_folder(self) -> None:
         """Add what git would see if the folder were a new repository."""
-        with tempfile.TemporaryDirectory() as scratch:
-            Git(Path(scratch)).run("init", "--bare", "--template=")
-            self.add_work_tree(Git(self._folder, git_dir=Path(scratch)))
+        with _as_new_repository(self._folder) as git:
+            self.add_work_tree(git)
 
     def add_work_tree(self, git: Git, prefix: str = "") -> None:
         """Add tracked files, and untracked ones that are not ignored, as they are on disk."""
-        staged = (record.partition("\t") for record in git.records("ls-files", "-z", "--stage"))
-        modes = {prefix + path: int(facts[:6], 8) for facts, _, path in staged}
+        modes = {prefix + path: mode for path, mode in _index_of(git).items()}
         for path in git.records("ls-files", "-z", "--others", "--exclude-standard"):
             # A repository inside this one is listed as its folder, with a final slash.
             modes.setdefault(prefix + path.removesuffix("/"), FILE)
@@ -76,6 +79,7 @@ class Source:
                 self._add_inner_repository(path, is_submodule=known_mode == GITLINK)
 
     def add_commit(self, git: Git, commit: str, prefix: str = "") -> None:
+        _check_is_fetched(git, commit)
         for name, (mode, oid, size) in git.tree(commit).items():
             path = prefix + name
             if mode != GITLINK:
@@ -159,6 +163,53 @@ class Source:
             raise _unreadable(file.path, error) from None
         if left:
             raise BadInput(f'"{show_path(file.path)}" shrank while it was read: submit again')
+
+
+def listed_paths(folder: Path) -> tuple[list[str], list[str]]:
+    """Return the tracked paths, and the untracked ones that are not ignored. Raises BadInput."""
+    if git := Git.around(folder):
+        return list(_index_of(git)), git.records("ls-files", "-z", "--others", "--exclude-standard")
+    with _as_new_repository(folder) as git:
+        return [], git.records("ls-files", "-z", "--others", "--exclude-standard")
+
+
+@contextmanager
+def _as_new_repository(folder: Path) -> Iterator[Git]:
+    with tempfile.TemporaryDirectory() as scratch:
+        Git(Path(scratch)).run("init", "--bare", "--template=")
+        yield Git(folder, git_dir=Path(scratch))
+
+
+def _index_of(git: Git) -> dict[str, int]:
+    """Return the mode of each tracked path. git does not verify the index's checksum, so it may list nonsense."""
+    try:
+        staged = (record.partition("\t") for record in git.records("ls-files", "-z", "--stage"))
+        modes = {path: _MODES[facts[:6]] for facts, _, path in staged}
+        if not (modes and _IMPOSSIBLE_PATH.search("\0".join(["", *modes, ""]))):
+            return modes
+        cause = "it lists an impossible path"
+    except KeyError:
+        cause = "it lists an impossible mode"
+    except GitFailed as error:
+        cause = str(error)
+    index = shlex.quote(str(git.folder / git.line("rev-parse", "--git-path", "index")))
+    raise BadInput(
+        f"git's index is damaged or unreadable ({cause}). This rebuilds it, keeps your files, and forgets only what "
+        f"was staged: rm {index} && git -C {shlex.quote(str(git.folder))} reset"
+    )
+
+
+def _check_is_fetched(git: Git, commit: str) -> None:
+    """A partial clone fetches files when they are needed. Reading a source changes nothing, so the user is asked to."""
+    if not any(key.endswith((".promisor", ".partialclone")) for key in git.config):
+        return
+    listed = git.maybe("rev-list", "--objects", "--no-walk", "--sparse", "--missing=print", commit, "--", ".")
+    if listed is None or "\n?" in listed:
+        empty = git.line("hash-object", "-t", "tree", "--stdin")
+        raise BadInput(
+            f"{show_path(str(git.folder))} is a partial clone, and lacks files of the commit {commit[:7]}. "
+            f"This fetches them: git -C {shlex.quote(str(git.folder))} diff --shortstat {empty} {commit}"
+        )
 
 
 def _unreadable(path: str, error: OSError) -> BadInput:

@@ -1,0 +1,71 @@
+"""Decides whether a command uses the repository's `landlord.yaml`, and asks the user where that takes consent."""
+
+import difflib
+import os
+import sys
+import termios
+from pathlib import Path
+
+from landlordd.cli.console import note
+from landlordd.cli.terminal import can_ask
+from landlordd.client.project.project_file import NAME, ProjectFile, repository_top
+from landlordd.spec.errors import BadInput
+from landlordd.spec.jobfile import write_compact
+
+
+def ask(question: str) -> str:
+    """Return the answer in lower case. Call it only if `can_ask`."""
+    # Keys that were pressed before the question was shown are no answer to it.
+    termios.tcflush(0, termios.TCIFLUSH)
+    note(question, end=" ")
+    return os.read(sys.stdin.fileno(), 4096).decode(errors="replace").strip().lower()
+
+
+def confirm(question: str) -> bool:
+    return ask(f"{question} [y/N]") in ("y", "yes")
+
+
+def show_difference(old: ProjectFile, new: ProjectFile) -> None:
+    lines = difflib.unified_diff(old.text.splitlines(), new.text.splitlines(), old.name, "proposed", lineterm="")
+    note("\n".join(lines))
+
+
+def requests_of(file: ProjectFile) -> str:
+    """Show the fields as they were read, since comments and aliases could hide some in the file itself."""
+    fields = "".join(write_compact(key, value) for key, value in file.fields.items() if key != "project")
+    lines = [f"    {line}" for line in fields.split("\n") if line] or ["    (only the repository as the source)"]
+    taken = [f"It takes these variables from your environment: {', '.join(file.variables)}"] if file.variables else []
+    return "\n".join([*lines, *taken])
+
+
+def trusted_project(source: str | None = None) -> ProjectFile | None:
+    """Return the project file of `source`, or else of the repository around the current folder.
+
+    Raises BadInput if it has errors, or if the user has not accepted it and does not now.
+    """
+    here = Path.cwd()
+    file = ProjectFile.find((repository_top(here) or here) if source is None else Path(source).resolve())
+    if file is None or file.is_trusted():
+        return file
+    asks = f"{file.name} is new or has changed, and you have not accepted it. It asks for:\n{requests_of(file)}"
+    if not can_ask():
+        raise BadInput(f"{asks}\nTo accept it: landlordctl init --trust. To do without it, add --no-project.")
+    note(asks)
+    if not confirm("Accept it?"):
+        raise BadInput("nothing was started (to accept the file later: landlordctl init --trust)")
+    file.trust()
+    return file
+
+
+def source_instead_of_nothing() -> str | None:
+    """Ask a terminal before money is spent on an empty folder, in a repository that has files. Raises BadInput."""
+    top = repository_top(Path.cwd())
+    if not (top and can_ask() and any(name != ".git" for name in os.listdir(top))):
+        return None
+    note(f"This job would start from an empty folder: there is no --source, and {top} has no {NAME} from init.")
+    answer = ask("Start it? [r] on this repository, [y] on an empty folder, [N] no:")
+    if answer in ("r", "repository"):
+        return str(top)
+    if answer in ("y", "yes"):
+        return None
+    raise BadInput("nothing was started: run landlordctl init once, or add --source .")

@@ -1,0 +1,1 @@
+"""A repository's own settings: working them out from its files, and finding and trusting `landlord.yaml`."""
