@@ -58,6 +58,7 @@ JOB_FLAGS = [
         click.Choice(["checked", "proven"]),
     ),
     Flag("--review", "", ("review",), "Have a second agent weigh the result before delivery.", bool),
+    Flag("--history", "N", ("history",), "Give tenants the source's last N commits.", int),
     Flag("--setup", "CMD", ("setup",), "Runs once before any tenant, to install things."),
     Flag("--setup-network", "none|public|HOST", ("setup_network",), "What setup may reach. Repeatable.", repeats=True),
     Flag("--setup-env", "NAME[=VALUE]", ("setup_env",), "A variable for setup alone. Repeatable.", repeats=True),

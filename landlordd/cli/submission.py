@@ -101,7 +101,7 @@ def submit_draft(
     with draft.locating_errors():
         parse(Submission, fields)
         client = open_client(renew=True)
-        submission = parse(Submission, fields | {"source": _upload(client, given, show)})
+        submission = parse(Submission, fields | {"source": _upload(client, given, job.history, show)})
         try:
             result = client.submit(submission, cancel_on_exit=cancel_on_exit)
         except KeyboardInterrupt:
@@ -135,11 +135,11 @@ def _hosts(draft: Draft, flagged: tuple[str, ...], remembered: list[str]) -> lis
     return list(origins)
 
 
-def _upload(client: Client, given: dict[str, Any], show: Show) -> str | None:
+def _upload(client: Client, given: dict[str, Any], history: int | None, show: Show) -> str | None:
     if given["source"] is None:
         return None
     with spinner("Uploading") as meter:
-        uploaded = upload_source(client.connection, given["source"], given["ref"], given["base"], note, meter)
+        uploaded = upload_source(client.connection, given["source"], given["ref"], given["base"], note, meter, history)
     show(f"Uploaded {uploaded.description}.")
     for warning in uploaded.warnings:
         show(f"Warning: {warning}")

@@ -49,10 +49,16 @@ class Client:
         self._on_lost = on_lost
 
     def upload(
-        self, folder: AnyPath, *, ref: str | None = None, base: str | None = None, progress: Progress | None = None
+        self,
+        folder: AnyPath,
+        *,
+        ref: str | None = None,
+        base: str | None = None,
+        progress: Progress | None = None,
+        history: int | None = None,
     ) -> Uploaded:
         """Send starting files. The id of what comes back is the `source` of one submission."""
-        return upload_source(self.connection, Path(folder), ref, base, progress)
+        return upload_source(self.connection, Path(folder), ref, base, progress, history=history)
 
     def submit(
         self,
@@ -94,7 +100,7 @@ class Client:
             raise BadInput("args are for a workflow: add workflow= or script=")
         body = parse(Submission, whole.given() | {key: value for key, value in how.items() if value}).given()
         if source is not None:
-            body["source"] = self.upload(source, ref=ref, base=base).id
+            body["source"] = self.upload(source, ref=ref, base=base, history=body["job"].get("history")).id
         query = {"cancel_on_exit": cancel_on_exit}
         return JobResult.model_validate(self.connection.json("POST", "/v1/jobs", body, query=query))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from landlordd.client.connection import Connection
 from landlordd.client.git.command import Git
 from landlordd.client.git.hidden_changes import HiddenChanges, hidden_changes
+from landlordd.client.git.history import pack_history
 from landlordd.client.git.source import Source
 from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.filestream import heading, in_chunks
@@ -38,9 +39,10 @@ def upload_source(
     base: str | None = None,
     progress: Callable[[str], None] | None = None,
     meter: Callable[[int, int], None] = lambda sent, total: None,
+    history: int | None = None,
 ) -> Uploaded:
     """Upload the files on disk or, with `ref`, those of a commit. Raises BadInput, before sending if it can."""
-    upload = Upload(Path(folder), ref, base)
+    upload = Upload(Path(folder), ref, base, history)
     tally = upload.source.tally
     if progress and tally.size > _ANNOUNCE_ABOVE_BYTES:
         progress(f"Uploading {show_size(tally.size)}")
@@ -59,7 +61,9 @@ def upload_source(
 class Upload:
     """An upload is a source that was listed and found to be within the limits. Creating one raises BadInput."""
 
-    def __init__(self, folder: Path, ref: str | None = None, base: str | None = None) -> None:
+    def __init__(
+        self, folder: Path, ref: str | None = None, base: str | None = None, history: int | None = None
+    ) -> None:
         if not os.path.isdir(folder):
             raise BadInput(f"the source {show_path(str(folder))} is not a folder")
         self._folder = folder.resolve()
@@ -75,6 +79,11 @@ class Upload:
         except TooLarge as error:
             cure = "list untracked files in .gitignore to leave them out, or give a subfolder as the source"
             raise TooLarge(f"the source is too large: {error}; {cure}") from None
+        self._history = None
+        commit = self._heading.origin and self._heading.origin.commit
+        if history and commit and (git := Git.around(self._folder)):
+            self._history = pack_history(git, commit, base and self._commit(git, base), history)
+            self._heading.history = self._history.summary if self._history else None
 
     @property
     def description(self) -> str:
@@ -97,9 +106,12 @@ class Upload:
 
     def chunks(self) -> Iterator[bytes]:
         """Yield the stream that the daemon takes."""
-        yield heading(self._heading.model_dump())
+        # A daemon of an earlier release refuses a key that it does not know.
+        yield heading(self._heading.model_dump(exclude=None if self._history else {"history"}))
         for tree in self._trees:
             yield from in_chunks(tree.pieces())
+        if self._history:
+            yield from self._history.pieces()
 
     def _list(self, ref: str | None, base: str | None) -> None:
         git = Git.around(self._folder)

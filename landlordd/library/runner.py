@@ -114,7 +114,8 @@ class _Call:
     async def _upload(self, engine: Engine) -> tuple[str | None, list[str]]:
         if self._source is None:
             return None, []
-        upload = await asyncio.to_thread(Upload, self._source, self._options.get("ref"), self._options.get("base"))
+        ref, base = self._options.get("ref"), self._options.get("base")
+        upload = await asyncio.to_thread(Upload, self._source, ref, base, self._submission.job.history)
 
         async def chunks() -> AsyncIterator[bytes]:
             pieces = upload.chunks()

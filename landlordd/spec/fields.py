@@ -24,6 +24,7 @@ class JobFields(TypedDict, total=False):
     tests: Sequence[str]
     require: Literal["checked", "proven"] | None
     review: bool | None
+    history: int | None
     toolchains: Mapping[str, str] | Sequence[str]
     packages: Sequence[str]
     services: Sequence[str] | Mapping[str, Service | Plain | None]

@@ -86,6 +86,8 @@ class Job(Spec):
     """The job cannot end `complete` with less evidence than this."""
     review: bool = False
     """Have a second agent weigh the goal, the diff and the checks before delivery."""
+    history: Whole | None = Field(default=None, ge=0, le=1_000_000)
+    """This many of the source's last commits are in the tenants' `.git`."""
     toolchains: Toolchains = {}
     """These languages and build tools are installed from conda-forge, each at its version."""
     packages: Packages = []

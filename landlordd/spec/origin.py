@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, PlainValidator, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StringConstraints
 
 from landlordd.spec.errors import BadInput
 from landlordd.spec.paths import check_path
 
 # Narrower than git's rule, since a tag also becomes a file name in each tenant's repository.
 TAG_PATTERN = r"\w[\w+@=,-]*(?:[./][\w+@=,-]+)*"
+MAX_MESSAGES_CHARS = 6000
 
 
 def _path(value: object) -> str:
@@ -41,6 +42,22 @@ class Origin(BaseModel):
     submodules: list[RelativePath] = []
 
 
+CommitId = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{40}$")]
+
+
+class History(BaseModel):
+    """A history describes the source's last commits, which an upload holds as a git pack."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    head: CommitId
+    commits: int = Field(ge=1)
+    fork: CommitId | None = None
+    """This is the newest of them that the base has too."""
+    messages: str = Field(default="", max_length=MAX_MESSAGES_CHARS)
+    """These are the messages of the newest of them that the base lacks."""
+
+
 class UploadHeading(BaseModel):
     """This heading comes before the files of an upload."""
 
@@ -51,6 +68,8 @@ class UploadHeading(BaseModel):
     """This is None for a plain folder."""
     has_base: bool = False
     """This says whether a second tree follows the source."""
+    history: History | None = None
+    """If this is set, a last tree holds the files `pack`, `idx` and `shallow`."""
 
 
 class ChangesHeading(BaseModel):

@@ -46,7 +46,7 @@ class Rig:
     async def close(self):
         await self._stack.aclose()
 
-    async def upload(self, files):
+    async def upload(self, files, base=None, history=None):
         """`files` is a folder, or text by path."""
         if isinstance(files, dict):
             folder = self.folder / f"source-{os.urandom(4).hex()}"
@@ -56,7 +56,7 @@ class Rig:
             files = folder
 
         async def chunks():
-            for chunk in Upload(files, None, None).chunks():
+            for chunk in Upload(files, None, base, history).chunks():
                 yield chunk
 
         return await self.engine.uploads.receive(chunks(), os.getuid())
@@ -67,7 +67,7 @@ class Rig:
             await self.open()
         fields = {"job": job | ({"contracts": list(contracts)} if contracts else {}), **(how or {})}
         if source is not None:
-            fields["source"] = await self.upload(source)
+            fields["source"] = await self.upload(source, history=job.get("history"))
         return await self.engine.submit(Submission(**fields), os.getuid())
 
     async def run(self, *contracts, **job):

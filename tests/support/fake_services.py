@@ -19,7 +19,7 @@ from unittest.mock import patch
 
 from landlordd.shim import files, search, wf_script
 from landlordd.shim.streams import ServiceError
-from landlordd.shim.trees import capture, fill, setup
+from landlordd.shim.trees import capture, fill, history, setup
 
 HOME = "../home/tenant"
 """It is relative because setup's archive names files by their paths, and is unpacked in other work dirs."""
@@ -79,6 +79,7 @@ SERVICES = {
     "search.run": _run_search,
     "trees.capture.capture": _tree_service(capture.capture),
     "trees.fill.fill": _tree_service(fill.fill),
+    "trees.history.add": _tree_service(history.add),
     "trees.setup.save": _tree_service(setup.save),
     "wf_script.run": _run_script,
 }

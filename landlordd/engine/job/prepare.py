@@ -41,6 +41,8 @@ async def prepare(
     idle = await asyncio.to_thread(unmatched, protected, paths) if paths else []
     with journal.transaction():
         journal.state.mark_prepared()
+        if job.history and not snapshots.history:
+            journal.emit(JobWarning(text="history: the source was uploaded with no commits, so tenants get none"))
         if idle:
             text = f"protect: no file matches {some_of(idle)} (a pattern counts from the top of the source)"
             journal.emit(JobWarning(text=text))

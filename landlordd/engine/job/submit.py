@@ -89,7 +89,9 @@ async def store(
         if submission.source:
             await uploads.claim(submission.source, owner, folder)
         elif earlier:
-            await Snapshots.inherit(folders.path(earlier.job), _delivered(earlier), folder)
+            await Snapshots.inherit(
+                folders.path(earlier.job), _delivered(earlier), folder, with_history=job.history != 0
+            )
             if earlier.owner == owner:
                 await services.setups.inherit(earlier.job, job_id)
         if redone:

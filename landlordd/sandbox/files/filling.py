@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pygit2
 
+from landlordd.sandbox.files.history import add_history
 from landlordd.sandbox.files.setup import Setup, baseline_key
 from landlordd.sandbox.files.tree_stream import CannotSave, open_tree_stream
 from landlordd.sandbox.protocol import Sandbox, SandboxLost
@@ -38,13 +39,14 @@ async def fill(
         async with open_tree_stream(sandbox, "trees.fill.fill", arguments) as stream:
             await stream.send(snapshots.stream(_pieces, history, start, files or start, setup))
             await stream.finish()
+        await add_history(sandbox, snapshots)
     except CannotSave as error:
         raise SandboxLost(f"the work dir could not be filled: {error}") from None
 
 
 @dataclass
 class _GitDir:
-    """A GitDir is what the throwaway .git holds besides the files: one commit, on top of `base` if there is one.
+    """A GitDir is what the throwaway .git holds besides the files: one commit, on top of `base` and `history`.
 
     The source's tag names that commit whatever it holds, so that a build gets the version that setup got.
     """
@@ -56,11 +58,12 @@ class _GitDir:
     @classmethod
     def of(cls, snapshots: Repository, start: str) -> "_GitDir":
         history = cls()
-        parents = []
+        parents, earlier = [], snapshots.history
         if base := snapshots.ref("base"):
-            parents = [history._add_commit(snapshots, base, [], "Base")]
+            parents = [history._add_commit(snapshots, base, [earlier.fork] if earlier and earlier.fork else [], "Base")]
             history.base_files = [change.old for change in snapshots.changed(base, start) if change.old]
-        head = history.refs["refs/heads/main"] = history._add_commit(snapshots, start, parents, "Starting files")
+        below = [earlier.head, *parents] if earlier else parents
+        head = history.refs["refs/heads/main"] = history._add_commit(snapshots, start, below, "Starting files")
         if _is_tag(tag := snapshots.meta.get("tag")):
             text = f"object {head}\ntype commit\ntag {tag}\ntagger {SIGNATURE}\n\n{tag}\n"
             history.refs[f"refs/tags/{tag}"] = history._add("tag", text.encode())

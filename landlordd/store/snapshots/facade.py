@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from landlordd.spec.filestream import File, in_chunks
-from landlordd.spec.origin import ChangesHeading
+from landlordd.spec.origin import ChangesHeading, History
 from landlordd.spec.result import Changes
 from landlordd.spec.views import Review
 from landlordd.store.snapshots import deliveries, diffs, merges
@@ -56,6 +56,8 @@ class Snapshots:
         """The revision that the user gave to compare the source with."""
         self.tag: str | None = None
         """The source's nearest git tag."""
+        self.history: History | None = None
+        """The source's last commits, if they were uploaded."""
         self._reader: Repository | None = None
         self._writer: Repository | None = None
         self._opening = threading.Lock()
@@ -83,6 +85,7 @@ class Snapshots:
         self.origin = repository.ref("origin") or self.source
         self.base = repository.ref("base")
         self.tag = repository.meta.get("tag")
+        self.history = repository.history
 
     async def aclose(self) -> None:
         """Merges that are under way are cancelled, and any later call fails."""
@@ -240,12 +243,12 @@ class Snapshots:
         return await self.reading(Repository.edits_in, list(commits))
 
     @staticmethod
-    async def inherit(old_folder: Path, delivered: str, new_folder: Path) -> None:
+    async def inherit(old_folder: Path, delivered: str, new_folder: Path, *, with_history: bool = True) -> None:
         """Start a follow-up's store, whose source is what the earlier job delivered."""
 
         def inherit() -> None:
             with closing(Repository(old_folder)) as old, closing(Repository(new_folder)) as new:
-                new.inherit(old, delivered)
+                new.inherit(old, delivered, with_history=with_history)
 
         await in_thread(inherit)
 

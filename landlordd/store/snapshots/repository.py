@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from landlordd.spec.filestream import read_starts
+from landlordd.spec.origin import History
 from landlordd.spec.paths import LINK, Listing, check_content
 from landlordd.store.snapshots.bases import MergeBases
 from landlordd.store.snapshots.history import ancestry
@@ -86,12 +87,14 @@ class Repository:
 
         return self._root_commit(map(add, other.entries(commit)), "Starting files")
 
-    def inherit(self, old: "Repository", delivered: str) -> None:
+    def inherit(self, old: "Repository", delivered: str, *, with_history: bool = True) -> None:
         """Take what an earlier job delivered as the source, and keep what that job knew of its own source."""
         self.set_ref("source", self.copy_from(old, delivered))
         self.set_ref("origin", self.copy_from(old, old.ref("origin") or old.ref("source") or EMPTY_COMMIT))
         if base := old.ref("base"):
             self.set_ref("base", self.copy_from(old, base))
+        if with_history and (history := old.ref("history")):
+            self.set_ref("history", self.copy_from(old, history))
         self.set_meta(old.meta)
 
     def copy_all(self, old: "Repository", *, with_source: bool) -> bool:
@@ -101,7 +104,7 @@ class Repository:
         self.objects.add_all(old.objects)
         if with_source:
             self.set_meta(old.meta)
-            for name in ("source", "origin", "base"):
+            for name in ("source", "origin", "base", "history"):
                 if commit := old.ref(name):
                     self.set_ref(name, commit)
         return True
@@ -157,6 +160,11 @@ class Repository:
     def meta(self) -> dict[str, Any]:
         """What the upload said of the source, such as its nearest `tag`."""
         return self.objects.record("meta", dict) or {}
+
+    @property
+    def history(self) -> History | None:
+        """What the upload said of the source's last commits, if this store has them."""
+        return History(**self.meta["history"]) if self.ref("history") else None
 
     def set_meta(self, meta: Mapping[str, Any]) -> None:
         self.objects.set_record("meta", dict(meta))

@@ -22,7 +22,7 @@ from landlordd.store.snapshots.threads import in_thread, spool_in, write_in_thre
 
 STALE_SECONDS = 3600
 MAX_UNCLAIMED = 100
-# A source, its base, and room for their paths.
+# A source, its base, and room for their paths and its history.
 MAX_UPLOAD_BYTES = 2 * MAX_BYTES + 2**29
 
 
@@ -99,7 +99,9 @@ def _unpack(spool: IO[bytes], target: Path) -> None:
             snapshots.set_ref("source", snapshots.write_stream(spool, "Starting files"))
             if heading.has_base:
                 snapshots.set_ref("base", snapshots.write_stream(spool, "Base"))
+            if heading.history:
+                snapshots.set_ref("history", snapshots.write_stream(spool, "History"))
             if spool.read(1):
                 raise BadInput("the stream of files goes on after its end")
-            snapshots.set_meta(heading.model_dump(include={"tag", "origin"}, exclude_none=True))
+            snapshots.set_meta(heading.model_dump(include={"tag", "origin", "history"}, exclude_none=True))
         os.rename(snapshots.path, target)
