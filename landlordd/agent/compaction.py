@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from landlordd.agent.conversation import Block, Conversation, Opening
+from landlordd.agent.conversation import Block, Conversation, Opening, text_of
 from landlordd.agent.prompts import briefing, notes
 from landlordd.agent.tools.tool import ToolCall
-from landlordd.model.messages import Usage
+from landlordd.model.messages import Usage, blocks_of
 from landlordd.model.prices import Pricing
 from landlordd.spec.text import head_and_tail
 
@@ -21,6 +21,9 @@ _SHARE_OF_WINDOW = 0.75
 _FINDINGS_CALLS = 12
 _DIGEST_CHARS = 20_000
 _MIN_HISTORY = 400
+# The Messages API takes 100 images and 32 MB in one request.
+_MAX_IMAGES = 70
+_MAX_IMAGE_BYTES = 20_000_000
 
 
 def is_near_limit(conversation: Conversation, context_tokens: int) -> bool:
@@ -49,6 +52,11 @@ def saves_money(usages: Sequence[Usage], pricing: Pricing, steps_left: float) ->
 
 def ask_for_summary_to_save(conversation: Conversation) -> None:
     conversation.add_note(notes.ASK_FOR_SUMMARY_TO_SAVE, "sum_up_to_save")
+
+
+def has_many_images(conversation: Conversation) -> bool:
+    sizes = conversation.image_sizes
+    return not conversation.summing and (len(sizes) > _MAX_IMAGES or sum(sizes) > _MAX_IMAGE_BYTES)
 
 
 def ask_for_summary(conversation: Conversation) -> None:
@@ -90,7 +98,7 @@ def _plain(block: Block) -> str:
         case "tool_use":
             return f"[{block['name']}] {json.dumps(block['input'], ensure_ascii=False)}"
         case "tool_result":
-            return f"[result] {block['content']}"
+            return f"[result] {text_of(blocks_of(block['content']))}"
     return ""
 
 

@@ -12,10 +12,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from landlordd.agent.prompts import notes
-from landlordd.agent.tools.tool import ToolCall
+from landlordd.agent.prompts.tools import image_left_out
+from landlordd.agent.tools.tool import TURN_CHARS, ToolCall
 from landlordd.model.catalog import ContextWindow
-from landlordd.model.messages import BYTES_PER_TOKEN, Reply, Request, Usage
+from landlordd.model.messages import BYTES_PER_TOKEN, Reply, Request, Usage, image_tokens
 from landlordd.spec.contract import Effort
+from landlordd.spec.events import ImageData, ImageRef
 
 FIRST_MAX_TOKENS = 16_000
 """The output for which a turn waits, until the conversation has shown that it needs more."""
@@ -25,6 +27,8 @@ _HEADROOM = 1.25
 # The API's own wrapping: its instructions for tool use, and the marks around each block.
 _OPENING_TOKENS = 800
 _BLOCK_TOKENS = 16
+_RESERVED_CHARS = 2000
+_MIN_RESULT_CHARS = 80
 
 NoteKind = Literal["news", "reminder", "warning", "sum_up", "sum_up_to_save", "low_budget", "ample_budget"]
 Block = dict[str, Any]
@@ -65,9 +69,13 @@ class Conversation:
     """A conversation holds the messages of one attempt, and the counts that the loop decides on."""
 
     def __init__(
-        self, entries: Iterable[tuple[str, dict[str, Any]]], store: Callable[[str, dict[str, Any]], None]
+        self,
+        entries: Iterable[tuple[str, dict[str, Any]]],
+        store: Callable[[str, dict[str, Any]], None],
+        load_image: Callable[[str], ImageData | None] = lambda image_id: None,
     ) -> None:
         self._store = store
+        self._load_image = load_image
         self.opening: Opening | None = None
         self.steps = 0
         self.calls_made = 0
@@ -105,6 +113,8 @@ class Conversation:
         self.started: str | None = None
         """The pending call that has begun to run."""
         self.turn_chars = 0
+        self.image_sizes: list[int] = []
+        """The bytes that each image adds to a request."""
         self.last_text: str | None = None
         """Set while the model has ended its turn and nothing has been said since."""
         self.failed_call: FailedCall | None = None
@@ -122,6 +132,13 @@ class Conversation:
     @property
     def likely_tokens(self) -> int:
         return self._measured_tokens + self._unmeasured_bytes // BYTES_PER_TOKEN
+
+    @property
+    def result_chars(self) -> int:
+        """The next result may take the room that its turn has left, but for a little for each result after it."""
+        left, later = max(0, TURN_CHARS - self.turn_chars), len(self.pending) - 1
+        room = left - later * min(_RESERVED_CHARS, left // (later + 1))
+        return max(min(room, TURN_CHARS // 2) if later else room, _MIN_RESULT_CHARS)
 
     def output_limit(self, window: ContextWindow) -> int:
         """Some APIs refuse a request whose prompt and `max_tokens` together pass the context window."""
@@ -146,8 +163,9 @@ class Conversation:
     def add_call(self, call: ToolCall) -> None:
         self._add("call", {"id": call.id})
 
-    def add_result(self, call: ToolCall, text: str, is_error: bool) -> None:
-        self._add("result", {"id": call.id, "tool": call.name, "text": text, "is_error": is_error})
+    def add_result(self, call: ToolCall, text: str, is_error: bool, images: Sequence[ImageRef] = ()) -> None:
+        shown = {"images": [image.model_dump() for image in images]} if images else {}
+        self._add("result", {"id": call.id, "tool": call.name, "text": text, "is_error": is_error, **shown})
 
     def add_note(self, text: str, kind: NoteKind = "news") -> None:
         self._add("note", {"text": text, "kind": kind})
@@ -168,7 +186,7 @@ class Conversation:
                 self.started = data["id"]
                 self.calls_made += 1
             case "result":
-                self._on_result(data["text"], data["is_error"])
+                self._on_result(data["text"], data["is_error"], data.get("images", []))
             case "note":
                 self._on_note(**data)
 
@@ -209,17 +227,29 @@ class Conversation:
             self.cut_at = min(failed_call.max_tokens, failed_call.output or failed_call.max_tokens)
             self.max_tokens = max(self.max_tokens, AMPLE_MAX_TOKENS, 2 * failed_call.max_tokens)
 
-    def _on_result(self, text: str, is_error: bool) -> None:
+    def _on_result(self, text: str, is_error: bool, images: list[dict[str, Any]]) -> None:
         call = self.pending.pop(0)
         self.started = None
         self.turn_chars += len(text)
-        self._say({"type": "tool_result", "tool_use_id": call.id, "content": text, "is_error": is_error})
-        self._turn.update(json.dumps([call.name, call.input, text], sort_keys=True).encode())
+        block: Block = {"type": "tool_result", "tool_use_id": call.id, "content": text, "is_error": is_error}
+        self._say(block)
+        if images:
+            block["content"] = [{"type": "text", "text": text}, *(self._show(ImageRef(**image)) for image in images)]
+        self._turn.update(json.dumps([call.name, call.input, text, images], sort_keys=True).encode())
         if self.pending:
             return
         if self._turn.digest() != self._last_turn:
             self._last_turn, self.repeats, self.warned = self._turn.digest(), 0, False
         self.repeats += 1
+
+    def _show(self, image: ImageRef) -> Block:
+        """An image is billed by its pixels, so its bytes are not counted."""
+        stored = self._load_image(image.id)
+        if stored is None:
+            return {"type": "text", "text": image_left_out("it is no longer stored")}
+        self._measured_tokens += image_tokens(image.width, image.height) + _BLOCK_TOKENS
+        self.image_sizes.append(len(stored.data))
+        return {"type": "image", "source": {"type": "base64", **stored.model_dump()}}
 
     def _on_note(self, text: str, kind: NoteKind) -> None:
         self.last_text, self.failed_call, self.cut_at = None, None, 0

@@ -15,8 +15,6 @@ from landlordd.model.messages import MALFORMED_CALL, Reply
 from landlordd.model.replies import ENDS_WITH_WHOLE_CALLS
 from landlordd.spec.text import head_and_tail, one_line, scrub
 
-TURN_CHARS = 100_000
-"""What all the tool results of one turn may add up to."""
 WARN_AT_REPEAT = 5
 EVICT_AT_REPEAT = 8
 MAX_FAILED_CALLS = 5
@@ -98,15 +96,16 @@ class Agent:
         conversation = self._conversation
         tool = self._tools.get(call.name)
         if tool is None:
-            result = ToolResult(results.no_such_tool(call.name, self._tools), is_error=True)
+            offered = (name for name, each in self._tools.items() if not each.is_deferred)
+            result = ToolResult(results.no_such_tool(call.name, offered), is_error=True)
         elif conversation.started == call.id and not tool.repeatable:
             result = ToolResult(results.INTERRUPTED, is_error=True)
         else:
             result = await self._host.use(tool, call)
-        share = max(0, TURN_CHARS - conversation.turn_chars) // len(conversation.pending)
-        text = head_and_tail(scrub(result.text), max(share, 80))
+        text = scrub(result.text if result.is_fitted else head_and_tail(result.text, conversation.result_chars))
+        images = [image.ref for image in result.images]
         with self._host.transaction():
-            conversation.add_result(call, text if text.strip() else results.NO_OUTPUT, result.is_error)
+            conversation.add_result(call, text if text.strip() else results.NO_OUTPUT, result.is_error, images)
             if result.effect:
                 result.effect()
 
@@ -117,7 +116,7 @@ class Agent:
         self._check_progress()
         if not conversation.summing:
             self._host.pass_news()
-        if compaction.is_near_limit(conversation, self._window.context):
+        if compaction.is_near_limit(conversation, self._window.context) or compaction.has_many_images(conversation):
             compaction.ask_for_summary(conversation)
         elif not (conversation.summing or conversation.failed_calls) and self._host.is_summary_cheaper():
             compaction.ask_for_summary_to_save(conversation)

@@ -25,7 +25,13 @@ def _fields(kind: str, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
                 elif block["type"] in ("text", "thinking") and block[block["type"]]:
                     yield {"kind": block["type"], "text": block[block["type"]]}
         case "result":
-            yield {"kind": "result", "tool": data["tool"], "text": data["text"], "is_error": data["is_error"]}
+            yield {
+                "kind": "result",
+                "tool": data["tool"],
+                "text": data["text"],
+                "is_error": data["is_error"],
+                "images": data.get("images", []),
+            }
         case "note":
             yield {"kind": "note", "text": data["text"]}
         case "command" | "output":

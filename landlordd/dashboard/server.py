@@ -20,9 +20,9 @@ from landlordd.spec.errors import BadInput, Forbidden, LandlordError, NotFound, 
 from landlordd.spec.places import socket_address
 
 _JOB = "/v1/jobs/{job:[a-z0-9]{1,200}}"
-_VIEWS = "overview|plan|spend|checks|activity|review|events|transcript"
+_VIEWS = "overview|plan|spend|checks|activity|review|events|transcript|image"
 _ACTIONS = "approve|tell|allow|cancel|resume"
-_QUERY = ("limit", "after", "follow", "role")
+_QUERY = ("limit", "after", "follow", "role", "id")
 _MAX_BODY_BYTES = 2**20
 _HEADERS = {
     "Cache-Control": "no-store",

@@ -10,6 +10,8 @@ Message = dict[str, Any]
 
 BYTES_PER_TOKEN = 3
 """Tokens that were not counted are estimated at this size, which errs toward more tokens for prose and code."""
+_IMAGE_BASE_TOKENS = 255
+"""Some APIs bill this much for even the smallest image."""
 MALFORMED_CALL = "malformed_tool_call"
 """The stop reason of a reply that ended in good order, but with a tool input that is not a JSON object."""
 
@@ -82,6 +84,11 @@ class Reply:
 def estimate_tokens(size: int) -> int:
     """Return the likely number of tokens in `size` bytes of text."""
     return -(-size // BYTES_PER_TOKEN)
+
+
+def image_tokens(width: int, height: int) -> int:
+    """Return an upper bound on an image's tokens. The Messages API bills about one for every 750 pixels."""
+    return -(-width // 27) * -(-height // 27) + _IMAGE_BASE_TOKENS
 
 
 def blocks_of(content: str | list[Block]) -> list[Block]:

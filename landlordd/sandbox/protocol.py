@@ -13,6 +13,7 @@ HOME = "/home/tenant"
 INSTANCE_LABEL = "landlord.instance"
 JOB_LABEL = "landlord.job"
 WAIT_NOTICE_SECONDS = 30
+MAX_TEXT_BYTES = 50_000
 WATCHED_BYTES = 256 * 1024
 """This much of a command's output can be watched while it runs. It is less than a stream's window."""
 
@@ -49,6 +50,15 @@ class Refused(Exception):
 
     The message comes from inside the container: it is capped, and only ever text.
     """
+
+
+class NotText(Refused):
+    """The file is binary. The shim gives its size and its first few bytes."""
+
+    def __init__(self, path: str, size: int, start: bytes) -> None:
+        super().__init__(f"{path[:300]}: it is a binary file of {size:,} bytes, and not UTF-8 text")
+        self.size = size
+        self.start = start
 
 
 class Stream(Protocol):
@@ -100,6 +110,16 @@ class SandboxSpec:
 
 
 @dataclass(frozen=True)
+class OutputFile:
+    """An output file holds output that did not fit in a result. It is in the workspace, and is never delivered."""
+
+    path: str
+    is_whole: bool
+    has_background: bool
+    """This is true if processes that the command left behind write to it."""
+
+
+@dataclass(frozen=True)
 class Completed:
     """This is the result of a command that has ended."""
 
@@ -109,6 +129,7 @@ class Completed:
     timed_out: bool = False
     limit_hit: str | None = None
     """This sentence names the limit, if the command ran into one."""
+    log: OutputFile | None = None
 
     @property
     def ok(self) -> bool:
@@ -142,15 +163,27 @@ class Sandbox(Protocol):
         """This is why the sandbox closed, if it has."""
 
     async def run(
-        self, command: str, *, timeout: float, max_output: int = 30_000, watch: Watch | None = None
+        self,
+        command: str,
+        *,
+        timeout: float,
+        max_output: int = 30_000,
+        watch: Watch | None = None,
+        keep_output: bool = False,
     ) -> Completed:
         """Run a fresh bash in /workspace. Cancelling the call kills the command.
 
         `watch` gets the first WATCHED_BYTES of the output as they come, and the tail once the command has ended.
+        With `keep_output`, a file holds output that passes `max_output`, and that of background processes.
         """
 
-    async def read_text(self, path: str, *, offset: int = 1, limit: int = 2000) -> str:
-        """Return up to `limit` lines from line `offset`, capped, or a folder's listing. Raises Refused."""
+    async def save_output(self, text: str) -> OutputFile | None:
+        """Keep the text as `run` keeps a command's output, if there is room."""
+
+    async def read_text(
+        self, path: str, *, offset: int = 1, limit: int = 2000, numbered: bool = False, max_bytes: int = MAX_TEXT_BYTES
+    ) -> str:
+        """Return up to `limit` lines from line `offset`, or a folder's listing. Raises Refused, such as NotText."""
 
     async def read_bytes(self, path: str, *, max_bytes: int) -> bytes:
         """Raises Refused."""
@@ -158,11 +191,22 @@ class Sandbox(Protocol):
     async def write_bytes(self, path: str, data: bytes) -> None:
         """Makes parent folders. Raises Refused."""
 
-    async def edit(self, path: str, old: str, new: str) -> None:
-        """Replace the one exact match of `old`. Raises Refused."""
+    async def write_text(self, path: str, text: str) -> str:
+        """Keep the encoding and line endings of a file that is there, and name any that needed work. Raises Refused."""
 
-    async def search(self, pattern: str, path: str = ".") -> str:
-        """Return the lines that match a regular expression, as path:number:text, capped. Raises Refused."""
+    async def edit(self, path: str, old: str, new: str, *, replace_all: bool = False) -> int:
+        """Replace the one exact match of `old`, or all, and return how many there were. Raises Refused."""
+
+    async def search(
+        self,
+        pattern: str | None,
+        path: str = ".",
+        *,
+        glob: str | None = None,
+        context: int = 0,
+        max_bytes: int = MAX_TEXT_BYTES,
+    ) -> str:
+        """Return the lines that match a regular expression as path:number:text, or else paths. Raises Refused."""
 
     def paused(self) -> AbstractAsyncContextManager[None]:
         """Stop every process but the shim meanwhile."""

@@ -12,9 +12,13 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.protocol import (
+    MAX_TEXT_BYTES,
     WATCHED_BYTES,
+    WORKSPACE,
     Completed,
     DiskLimitBroken,
+    NotText,
+    OutputFile,
     ProtocolBroken,
     Refused,
     SandboxError,
@@ -22,17 +26,19 @@ from landlordd.sandbox.protocol import (
     Stream,
     Watch,
 )
+from landlordd.shim import output_logs
 from landlordd.spec.job import Limits
 from landlordd.spec.paths import show_size
-from landlordd.spec.text import scrub
+from landlordd.spec.text import digest, one_line, scrub
 
 SHIM_TIMEOUT = 60.0
 """A shim gets this many seconds beyond what the work itself may take, since its tenant may hog the CPU."""
 SEARCH_SECONDS = 20.0
-MAX_TEXT_BYTES = 50_000
+MAX_LOG_BYTES = 16 * 2**20
 _MAX_NOTE_BYTES = 1000
 """A reply may hold this much beside its content."""
 _CPU_PERIOD = 0.1
+_BINARY = re.compile(rb"\0(\d{1,20}) (.*)", re.DOTALL)
 _FILE_REFUSED = re.compile(rb"\d File size limit exceeded")
 """Bash says this of a child that the cap on a file's size ended. The status alone could be a plain `exit`."""
 
@@ -51,6 +57,19 @@ class DiskGuard(Protocol):
     async def check(self) -> None: ...
 
 
+class _Log(BaseModel):
+    """This is the shim's description of a file in which it keeps output."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    name: str = Field(pattern=r"^[0-9a-f-]{1,40}$")
+    is_whole: bool
+    has_background: bool
+
+    def file(self) -> OutputFile:
+        return OutputFile(f"{WORKSPACE}/{output_logs.FOLDER}/{self.name}.log", self.is_whole, self.has_background)
+
+
 class _CommandResult(BaseModel):
     """This is the shim's report of how a command ended, validated strictly since the shim may lie."""
 
@@ -64,6 +83,7 @@ class _CommandResult(BaseModel):
     oom_kills: int
     refused_forks: int
     throttled_periods: int = Field(gt=-(2**63), lt=2**63)
+    log: _Log | None = None
 
 
 class _WatchedOutput:
@@ -106,11 +126,19 @@ class RemoteSandbox:
         return self._channel.failure
 
     async def run(
-        self, command: str, *, timeout: float, max_output: int = 30_000, watch: Watch | None = None
+        self,
+        command: str,
+        *,
+        timeout: float,
+        max_output: int = 30_000,
+        watch: Watch | None = None,
+        keep_output: bool = False,
     ) -> Completed:
         arguments = {"command": scrub(command).replace("\0", "\ufffd"), "timeout": timeout, "max_output": max_output}
         if watched := watch and _WatchedOutput(self._channel, watch):
             arguments["watched"] = WATCHED_BYTES
+        if keep_output:
+            arguments["log"] = self._log_for(scrub(command))
         await self._disk.before_command()
         started = time.monotonic()
         try:
@@ -136,11 +164,32 @@ class RemoteSandbox:
             raise self._channel.fail(DiskLimitBroken(_file_too_large(self._limits)))
         limit_hit = _name_limit(ending, self._limits, time.monotonic() - started, file_refused)
         await self._disk.check_if_suspect()
-        return Completed(_join(output, ending), ending.status, ending.timed_out, limit_hit)
+        return Completed(
+            _join(output, ending), ending.status, ending.timed_out, limit_hit, ending.log.file() if ending.log else None
+        )
 
-    async def read_text(self, path: str, *, offset: int = 1, limit: int = 2000) -> str:
-        arguments = {"path": path, "offset": max(offset, 1), "limit": max(limit, 1), "max_bytes": MAX_TEXT_BYTES}
-        return _text(await call(self._channel, "files.read_text", scrub(arguments), MAX_TEXT_BYTES))
+    def _log_for(self, subject: str) -> dict[str, Any]:
+        """Logs count toward the disk limit, so they get a small share of it."""
+        return {"name": digest(subject[:100_000])[:8], "max_bytes": min(MAX_LOG_BYTES, self._limits.disk // 32)}
+
+    async def save_output(self, text: str) -> OutputFile | None:
+        arguments = self._log_for(text)
+        data = text[: arguments["max_bytes"] + 1].encode()
+        try:
+            return _Log.model_validate_json(
+                await call(self._channel, "output_logs.save", arguments, 0, data=data)
+            ).file()
+        except ValidationError:
+            return None
+
+    async def read_text(
+        self, path: str, *, offset: int = 1, limit: int = 2000, numbered: bool = False, max_bytes: int = MAX_TEXT_BYTES
+    ) -> str:
+        arguments = {"path": path, "offset": max(offset, 1), "limit": max(limit, 1), "max_bytes": max_bytes}
+        reply = await call(self._channel, "files.read_text", scrub(arguments | {"numbered": numbered}), max_bytes)
+        if binary := _BINARY.fullmatch(reply):
+            raise NotText(path, int(binary[1]), binary[2])
+        return _text(reply)
 
     async def read_bytes(self, path: str, *, max_bytes: int) -> bytes:
         data = await call(self._channel, "files.read_bytes", {"path": scrub(path), "max_bytes": max_bytes}, max_bytes)
@@ -152,12 +201,30 @@ class RemoteSandbox:
         await call(self._channel, "files.write", {"path": scrub(path)}, 0, data=data)
         await self._disk.check_if_suspect()
 
-    async def edit(self, path: str, old: str, new: str) -> None:
-        await call(self._channel, "files.edit", scrub({"path": path, "old": old, "new": new}), 0)
+    async def write_text(self, path: str, text: str) -> str:
+        kept = await call(self._channel, "files.write_text", {"path": scrub(path)}, 0, data=scrub(text).encode())
+        await self._disk.check_if_suspect()
+        return one_line(_text(kept))
 
-    async def search(self, pattern: str, path: str = ".") -> str:
-        arguments = {"pattern": pattern, "path": path, "timeout": SEARCH_SECONDS, "max_bytes": MAX_TEXT_BYTES}
-        return _text(await call(self._channel, "search.run", scrub(arguments), MAX_TEXT_BYTES, seconds=SEARCH_SECONDS))
+    async def edit(self, path: str, old: str, new: str, *, replace_all: bool = False) -> int:
+        arguments = {"path": path, "old": old, "new": new, "replace_all": replace_all}
+        count = await call(self._channel, "files.edit", scrub(arguments), 0)
+        if not count.isdigit():
+            raise self._channel.fail(ProtocolBroken("the shim's account of an edit made no sense"))
+        return int(count)
+
+    async def search(
+        self,
+        pattern: str | None,
+        path: str = ".",
+        *,
+        glob: str | None = None,
+        context: int = 0,
+        max_bytes: int = MAX_TEXT_BYTES,
+    ) -> str:
+        query = {"pattern": pattern, "path": path, "glob": glob, "context": context}
+        arguments = scrub(query) | {"timeout": SEARCH_SECONDS, "max_bytes": max_bytes}
+        return _text(await call(self._channel, "search.run", arguments, max_bytes, seconds=SEARCH_SECONDS))
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:

@@ -35,6 +35,8 @@ class CapturedProcess:
         self.on_output: Callable[[bytes, int], None] | None = None
         """This is called with each piece of output and its offset, while `finish` waits."""
         self.timed_out = False
+        self.tee: Callable[[bytes], None] | None = None
+        """This is called with each piece of output, even after `finish`, and with no bytes at the end."""
         self._fd, output = os.pipe()
         os.set_blocking(self._fd, False)
         loop.watch(self._fd, self._read)
@@ -42,6 +44,10 @@ class CapturedProcess:
             self.child = start(output)
         finally:
             os.close(output)
+
+    @property
+    def has_writers(self) -> bool:
+        return self._open
 
     async def finish(self, timeout: float, max_output: int) -> tuple[bytes, int, bytes]:
         """Return the head, the bytes dropped and the tail. A timeout or a cancel kills the child's whole family."""
@@ -70,6 +76,8 @@ class CapturedProcess:
             data = os.read(self._fd, frames.CHUNK)
         except BlockingIOError:
             return False
+        if self.tee:
+            self.tee(data)
         if not data:
             self._open = False
             self._loop.unwatch(self._fd)

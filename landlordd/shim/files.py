@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import stat
 
-from landlordd.shim import frames
+from landlordd.shim import frames, text_files
 from landlordd.shim.main import WORKSPACE
 from landlordd.shim.streams import ServiceError
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from landlordd.shim.streams import ShimStream
 
 MAX_EDIT_BYTES = 16 * 1024 * 1024
+_SHOWN_START_BYTES = 32
 
 
 async def read_bytes(shim: Shim, stream: ShimStream, *, path: str, max_bytes: int) -> None:
@@ -29,42 +31,110 @@ async def read_bytes(shim: Shim, stream: ShimStream, *, path: str, max_bytes: in
             await stream.write(data)
 
 
-async def read_text(shim: Shim, stream: ShimStream, *, path: str, offset: int, limit: int, max_bytes: int) -> None:
+async def read_text(
+    shim: Shim, stream: ShimStream, *, path: str, offset: int, limit: int, max_bytes: int, numbered: bool
+) -> None:
+    """For a binary file, answers with a NUL, its size, a space and its first bytes."""
     with _explained(path):
         real = resolve(path)
         if os.path.isdir(real):
             await stream.write(_page(iter(_listing(real)[offset - 1 :]), offset, limit, max_bytes))
             return
         with open_regular(real) as file:
-            await _skip_lines(shim, file, offset - 1)
-            await stream.write(_page(iter(lambda: file.readline(max_bytes + 1), b""), offset, limit, max_bytes))
+            text = as_text(file)
+            if text is None:
+                await stream.write(b"\0%d %b" % (os.fstat(file.fileno()).st_size, file.read(_SHOWN_START_BYTES)))
+                return
+            await _skip_lines(shim, text, offset - 1)
+            lines = iter(lambda: text.readline(max_bytes + 1).replace(b"\0", b"\xff"), b"")
+            if numbered:
+                lines = (b"%d\t%b" % each for each in enumerate(map(text_files.with_lf, lines), offset))
+            page = _page(lines, offset, limit, max_bytes)
+            note = b"" if text_files.is_utf8(page) else "[not UTF-8: other bytes are shown as \ufffd]\n".encode()
+            await stream.write(note + page)
 
 
 async def write(shim: Shim, stream: ShimStream, *, path: str) -> None:
+    with _explained(path), _replacing(_file_path(path)) as file:
+        while data := await stream.read():
+            file.write(data)
+
+
+async def write_text(shim: Shim, stream: ShimStream, *, path: str) -> None:
+    """Keeps the encoding and the line endings of the file that it replaces, and answers with those that it kept."""
     with _explained(path):
-        if path.endswith("/"):
-            raise ServiceError("it names a folder")
-        with _replacing(resolve(path)) as file:
-            while data := await stream.read():
-                file.write(data)
+        real, pieces = _file_path(path), []
+        while data := await stream.read():
+            pieces.append(data)
+        content, kept = b"".join(pieces), []
+        before = b""
+        with contextlib.suppress(OSError), open_regular(real) as file:
+            before = file.read(MAX_EDIT_BYTES)
+        if before and not text_files.is_binary(before[: text_files.HEAD_BYTES]):
+            encoding = text_files.Encoding(before)
+            encoding.check_can_hold(before, content)
+            before = before.decode(encoding.name, "replace").encode()
+            if 2 * before.count(b"\r\n") > before.count(b"\n") and content.count(b"\n") > content.count(b"\r\n"):
+                content = text_files.with_crlf(content)
+                kept.append("CRLF line endings")
+            if encoding.bom:
+                content = encoding.from_utf8(text_files.Encoding(content).to_utf8(content))
+                kept.append(f"{encoding.name} with a byte-order mark")
+        with _replacing(real) as file:
+            file.write(content)
+    await stream.write(" and ".join(kept).encode())
 
 
-async def edit(shim: Shim, stream: ShimStream, *, path: str, old: str, new: str) -> None:
+async def edit(shim: Shim, stream: ShimStream, *, path: str, old: str, new: str, replace_all: bool) -> None:
+    """Answers with the number of replacements."""
+    from landlordd.shim.editing import replace
+
     with _explained(path):
         real = resolve(path)
         with open_regular(real) as file:
-            if os.fstat(file.fileno()).st_size > MAX_EDIT_BYTES:
-                raise ServiceError(f"it is over {MAX_EDIT_BYTES >> 20} MiB: edit it with a command")
-            content = file.read()
-        start, end, replacement = _find_once(content, old.encode(), new.encode())
+            content = _whole(file)
+        encoding = text_files.Encoding(content)
+        content = encoding.to_utf8(content)
+        encoding.check_can_hold(content, new.encode())
+        content, count = replace(content, old.encode(), new.encode(), everywhere=replace_all)
         with _replacing(real) as file:
-            file.writelines([memoryview(content)[:start], replacement, memoryview(content)[end:]])
+            file.write(encoding.from_utf8(content))
+    await stream.write(b"%d" % count)
+
+
+def as_text(file: BinaryIO) -> BinaryIO | None:
+    """Return the file as UTF-8 with no byte-order mark, or None if it is binary."""
+    head = file.read(text_files.HEAD_BYTES)
+    file.seek(0)
+    if text_files.is_binary(head):
+        return None
+    encoding = text_files.Encoding(head)
+    if encoding.is_wide:
+        return io.BytesIO(encoding.to_utf8(_whole(file)))
+    file.seek(len(encoding.bom))
+    return file
+
+
+def _whole(file: BinaryIO) -> bytes:
+    if os.fstat(file.fileno()).st_size > MAX_EDIT_BYTES:
+        raise ServiceError(f"it is over {MAX_EDIT_BYTES >> 20} MiB: use a command")
+    return file.read()
+
+
+def _file_path(path: str) -> str:
+    if path.endswith("/"):
+        raise ServiceError("it names a folder")
+    return resolve(path)
 
 
 def resolve(path: str) -> str:
     if "\0" in path:
         raise ServiceError("a path cannot hold a NUL character")
-    return _inside(os.path.realpath(os.path.join(WORKSPACE, path)))
+    written = os.path.join(WORKSPACE, path)
+    real = os.path.realpath(written)
+    if _is_inside(os.path.normpath(written)) and not _is_inside(real):
+        raise ServiceError(f"it leads through a link to a place outside {WORKSPACE}")
+    return _inside(real)
 
 
 def open_regular(real: str) -> BinaryIO:
@@ -80,8 +150,12 @@ def open_regular(real: str) -> BinaryIO:
     return open(fd, "rb")
 
 
+def _is_inside(path: str) -> bool:
+    return (path + "/").startswith(WORKSPACE + "/")
+
+
 def _inside(real: str) -> str:
-    if not (real + "/").startswith(WORKSPACE + "/"):
+    if not _is_inside(real):
         raise ServiceError(f"it is outside {WORKSPACE}")
     return real
 
@@ -128,20 +202,6 @@ def _replacing(real: str) -> Iterator[BinaryIO]:
         with contextlib.suppress(OSError):
             os.unlink(draft)
         raise
-
-
-def _find_once(content: bytes, old: bytes, new: bytes) -> tuple[int, int, bytes]:
-    if not old:
-        raise ServiceError("the text to replace is empty")
-    if old not in content and b"\r" not in old:
-        # Whoever reads a file with Windows line ends does not see them.
-        old, new = old.replace(b"\n", b"\r\n"), new.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-    start = content.find(old)
-    if start < 0:
-        raise ServiceError("the text to replace was not found")
-    if content.find(old, start + 1) >= 0:
-        raise ServiceError("the text to replace occurs more than once: give more of what surrounds it")
-    return start, start + len(old), new
 
 
 def _listing(folder: str) -> list[bytes]:

@@ -64,6 +64,22 @@ class Event(BaseModel):
         return " ".join([self.time, self.type, *fields])
 
 
+class ImageRef(BaseModel):
+    """This names an image that a tool returned, and gives its size in pixels after scaling."""
+
+    id: str
+    width: int
+    height: int
+
+
+class ImageData(BaseModel):
+    """This is the content of an image."""
+
+    media_type: str
+    data: str
+    """The image is in base64."""
+
+
 class TranscriptLine(BaseModel):
     """A transcript line is one thing that was said to or by a tenant, or a piece of the log of setup or a check."""
 
@@ -78,3 +94,4 @@ class TranscriptLine(BaseModel):
     tool: str | None = None
     input: JsonValue = None
     is_error: bool = False
+    images: list[ImageRef] = []

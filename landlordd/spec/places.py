@@ -1,6 +1,7 @@
 """Finds the settings, the state and the socket. Every command loads this, so it stays light."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,13 +33,23 @@ def read_config(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise BadInput(f"cannot read the settings in {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path} is not valid TOML: {error}") from None
+        raise BadInput(f"{path} is not valid TOML: {_odd_space(text, str(error)) or error}") from None
+
+
+def _odd_space(text: str, error: str) -> str | None:
+    """Name a no-break space if the error lies at one, since it looks like any other."""
+    if place := re.search(r"\(at line (\d+), column (\d+)\)$", error):
+        line, column = text.split("\n")[int(place[1]) - 1], int(place[2])
+        if odd := re.compile("[\xa0\u2007\u202f]").search(line, max(column - 2, 0), column + 1):
+            return f"a no-break space stands at line {place[1]}, column {odd.end()}, where TOML needs a plain one"
+    return None
 
 
 def default_state_dir() -> Path:

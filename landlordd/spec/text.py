@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+_MIN_LIKENESS = 0.65
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters but tab and newline, the marks that reorder a line, and surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -56,9 +57,12 @@ def some_of(names: Iterable[str], limit: int = 10) -> str:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    """Say that `name` is not known, and which known name is nearest."""
+    """Say that `name` is not known, and which known name is nearest, if any is near."""
     name = one_line(name, 80)
-    nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0)
+    spellings = {each.lower(): each for each in known}
+    nearest = difflib.get_close_matches(name.lower(), spellings, n=1, cutoff=_MIN_LIKENESS)
+    longer = [each for each in spellings if len(name) >= 3 and each.startswith(name.lower())]
+    nearest = [spellings[each] for each in nearest or longer]
     return f'unknown {kind} "{name}"' + (f' (did you mean "{nearest[0]}"?)' if nearest else "")
 
 

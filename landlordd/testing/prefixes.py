@@ -4,8 +4,11 @@ The requests of a conversation repeat each other, so each block is checked, coun
 only once. A node stands for the prefix that ends in it: what a signature covers and the cache holds.
 """
 
+import base64
 import hashlib
+import io
 import json
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -13,12 +16,29 @@ from landlordd.model.messages import Block, Usage
 
 CHARACTERS_PER_TOKEN = 4
 CACHE_SECONDS = 300.0
+_PIXELS_PER_TOKEN = 750
 _LOOK_BACK = 20
 _MIN_CACHED = {"haiku-4-5": 4096, "opus-4-7": 2048}
 
 
 def tokens_in(text: str) -> int:
     return -(-len(text) // CHARACTERS_PER_TOKEN)
+
+
+def _tokens_of(block: Block, written: str) -> int:
+    """An image is billed by its pixels."""
+    inner = block["content"] if isinstance(block.get("content"), list) else [block]
+    images = [each["source"].get("data", "") for each in inner if each.get("type") == "image"]
+    return tokens_in(written) + sum(_pixels(data) // _PIXELS_PER_TOKEN - tokens_in(data) for data in images)
+
+
+def _pixels(data: str) -> int:
+    from PIL import Image
+
+    try:
+        return math.prod(Image.open(io.BytesIO(base64.b64decode(data))).size)
+    except OSError:
+        return 0
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -45,7 +65,7 @@ class Prefix:
         check(self, place, block)
         written = json.dumps(block, sort_keys=True, ensure_ascii=False)
         digest = _hash(self.digest, place, written)
-        similar.append(Prefix(place, block, self, self.tokens + tokens_in(written), digest))
+        similar.append(Prefix(place, block, self, self.tokens + _tokens_of(block, written), digest))
         return similar[-1]
 
     def path(self) -> list["Prefix"]:

@@ -1,5 +1,6 @@
 """Parses a request to the scripted model, for scripts to answer and tests to inspect."""
 
+import base64
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ class ToolResult:
     tool: str
     text: str
     is_error: bool
+    images: tuple[bytes, ...] = field(default=(), repr=False)
 
 
 @dataclass(eq=False)
@@ -94,10 +96,17 @@ class Received:
         blocks = [block for message in self.messages[-2:] for block in message["content"]]
         names = {block["id"]: block["name"] for block in blocks if block["type"] == "tool_use"}
         return [
-            ToolResult(names[one["tool_use_id"]], _text_of(one.get("content", "")), bool(one.get("is_error")))
+            ToolResult(
+                names[one["tool_use_id"]], _text_of(one.get("content", "")), bool(one.get("is_error")), _images_of(one)
+            )
             for one in blocks
             if one["type"] == "tool_result"
         ]
+
+
+def _images_of(result: Block) -> tuple[bytes, ...]:
+    blocks = blocks_of(result.get("content", ""))
+    return tuple(base64.b64decode(block["source"]["data"]) for block in blocks if block["type"] == "image")
 
 
 def _text_of(content: str | list[Block]) -> str:

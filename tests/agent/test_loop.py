@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import pytest
 
-from landlordd.agent.loop import EVICT_AT_REPEAT, MAX_FAILED_CALLS, TURN_CHARS, WARN_AT_REPEAT, Evicted
-from landlordd.agent.tools.tool import ToolResult
+from landlordd.agent.loop import EVICT_AT_REPEAT, MAX_FAILED_CALLS, WARN_AT_REPEAT, Evicted
+from landlordd.agent.tools.tool import TURN_CHARS, ToolResult
 from landlordd.model.errors import Denied, Rejected, TooLong
 from tests.support.agents import OPENING, FakeHost, calls, says
 

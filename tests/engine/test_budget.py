@@ -134,7 +134,7 @@ async def test_a_spent_budget_cancels_tenants_where_they_stand_and_a_higher_cap_
     result = await rig.resume(result.id, budget={"max_steps": 5})
 
     assert (result.status, result.cost.steps, result.tenants["a"].attempts) == ("complete", 5, 1)
-    assert model.requests[3].results[0].text == "x\ny\n"
+    assert model.requests[3].results[0].text.startswith("x\ny\n[New files")
     assert [event["status"] for event in rig.events(result.id, "job_complete")] == ["partial", "partial", "complete"]
 
 

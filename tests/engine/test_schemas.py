@@ -244,3 +244,12 @@ async def test_a_slow_schema_holds_up_no_other_and_a_cancel_ends_its_worker():
 async def test_a_worker_ends_with_its_input():
     worker = [sys.executable, "-m", "landlordd.engine.schemas.worker", "5"]
     assert subprocess.run(worker, input=b"[{}]\n", capture_output=True, check=True).stdout == b"{}\n"
+
+
+@pytest.mark.parametrize("dialect", [{}, {"$schema": "http://json-schema.org/draft-07/schema#"}])
+async def test_multiple_of_counts_in_decimals(schemas, dialect):
+    schema = dialect | with_property({"multipleOf": 0.01})
+    for price in (19.99, 0.07, 1e308, 10**400, "no number"):
+        assert await schemas.accept(schema, {"a": price}) == {"a": price}
+    with pytest.raises(Mismatch, match="not a multiple"):
+        await schemas.accept(schema, {"a": 19.999})

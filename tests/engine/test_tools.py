@@ -5,7 +5,7 @@ from operator import add
 
 import pytest
 
-from landlordd.agent.loop import TURN_CHARS
+from landlordd.agent.tools.tool import TURN_CHARS
 from landlordd.testing import Hold, bash, call, claim, write
 from tests.support.engines import contract
 
@@ -35,8 +35,8 @@ async def test_the_tools_work_together_on_awkward_input(rig, model):
     false, binary, _, here, _, _, script, found, outside, slow, wrong = model.requests[1].results
     assert (false.is_error, false.text) == (True, "[exit status 1]")
     assert binary.text.startswith("a\ufffd\ufffd")
-    assert here.text.strip() == "300001"
-    assert script.text.strip() == "two"
+    assert here.text.splitlines()[0] == "300001"
+    assert script.text.splitlines()[0] == "two"
     assert "a/b.sh:1:echo two" in found.text
     assert outside.is_error
     assert "timed out" in slow.text
@@ -54,7 +54,7 @@ async def test_the_results_of_one_turn_share_one_cap(rig, model):
     results = model.requests[1].results
     assert len(results) == 200
     assert sum(len(each.text) for each in results) < 1.01 * TURN_CHARS
-    assert all(each.text.startswith("1\n") and each.text.endswith("20000\n") for each in results)
+    assert all(each.text.startswith("1\n") and "20000\n[The whole output is in " in each.text for each in results)
 
 
 async def test_tools_that_are_not_allowed_are_refused_and_not_only_hidden(rig, model):

@@ -161,6 +161,8 @@ class Files:
             (b"\xef\xbb\xbfa\r\n\xff\x00b\nc", "b", "é", b"\xef\xbb\xbfa\r\n\xff\x00\xc3\xa9\nc"),
             (b"a\r\nb\r\nc\r\n", "a\r\nb", "x", b"x\r\nc\r\n"),
             (b"a\r\nb\r\nc\r\n", "a\nb", "x\ny", b"x\r\ny\r\nc\r\n"),
+            (b"a\r\nb\r\nc", "c", "x\ny", b"a\r\nb\r\nx\r\ny"),
+            ("a\r\nb\r\n".encode("utf-16"), "b", "é\ny", "a\r\né\r\ny\r\n".encode("utf-16")),
         ],
     )
     async def test_an_edit_keeps_every_other_byte_the_mode_and_a_link(self, box, before, old, new, after):
@@ -262,6 +264,16 @@ class Isolation:
         await asyncio.wait([running])
         await wait_running(box, 7003, 0)
         assert await count_running(box, 7002) == 1
+
+    async def test_the_output_of_a_background_process_that_crashes_later_can_be_read(self, box):
+        server = "echo up; (until [ -e go ]; do sleep 0.01; done; echo crashed >&2; touch gone) &"
+        done = await box.run(server, timeout=60, keep_output=True)
+        assert (done.output, done.log.has_background) == ("up\n", True)
+        crash = f"touch go; until grep -q crashed {done.log.path}; do sleep 0.01; done"
+        assert (await box.run(crash, timeout=60, keep_output=True)).log is None
+        assert await box.read_text(done.log.path) == "up\ncrashed\n"
+        long = await box.run("seq 50000", timeout=60, keep_output=True)
+        assert await out(box, f"seq 50000 | cmp - {long.log.path}") == ""
 
     async def test_localhost_resolves_and_tmp_runs_programs(self, box):
         resolve = "import socket as s; print(s.gethostbyname('localhost'), s.gethostbyname(s.gethostname()))"

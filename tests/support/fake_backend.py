@@ -24,6 +24,7 @@ from pathlib import Path
 from landlordd.sandbox.program import command_environment
 from landlordd.sandbox.protocol import Refused, SandboxLost
 from landlordd.sandbox.remote import RemoteSandbox
+from landlordd.shim.output_logs import OutputLog
 from landlordd.spec.errors import Unavailable
 
 _CONTAINER_PATH = re.compile(r"(?<![\w./~}-])(?=/(?:workspace|home/tenant|tmp)\b)")
@@ -194,12 +195,13 @@ class _Pause:
 class _Command:
     """This stream runs one command in a process group of its own, and answers as the shim's `commands.run` does."""
 
-    def __init__(self, channel, command, timeout, max_output, watched=0):
+    def __init__(self, channel, command, timeout, max_output, watched=0, log=None):
         assert not _SENDS_SIGNALS.search(command), "a command that signals processes needs a real container"
         self._channel, self._half = channel, max(max_output // 2, 1)
         self._head = self._tail = b""
         self._total = 0
         self._answered = False
+        self._log = log and OutputLog(channel.root / "workspace", held_bytes=2 * self._half, **log)
         loop = asyncio.get_running_loop()
         self._watched, self._unsent, self._has_unsent = watched, b"", asyncio.Event()
         self._deadline = loop.time() + timeout
@@ -225,6 +227,8 @@ class _Command:
         channel.shells.append(self._shell)
         channel.endings.append(self._exited)
         channel.resources.callback(self._shell.wait)
+        if self._log:
+            channel.resources.callback(self._log.close)
         channel.resources.callback(os.close, self._output)
         channel.resources.callback(loop.remove_reader, self._output)
 
@@ -253,6 +257,7 @@ class _Command:
             "head": len(head),
             "dropped": self._total - len(self._head) - len(self._tail),
             "killed_background": False,
+            "log": self._log and self._log.describe(),
             **dict.fromkeys(["oom_kills", "refused_forks", "throttled_periods"], 0),
         }
         return b"%b%b\n%b%b" % (self._unsent + b"\0" * bool(self._watched), json.dumps(ending).encode(), head, tail)
@@ -271,6 +276,8 @@ class _Command:
             if self._total < self._watched and data:
                 self._unsent += data[: self._watched - self._total].replace(b"\0", b"\xff")
                 self._has_unsent.set()
+            if self._log:
+                self._log.write(data)
             room = self._half - len(self._head)
             self._total += len(data)
             self._head += data[:room]

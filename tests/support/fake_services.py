@@ -9,7 +9,6 @@ a refusal goes back on the control socket, and the process ends as soon as the o
 
 import json
 import os
-import re
 import signal
 import socket
 import threading
@@ -17,9 +16,9 @@ from contextlib import suppress
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from landlordd.shim import files, search, wf_script
+from landlordd.shim import files, output_logs, search, wf_script
 from landlordd.shim.streams import ServiceError
-from landlordd.shim.trees import capture, fill, history, setup
+from landlordd.shim.trees import capture, fill, history, new_files, setup
 
 HOME = "../home/tenant"
 """It is relative because setup's archive names files by their paths, and is unpacked in other work dirs."""
@@ -29,19 +28,15 @@ class _TooSlow(Exception):
     """A search ran out of time. It is no ServiceError, since the search skips a file that raises one."""
 
 
-def _run_search(stream, *, pattern, path, timeout, max_bytes):
+def _run_search(stream, *, timeout, **query):
     def give_up(*_):
         raise _TooSlow(f"the search took more than {timeout:g} seconds")
 
-    try:
-        compiled = re.compile(pattern)
-    except re.error as error:
-        raise ServiceError(f"the pattern is not a regular expression: {error}") from None
-    os.stat(start := files.resolve(path))
+    work = search.Search(**query).print_results
     signal.signal(signal.SIGALRM, give_up)
     signal.setitimer(signal.ITIMER_REAL, timeout)
     os.dup2(stream.fileno(), 1)
-    search._print_matches(compiled, start, max_bytes)
+    work()
 
 
 def _run_script(stream, *, script, filename, opening):
@@ -76,10 +71,13 @@ SERVICES = {
     "files.read_bytes": _file_service(files.read_bytes),
     "files.read_text": _file_service(files.read_text),
     "files.write": _file_service(files.write),
+    "files.write_text": _file_service(files.write_text),
+    "output_logs.save": _file_service(output_logs.save),
     "search.run": _run_search,
     "trees.capture.capture": _tree_service(capture.capture),
     "trees.fill.fill": _tree_service(fill.fill),
     "trees.history.add": _tree_service(history.add),
+    "trees.new_files.find": _tree_service(new_files.find),
     "trees.setup.save": _tree_service(setup.save),
     "wf_script.run": _run_script,
 }

@@ -168,7 +168,7 @@ async def test_a_tool_works_in_the_tenants_container_until_its_call_ends(home, m
 
     results = model.requests[1].results
     assert [each.is_error for each in results] == [True, False, True, True, False]
-    assert results[0].text == "hi\n[exit status 4]"
+    assert results[0].text.startswith("hi\n[exit status 4]\n[New files")
     assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == {"stamp": "hi", "copy": "hi"}
 
 
@@ -193,6 +193,7 @@ async def test_types_and_lists_decide_who_gets_a_custom_tool(home, model):
     await orchestrate(
         [contract(role, **fields) for role, (fields, _) in wanted.items()],
         tools=[db_read, db_write],
+        network=["example.com"],
         agent_types={"analyst": {"tools": ["db_read"]}},
     )
 

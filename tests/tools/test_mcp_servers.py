@@ -43,6 +43,7 @@ async def test_a_program_is_started_again_however_it_dies_and_ends_with_the_engi
     assert model.requests[0].tools["mcp__shop__stock"]["description"] == "How many there are."
     assert catalogue.text.startswith("[image left out")
     assert "characters dropped" in catalogue.text
+    assert [image[:4] for image in catalogue.images] == [b"\x89PNG"]
     for failed, cause in [(unicorn, "no such item"), (hang, "timed out"), (denied, "no tool"), (die, "was lost")]:
         assert failed.is_error
         assert cause in failed.text

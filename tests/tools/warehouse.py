@@ -1,10 +1,12 @@
 """An MCP server made with the `mcp` package: on stdio, or over HTTP on the listening socket that is named."""
 
 import asyncio
+import io
 import os
 import socket
 import sys
 
+import PIL.Image
 import uvicorn
 from mcp.server.mcpserver import Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -32,7 +34,9 @@ def caller(context: Context) -> str:
 
 @server.tool(structured_output=False)
 def catalogue():
-    return [Image(data=b"", format="png"), "x" * 200_000]
+    photo = io.BytesIO()
+    PIL.Image.new("RGB", (9, 9)).save(photo, "png")
+    return [Image(data=b"", format="png"), Image(data=photo.getvalue(), format="png"), "x" * 200_000]
 
 
 @server.tool()

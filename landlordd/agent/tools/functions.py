@@ -3,7 +3,9 @@
 import asyncio
 import contextvars
 import inspect
+import io
 import re
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -15,13 +17,14 @@ import structlog
 from pydantic_core import to_json
 
 from landlordd.agent.prompts import tools as prompts
+from landlordd.agent.tools import images
 from landlordd.agent.tools.handles import BlockingSandbox, Sandbox
 from landlordd.agent.tools.signatures import Signature
 from landlordd.agent.tools.tool import MAX_RESULT_CHARS, Tool, ToolContext, ToolError, ToolResult
 from landlordd.sandbox.protocol import Completed, Refused, SandboxError
 from landlordd.spec.base import Invalid
 from landlordd.spec.errors import BadInput
-from landlordd.spec.text import head_and_tail, one_line
+from landlordd.spec.text import one_line
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -95,6 +98,7 @@ def tool(
         repeatable=repeatable,
         in_sandbox=bool(signature.sandbox_names),
         writes=bool(signature.sandbox_names),
+        max_result_chars=MAX_RESULT_CHARS,
         function=function,
     )
 
@@ -121,12 +125,15 @@ class _Caller:
             raise ToolError(prompts.timed_out(self.name, seconds))
         if task.cancelled():
             raise ToolError(prompts.cancelled_itself(self.name))
-        result = task.result()
-        return ToolResult(head_and_tail(result.text, MAX_RESULT_CHARS), result.is_error)
+        return task.result()
 
     async def _answer(self, given: dict[str, Any], sandbox: Sandbox | None) -> ToolResult:
         try:
-            return _result_of(await self._apply(self._arguments(given), sandbox))
+            value = await self._apply(self._arguments(given), sandbox)
+            parts = value if isinstance(value, list | tuple) else [value]
+            if any(map(_is_image, parts)):
+                return await images.result_of_parts(await _in_a_thread(lambda: [*map(_as_part, parts)]))
+            return _result_of(value)
         except SandboxError:
             raise
         except (ToolError, Refused) as error:
@@ -175,6 +182,22 @@ def _in_a_thread(function: Callable[[], R]) -> Awaitable[R]:
 
     threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
     return asyncio.wrap_future(outcome)
+
+
+def _is_image(value: object) -> bool:
+    """A function that returns one of Pillow's images has imported Pillow, so nobody else need."""
+    pillow = sys.modules.get("PIL.Image")
+    return images.is_image(value) if isinstance(value, bytes) else bool(pillow and isinstance(value, pillow.Image))
+
+
+def _as_part(value: Any) -> str | bytes:
+    if not _is_image(value):
+        return _result_of(value).text
+    if isinstance(value, bytes):
+        return value
+    file = io.BytesIO()
+    value.convert("RGBA").save(file, "png", compress_level=1)
+    return file.getvalue()
 
 
 def _result_of(value: object) -> ToolResult:

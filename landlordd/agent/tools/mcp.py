@@ -1,6 +1,7 @@
 """The tools of one MCP server. A call is never sent twice, and a server that has gone is started again."""
 
 import asyncio
+import base64
 import json
 import math
 import sys
@@ -17,6 +18,7 @@ from mcp import types
 from mcp.client.streamable_http import streamable_http_client
 
 from landlordd.agent.prompts import tools as prompts
+from landlordd.agent.tools.images import result_of_parts
 from landlordd.agent.tools.tool import MAX_RESULT_CHARS, Tool, ToolContext, ToolError, ToolResult, mcp_prefix
 from landlordd.spec.settings import McpServer
 from landlordd.spec.text import digest, head_and_tail, identifier, one_line, redact, scrub
@@ -175,7 +177,7 @@ class ServerLink:
             raise ToolError(prompts.mcp_failed(self.name, self._cause(error))) from None
         finally:
             self._calls -= 1
-        return ToolResult(head_and_tail(_text_of(result), MAX_RESULT_CHARS), result.is_error)
+        return await result_of_parts(_parts_of(result), is_error=result.is_error)
 
     def _tool(self, listed: types.Tool) -> Tool:
         wanted = mcp_prefix(self.name) + listed.name
@@ -186,7 +188,9 @@ class ServerLink:
         schema = {key: value for key, value in listed.input_schema.items() if key not in ("anyOf", "oneOf", "allOf")}
         description = head_and_tail(scrub(listed.description or listed.name), _DESCRIPTION_CHARS)
         run = partial(self._call, listed.name)
-        return Tool(name, description, scrub(schema) | {"type": "object"}, run, writes=False)
+        return Tool(
+            name, description, scrub(schema) | {"type": "object"}, run, writes=False, max_result_chars=MAX_RESULT_CHARS
+        )
 
     def _cause(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
@@ -196,17 +200,31 @@ class ServerLink:
         return one_line(redact(text, [server.url or "", *server.headers.values(), *server.env.values()]), 2000)
 
 
-def _text_of(result: types.CallToolResult) -> str:
+def _parts_of(result: types.CallToolResult) -> list[str | bytes]:
     if not result.content and result.structured_content is not None:
-        return json.dumps(result.structured_content, ensure_ascii=False)
-    return "\n".join(map(_block_text, result.content))
+        return [json.dumps(result.structured_content, ensure_ascii=False)]
+    return list(map(_part_of, result.content))
 
 
-def _block_text(block: types.ContentBlock) -> str:
+def _part_of(block: types.ContentBlock) -> str | bytes:
+    """Bytes stand for an image."""
     match block:
         case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
             return text
+        case types.ImageContent(data=data):
+            return _image(data)
+        case types.EmbeddedResource(resource=types.BlobResourceContents(blob=data, mime_type=str(kind))) if (
+            kind.startswith("image/")
+        ):
+            return _image(data)
         case types.ResourceLink():
             return f"[{block.name}: {block.uri}]"
         case _:
             return prompts.block_left_out(block.type)
+
+
+def _image(data: str) -> str | bytes:
+    try:
+        return base64.b64decode(data)
+    except ValueError:
+        return prompts.image_left_out("it is not valid base64")

@@ -7,11 +7,15 @@ from fnmatch import fnmatchcase
 from typing import Any, Protocol
 
 from landlordd.sandbox.protocol import Sandbox
+from landlordd.spec.events import ImageData, ImageRef
 from landlordd.spec.text import identifier, one_line
 
 CHECKPOINT_PREFIX = "emit_checkpoint__"
+MCP_PREFIX = "mcp__"
+TURN_CHARS = 100_000
+"""What all the tool results of one turn may add up to."""
 MAX_RESULT_CHARS = 30_000
-"""Of one result of a custom tool. The middle of a longer one is dropped."""
+"""Of one result of a command or a custom tool. The middle of a longer one is dropped."""
 
 
 class ToolError(Exception):
@@ -29,9 +33,17 @@ class ToolCall:
     @property
     def subject(self) -> str:
         """What the call is about, in a line."""
-        named = (self.input.get(key) for key in ("command", "pattern", "path", "url"))
+        named = (self.input.get(key) for key in ("command", "pattern", "glob", "path", "file_path", "url"))
         subject = next((value for value in named if isinstance(value, str)), None)
         return one_line(subject or (json.dumps(self.input, ensure_ascii=False) if self.input else ""))
+
+
+@dataclass(frozen=True)
+class Image:
+    """An image is one that has been scaled for a model."""
+
+    ref: ImageRef
+    data: ImageData
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,9 @@ class ToolResult:
     is_error: bool = False
     effect: Callable[[], None] | None = None
     """Runs in the transaction that stores the result, so that a crash leaves both or neither."""
+    images: tuple[Image, ...] = ()
+    is_fitted: bool = False
+    """Whether the text was made for the room that it has. A second cut would make its count of what is gone untrue."""
 
 
 class ToolContext(Protocol):
@@ -51,11 +66,15 @@ class ToolContext(Protocol):
     def command_timeout(self) -> float:
         """The most seconds that one command may take."""
 
+    @property
+    def result_chars(self) -> int:
+        """The room that the turn has for this call's result."""
+
     async def sandbox(self) -> Sandbox:
         """The tenant's container, once it is ready."""
 
-    async def fetch(self, url: str) -> str:
-        """A page as text, under the job's network policy. Raises ToolError."""
+    async def fetch(self, url: str, offset: int = 0) -> str:
+        """A page's text from that character on, under the job's network policy. Raises ToolError."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +94,11 @@ class Tool:
     """Whether it may change the tenant's files."""
     on_request: bool = False
     """Whether it goes only to the agent types that give its very name."""
+    needs_network: bool = False
+    """Whether it is left out of the requests of a conversation that begins with no network."""
+    is_deferred: bool = False
+    """Whether it is left out of all requests."""
+    max_result_chars: int = TURN_CHARS
 
     def definition(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "input_schema": self.input_schema}
@@ -82,7 +106,7 @@ class Tool:
 
 def mcp_prefix(server: str) -> str:
     """How the name of each tool of this MCP server begins."""
-    return f"mcp__{identifier(server, 24)}__"
+    return f"{MCP_PREFIX}{identifier(server, 24)}__"
 
 
 def matching(patterns: Iterable[str], names: Collection[str]) -> list[str]:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from landlordd.agent.tools.builtin_tools import standard_tools
 from landlordd.agent.tools.functions import tool
-from landlordd.agent.tools.tool import CHECKPOINT_PREFIX, Tool, mcp_prefix
+from landlordd.agent.tools.offer import CALL_TOOL
+from landlordd.agent.tools.tool import CHECKPOINT_PREFIX, MCP_PREFIX, Tool, mcp_prefix
 from landlordd.spec.errors import BadInput
 from landlordd.spec.settings import Settings
 from landlordd.spec.text import one_line
@@ -23,9 +24,8 @@ AnyTool = Tool | Callable[..., Any]
 STARTUP_SECONDS = 5.0
 """For this long after its start, an MCP server holds up even the agents that do not name its tools."""
 _RETRY_SECONDS = 2.0
-_MCP = "mcp__"
 _RESERVED = ("emit_plan", "emit_verdict", "structured_output", "workflow")
-_RESERVED_STARTS = (CHECKPOINT_PREFIX, _MCP)
+_RESERVED_STARTS = (CHECKPOINT_PREFIX, MCP_PREFIX)
 
 
 class Toolbox(Mapping[str, Tool]):
@@ -54,7 +54,7 @@ class Toolbox(Mapping[str, Tool]):
 
         Returns a warning for each server whose tools are still unknown.
         """
-        await self.connect_named([f"{_MCP}*"], again=again)
+        await self.connect_named([f"{MCP_PREFIX}*"], again=again)
         return self.warnings()
 
     async def connect_named(self, patterns: Collection[str], *, again: bool = False) -> None:
@@ -93,6 +93,8 @@ def _fault_of(link: "ServerLink") -> str:
 
 def _asks_for(pattern: str, link: "ServerLink") -> bool:
     """A pattern that begins with a wildcard, such as `*`, asks for no server in particular."""
+    if pattern == CALL_TOOL:
+        return True
     literal, prefix = re.split(r"[*?\[]", pattern)[0], mcp_prefix(link.name)
     return bool(literal) and (literal.startswith(prefix) or (literal != pattern and prefix.startswith(literal)))
 

@@ -82,7 +82,8 @@ def _boundary(git: Git, commits: list[str]) -> list[str]:
 
     Git cuts a commit from all its parents or from none, so a merge that keeps one parent brings the other along.
     """
-    chosen, shallow = set(commits), []
+    chosen = set(commits)
+    shallow: list[str] = []
     for oid, content in zip(commits, git.blobs(commits), strict=True):
         parents = [parent.decode() for parent in _PARENT.findall(content.partition(b"\n\n")[0])]
         missing = [parent for parent in parents if parent not in chosen]

@@ -35,6 +35,8 @@ export const api = {
 
   read: async (job, view, role) => (await request(below(job, view), { role })).json(),
 
+  image: async (job, id) => (await request(below(job, "image"), { id })).json(),
+
   async transcript(job, role, after) {
     return messagesIn(await (await request(below(job, "transcript"), { role, after })).text()).flat();
   },

@@ -4,6 +4,7 @@
 
 import { Refusal, api, pause } from "./api.js";
 import { load, onMove, state } from "./app.js";
+import { readImagesFrom } from "./images.js";
 import { redraw } from "./screen.js";
 import { steeringOf } from "./steering.js";
 
@@ -35,5 +36,6 @@ function lostLink() {
   return api.jobs().then(() => null, unreachable);
 }
 
+readImagesFrom(api);
 const refresh = onMove(keepFresh);
 state.steering = steeringOf(api, refresh);

@@ -12,9 +12,11 @@ import resource
 import signal
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from typing import Any
 
+import jsonschema
 import regex
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError
 from jsonschema.exceptions import best_match
@@ -26,6 +28,7 @@ from landlordd.spec.text import one_line
 
 MEMORY_BYTES = 1024**3
 _MAX_ERRORS = 5
+_DIALECTS = [getattr(jsonschema, f"Draft{draft}Validator") for draft in (3, 4, 6, 7, 201909, 202012)]
 
 Path = tuple[str | int, ...]
 
@@ -126,6 +129,12 @@ def _describe(error: ValidationError, name: str) -> str:
     return f"{one_line(place)}: {message}" if place else message
 
 
+def _multiple_of(validator: Any, divisor: Any, instance: Any, schema: Any) -> Iterator[ValidationError]:
+    """Numbers count as the decimals that JSON wrote. In binary floating point, 19.99 is no multiple of 0.01."""
+    if validator.is_type(instance, "number") and Fraction(str(instance)) % Fraction(str(divisor)):
+        yield ValidationError(f"{instance!r} is not a multiple of {divisor}")
+
+
 def _answer(line: bytes) -> str:
     try:
         request = json.loads(line)
@@ -146,6 +155,9 @@ def main(cpu_seconds: float) -> None:
     # another engine. The process is ours alone, so nobody else sees the change.
     for module in ("_keywords", "_legacy_keywords", "_utils"):
         vars(sys.modules[f"jsonschema.{module}"])["re"] = regex
+    # A subschema can name a dialect of its own, so extending one validator would not do.
+    for dialect in _DIALECTS:
+        dialect.VALIDATORS["divisibleBy" if "divisibleBy" in dialect.VALIDATORS else "multipleOf"] = _multiple_of
     with contextlib.suppress(ValueError):  # macOS has no such limit, and a lower one may be set already
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # With the daemon gone, there is nothing more to say.

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from landlordd.agent.loop import Evicted
 from landlordd.agent.prompts import briefing, notes, opening
-from landlordd.agent.prompts.tools import INTERRUPTED
-from landlordd.agent.tools.tool import Tool, ToolCall, ToolError, ToolResult
+from landlordd.agent.prompts.tools import INTERRUPTED, WEB_FETCH_NOW
+from landlordd.agent.tools import offer
+from landlordd.agent.tools.tool import TURN_CHARS, Tool, ToolCall, ToolError, ToolResult
 from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.containers.container import KeepsDying
 from landlordd.engine.containers.slots import Slot
@@ -17,6 +18,7 @@ from landlordd.engine.stopping import StopSignal
 from landlordd.engine.tenant.assignment import Assignment
 from landlordd.engine.tenant.claims import Claims
 from landlordd.engine.tenant.roster import Roster
+from landlordd.engine.tenant.tool_results import ToolResults
 from landlordd.engine.tenant.tool_versions import ToolVersions
 from landlordd.engine.tenant.workspace import Workspace
 from landlordd.sandbox.egress.proxy import FetchFailed
@@ -69,11 +71,15 @@ class Attempt:
     tool_versions: ToolVersions
     call_key: tuple[int, str | None] = (0, None)
     """The driver sets this to what tells the running tool call from all others, in every run of the job."""
+    result_chars: int = TURN_CHARS
+    """The driver sets this to the room that the running tool call has for its result."""
     _network: Policy = field(init=False)
     _surroundings: str = field(init=False, default="")
 
     def __post_init__(self) -> None:
         self._network = self.workspace.network.policy
+        has_container = any(tool.in_sandbox for tool in self.tools.values())
+        self._results = ToolResults(self.workspace, self.journal.state, has_container=has_container)
 
     async def run(self, driver: Driver) -> None:
         """Return when the tenant is complete. Raises Evicted."""
@@ -141,6 +147,9 @@ class Attempt:
             self.last_attempt,
         )
 
+    def tool_definitions(self) -> list[dict[str, Any]]:
+        return offer.definitions(self.tools, self.workspace.network.policy)
+
     def _untold_baseline(self) -> Check | None:
         check = self.baseline.check if self.assignment.knows_baseline else None
         return check if check and check.command != self.record.baseline_told else None
@@ -198,6 +207,8 @@ class Attempt:
             self.roster.update(record, baseline_told=baseline.command)
         if (network := self.workspace.network.policy) != self._network:
             news.append(notes.network_changed(network))
+            if self._network == "none" and "web_fetch" in self.tools:
+                news.append(WEB_FETCH_NOW)
             self._network = network
         self.roster.update(record, heard=len(record.told), notices=[])
         return "\n\n".join(news)
@@ -243,6 +254,7 @@ class Attempt:
             result = await tool.run(call.input, self)
         except (ToolError, Refused) as error:
             result = ToolResult(str(error), is_error=True)
+        result = await self._results.finish(tool, result, self.result_chars)
         warning = await self.workspace.save_step() if tool.writes else None
         return replace(result, text=f"{result.text}\n{warning}") if warning else result
 
@@ -253,8 +265,8 @@ class Attempt:
     async def sandbox(self) -> Sandbox:
         return (await self.workspace.container.ready()).sandbox
 
-    async def fetch(self, url: str) -> str:
+    async def fetch(self, url: str, offset: int = 0) -> str:
         try:
-            return await self.workspace.network.proxy.fetch(url)
+            return await self.workspace.network.proxy.fetch(url, offset)
         except FetchFailed as error:
             raise ToolError(str(error)) from None

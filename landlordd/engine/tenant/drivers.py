@@ -53,6 +53,7 @@ class _LoopHost:
         self.conversation = Conversation(
             ((entry.kind, entry.data) for entry in journal.attempt_entries(record.number, record.attempt)),
             partial(journal.append, record.number, record.attempt),
+            journal.state.image,
         )
         has_used_another = self.conversation.calls_made > 0 or not workspace.keeps_files
         workspace.container.replaced = record.touched and has_used_another
@@ -65,9 +66,8 @@ class _LoopHost:
 
     def opening(self) -> Opening:
         attempt = self._attempt
-        tools = [tool.definition() for tool in attempt.tools.values()]
         system = briefing.joined(attempt.system_prompt(), notes.budget_at_start(self._dollars_left()))
-        return Opening(attempt.model, system, tools, attempt.first_message())
+        return Opening(attempt.model, system, attempt.tool_definitions(), attempt.first_message())
 
     def pass_news(self) -> None:
         opening = self.conversation.opening
@@ -185,4 +185,5 @@ class _LoopHost:
         self._attempt.claims.last_said = conversation.last_said
         is_new = conversation.started != call.id
         self._attempt.call_key = conversation.calls_made + is_new, call.id
+        self._attempt.result_chars = conversation.result_chars
         return await self._attempt.use(tool, call, partial(conversation.add_call, call) if is_new else None)

@@ -7,6 +7,7 @@ from functools import partial
 
 from landlordd.agent.loop import Evicted, GaveUp
 from landlordd.agent.prompts import briefing, opening
+from landlordd.agent.tools.offer import with_mcp_on_demand
 from landlordd.agent.tools.toolbox import Toolbox
 from landlordd.agent.types import merged_types, tools_for
 from landlordd.engine.budget.model_call import ModelCaller
@@ -139,6 +140,7 @@ class Tenants:
         examiner = Examiner(assignment, record, state, snapshots, self.comparisons, partial(self._serve_in, slot))
         tools = tools_for(assignment.contract, agent_type, self.tools)
         tools = [tool for tool in tools if tool.in_sandbox or not assignment.is_confined]
+        tools = with_mcp_on_demand(tools, {*(agent_type.tools or ()), *(assignment.contract.tools_allowed or ())})
         claims = Claims(assignment, record, self.roster, workspace, examiner, self.schemas, {one.name for one in tools})
         tools += claims.tools()
         return Attempt(

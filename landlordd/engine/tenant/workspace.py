@@ -10,6 +10,7 @@ from landlordd.engine.containers.container import Containers, KeepsDying, Manage
 from landlordd.engine.containers.environment import Container, Contents, ExtraFiles
 from landlordd.engine.tenant.roster import Roster
 from landlordd.sandbox.files import CannotSave, Captured, capture
+from landlordd.sandbox.files.new_files import new_files
 from landlordd.sandbox.protocol import Sandbox, SandboxError
 from landlordd.spec.event_types import JobWarning
 from landlordd.spec.text import digest
@@ -134,6 +135,13 @@ class Workspace:
         saved = await capture(sandbox, environment.snapshots, self._start, setup=environment.setup, max_bytes=allowed)
         self._roster.update(record, snapshot=saved.commit, stored_bytes=record.stored_bytes + saved.stored_bytes)
         return saved
+
+    async def new_files(self) -> list[str]:
+        """Return the paths that a snapshot would add, or none if nothing has been added lately. Raises CannotSave."""
+        sandbox = self.container.live
+        if sandbox is None or not self.delivers_files:
+            return []
+        return await new_files(sandbox, self._start, self._containers.setup)
 
     async def save_step(self) -> str | None:
         """Save after a call that may have changed files, so that a lost container costs only the call in hand.

@@ -26,7 +26,8 @@ MAX_CHARACTERS = 8000
 FETCH_SECONDS = 60.0
 _CONVERSION_THREADS = JobThreads("html", 1)
 """Conversion holds the interpreter's lock, so more threads would only slow the event loop."""
-# This is far more than the text that is kept needs, and few enough that no layout takes long.
+_REST_LEFT_OUT = "\n[the rest of the page is too long to read here: download it with a command]"
+# These are few enough that no layout takes long.
 _MAX_ELEMENTS = 10_000
 # Aligned columns and nested lists pad every line, and so could turn a small page into gigabytes of spaces.
 _FLATTENED = {"table": "div", "tr": "div", "td": "span", "th": "span", "ul": "div", "ol": "div"}
@@ -48,7 +49,7 @@ class _Page:
     body: bytes
 
 
-async def fetch(router: Router, address: str) -> str:
+async def fetch(router: Router, address: str, offset: int = 0) -> str:
     try:
         async with asyncio.timeout(FETCH_SECONDS):
             page = await _follow(router, address.strip())
@@ -61,9 +62,13 @@ async def fetch(router: Router, address: str) -> str:
         raise FetchFailed(f"HTTP {page.status}: {one_line(text or 'no text', 500)}")
     if text is None:
         raise FetchFailed(f"this is not text but {one_line(page.kind, 80)}: download it with a command")
-    if len(text) > MAX_CHARACTERS:
-        return f"{text[:MAX_CHARACTERS]}\n[… cut after {MAX_CHARACTERS:,} characters]"
-    return text or "[the page has no text]"
+    if len(page.body) == MAX_BYTES:
+        text += _REST_LEFT_OUT
+    if offset and offset >= len(text):
+        raise FetchFailed(f"the page has only {len(text):,} characters")
+    if len(text) > (end := offset + MAX_CHARACTERS):
+        return f"{text[offset:end]}\n[more from offset {end}, of {len(text)} characters]"
+    return text[offset:] or "[the page has no text]"
 
 
 async def _follow(router: Router, address: str) -> _Page:
@@ -166,7 +171,8 @@ def _html_text(html: str) -> str:
     lxml.etree.strip_tags(root, lxml.etree.Comment, lxml.etree.ProcessingInstruction)
     lxml.etree.strip_elements(root, "script", "style", "svg", "nav", "template", with_tail=False)
     lxml.etree.strip_attributes(root, "style", "value")
-    for element in list(root.iter())[_MAX_ELEMENTS:]:
+    surplus = list(root.iter())[_MAX_ELEMENTS:]
+    for element in surplus:
         element.clear()
         element.tag = "surplus"
     lxml.etree.strip_elements(root, "surplus")
@@ -174,4 +180,4 @@ def _html_text(html: str) -> str:
         element.tag = _FLATTENED[str(element.tag)]
         element.tail = " " + (element.tail or "")
     lines = Inscriptis(root, _LAYOUT).get_text().splitlines()
-    return "\n".join(line.rstrip() for line in lines if line.strip())
+    return "\n".join(line.rstrip() for line in lines if line.strip()) + _REST_LEFT_OUT * bool(surplus)

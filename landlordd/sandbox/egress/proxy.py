@@ -41,9 +41,9 @@ class Proxy:
     ) -> None:
         self._router = Router(settings, policy, report, job, resolver)
 
-    async def fetch(self, url: str) -> str:
-        """GET a page as text. Raises FetchFailed."""
-        return await fetch(self._router, url)
+    async def fetch(self, url: str, offset: int = 0) -> str:
+        """GET a page, and return its text from that character on. Raises FetchFailed."""
+        return await fetch(self._router, url, offset)
 
     async def serve(self, stream: Stream) -> None:
         """Answer one connection. Nothing that either side does raises; the caller closes the stream."""

@@ -1,12 +1,16 @@
 """A job arranged for reading. The dashboard and reports are drawn from these."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 
 from landlordd.engine.views.overview import activity_of, checks_of, overview_of
 from landlordd.engine.views.report import report_of
 from landlordd.server.context import JobId, TheEngine
 from landlordd.server.routes.files import TheDelivery
-from landlordd.spec.events import Event
+from landlordd.spec.errors import NotFound
+from landlordd.spec.events import Event, ImageData
+from landlordd.spec.text import one_line
 from landlordd.spec.views import CheckRun, Overview, Report, Review, Spending
 from landlordd.store.journal import queries
 
@@ -35,6 +39,14 @@ async def check_runs(job: JobId, engine: TheEngine) -> list[CheckRun]:
 async def activity(job: JobId, engine: TheEngine) -> list[Event]:
     """The last 1,000 events, without tool calls and allowed connections."""
     return activity_of(engine.journal(job))
+
+
+@router.get("/jobs/{job}/image")
+async def image(job: JobId, engine: TheEngine, image_id: Annotated[str, Query(alias="id")]) -> ImageData:
+    """An image that a line of the transcript names."""
+    if stored := engine.journal(job).state.image(image_id):
+        return stored
+    raise NotFound(f'no image "{one_line(image_id, 80)}" in job {job}')
 
 
 @router.get("/jobs/{job}/review")

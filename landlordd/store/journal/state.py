@@ -9,6 +9,7 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
+from landlordd.spec.events import ImageData
 from landlordd.spec.job import Job, Submission
 from landlordd.spec.network import Policy
 from landlordd.spec.result import Cause, Check, Evidence
@@ -231,6 +232,15 @@ class JobState:
         )
         rows = self._database.read(sql, [owner, _BASELINE_JOBS, f"baseline:{inputs}"])
         return Check(**json.loads(rows[0][0])) if rows else None
+
+    # Images in tool results. Each is stored once, however many results hold it.
+
+    def image(self, image_id: str) -> ImageData | None:
+        stored = self._get(f"image:{image_id}")
+        return ImageData(**stored) if stored else None
+
+    def add_image(self, image_id: str, image: ImageData) -> None:
+        self._put(f"image:{image_id}", image.model_dump())
 
     # Merges
 

@@ -16,6 +16,15 @@ def redirect(location):
     return Page(status=302, headers={"Location": location})
 
 
+async def test_a_long_page_is_read_in_parts(site):
+    site.pages["/long"] = Page(b"a" * MAX_CHARACTERS + b"the end", headers={"Content-Type": "text/plain"})
+    fetch = open_to(site).proxy.fetch
+    assert (await fetch(f"{site.url}/long")).endswith("a\n[more from offset 8000, of 8007 characters]")
+    assert await fetch(f"{site.url}/long", MAX_CHARACTERS) == "the end"
+    with pytest.raises(FetchFailed, match="only 8,007 characters"):
+        await fetch(f"{site.url}/long", 9000)
+
+
 async def test_html_comes_as_text_after_a_redirect(site):
     html = (
         "<script>x()</script><nav>Menu</nav><h1>Café</h1><p>See <a href='/api'>the API</a><!-- no --> &amp; more</p>"
@@ -78,7 +87,7 @@ async def test_a_compressed_flood_is_cut_as_it_is_read(site):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert text == "x" * MAX_CHARACTERS + "\n[… cut after 8,000 characters]"
+    assert text.startswith("x" * MAX_CHARACTERS + "\n[more from offset 8000, of 2097")
     assert peak < 10 * MAX_BYTES
 
 

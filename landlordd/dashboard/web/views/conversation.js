@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { asText, timeOfDay } from "../format.js";
+import { picture } from "../images.js";
 import { fold, mark, output, paged } from "../widgets.js";
 
 const PAGE = 300;
@@ -80,7 +81,7 @@ function call(entry, key, grows) {
     summary(entry, isClaim ? "Claims" : tool, h("span.clip", h("span.mono", subject), fault), mark(status)),
     () => [
       fields.map(([name, value]) => [h("h4", name), output(asText(value))]),
-      result && [h("h4", result.is_error ? "Error" : "Result"), output(result.text)],
+      result && [h("h4", result.is_error ? "Error" : "Result"), output(result.text), result.images?.map(picture)],
     ],
   );
 }

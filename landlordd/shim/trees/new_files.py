@@ -1,0 +1,59 @@
+"""Lists the files that a snapshot would add to those which the work dir was filled with."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+
+from landlordd.shim.trees import wire
+from landlordd.shim.trees.disk import Baseline
+from landlordd.shim.trees.scan import Scan, _Folder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import BinaryIO
+
+_MAX_CANDIDATES = 20_000
+_CLOCK_TICK_NS = 20_000_000
+_READABLE = stat.S_IRUSR | stat.S_IXUSR
+_scanned: dict[str, int] = {}
+"""This holds the ctime of each folder at the last scan. No file can be added without changing one."""
+
+
+def find(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, max_depth: int) -> None:
+    """Lists nothing if no folder has changed since the last call."""
+    baseline = None if _scanned and all(map(_is_unchanged, _scanned)) else Baseline.load(home, key)
+    paths = []
+    if baseline:
+        _scanned.clear()
+        began = time.time_ns()
+        scan = _FolderScan(baseline, max_depth)
+        paths = sorted(scan.candidates.keys() - baseline.tracked.keys())
+        # A second change within one tick of the file system's clock would leave the ctime as it is.
+        if max(scan.folders.values(), default=began) < began - _CLOCK_TICK_NS:
+            _scanned.update(scan.folders)
+    writer.writelines(wire.encode_rows(paths))
+
+
+def _is_unchanged(folder: str) -> bool:
+    try:
+        return os.lstat(folder).st_ctime_ns == _scanned[folder]
+    except OSError:
+        return False
+
+
+class _FolderScan(Scan):
+    """This scan notes the folders that it enters. It changes no mode to get in, since the tenant is still at work."""
+
+    def __init__(self, baseline: Baseline, max_depth: int) -> None:
+        self.folders: dict[str, int] = {}
+        super().__init__(baseline, _MAX_CANDIDATES, max_depth)
+
+    def _visit(self, folder: _Folder, found: os.stat_result) -> None:
+        self.folders[folder.path or "."] = found.st_ctime_ns
+        if found.st_mode & _READABLE == _READABLE:
+            super()._visit(folder, found)
+
+    def _sample(self, folder: str, found: os.stat_result, limit: int) -> None:
+        """What is left out is of no interest here."""
