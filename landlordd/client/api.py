@@ -14,6 +14,7 @@ from landlordd.client.download import export_files
 from landlordd.client.git.apply import Applied, apply_job
 from landlordd.client.shells import RemoteShell, open_shell
 from landlordd.client.upload import Uploaded, upload_source
+from landlordd.client.user_instructions import with_user_instructions
 from landlordd.spec.api import AuditEntry, DaemonInfo, Finding, Garbage, Health, QuotaUse, Resumed
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, LandlordError
@@ -98,7 +99,9 @@ class Client:
             raise BadInput("ref and base name commits of the source: add source=")
         if args is not None and not how["workflow"]:
             raise BadInput("args are for a workflow: add workflow= or script=")
-        body = parse(Submission, whole.given() | {key: value for key, value in how.items() if value}).given()
+        body = with_user_instructions(
+            parse(Submission, whole.given() | {key: value for key, value in how.items() if value})
+        ).given()
         if source is not None:
             body["source"] = self.upload(source, ref=ref, base=base, history=body["job"].get("history")).id
         query = {"cancel_on_exit": cancel_on_exit}

@@ -13,6 +13,7 @@ import structlog
 
 from landlordd.client.download import check_out_dir, write_folder
 from landlordd.client.upload import Upload
+from landlordd.client.user_instructions import with_user_instructions
 from landlordd.engine.engine import Engine
 from landlordd.engine.workflows.catalog import WorkflowFunction
 from landlordd.engine.workflows.tool import workflow_tool
@@ -128,7 +129,8 @@ class _Call:
 
     async def _run_to_end(self, engine: Engine, source: str | None, warnings: list[str]) -> FinishedJob:
         await engine.services.tools.connect()  # They were started for this job, so it waits for slow ones too.
-        job = await engine.submit(self._submission.model_copy(update={"source": source}), os.geteuid())
+        submission = await asyncio.to_thread(with_user_instructions, self._submission)
+        job = await engine.submit(submission.model_copy(update={"source": source}), os.geteuid())
         for warning in warnings:
             engine.journal(job).emit(JobWarning(text=warning))
         if on_event := self._options.get("on_event"):

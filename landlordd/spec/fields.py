@@ -24,6 +24,8 @@ class JobFields(TypedDict, total=False):
     tests: Sequence[str]
     require: Literal["checked", "proven"] | None
     review: bool | None
+    instructions: str | None
+    project_instructions: bool | None
     history: int | None
     toolchains: Mapping[str, str] | Sequence[str]
     packages: Sequence[str]

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, ByteSize, Field, JsonValue, StringConstrain
 from landlordd.spec.base import AsList, Command, Invalid, Number, Spec, SystemText, Text, Whole, problem_at
 from landlordd.spec.contract import MAX_CONTRACTS, AgentType, Contract, Efforts, Name, Patterns, resolve_order
 from landlordd.spec.environment import Packages, ServiceTable, Toolchains
+from landlordd.spec.instructions import MAX_CHARS, UserInstructions
 from landlordd.spec.network import Network
 
 MiB = 1024**2
@@ -86,6 +87,10 @@ class Job(Spec):
     """The job cannot end `complete` with less evidence than this."""
     review: bool = False
     """Have a second agent weigh the goal, the diff and the checks before delivery."""
+    instructions: str | None = Field(default=None, max_length=MAX_CHARS)
+    """This text is added to every agent's own instructions."""
+    project_instructions: bool = True
+    """Have agents read the source's AGENTS.md, CLAUDE.md and skills."""
     history: Whole | None = Field(default=None, ge=0, le=1_000_000)
     """This many of the source's last commits are in the tenants' `.git`."""
     toolchains: Toolchains = {}
@@ -177,6 +182,8 @@ class Submission(Spec):
     workflow: Workflow | None = None
     resume_from: Name | None = None
     """This is a workflow job whose recorded calls may be reused."""
+    user_instructions: UserInstructions | None = None
+    """The client fills this in from the AGENTS.md in its config folder."""
 
 
 class Resumption(Spec):

@@ -1,5 +1,7 @@
 """`history`: the source's last commits in the tenants' .git."""
 
+import re
+
 import pytest
 
 from landlordd.testing import bash, claim
@@ -77,6 +79,11 @@ async def test_the_commits_since_the_base_can_be_listed(rig, model, repo):
     how = {"source": await rig.upload(repo, base="HEAD~2", history=10)}
     _, lines = await seen(rig, model, "git log --format=%s base..HEAD; git diff --name-only base...", how=how)
     assert lines == ["Starting files", "four", "three", "lib/a", "other"]
+
+    model.script("<r>", [claim("done")])
+    how = {"source": await rig.upload(repo, base="HEAD~2", history=10)}
+    await rig.run(contract("r", agent_type="code-reviewer"), how=how)
+    assert re.findall(r"> \w+ Test: (\w+)", model.requests[-1].system) == ["four", "three"]
 
 
 async def test_a_source_with_no_commits_gives_a_warning(rig, model):

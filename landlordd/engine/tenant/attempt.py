@@ -17,6 +17,7 @@ from landlordd.engine.evidence.baseline import Baseline
 from landlordd.engine.stopping import StopSignal
 from landlordd.engine.tenant.assignment import Assignment
 from landlordd.engine.tenant.claims import Claims
+from landlordd.engine.tenant.instructions import Instructions
 from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.tenant.tool_results import ToolResults
 from landlordd.engine.tenant.tool_versions import ToolVersions
@@ -69,6 +70,7 @@ class Attempt:
     last_attempt: str
     """What it is told of the attempt before this one."""
     tool_versions: ToolVersions
+    instructions: Instructions
     call_key: tuple[int, str | None] = (0, None)
     """The driver sets this to what tells the running tool call from all others, in every run of the job."""
     result_chars: int = TURN_CHARS
@@ -139,6 +141,7 @@ class Attempt:
         return opening.system_prompt(
             self.agent_type,
             briefing.way_out(claims.give_up_tool) if claims.give_up_tool and is_author else "",
+            self.instructions.for_system_prompt(is_author=is_author),
             briefing.requirements(state.job, is_lone_author=assignment.terms is not None) if is_author else "",
             briefing.earlier_job(state.earlier_summary()) if assignment.knows_baseline else "",
             assignment.briefing,
@@ -196,12 +199,13 @@ class Attempt:
     def has_news(self) -> bool:
         if self.has_unread_messages or self.record.notices or self.workspace.has_news or self._untold_baseline():
             return True
-        return self.workspace.network.policy != self._network
+        return self.instructions.has_news or self.workspace.network.policy != self._network
 
     def take_news(self) -> str:
         """Return what has happened since the model was last told. Call it in the transaction that stores the note."""
         record = self.record
         news = [*map(notes.from_user, record.told[record.heard :]), *record.notices, *self.workspace.take_news()]
+        news += self.instructions.take_news()
         if baseline := self._untold_baseline():
             news.append(briefing.baseline(baseline))
             self.roster.update(record, baseline_told=baseline.command)
@@ -219,6 +223,8 @@ class Attempt:
         `record_start` runs in the transaction that announces the call. It is None for one that was announced before.
         """
         container = self.workspace.container
+        if tool.in_sandbox:
+            self.instructions.notice(call)
         with self.stop.acting.during():
             while True:
                 if tool.in_sandbox:

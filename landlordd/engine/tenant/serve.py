@@ -21,6 +21,7 @@ from landlordd.engine.tenant.assignment import Assignment
 from landlordd.engine.tenant.attempt import Attempt, Driver
 from landlordd.engine.tenant.claims import Claims
 from landlordd.engine.tenant.examiner import Examiner
+from landlordd.engine.tenant.instructions import Instructions, JobInstructions
 from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.tenant.tool_versions import ToolVersions
 from landlordd.engine.tenant.workspace import Workspace
@@ -54,6 +55,9 @@ class Tenants:
     operator_types: Mapping[str, AgentType]
     escalated: dict[str, TenantRecord] = field(default_factory=dict)
     """The listed tenants that this run needed and that escalated, by key."""
+
+    def __post_init__(self) -> None:
+        self._instructions = JobInstructions(self.journal, self.containers.snapshots)
 
     @property
     def checks(self) -> Checks:
@@ -103,7 +107,8 @@ class Tenants:
             await self.stop.hold_if_ending()
             self._open_attempt(record)
             try:
-                attempt = self._attempt(assignment, record, slot, await self._last_attempt(record))
+                instructions = await self._instructions.for_attempt(record.start or assignment.start)
+                attempt = self._attempt(assignment, record, slot, await self._last_attempt(record), instructions)
                 await attempt.run(self.driver)
             except GaveUp as reason:
                 self.roster.move(record, TenantStatus.ESCALATED, str(reason))
@@ -129,10 +134,15 @@ class Tenants:
         changes = await self.containers.snapshots.summarize(start, snapshot) if start and snapshot else None
         return briefing.last_attempt(record.findings, changes)
 
-    def _attempt(self, assignment: Assignment, record: TenantRecord, slot: Slot, last_attempt: str) -> Attempt:
+    def _attempt(
+        self, assignment: Assignment, record: TenantRecord, slot: Slot, last_attempt: str, instructions: Instructions
+    ) -> Attempt:
         agent_type = assignment.agent_type or self.agent_types()[assignment.contract.agent_type]
         artifacts, files = opening.artifacts(assignment.inputs)
-        extra, delivers_files = {**assignment.extra_files, **files}, agent_type.delivers_files is not False
+        extra, delivers_files = (
+            {**assignment.extra_files, **files, **instructions.extra_files},
+            agent_type.delivers_files is not False,
+        )
         workspace = Workspace(
             self.containers, self.roster, record, extra, delivers_files=delivers_files, offline=assignment.is_confined
         )
@@ -158,6 +168,7 @@ class Tenants:
             stop=self.stop,
             baseline=self.comparisons.baseline,
             last_attempt=last_attempt,
+            instructions=instructions,
             tool_versions=self.tool_versions,
         )
 

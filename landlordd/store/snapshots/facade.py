@@ -17,6 +17,7 @@ from landlordd.spec.origin import ChangesHeading, History
 from landlordd.spec.result import Changes
 from landlordd.spec.views import Review
 from landlordd.store.snapshots import deliveries, diffs, merges
+from landlordd.store.snapshots.file_tree import FileTree
 from landlordd.store.snapshots.merges import Merge
 from landlordd.store.snapshots.objects import EMPTY_COMMIT, FOLDER
 from landlordd.store.snapshots.repository import Repository
@@ -152,6 +153,10 @@ class Snapshots:
     async def select(self, commit: str, is_wanted: Callable[[str], bool]) -> list[Item]:
         """The files whose paths are wanted. `is_wanted` is called in a thread."""
         return await self.reading(lambda repository: [one for one in repository.entries(commit) if is_wanted(one.path)])
+
+    async def browse(self, commit: str, look: Callable[[FileTree], T]) -> T:
+        """Call `look` in a thread with the commit's files, and return what it returns."""
+        return await self.reading(lambda repository: look(FileTree(repository, commit)))
 
     async def changed_tests(self, old: str, new: str) -> set[str]:
         """The changed paths that hold tests or their configuration, going by their names."""
