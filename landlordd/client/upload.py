@@ -11,6 +11,7 @@ from landlordd.client.git.command import Git
 from landlordd.client.git.hidden_changes import HiddenChanges, hidden_changes
 from landlordd.client.git.history import pack_history
 from landlordd.client.git.source import Source
+from landlordd.client.upload_cache import EarlierUpload, UploadCache
 from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.filestream import heading, in_chunks
 from landlordd.spec.origin import TAG_PATTERN, Origin, UploadHeading
@@ -18,6 +19,8 @@ from landlordd.spec.paths import show_path, show_size
 from landlordd.spec.text import one_line, some_of
 
 _ANNOUNCE_ABOVE_BYTES = 50 * 2**20
+_MIN_CACHED_FILES, _MIN_CACHED_BYTES = 200, 2**20
+"""A smaller source is sent whole each time."""
 
 
 @dataclass(frozen=True)
@@ -42,40 +45,66 @@ def upload_source(
     history: int | None = None,
 ) -> Uploaded:
     """Upload the files on disk or, with `ref`, those of a commit. Raises BadInput, before sending if it can."""
-    upload = Upload(Path(folder), ref, base, history)
+    cache = UploadCache(connection.socket_path, Path(folder))
+    upload = Upload(Path(folder), ref, base, history, earlier=cache.load())
+    try:
+        received = _send(connection, upload, progress, meter)
+    except BadInput:
+        if not upload.earlier:
+            raise
+        # The daemon no longer has the earlier upload, or is of a release that takes only whole ones.
+        upload.earlier = None
+        received = _send(connection, upload, progress, meter)
     tally = upload.source.tally
-    if progress and tally.size > _ANNOUNCE_ABOVE_BYTES:
-        progress(f"Uploading {show_size(tally.size)}")
+    if tally.files >= _MIN_CACHED_FILES or tally.size >= _MIN_CACHED_BYTES:
+        cache.save(upload.as_earlier(received))
+    return Uploaded(received, tally.files, tally.size, upload.description, upload.warnings)
+
+
+def _send(
+    connection: Connection, upload: "Upload", progress: Callable[[str], None] | None, meter: Callable[[int, int], None]
+) -> str:
+    total = upload.source.bytes_to_send(upload.earlier.source if upload.earlier else {})
+    if progress and total > _ANNOUNCE_ABOVE_BYTES:
+        progress(f"Uploading {show_size(total)}")
 
     def metered() -> Iterator[bytes]:
         sent = 0
         for chunk in upload.chunks():
             yield chunk
             sent += len(chunk)
-            meter(min(sent, tally.size), tally.size)
+            meter(min(sent, total), total)
 
     with connection.stream("POST", "/v1/uploads", metered()) as response:
-        return Uploaded(response.json()["id"], tally.files, tally.size, upload.description, upload.warnings)
+        return str(response.json()["id"])
 
 
 class Upload:
     """An upload is a source that was listed and found to be within the limits. Creating one raises BadInput."""
 
     def __init__(
-        self, folder: Path, ref: str | None = None, base: str | None = None, history: int | None = None
+        self,
+        folder: Path,
+        ref: str | None = None,
+        base: str | None = None,
+        history: int | None = None,
+        *,
+        earlier: EarlierUpload | None = None,
     ) -> None:
         if not os.path.isdir(folder):
             raise BadInput(f"the source {show_path(str(folder))} is not a folder")
         self._folder = folder.resolve()
         self._heading = UploadHeading(has_base=base is not None)
+        self.earlier = earlier
+        """Only what differs from this upload is sent."""
         self._state = ""
         self._hidden = HiddenChanges([], [])
         self.source = Source(self._folder)
         self._trees = [self.source]
         try:
             self._list(ref, base)
-            for tree in self._trees:
-                tree.check()
+            for tree, known in self._trees_and_known():
+                tree.check(known)
         except TooLarge as error:
             cure = "list untracked files in .gitignore to leave them out, or give a subfolder as the source"
             raise TooLarge(f"the source is too large: {error}; {cure}") from None
@@ -107,11 +136,20 @@ class Upload:
     def chunks(self) -> Iterator[bytes]:
         """Yield the stream that the daemon takes."""
         # A daemon of an earlier release refuses a key that it does not know.
-        yield heading(self._heading.model_dump(exclude=None if self._history else {"history"}))
-        for tree in self._trees:
-            yield from in_chunks(tree.pieces())
+        fields = self._heading.model_dump(exclude={"changes_to"} if self._history else {"changes_to", "history"})
+        yield heading(fields | ({"changes_to": self.earlier.id} if self.earlier else {}))
+        for tree, known in self._trees_and_known():
+            yield from in_chunks(tree.pieces(known))
         if self._history:
             yield from self._history.pieces()
+
+    def as_earlier(self, received: str) -> EarlierUpload:
+        """Describe this upload for the next one, given the id under which the daemon has stored it."""
+        return EarlierUpload(received, self.source.stamps, self._trees[1].stamps if self._heading.has_base else {})
+
+    def _trees_and_known(self) -> Iterator[tuple[Source, dict[str, str]]]:
+        known = (self.earlier.source, self.earlier.base) if self.earlier else ({}, {})
+        return zip(self._trees, known, strict=False)
 
     def _list(self, ref: str | None, base: str | None) -> None:
         git = Git.around(self._folder)

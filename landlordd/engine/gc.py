@@ -5,9 +5,12 @@ next collection takes those. What a job spent, and its part of the audit log, st
 """
 
 import asyncio
+import os
 import secrets
 import shutil
+import stat
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -209,6 +212,9 @@ class GarbageCollector:
         for path in await self._matching("uploads/*" if shared and owner is None else f"uploads/{owner}-*"):
             if _is_older(path, STALE_SECONDS):
                 yield Garbage(kind="upload", name=path.name, bytes=await _take(path, dry_run))
+        for link in [] if dry_run else await self._matching(f"sources/{'*' if owner is None else owner}/*"):
+            if not link.exists() and _is_older(link, STALE_SECONDS):
+                link.unlink(missing_ok=True)
 
     async def _matching(self, pattern: str) -> list[Path]:
         return await _in_thread(lambda: sorted(self._state_dir.glob(pattern)))
@@ -239,8 +245,18 @@ def _is_older(path: Path, seconds: float) -> bool:
 
 
 def _size_of(path: Path) -> int:
+    """A file that has a name elsewhere too, as a pack that jobs share does, is not freed and does not count."""
+    names: Counter[int] = Counter()
+
+    def is_last_name(status: os.stat_result) -> bool:
+        if status.st_nlink == 1 or stat.S_ISDIR(status.st_mode):
+            return True
+        names[status.st_ino] += 1
+        return names[status.st_ino] == status.st_nlink
+
     try:
-        inside = sum(found.status.st_blocks for found in walk(path)) if path.is_dir() else 0
+        found = walk(path) if path.is_dir() else ()
+        inside = sum(each.status.st_blocks for each in found if is_last_name(each.status))
         return (path.lstat().st_blocks + inside) * 512
     except FileNotFoundError:
         return 0

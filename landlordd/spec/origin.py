@@ -70,6 +70,8 @@ class UploadHeading(BaseModel):
     """This says whether a second tree follows the source."""
     history: History | None = None
     """If this is set, a last tree holds the files `pack`, `idx` and `shallow`."""
+    changes_to: Annotated[str, StringConstraints(max_length=200)] | None = None
+    """This names an earlier upload. The source and the base then hold only what differs from that upload's."""
 
 
 class ChangesHeading(BaseModel):

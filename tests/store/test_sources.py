@@ -1,4 +1,5 @@
 import os
+import shutil
 from contextlib import closing
 
 import pytest
@@ -19,14 +20,18 @@ def uploads(tmp_path):
     return Uploads(tmp_path)
 
 
-async def test_an_upload_serves_its_owner_once(tmp_path, uploads):
+async def test_an_upload_serves_only_its_owner_while_its_first_job_is_kept(tmp_path, uploads):
     sent = heading({"tag": "v1.0", "has_base": True}) + ONE_FILE + END_MARK
     upload = await uploads.receive(stream_of(bytes([byte]) for byte in sent), 7)
     for reference, owner in ((upload, 8), (f"{upload}/../7-{upload}", 7), ("x" * 300, 7)):
         with pytest.raises(NotFound):
             await uploads.claim(reference, owner, tmp_path / "jobs/a")
     await uploads.claim(upload, 7, tmp_path / "jobs/a")
-    with closing(Repository(tmp_path / "jobs/a")) as snapshots:
+    await uploads.claim(upload, 7, tmp_path / "jobs/b")
+    with pytest.raises(NotFound):
+        await uploads.claim(upload, 8, tmp_path / "jobs/c")
+    shutil.rmtree(tmp_path / "jobs/a")
+    with closing(Repository(tmp_path / "jobs/b")) as snapshots:
         assert files_in(snapshots, snapshots.ref("source")) == {"a": b"1"}
         assert files_in(snapshots, snapshots.ref("base")) == {}
         assert snapshots.meta == {"tag": "v1.0"}

@@ -5,7 +5,8 @@ import re
 import shlex
 import stat
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 from landlordd.client.git.command import GITLINK, Git, GitFailed
 from landlordd.spec.errors import BadInput
-from landlordd.spec.filestream import END_MARK, file_start
+from landlordd.spec.filestream import DELETED, END_MARK, file_start
 from landlordd.spec.paths import (
     EXECUTABLE,
     FILE,
@@ -29,6 +30,8 @@ from landlordd.spec.paths import (
 _PIECE = 256 * 1024
 _MODES = {f"{mode:o}": mode for mode in (FILE, EXECUTABLE, LINK, GITLINK)}
 _IMPOSSIBLE_PATH = re.compile(r"[\0/]\.{0,2}[\0/]")
+_FINE_TICK_NS, _COARSE_TICK_NS = 50 * 10**6, 2 * 10**9
+"""Two writes this close can leave a file the same times. Some file systems keep whole seconds, or every other one."""
 
 
 class _SourceFile(NamedTuple):
@@ -37,6 +40,8 @@ class _SourceFile(NamedTuple):
     path: str
     mode: int
     size: int
+    stamp: str
+    """This changes whenever the file does. It is empty if the file is so new that another write might not show."""
     git: Git | None = None
     """This and `oid` locate a committed file. Any other file is read from disk."""
     oid: str = ""
@@ -52,6 +57,7 @@ class Source:
         self._folder = folder
         self._root = os.fsencode(folder) + b"/"
         self._files: list[_SourceFile] = []
+        self._began = time.time_ns()
 
     def add_plain_folder(self) -> None:
         """Add what git would see if the folder were a new repository."""
@@ -71,10 +77,11 @@ class Source:
             if status is None:
                 continue
             if stat.S_ISLNK(status.st_mode):
-                self._add(_SourceFile(path, LINK, status.st_size))
+                self._add(_SourceFile(path, LINK, status.st_size, self._stamp(status)))
             elif stat.S_ISREG(status.st_mode):
                 executable = status.st_mode & stat.S_IXUSR if trusts_modes else known_mode == EXECUTABLE
-                self._add(_SourceFile(path, EXECUTABLE if executable else FILE, status.st_size))
+                mode = EXECUTABLE if executable else FILE
+                self._add(_SourceFile(path, mode, status.st_size, self._stamp(status, mode)))
             elif stat.S_ISDIR(status.st_mode):
                 self._add_inner_repository(path, is_submodule=known_mode == GITLINK)
 
@@ -83,7 +90,7 @@ class Source:
         for name, (mode, oid, size) in git.tree(commit).items():
             path = prefix + name
             if mode != GITLINK:
-                self._add(_SourceFile(path, mode, size, git, oid))
+                self._add(_SourceFile(path, mode, size, f"{mode:o} {oid}", git, oid))
                 continue
             self.submodules.append(path)
             if (inner := self._repository_at(path)) and inner.commit_of(oid):
@@ -91,15 +98,25 @@ class Source:
             else:
                 self.missing_submodules.append(path)
 
-    def check(self) -> None:
+    @property
+    def stamps(self) -> dict[str, str]:
+        """Pass these as `known` to a later source, which then leaves out the files that have not changed."""
+        return {file.path: file.stamp for file in self._files}
+
+    def bytes_to_send(self, known: Mapping[str, str]) -> int:
+        return sum(file.size for file in self._changed(known))
+
+    def check(self, known: Mapping[str, str]) -> None:
         self.tally.check()
         listing = Listing()
-        for file in self._files:
+        for file in self._changed(known):
             listing.add(file.path, file.size)
 
-    def pieces(self) -> Iterator[bytes]:
-        """Yield the tree in the format of `spec.filestream`."""
-        for git, group in groupby(self._files, key=lambda file: file.git):
+    def pieces(self, known: Mapping[str, str]) -> Iterator[bytes]:
+        """Yield the tree, or how it differs from what is known, in the format of `spec.filestream`."""
+        for path in known.keys() - {file.path for file in self._files}:
+            yield file_start(path, DELETED, 0)
+        for git, group in groupby(self._changed(known), key=lambda file: file.git):
             files = list(group)
             if git:
                 for file, content in zip(files, git.blobs(file.oid for file in files), strict=True):
@@ -108,6 +125,15 @@ class Source:
                 for file in files:
                     yield from self._from_disk(file)
         yield END_MARK
+
+    def _changed(self, known: Mapping[str, str]) -> list[_SourceFile]:
+        return [file for file in self._files if not file.stamp or known.get(file.path) != file.stamp]
+
+    def _stamp(self, status: os.stat_result, mode: int = LINK) -> str:
+        changed = status.st_ctime_ns
+        if changed > self._began - (_FINE_TICK_NS if changed % 10**9 else _COARSE_TICK_NS):
+            return ""
+        return f"{hash((mode, status.st_ino, status.st_size, status.st_mtime_ns, changed)):x}"
 
     def _add(self, file: _SourceFile) -> None:
         self._files.append(file)

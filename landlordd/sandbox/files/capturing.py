@@ -85,6 +85,8 @@ class _Proposal:
         self._root = self._objects.commit(start).root
         self._draft = TreeBuilder(self._objects, self._root)
         self._files = [item for item in changes if item.mode != _DELETED]
+        self._replaced: dict[str, int] = {}
+        """The sizes of the contents that these changes remove, which a renamed file need not send."""
         try:
             self._tally = self._edit(changes)
         except BadInput as error:
@@ -100,6 +102,7 @@ class _Proposal:
         for change in changes:
             if old := self._draft.get(change.path):
                 self._draft.remove(old.path)
+                self._replaced[old.oid] = old.size
                 tally.files -= 1
                 tally.size -= old.size
         for item in self._files:
@@ -112,7 +115,7 @@ class _Proposal:
         return tally
 
     def _unknown_contents(self) -> list[Item]:
-        sizes: dict[str, int | None] = {}
+        sizes: dict[str, int | None] = dict(self._replaced)
         wanted = []
         for item in self._files:
             if item.oid not in sizes:

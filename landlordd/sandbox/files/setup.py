@@ -23,7 +23,7 @@ from landlordd.spec import paths
 from landlordd.spec.errors import LandlordError
 from landlordd.spec.text import some_of
 from landlordd.store.snapshots import Snapshots
-from landlordd.store.snapshots.repository import sync_folder
+from landlordd.store.snapshots.packs import sync
 from landlordd.store.snapshots.threads import exit_in_thread, in_thread, stop_if_cancelled, write_in_thread
 
 MIN_SECRET_LENGTH = 8
@@ -181,7 +181,7 @@ class _SetupWriter:
         self._file.flush()
         os.fsync(self._file.fileno())
         os.replace(self._file.name, self._target)
-        sync_folder(self._target.parent)
+        sync(self._target.parent)
 
 
 def _warnings(changed: list[str], copies: list[str]) -> Iterator[str]:

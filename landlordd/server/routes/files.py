@@ -32,7 +32,7 @@ class UploadReceipt(BaseModel):
     model_config = ConfigDict(title="Received")
 
     id: str
-    """Give it as the `source` of one job, within an hour."""
+    """Give it as the `source` of a job within an hour. More jobs can use it for as long as that one is kept."""
 
 
 async def _delivery(

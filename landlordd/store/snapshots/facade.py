@@ -20,6 +20,7 @@ from landlordd.store.snapshots import deliveries, diffs, merges
 from landlordd.store.snapshots.file_tree import FileTree
 from landlordd.store.snapshots.merges import Merge
 from landlordd.store.snapshots.objects import EMPTY_COMMIT, FOLDER
+from landlordd.store.snapshots.packs import link_packs, packs_in
 from landlordd.store.snapshots.repository import Repository
 from landlordd.store.snapshots.testfiles import touches_tests
 from landlordd.store.snapshots.threads import in_thread
@@ -252,6 +253,7 @@ class Snapshots:
         """Start a follow-up's store, whose source is what the earlier job delivered."""
 
         def inherit() -> None:
+            link_packs(packs_in(old_folder), new_folder)
             with closing(Repository(old_folder)) as old, closing(Repository(new_folder)) as new:
                 new.inherit(old, delivered, with_history=with_history)
 
@@ -262,6 +264,8 @@ class Snapshots:
         """Copy every snapshot. Without `with_source`, returns False and copies nothing if the sources differ."""
 
         def copy() -> bool:
+            if with_source:
+                link_packs(packs_in(old_folder), new_folder)
             with closing(Repository(old_folder)) as old, closing(Repository(new_folder)) as new:
                 return new.copy_all(old, with_source=with_source)
 

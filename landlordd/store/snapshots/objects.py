@@ -2,7 +2,7 @@
 
 Loose objects would cost an fsync each, and packs are mapped into the reader's memory. Here a snapshot is
 one transaction and one fsync, a refused one leaves nothing behind, and no git configuration is ever read.
-Everything is checked against its id when it is read.
+Everything is checked against its id when it is read. A store can also read the sealed files of `packs.py`.
 """
 
 import hashlib
@@ -13,12 +13,14 @@ import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
 from landlordd.spec.errors import LandlordError
 from landlordd.spec.filestream import exactly
 from landlordd.spec.paths import encode_path
+from landlordd.store.snapshots.packs import mark_damaged
 from landlordd.store.snapshots.threads import stop_if_cancelled
 
 T = TypeVar("T")
@@ -32,11 +34,12 @@ _MAX_CACHED_NAMES = 50_000
 # Older commit records hold a number in place of the message, which was always one of these.
 _MESSAGES = ("Changes", "Merge", "Starting files", "Base")
 _SIGNS_OF_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+_HAS = {"blobs": "SELECT 1 FROM blobs WHERE id = ?", "records": "SELECT 1 FROM records WHERE key = ?"}
 
+_DURABLE = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304;"
+# A draft is thrown away unless it is finished, so it is written once and synced once.
+_DRAFT = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;"
 _SCHEMA = """
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
-PRAGMA journal_size_limit = 4194304;
 BEGIN;
 CREATE TABLE IF NOT EXISTS blobs (id TEXT NOT NULL UNIQUE, content BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS records (key TEXT NOT NULL UNIQUE, json TEXT NOT NULL);
@@ -94,8 +97,8 @@ EMPTY_COMMIT = object_id("commit", encode_commit(EMPTY.oid, [], "No files"))
 class _Access:
     """This context manager locks a connection, and turns SQLite's reports of a corrupt file into DamagedStore."""
 
-    def __init__(self, file: Path) -> None:
-        self._file = file
+    def __init__(self, damage: Callable[[str], DamagedStore]) -> None:
+        self._damage = damage
         self._lock = threading.RLock()
 
     def __enter__(self) -> None:
@@ -104,7 +107,12 @@ class _Access:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._lock.release()
         if error and getattr(error, "sqlite_errorcode", 0) & 0xFF in _SIGNS_OF_DAMAGE:
-            raise DamagedStore(self._file, "SQLite cannot read the file") from error
+            raise self._damage("SQLite cannot read the file") from error
+
+
+def _damage(file: Path | None, packs: Sequence[Path], cause: str) -> DamagedStore:
+    mark_damaged(packs)
+    return DamagedStore(file if file and not packs else (file or packs[0]).parent, cause)
 
 
 class Objects:
@@ -113,27 +121,34 @@ class Objects:
     An id that is not there, or whose object does not match it, raises DamagedStore.
     """
 
-    def __init__(self, file: Path) -> None:
-        self._file = file
-        self._lock = _Access(file)
+    def __init__(self, file: Path | None, packs: Sequence[Path] = (), *, is_draft: bool = False) -> None:
+        """With no file, only the packs are read. A draft will become a pack, and takes nothing that they hold."""
+        self._damage = partial(_damage, file, packs)
+        self._lock = _Access(self._damage)
+        self._is_draft = is_draft
         self._commits: dict[str, StoredCommit] = {}
         self._trees: dict[str, dict[str, TreeNode]] = {}
         self._cached_names = 0
         self.written = 0
         """Bytes added since it was opened. Read it twice within a transaction to learn what that added."""
-        self._db = sqlite3.connect(file, isolation_level=None, check_same_thread=False, timeout=600)
+        self._db = sqlite3.connect(file or ":memory:", isolation_level=None, check_same_thread=False, timeout=600)
+        self._packs: list[sqlite3.Connection] = []
         try:
             with self._lock:
-                self._db.executescript(_SCHEMA)
+                self._db.executescript((_DRAFT if is_draft else _DURABLE) + _SCHEMA)
+                for pack in packs:
+                    address = f"{pack.absolute().as_uri()}?immutable=1"
+                    self._packs.append(sqlite3.connect(address, uri=True, check_same_thread=False))
         except BaseException as error:
-            self._db.close()
+            self.close()
             if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes the damaged schema
-                raise DamagedStore(file, "SQLite cannot read the file") from error
+                raise self._damage("SQLite cannot read the file") from error
             raise
 
     def close(self) -> None:
         with self._lock:
-            self._db.close()
+            for connection in (self._db, *self._packs):
+                connection.close()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -154,7 +169,7 @@ class Objects:
                 self._cached_names = 0
 
     def add_all(self, other: "Objects") -> None:
-        """Copy in every blob, tree and commit of another store, under the same ids."""
+        """Copy in every blob, tree and commit of another store's own file, under the same ids."""
         with other._lock, self.transaction():
             for name, size in other._db.execute("SELECT CAST(id AS BLOB), length(content) FROM blobs"):
                 oid = name.decode(errors="replace")
@@ -165,26 +180,50 @@ class Objects:
                     (other.tree if kind == "tree" else other.commit)(oid)  # which checks it
                     self._add("records", f"{kind} {oid}", text.decode(errors="replace"))
 
-    def _row(self, query: str, key: str) -> Any:
+    def add_tree_from(self, other: "Objects", tree: str) -> None:
+        """Copy in a tree and all that lies beneath it. A tree that is here already is whole, and is not read."""
+        if tree == EMPTY.oid or self._find(_HAS["records"], f"tree {tree}"):
+            return
+        with self.transaction():
+            nodes = other.tree(tree)
+            for node in nodes.values():
+                if node.mode == FOLDER:
+                    self.add_tree_from(other, node.oid)
+                elif not self.has_blob(node.oid):
+                    self.add_pieces(node.oid, node.size, other.pieces(node.oid, node.size))
+            self.add_tree(nodes)
+
+    def _find(
+        self, query: str, key: str, places: Sequence[sqlite3.Connection] | None = None
+    ) -> tuple[sqlite3.Connection, Any] | None:
+        """The first of the files that has a row for this key, and that row."""
         stop_if_cancelled()
         with self._lock:
-            return self._db.execute(query, (key,)).fetchone()
+            for connection in (self._db, *self._packs) if places is None else places:
+                if row := connection.execute(query, (key,)).fetchone():
+                    return connection, row
+        return None
 
     def _damaged(self, kind: str, oid: str, *, missing: bool = False) -> DamagedStore:
-        return DamagedStore(self._file, f"{kind} {oid[:10]!a} {'is missing' if missing else 'has changed'}")
+        return self._damage(f"{kind} {oid[:10]!a} {'is missing' if missing else 'has changed'}")
+
+    def _is_packed(self, table: str, key: str) -> bool:
+        return self._is_draft and bool(self._packs and self._find(_HAS[table], key, self._packs))
 
     def _add(self, table: str, key: str, value: bytes | str) -> None:
         stop_if_cancelled()
+        if self._is_packed(table, key):
+            return
         with self._lock:
             if self._db.execute(f"INSERT OR IGNORE INTO {table} VALUES (?, ?)", (key, value)).rowcount:
                 self.written += len(value)
 
     def _parsed(self, key: str, parse: Callable[[bytes], T]) -> T | None:
-        row = self._row("SELECT CAST(json AS BLOB) FROM records WHERE key = ?", key)
+        found = self._find("SELECT CAST(json AS BLOB) FROM records WHERE key = ?", key)
         try:
-            return parse(row[0]) if row else None
+            return parse(found[1][0]) if found else None
         except (ValueError, TypeError, AttributeError):
-            raise DamagedStore(self._file, f"the record {key[:17]!a} has changed") from None
+            raise self._damage(f"the record {key[:17]!a} has changed") from None
 
     def record(self, key: str, convert: Callable[[Any], T]) -> T | None:
         """What `set_record` stored, passed through `convert`."""
@@ -194,19 +233,24 @@ class Objects:
         with self._lock:
             self._db.execute("REPLACE INTO records VALUES (?, ?)", (key, json.dumps(value)))
 
+    def has_blob(self, oid: str) -> bool:
+        return bool(self._find(_HAS["blobs"], oid))
+
     def blob_size(self, oid: str) -> int | None:
-        row = self._row("SELECT length(content) FROM blobs WHERE id = ?", oid)
-        return None if row is None else int(row[0])
+        """Only the store's own file is asked. The packs hold other jobs' files too, which a tenant must not probe."""
+        found = self._find("SELECT length(content) FROM blobs WHERE id = ?", oid, [self._db])
+        return int(found[1][0]) if found else None
 
     def blob(self, oid: str) -> bytes:
         query = f"SELECT rowid, CASE WHEN length(content) <= {_PIECE} THEN CAST(content AS BLOB) END FROM blobs"
-        row = self._row(f"{query} WHERE id = ?", oid)
-        if row is None:
+        found = self._find(f"{query} WHERE id = ?", oid)
+        if found is None:
             raise self._damaged("blob", oid, missing=True)
+        place, row = found
         content: bytes | None = row[1]
         if content is None:
             # SQLite would keep a copy of its own of a value that is selected.
-            with self._lock, self._db.blobopen("blobs", "content", row[0], readonly=True) as blob:
+            with self._lock, place.blobopen("blobs", "content", row[0], readonly=True) as blob:
                 content = blob.read()
         if object_id("blob", content) != oid:
             raise self._damaged("blob", oid)
@@ -219,14 +263,15 @@ class Objects:
                 raise self._damaged("the size of blob", oid)
             yield content
             return
-        row = self._row("SELECT rowid, length(content) FROM blobs WHERE id = ?", oid)
-        if row is None or row[1] != size:
-            raise self._damaged("blob", oid, missing=row is None)
+        found = self._find("SELECT rowid, length(content) FROM blobs WHERE id = ?", oid)
+        if found is None or found[1][1] != size:
+            raise self._damaged("blob", oid, missing=found is None)
+        place, row = found
         digest = hashlib.sha1(f"blob {size}\0".encode(), usedforsecurity=False)
         # Finding an offset means following a chain of pages from the start, so take long strides.
         for offset in range(0, size, 8 * _PIECE):
             stop_if_cancelled()
-            with self._lock, self._db.blobopen("blobs", "content", row[0], readonly=True) as blob:
+            with self._lock, place.blobopen("blobs", "content", row[0], readonly=True) as blob:
                 blob.seek(offset)
                 stride = [blob.read(_PIECE) for _ in range(8)]
             for piece in stride:
@@ -244,6 +289,8 @@ class Objects:
         """A blob whose id is known to be right."""
         if size <= _PIECE:
             self._add("blobs", oid, b"".join(pieces))
+            return
+        if self._is_packed("blobs", oid):
             return
         # SQLite would make two copies of a value that is bound to a statement.
         with self.transaction():

@@ -1,18 +1,19 @@
 """One job's files. A snapshot is named by its commit id."""
 
-import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import starmap
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from landlordd.spec.filestream import read_starts
+from landlordd.spec.errors import BadInput
+from landlordd.spec.filestream import DELETED, read_starts
 from landlordd.spec.origin import History
-from landlordd.spec.paths import LINK, Listing, check_content
+from landlordd.spec.paths import LINK, Listing, Tally, check_content, show_path
 from landlordd.store.snapshots.bases import MergeBases
 from landlordd.store.snapshots.history import ancestry
-from landlordd.store.snapshots.objects import EMPTY_COMMIT, DamagedStore, Objects
+from landlordd.store.snapshots.objects import EMPTY, EMPTY_COMMIT, DamagedStore, Objects, TreeNode
+from landlordd.store.snapshots.packs import pack_path, packs_in, sync
 from landlordd.store.snapshots.trees import Change, Clash, Item, TreeBuilder, compare, walk
 
 __all__ = ["Change", "FileEntry", "Item", "Repository"]
@@ -34,15 +35,17 @@ class Repository:
     Every method is safe in any thread, and what one has returned survives a power cut.
     """
 
-    def __init__(self, path: Path, *, has_source: bool = False) -> None:
+    def __init__(self, path: Path, *, has_source: bool = False, is_draft: bool = False) -> None:
+        """A draft writes the folder's next pack in place of its own file. The caller syncs that once it is closed."""
         self.path = path
-        file = path / "objects.sqlite"
+        packs = packs_in(path)
+        self.file = file = pack_path(path, len(packs)) if is_draft else path / "objects.sqlite"
         if has_source and not file.exists():
             raise DamagedStore(file, "the file is missing")
         if not path.is_dir():
             path.mkdir(parents=True, exist_ok=True)
-            sync_folder(path.parent)
-        self.objects = Objects(file)
+            sync(path.parent)
+        self.objects = Objects(file, packs, is_draft=is_draft)
         self.bases = MergeBases(self.objects)
         try:
             if has_source and not self.ref("source"):
@@ -68,24 +71,33 @@ class Repository:
 
         return self._root_commit(starmap(add, entries), message)
 
-    def write_stream(self, file: IO[bytes], message: str) -> str:
-        """As `write`, from the next tree of a `spec.filestream`. No large file is ever held whole."""
+    def write_stream(self, file: IO[bytes], message: str, changes_to: TreeNode | None = None) -> str:
+        """As `write`, from the next tree of a `spec.filestream`. No large file is ever held whole.
 
-        def add(path: str, mode: int, size: int) -> Item:
-            oid = self.objects.add_from(file, size)
-            check_content(path, mode, next(self.objects.pieces(oid, size)) if mode == LINK else b"")
-            return Item(path, mode, oid, size)
+        With `changes_to`, the stream holds only what differs from that tree, and its deletions come first.
+        """
+        draft = TreeBuilder(self.objects, changes_to or EMPTY)
+        with self.objects.transaction():
+            for path, mode, size in read_starts(file.read, deletions=changes_to is not None):
+                if changes_to and (mode, size) == (DELETED, 0):
+                    draft.remove(path)
+                    continue
+                oid = self.objects.add_from(file, size)
+                check_content(path, mode, next(self.objects.pieces(oid, size)) if mode == LINK else b"")
+                try:
+                    draft.put(Item(path, mode, oid, size))
+                except Clash as clash:
+                    raise BadInput(f'"{show_path(clash.path)}" would be both a file and a folder') from None
+            root = draft.save()
+            Tally(root.files, root.size).check()
+            return self.objects.add_commit(root, [], message)
 
-        return self._root_commit(starmap(add, read_starts(file.read)), message)
-
-    def copy_from(self, other: "Repository", commit: str) -> str:
+    def copy_from(self, other: "Repository", commit: str, message: str = "Starting files") -> str:
         """The same files as a commit with no parent in this store."""
-
-        def add(item: Item) -> Item:
-            self.objects.add_pieces(item.oid, item.size, other.objects.pieces(item.oid, item.size))
-            return item
-
-        return self._root_commit(map(add, other.entries(commit)), "Starting files")
+        root = other.objects.commit(commit).root
+        with self.objects.transaction():
+            self.objects.add_tree_from(other.objects, root.oid)
+            return self.objects.add_commit(root, [], message)
 
     def inherit(self, old: "Repository", delivered: str, *, with_history: bool = True) -> None:
         """Take what an earlier job delivered as the source, and keep what that job knew of its own source."""
@@ -168,12 +180,3 @@ class Repository:
 
     def set_meta(self, meta: Mapping[str, Any]) -> None:
         self.objects.set_record("meta", dict(meta))
-
-
-def sync_folder(folder: Path) -> None:
-    """Make the names in a folder survive a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

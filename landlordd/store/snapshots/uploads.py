@@ -1,36 +1,61 @@
-"""Starting files that a client has sent and no job has claimed yet. Nothing in an upload is trusted."""
+"""Starting files that clients have sent. Nothing in an upload is trusted.
 
+An upload waits in `uploads/OWNER-ID` until its first job takes that folder. From then on the link `sources/OWNER/ID`
+leads to the job's folder, so more jobs and later uploads can share its packs for as long as that job is kept.
+"""
+
+import asyncio
 import contextlib
+import itertools
 import os
 import re
 import secrets
 import shutil
+import sqlite3
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import IO
 
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, NotFound, TooLarge, Unavailable
-from landlordd.spec.filestream import read_heading
+from landlordd.spec.filestream import exactly, read_heading, read_starts
 from landlordd.spec.origin import UploadHeading
 from landlordd.spec.paths import MAX_BYTES, show_size
 from landlordd.spec.text import one_line
-from landlordd.store.snapshots.repository import Repository, sync_folder
+from landlordd.store.snapshots.objects import EMPTY, DamagedStore, Objects, TreeNode, object_id
+from landlordd.store.snapshots.packs import is_sound, link_packs, packs_in, sync, worth_keeping
+from landlordd.store.snapshots.repository import Repository
 from landlordd.store.snapshots.threads import in_thread, spool_in, write_in_thread
 
 STALE_SECONDS = 3600
 MAX_UNCLAIMED = 100
 # A source, its base, and room for their paths and its history.
 MAX_UPLOAD_BYTES = 2 * MAX_BYTES + 2**29
+MAX_REMEMBERED = 200
+"""So many of a user's latest uploads can be used again."""
+_MESSAGES = {"source": "Starting files", "base": "Base", "history": "History"}
+_MIN_SHARED_BYTES = 64 * 1024
+"""A smaller upload is stored whole, since looking for its like would cost more than it saves."""
+_MAX_COMPARED = 8
+_SAMPLE_FILES = 64
+_SAMPLE_FILE_BYTES = 8 * 2**20
+_GONE = (OSError, sqlite3.Error, DamagedStore)
+"""An earlier upload's job may be removed at any moment."""
 
 
 class Uploads:
-    """Uploads keeps each upload as a store in a folder named OWNER-ID, which gets that name once it is whole."""
+    """Uploads keeps each upload as a store in a folder of its own, which gets its name once it is whole."""
 
     def __init__(self, state_dir: Path) -> None:
         self._folder = state_dir / "uploads"
+        self._sources = state_dir / "sources"
+        # Uploads that arrive together can share their files only if they are stored in turn.
+        self._storing: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._claiming: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def receive(self, chunks: AsyncIterator[bytes], owner: int, *, keep_free: int = 0) -> str:
         """Store a stream in the format of `spec.filestream`. Raises BadInput, or Unavailable if full."""
@@ -46,7 +71,9 @@ class Uploads:
                 spool.write(data)
 
             await write_in_thread(chunks, write)
-            await in_thread(_unpack, spool, self._folder / f"{owner}-{upload}")
+            is_small = spool.tell() < _MIN_SHARED_BYTES
+            async with contextlib.nullcontext() if is_small else self._storing[owner]:
+                await in_thread(self._store, spool, owner, upload, is_small)
         return upload
 
     async def peek(self, upload: str, owner: int) -> Path:
@@ -54,28 +81,76 @@ class Uploads:
         return await in_thread(self._find, upload, owner)
 
     async def claim(self, upload: str, owner: int, target: Path) -> None:
-        """Move its folder to `target`. Raises NotFound."""
-        await in_thread(self._claim, upload, owner, target)
+        """Make `target` a store of its files. Any number of jobs can do so. Raises NotFound."""
+        async with self._claiming[owner]:
+            await in_thread(self._claim, upload, owner, target)
 
     async def sweep(self) -> None:
         """Remove what nobody claimed, and what a crash left half-written."""
         await in_thread(self._sweep)
 
     def _find(self, upload: str, owner: int) -> Path:
-        folder = self._folder / f"{owner}-{upload}"
-        if not re.fullmatch("[0-9a-f]{32}", upload) or not folder.is_dir():
-            raise NotFound(f'no upload "{one_line(upload, 80)}": each serves one job, within an hour')
-        return folder
+        if re.fullmatch("[0-9a-f]{32}", upload):
+            for folder in (self._folder / f"{owner}-{upload}", self._sources / str(owner) / upload):
+                if folder.is_dir():
+                    return folder
+        raise _not_found(upload)
 
     def _claim(self, upload: str, owner: int, target: Path) -> None:
         folder = self._find(upload, owner)
+        if folder.is_symlink():
+            try:
+                _share(folder, target)
+            except _GONE:
+                self._find(upload, owner)
+                raise
+            return
         target.parent.mkdir(parents=True, exist_ok=True)
+        links = self._sources / str(owner)
+        links.mkdir(parents=True, exist_ok=True)
+        (links / upload).unlink(missing_ok=True)
+        (links / upload).symlink_to(os.path.relpath(target, links))
         try:
             folder.rename(target)
         except FileNotFoundError:
-            self._find(upload, owner)  # another job was quicker
-            raise
-        sync_folder(target.parent)
+            raise _not_found(upload) from None
+        sync(target.parent)
+        for link in _newest_first(links.iterdir())[MAX_REMEMBERED:]:
+            link.unlink(missing_ok=True)
+
+    def _store(self, spool: IO[bytes], owner: int, upload: str, is_small: bool) -> None:
+        spool.seek(0)
+        heading = parse(UploadHeading, read_heading(spool.read))
+        with tempfile.TemporaryDirectory(prefix="partial-", dir=self._folder) as scratch:
+            folder, roots = Path(scratch, "store"), None
+            if heading.changes_to:
+                try:
+                    roots = _build_on(self._find(heading.changes_to, owner), folder)
+                except _GONE:
+                    raise _not_found(heading.changes_to) from None
+            elif not is_small and (similar := self._similar(owner, _sample(spool))):
+                with contextlib.suppress(*_GONE):
+                    link_packs(worth_keeping(packs_in(similar)), folder)
+            _unpack(spool, heading, folder, roots)
+            folder.rename(self._folder / f"{owner}-{upload}")
+
+    def _similar(self, owner: int, sample: list[str]) -> Path | None:
+        """Return the user's latest upload that holds most of these blobs, and so is of the same project."""
+        compared: set[int] = set()
+        for folder in _newest_first([*self._folder.glob(f"{owner}-*"), *self._sources.glob(f"{owner}/*")]):
+            with contextlib.suppress(*_GONE):
+                packs = packs_in(folder)
+                if not packs or (first := packs[0].stat()).st_ino in compared or not is_sound(packs):
+                    continue
+                if first.st_size < _MIN_SHARED_BYTES:
+                    continue
+                compared.add(first.st_ino)
+                with closing(Objects(None, packs)) as objects:
+                    if sum(map(objects.has_blob, sample)) > len(sample) / 2:
+                        return folder
+            if len(compared) == _MAX_COMPARED:
+                break
+        return None
 
     def _sweep(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -91,17 +166,79 @@ class Uploads:
             raise Unavailable("the daemon's disk has no room for these files: free some (see: landlordctl gc)")
 
 
-def _unpack(spool: IO[bytes], target: Path) -> None:
-    spool.seek(0)
-    heading = parse(UploadHeading, read_heading(spool.read))
-    with tempfile.TemporaryDirectory(prefix="partial-", dir=target.parent) as scratch:
-        with contextlib.closing(Repository(Path(scratch, "store"))) as snapshots:
-            snapshots.set_ref("source", snapshots.write_stream(spool, "Starting files"))
-            if heading.has_base:
-                snapshots.set_ref("base", snapshots.write_stream(spool, "Base"))
-            if heading.history:
-                snapshots.set_ref("history", snapshots.write_stream(spool, "History"))
-            if spool.read(1):
-                raise BadInput("the stream of files goes on after its end")
-            snapshots.set_meta(heading.model_dump(include={"tag", "origin", "history"}, exclude_none=True))
-        os.rename(snapshots.path, target)
+def _not_found(upload: str) -> NotFound:
+    kept = "it is kept for an hour, and after that for as long as its first job is"
+    return NotFound(f'no upload "{one_line(upload, 80)}": {kept}')
+
+
+def _newest_first(paths: Iterable[Path]) -> list[Path]:
+    times = {}
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            times[path] = path.lstat().st_mtime_ns
+    return sorted(times, key=times.__getitem__, reverse=True)
+
+
+def _sample(spool: IO[bytes]) -> list[str]:
+    """Return the ids of the first few files, and leave the spool where it was."""
+    start, sample = spool.tell(), []
+    for _, _, size in itertools.islice(read_starts(spool.read), _SAMPLE_FILES):
+        if size <= _SAMPLE_FILE_BYTES:
+            sample.append(object_id("blob", exactly(spool.read, size)))
+        else:
+            spool.seek(size, os.SEEK_CUR)
+    spool.seek(start)
+    return sample
+
+
+def _share(old_folder: Path, new_folder: Path) -> None:
+    link_packs(packs_in(old_folder), new_folder)
+    with (
+        closing(Repository(old_folder, has_source=True)) as old,
+        closing(Repository(new_folder)) as new,
+        new.objects.transaction(),
+    ):
+        for name, message in _MESSAGES.items():
+            if commit := old.ref(name):
+                new.set_ref(name, new.copy_from(old, commit, message))
+        new.set_meta(old.meta)
+
+
+def _build_on(earlier: Path, folder: Path) -> dict[str, TreeNode]:
+    """Put an earlier upload's files in the packs of a new one, and return its trees by the names of their refs."""
+    packs = packs_in(earlier)
+    if not is_sound(packs):
+        raise DamagedStore(earlier, "a job could not read them")
+    link_packs(worth_keeping(packs), folder)
+    with closing(Repository(earlier, has_source=True)) as old, _next_pack(folder) as draft:
+        roots = {name: old.objects.commit(commit).root for name in ("source", "base") if (commit := old.ref(name))}
+        for root in roots.values():
+            draft.objects.add_tree_from(old.objects, root.oid)
+    return roots
+
+
+@contextlib.contextmanager
+def _next_pack(folder: Path) -> Iterator[Repository]:
+    """Open a draft, and keep it as a pack if anything was added to it."""
+    with closing(Repository(folder, is_draft=True)) as draft:
+        yield draft
+    sync(draft.file) if draft.objects.written else draft.file.unlink()
+
+
+def _unpack(spool: IO[bytes], heading: UploadHeading, folder: Path, roots: dict[str, TreeNode] | None) -> None:
+    def changes_to(name: str) -> TreeNode | None:
+        return None if roots is None else roots.get(name, EMPTY)
+
+    with _next_pack(folder) as draft:
+        refs = {"source": draft.write_stream(spool, _MESSAGES["source"], changes_to("source"))}
+        if heading.has_base:
+            refs["base"] = draft.write_stream(spool, _MESSAGES["base"], changes_to("base"))
+        if heading.history:
+            refs["history"] = draft.write_stream(spool, _MESSAGES["history"])
+        if spool.read(1):
+            raise BadInput("the stream of files goes on after its end")
+    with closing(Repository(folder)) as snapshots, snapshots.objects.transaction():
+        for name, commit in refs.items():
+            snapshots.set_ref(name, commit)
+        snapshots.set_meta(heading.model_dump(include={"tag", "origin", "history"}, exclude_none=True))
+    sync(folder)
