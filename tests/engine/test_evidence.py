@@ -4,7 +4,7 @@ import pytest
 
 from landlordd.spec.commands import first_program, programs_of
 from landlordd.spec.errors import BadInput
-from landlordd.testing import Hold, bash, claim, finish, give_up, offered, say, write
+from landlordd.testing import Hold, bash, claim, finish, give_up, offered, plan, say, verdict, write
 from tests.support.engines import contract, statuses, until
 
 pytestmark = pytest.mark.fast
@@ -157,6 +157,35 @@ async def test_with_several_authors_an_integrator_supplies_the_proof(rig, model)
 
     assert result.evidence == "proven"
     assert all(text in model.requests[-1].system for text in ("Now it is 42.", "+42"))
+
+
+async def test_an_integrator_is_told_of_the_baseline_and_of_the_failing_output(rig, model):
+    model.script(offered("emit_checkpoint__integrated"), [FIX + claim("integrated")])
+    for role in "ab":
+        model.script(f"<{role}>", [write(role, "") + claim("done")])
+
+    await rig.run(contract("a"), contract("b"), source=PROJECT, verify="echo got $(cat answer); grep 42 answer")
+
+    assert "already fails on the starting files" in model.requests[-1].system
+    assert "got 41" in model.requests[-1].first_message
+
+
+async def test_a_judge_sees_the_goal_the_task_the_diff_and_the_evidence(rig, model):
+    model.script(offered("emit_verdict"), [verdict(True)])
+    model.script("<a>", [FIX + claim("done")])
+    judged = contract("a", {"name": "done", "verify": "grep 42 answer", "judge": True})
+
+    await rig.run(judged, goal="The whole goal", source=PROJECT)
+
+    told = everything_told(model.requests[-1])
+    assert all(text in told for text in ("The whole goal", "<a>", "+42", "passes, and fails without the change"))
+
+
+async def test_a_planned_check_that_cannot_fail_proves_nothing(rig, model):
+    model.script(offered("emit_plan"), [plan(contract("a", {"name": "done", "verify": "true"}))])
+    model.script("<a>", [FIX + claim("done")])
+
+    assert (await rig.run(goal="Goal", source=PROJECT)).evidence == "checked"
 
 
 async def test_require_with_no_check_is_refused(rig):

@@ -36,6 +36,15 @@ async def test_a_setup_that_needs_its_secrets_is_not_run_again_and_the_user_is_w
     assert "requirements.txt changed, but setup could not run again, so the old dependencies" in result.warnings[0]
 
 
+async def test_an_agent_whose_check_fails_on_the_old_dependencies_is_told_that_they_are_old(rig, model):
+    model.script("<goal>", [write("requirements.txt", "pkg==2\n") + finish(), give_up("I cannot add it.")])
+    setup = {"setup": f'test -n "$TOKEN" && {INSTALL}', "setup_env": {"TOKEN": SECRET}}
+
+    await rig.run(**PROJECT, **setup, verify="grep pkg==2 ~/installed")
+
+    assert "the old dependencies were used: it needs setup_env" in model.requests[1].results[-1].text
+
+
 async def test_a_secret_that_setup_does_not_need_is_no_excuse_for_a_broken_manifest(rig, model):
     model.script("<goal>", [write("requirements.txt", "pkg==99\n") + finish(), give_up("No such version.")])
 

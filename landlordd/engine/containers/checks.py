@@ -77,6 +77,8 @@ class Checks:
             except (KeepsDying, ProtocolBroken, DiskLimitBroken) as error:
                 return NotRun(f"The check could not finish: {error}", exit_status=1)
         output = without_colour(done.output)
+        if not done.ok and (warning := self._setups.warnings.get(snapshot)):
+            output = f"{output.rstrip()}\n[{warning}]"
         return replace(done, output=output if done.ok else network.with_refusals(output))
 
     async def verify(self, command: str, snapshot: str, *, name: str, role: str | None = None) -> Check:

@@ -98,8 +98,10 @@ class JobSetups:
         self._journal = containers.journal
         self._snapshots = containers.snapshots
         self._folder = cache.own_folder(containers.journal.job)
-        self._impossible: set[str] = set()
-        """The keys of the setups that this run could not make, and for which the first one stands in."""
+        self._impossible: dict[str, str] = {}
+        """Why this run could not make a setup, by its key. The first setup stands in for it."""
+        self.warnings: dict[str, str] = {}
+        """The same words by snapshot, for whoever reads a failure of its checks."""
         self._used: defaultdict[str, set[str]] = defaultdict(set)
         """The keys of the job's own setups, by the snapshots that used them."""
 
@@ -208,7 +210,9 @@ class JobSetups:
         self._used[snapshot].add(key)
         async with self._cache.lock(path):
             if key in self._impossible:
+                self.warnings[snapshot] = self._impossible[key]
                 return first
+            self.warnings.pop(snapshot, None)
             if setup := await Setup.load(path):
                 return setup
             try:
@@ -219,8 +223,8 @@ class JobSetups:
                 if not (job.setup_env and await self._needs_its_secrets(command)):
                     raise
                 why = "it needs setup_env, which files that a model wrote do not get"
-        self._impossible.add(key)
         text = f"{changed} changed, but setup could not run again, so the old dependencies were used: {why}"
+        self._impossible[key] = self.warnings[snapshot] = text
         journal.emit(JobWarning(text=text))
         return first
 
