@@ -188,6 +188,28 @@ async def test_a_planned_check_that_cannot_fail_proves_nothing(rig, model):
     assert (await rig.run(goal="Goal", source=PROJECT)).evidence == "checked"
 
 
+@pytest.mark.parametrize("roles", ["a", "ab"])
+async def test_a_check_that_was_replaced_is_not_in_the_result(rig, model, roles):
+    model.script(offered("emit_checkpoint__integrated"), [give_up("There is no less.")])
+    for role in roles:
+        model.script(f"<{role}>", [write(role, "") + claim("done"), give_up("There is no less.")])
+    stopped = await rig.run(*map(contract, roles), verify="test -e /no/less")
+
+    result = await rig.resume(stopped.id, verify="test -e a")
+
+    assert (result.evidence, result.cost.steps) == ("proven", stopped.cost.steps)
+    assert [check.command for check in result.checks] == ["test -e a"]
+
+
+async def test_a_failure_under_conditions_that_were_corrected_is_no_proof(rig, model):
+    # Without the change it fails at once, so that this outcome is stored before the check itself fails.
+    verify = 'test "$READY" || { test ! -e notes || sleep 0.5; false; }'
+    work = write("notes", "") + EMPTY_TEST + finish()
+    stopped = await run_main(rig, model, work, give_up("READY is not set."), verify=verify)
+
+    assert (await rig.resume(stopped.id, job={"env": {"READY": "1"}})).evidence == "checked"
+
+
 async def test_require_with_no_check_is_refused(rig):
     with pytest.raises(BadInput, match="require: needs a check"):
         await rig.submit(contract("a"), require="checked")

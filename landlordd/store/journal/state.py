@@ -29,6 +29,11 @@ from landlordd.store.journal.records import (
 
 _BASELINE_JOBS = 500
 """A baseline is looked for among this many of a user's latest jobs."""
+_CONDITIONS_OF_CHECKS = ("env", "start", "limits", "network", "tests")
+
+
+def _commands(job: Job) -> set[str | None]:
+    return {job.verify, *(command for contract in job.contracts for command in contract.verify_commands)}
 
 
 class JobState:
@@ -58,7 +63,15 @@ class JobState:
         self.submission = submission
 
     def set_job(self, job: Job) -> None:
-        self.set_submission(self.submission.model_copy(update={"job": job}))
+        """Also forget the outcomes of checks that the job no longer has, or that ran under other conditions."""
+        before = self.job
+        with self._database.transaction():
+            if any(getattr(job, name) != getattr(before, name) for name in _CONDITIONS_OF_CHECKS):
+                self._forget("check:*")
+                self._forget("before:*")
+            for command in _commands(before) - _commands(job):
+                self._forget(f"check:*:{digest(command)}")
+            self.set_submission(self.submission.model_copy(update={"job": job}))
 
     def network(self) -> Policy:
         """Return the policy that was submitted, without the hosts that have been allowed since."""
@@ -362,6 +375,9 @@ class JobState:
             "INSERT INTO memos VALUES (?, ?, ?) ON CONFLICT (job, key) DO UPDATE SET value = excluded.value",
             [self._id, key, to_json(value)],
         )
+
+    def _forget(self, pattern: str) -> None:
+        self._database.write("DELETE FROM memos WHERE job = ? AND key GLOB ?", [self._id, pattern])
 
     def _get(self, key: str) -> Any:
         rows = self._database.read("SELECT value FROM memos WHERE job = ? AND key = ?", [self._id, key])
