@@ -84,7 +84,7 @@ async def status(
 
     It has ended once its status is complete, partial, failed or cancelled. Read verdict and summary first: a complete
     job may be unproven, or have changed no file. If cause is gave_up, reason is the agent's question, and
-    `landlordctl resume JOB --hint ANSWER` answers it.
+    resume with a hint answers it.
     """
     deadline = time.monotonic() + wait_seconds
     result = await _ask(lambda client: client.status(job))
@@ -116,8 +116,26 @@ async def diff(
 
 
 async def cancel(job: JobName) -> dict[str, Any]:
-    """Stop a job. What it has done is kept, and `landlordctl resume` can go on from there."""
+    """Stop a job. What it has done is kept, and resume can go on from there."""
     return _with_verdict(await _ask(lambda client: client.cancel(job)))
+
+
+async def resume(
+    job: JobName,
+    hint: Annotated[str | None, Field(description="Advice, or the answer to an agent that gave up.")] = None,
+    verify: Annotated[str | None, Field(description="Replaces the check. Work that now passes is accepted.")] = None,
+    model: Annotated[str | None, Field(description="Replaces the model of the agents.")] = None,
+    max_dollars: Annotated[float | None, Field(description="The new cap on the job's total spending.")] = None,
+    edited: Annotated[dict[str, Any] | None, Field(description="Fields of a job file that replace the job's.")] = None,
+) -> dict[str, Any]:
+    """Go on with a job that did not complete, and return at once. What is done is kept."""
+
+    def go_on(client: Client) -> dict[str, Any]:
+        budget = None if max_dollars is None else {"max_dollars": max_dollars}
+        resumed = client.resume(job, hint=hint, verify=verify, model=model, budget=budget, edited=edited)
+        return _with_verdict(client.status(resumed.id))
+
+    return await _ask(go_on, renew=True)
 
 
 def _served(function: Callable[..., Any], *, structured: bool = True, **hints: Any) -> Tool:
@@ -134,5 +152,6 @@ def create_server() -> MCPServer:
         _served(status, read_only_hint=True),
         _served(diff, structured=False, read_only_hint=True),
         _served(cancel, idempotent_hint=True),
+        _served(resume, destructive_hint=False),
     ]
     return MCPServer("landlord", instructions=_INSTRUCTIONS, version=__version__, tools=tools, log_level="WARNING")

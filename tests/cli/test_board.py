@@ -132,3 +132,12 @@ def test_a_transcript_folds_only_when_asked_and_no_text_reaches_its_margin():
     assert "    ! … 84 lines (see them with --full)" in folded
     assert full[3:] == [f"    ! {line}" for line in output.split("\n")]
     assert TranscriptLayout(width=26).block("word " * 5, "    | ") == "    | word word word word\n    | word"
+
+
+def test_a_queued_job_and_an_agent_that_gave_up_are_shown_as_such():
+    heading, notice, *_ = drawn(board_of(queued=True))
+    assert ("queued" in heading, "waiting for a free slot" in notice) == (True, True)
+
+    started, asked = {"role": "a", "attempt": 1}, {"role": "a", "reason": "Which file?", "gave_up": True}
+    board = board_of(("tenant_started", started), ("tenant_escalated", asked), tenants={"a": {"status": "running"}})
+    assert any("gave up" in line and "Which file?" in line for line in drawn(board))

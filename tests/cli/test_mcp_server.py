@@ -5,7 +5,7 @@ import re
 
 import mcp
 
-from landlordd.testing import Hold, bash, claim, say
+from landlordd.testing import Hold, bash, claim, finish, give_up, say, write
 from tests.support.daemons import LANDLORDCTL
 from tests.support.engines import contract
 
@@ -23,7 +23,8 @@ async def test_another_agent_submits_follows_reads_and_cancels(shared_daemon, tm
             assert answer.is_error == fails, answer
             return answer.content[0].text if fails or tool == "diff" else json.loads(answer.content[0].text)
 
-        assert [tool.name for tool in (await client.list_tools()).tools] == ["submit", "status", "diff", "cancel"]
+        names = [tool.name for tool in (await client.list_tools()).tools]
+        assert names == ["submit", "status", "diff", "cancel", "resume"]
         job = await ask("submit", goal="Count for MCP", source=str(tmp_path), plan=False, max_dollars=3)
         ended = await ask("status", job=job["id"], wait_seconds=300)
         assert (ended["status"], ended["max_dollars"]) == ("complete", 3)
@@ -40,6 +41,13 @@ async def test_another_agent_submits_follows_reads_and_cancels(shared_daemon, tm
         latin = await ask("submit", goal="Latin for MCP", plan=False)
         await ask("status", job=latin["id"], wait_seconds=300)
         assert "not UTF-8" in await ask("diff", job=latin["id"], fails=True)
+
+        shared_daemon.model.script("Ask for MCP", [give_up("Which file?"), write("a", "") + finish("Wrote a.")])
+        asks = await ask("submit", goal="Ask for MCP", plan=False, verify="test -e b", require="proven")
+        assert (await ask("status", job=asks["id"], wait_seconds=300))["reason"] == "Which file?"
+        await ask("resume", job=asks["id"], hint="a", verify="test -e a")
+        verdict, summary, *_ = (await ask("status", job=asks["id"], wait_seconds=300)).values()
+        assert (verdict, summary) == ("Proven: `test -e a` fails without this change and passes with it.", "Wrote a.")
 
         assert 'no job "zzzzzz"' in await ask("status", job="zzzzzz", fails=True)
         assert "needs a goal" in await ask("submit", fails=True)

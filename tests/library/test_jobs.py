@@ -23,7 +23,7 @@ from landlordd import (
     run_tenant,
     standard_tools,
 )
-from landlordd.testing import Hold, bash, claim, offered, output, plan, refuse, say, write
+from landlordd.testing import Hold, bash, claim, offered, output, plan, refuse, say, verdict, write
 from tests.support.engines import contract, until
 
 
@@ -184,3 +184,13 @@ async def test_a_schema_adds_its_tool_to_the_types_own_and_types_are_merged_in_l
     assert (result.status, result.output, result.artifacts) == ("complete", [1, 2], {"count": {"looked": {}}})
     assert (request.model, request.system.splitlines()[0]) == ("claude-opus-4-7", "The caller's.")
     assert [*request.tools] == [*BUILT_IN_AGENT_TYPES["Explore"].tools, "emit_checkpoint__looked", "structured_output"]
+
+
+async def test_the_terms_of_a_verdict_are_keywords_and_the_result_has_the_verdict(home, model):
+    model.script(offered("emit_verdict"), [verdict(True)])
+    model.script("<a>", [write("new", "") + claim("done", {"summary": "It is new."})])
+    terms = {"require": "proven", "review": True, "protect_existing": ["*"], "tests": ["qa/**"]}
+
+    result = await run_tenant(contract("a"), verify="test -e new", **terms)
+
+    assert (result.evidence, result.summary, len(model.requests)) == ("proven", "It is new.", 2)
