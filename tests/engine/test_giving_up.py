@@ -67,6 +67,7 @@ async def test_a_corrected_check_accepts_the_same_files_with_no_model_call(rig, 
     result = await rig.resume(stopped.id, verify="test -e fix")
 
     assert (result.status, result.evidence, len(model.requests)) == ("complete", "proven", calls)
+    assert result.summary == ("Fixed." if claims_first else "No less.")
     assert rig.files(result.id) == {"fix": ""}
 
 
