@@ -221,7 +221,7 @@ class Claims:
             if claim and await self._schemas.fault_in(claim.schema, data, name):
                 break
             # If it gave up since, its summary is a question that the correction has answered.
-            summary = _text_in(data, "summary") if claim else data
+            summary = _text_in(data, "summary") if claim else str(data)
             result = await self._decide(name, point, data, summary or record.summary or "")
             outcomes.append(notes.claimed_again(name, result.text))
             if result.is_error:
