@@ -1,10 +1,11 @@
 import signal
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from landlordd.spec.job import Job, Submission, Workflow
-from landlordd.testing import Hold, bash, claim, demo, say, write
+from landlordd.testing import Hold, bash, call, claim, demo, say, write
 from tests.support.browsers import VIEWS, show
 from tests.support.dashboards import dashboard_of
 from tests.support.engines import contract
@@ -45,6 +46,18 @@ def test_a_live_job_updates_with_no_reload(shared_daemon, url, page):
     second.release()
     expect(status(page)).to_have_text("complete")
     expect(page.locator(".patch .plus code")).to_have_text("made")
+
+
+def test_an_image_in_a_result_is_shown(shared_daemon, url, page, tmp_path):
+    Image.new("RGB", (3136, 200), "teal").save(tmp_path / "wide.png")
+    shared_daemon.model.script("<looks>", [call("file_read", path="wide.png"), claim("done")])
+    job = shared_daemon.client.submit(Job(contracts=[contract("looks")]), source=tmp_path).id
+    shared_daemon.client.wait(job)
+
+    show(page, url, job, "transcripts", "looks")
+    page.locator(".step.call summary").first.click()
+
+    expect(page.locator("img.picture")).to_have_js_property("naturalWidth", 1568)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "stopped"])
