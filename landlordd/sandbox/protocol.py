@@ -158,6 +158,9 @@ class Sandbox(Protocol):
     Paths are relative to /workspace or absolute, and stay inside it with links resolved.
     """
 
+    may_have_new_files: bool
+    """A call sets this if it may have added a file to the workspace, and whoever has looked for those clears it."""
+
     @property
     def failure(self) -> SandboxError | None:
         """This is why the sandbox closed, if it has."""

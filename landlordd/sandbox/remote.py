@@ -84,6 +84,7 @@ class _CommandResult(BaseModel):
     refused_forks: int
     throttled_periods: int = Field(gt=-(2**63), lt=2**63)
     log: _Log | None = None
+    may_have_new_files: bool = True
 
 
 class _WatchedOutput:
@@ -120,6 +121,7 @@ class RemoteSandbox:
         self._channel = channel
         self._limits = limits
         self._disk = disk
+        self.may_have_new_files = True
 
     @property
     def failure(self) -> SandboxError | None:
@@ -159,6 +161,7 @@ class RemoteSandbox:
             raise self._channel.fail(ProtocolBroken("the shim's account of a command made no sense")) from None
         if watched:
             watched.pass_tail(output, ending)
+        self.may_have_new_files |= ending.may_have_new_files
         file_refused = bool(_FILE_REFUSED.search(output))
         if file_refused and ending.status == 128 + signal.SIGXFSZ:
             raise self._channel.fail(DiskLimitBroken(_file_too_large(self._limits)))
@@ -198,10 +201,12 @@ class RemoteSandbox:
         return data
 
     async def write_bytes(self, path: str, data: bytes) -> None:
+        self.may_have_new_files = True
         await call(self._channel, "files.write", {"path": scrub(path)}, 0, data=data)
         await self._disk.check_if_suspect()
 
     async def write_text(self, path: str, text: str) -> str:
+        self.may_have_new_files = True
         kept = await call(self._channel, "files.write_text", {"path": scrub(path)}, 0, data=scrub(text).encode())
         await self._disk.check_if_suspect()
         return one_line(_text(kept))

@@ -55,9 +55,17 @@ async def run(
         "refused_forks": shim.gauges.refused_forks.rise(),
         "throttled_periods": shim.gauges.throttled_periods.rise(),
         "log": await _detach(shim, shell, kept) if kept else None,
+        "may_have_new_files": not (kept and _is_as_scanned()),
     }
     await stream.write(b"%b%b\n%b%b" % (b"\0" if watched else b"", json.dumps(ending).encode(), head, tail))
     shim.shells.prepare_spare()
+
+
+def _is_as_scanned() -> bool:
+    """The host is told this with each command of an agent, so that it need not ask."""
+    from landlordd.shim.trees import new_files
+
+    return new_files.is_as_scanned()
 
 
 async def _detach(shim: Shim, shell: CapturedProcess, log: OutputLog) -> dict[str, Any] | None:

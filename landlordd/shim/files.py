@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MAX_EDIT_BYTES = 16 * 1024 * 1024
 _SHOWN_START_BYTES = 32
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 async def read_bytes(shim: Shim, stream: ShimStream, *, path: str, max_bytes: int) -> None:
@@ -224,7 +225,8 @@ def _page(lines: Iterator[bytes], offset: int, limit: int, max_bytes: int) -> by
     page = bytearray()
     for number, line in enumerate(lines, offset):
         if not page and len(line) > max_bytes:
-            return line[:max_bytes] + b"\n[line %d is cut; any further lines start at offset %d]" % (number, number + 1)
+            start = line[: max_bytes + 1].rstrip(_CONTINUATION_BYTES)[:-1]  # It ends with a whole character.
+            return start + b"\n[line %d is cut; any further lines start at offset %d]" % (number, number + 1)
         if number - offset >= limit or len(page) + len(line) > max_bytes:
             return bytes(page) + b"[more from offset %d]" % number
         page += line

@@ -102,3 +102,13 @@ async def test_what_a_user_tells_a_tenant_reaches_it_at_its_next_step(rig, model
     assert (await rig.engine.wait(job)).network == ["example.com"]
     assert "Use tabs" in model.requests[1].last_message
     assert "example.com" in model.requests[1].last_message
+
+
+@pytest.mark.docker
+async def test_a_new_file_is_noted_though_the_folders_are_not_scanned_after_each_command(rig, model):
+    steps = [bash("mkdir -p a/b; sleep 0.1"), bash("true"), bash("touch a/b/c; sleep 0.1"), bash("touch a/b/c")]
+    model.script("<a>", [reduce(add, steps), claim("done")])
+
+    await rig.run(contract("a"))
+
+    assert [each.text.endswith(": a/b/c]") for each in model.requests[1].results] == [False, False, True, False]

@@ -150,6 +150,8 @@ class Files:
         assert await box.read_text("empty") == ""
         assert await box.read_text(".") == "d/\nempty\nlong\nn\n"
         assert (await box.read_text("long")).endswith("x\n[line 1 is cut; any further lines start at offset 2]")
+        await box.write_text("long", "é" * 9)
+        assert (await box.read_text("long", max_bytes=5)).startswith("éé\n[line 1 is cut")
         with pytest.raises(Refused, match="fewer than 300001 lines"):
             await box.read_text("n", offset=300_001)
         with pytest.raises(Refused, match="n: it is too large"):

@@ -62,6 +62,7 @@ class Baseline:
     async def _inputs(self, command: str) -> str:
         containers, snapshots, job = self._containers, self._containers.snapshots, self._journal.state.job
         trees = [await snapshots.tree_id(commit) for commit in (snapshots.source, snapshots.base) if commit]
+        trees += [f"{snapshots.history.head}~{snapshots.history.commits}"] if snapshots.history else []
         environment = containers.image, containers.setup and containers.setup.id, job.start, job.env
         limits = job.limits.model_dump(mode="json")
         return digest(command, trees, snapshots.tag, environment, limits, network_of(self._journal))

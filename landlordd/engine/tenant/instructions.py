@@ -20,7 +20,7 @@ from landlordd.sandbox.protocol import WORKSPACE
 from landlordd.spec.event_types import JobWarning
 from landlordd.spec.instructions import MAX_WARNINGS
 from landlordd.spec.origin import History
-from landlordd.spec.paths import MAX_DEPTH
+from landlordd.spec.paths import MAX_DEPTH, folders_of
 from landlordd.spec.text import one_line
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.state import JobState
@@ -100,8 +100,10 @@ class JobInstructions:
         async with self._reading:
             project = self._project = self._project or await self._read()
         changes = await snapshots.changed(snapshots.origin, start) if project.skills else []
-        changed = {change.path for change in changes}
-        tampered = [skill for skill in project.skills if any(item.path in changed for item in skill.files)]
+        changed = {place for change in changes for place in (change.path, *folders_of(change.path))}
+        tampered = [
+            skill for skill in project.skills if not changed.isdisjoint({skill.path, posixpath.dirname(skill.path)})
+        ]
         copies = {
             f"{_COPIES}/{item.path}": partial(snapshots.read, item.oid) for each in tampered for item in each.files
         }

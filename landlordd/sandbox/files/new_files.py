@@ -15,6 +15,9 @@ _PATHS = TypeAdapter(list[Any])
 
 async def new_files(sandbox: Sandbox, start: str, setup: Setup | None) -> list[str]:
     """The list may be empty if no file has been added since the last call. Raises CannotSave."""
+    if not sandbox.may_have_new_files:
+        return []
+    sandbox.may_have_new_files = False
     arguments = {"key": baseline_key(start, setup), "max_depth": MAX_DEPTH}
     async with open_tree_stream(sandbox, "trees.new_files.find", arguments) as stream:
         paths = await stream.rows(_PATHS, MAX_FILES)

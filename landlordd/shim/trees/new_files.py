@@ -22,11 +22,9 @@ _scanned: dict[str, int] = {}
 
 
 def find(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, max_depth: int) -> None:
-    """Lists nothing if no folder has changed since the last call."""
-    baseline = None if _scanned and all(map(_is_unchanged, _scanned)) else Baseline.load(home, key)
+    _scanned.clear()
     paths = []
-    if baseline:
-        _scanned.clear()
+    if baseline := Baseline.load(home, key):
         began = time.time_ns()
         scan = _FolderScan(baseline, max_depth)
         paths = sorted(scan.candidates.keys() - baseline.tracked.keys())
@@ -36,9 +34,10 @@ def find(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, max_depth: 
     writer.writelines(wire.encode_rows(paths))
 
 
-def _is_unchanged(folder: str) -> bool:
+def is_as_scanned() -> bool:
+    """Say whether no file can have been added since the last scan."""
     try:
-        return os.lstat(folder).st_ctime_ns == _scanned[folder]
+        return bool(_scanned) and all(os.lstat(folder).st_ctime_ns == then for folder, then in list(_scanned.items()))
     except OSError:
         return False
 
