@@ -24,6 +24,7 @@ MAX_PENDING = 1000
 """The engine holds this many calls of one workflow at once. Further ones wait here."""
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 MAX_TEXT_CHARS = 4000
+MAX_SUMMARY_CHARS = 100_000
 _QUIET_TURNS = 20
 """After this many turns of the event loop with no new call, the workflow is taken to be waiting."""
 
@@ -81,6 +82,10 @@ class Wf:
     def log(self, text: object) -> None:
         self._line.say("log", str(text))
 
+    def summarize(self, text: str) -> None:
+        """Say in words what the workflow returns. That is the job's summary, and is shown in place of the value."""
+        self._line.summary = str(text)[:MAX_SUMMARY_CHARS]
+
     async def agent(
         self,
         prompt: str,
@@ -120,6 +125,19 @@ class Wf:
         ids = _ids([after] if isinstance(after, dict) else after)
         return Outcome(await self._line.call("tenant", contract=contract, after=ids, phase=self._phase))
 
+    async def evidence(self, result: Outcome) -> str:
+        """Run a complete tenant's checks without its change, and return what that shows, as a job's `evidence` does."""
+        return str(await self._line.call("evidence", results=_ids([result])))
+
+    async def choose(self, task: str, *results: Outcome, model: str | None = None) -> Outcome | None:
+        """Have a judge pick the complete tenant that did `task` best, and return its result with the `reason`.
+
+        Returns None if the judge gives no verdict.
+        """
+        verdict = await self._line.call("choose", task=task, results=_ids(results), model=model)
+        chosen = (result for result in results if verdict and result["id"] == verdict["id"])
+        return next((Outcome(result, reason=verdict["reason"]) for result in chosen), None)
+
     async def merge(self, *results: Outcome) -> None:
         """Take the files of complete tenants into the workflow's. Raises Escalated."""
         await self._line.call("merge", results=_ids(results))
@@ -134,6 +152,10 @@ class Wf:
         With `changed`, list those that differ from `--base`.
         """
         return list(await self._line.call("files", patterns=patterns, changed=changed))
+
+    async def diff(self, *patterns: str) -> list[dict[str, Any]]:
+        """Return the changes since `--base` to the files that match gitignore patterns, or to all, with their hunks."""
+        return list(await self._line.call("diff", patterns=patterns))
 
     async def parallel(self, items: Iterable[Any]) -> list[Any]:
         """Return the results of awaitables or functions, in order. One that raises gives None."""
@@ -173,6 +195,7 @@ class Line:
 
     def __init__(self, opening: dict[str, Any], send: Callable[[bytes], None]) -> None:
         self.budget = Spending(opening["total"], opening["spent"])
+        self.summary: str | None = None
         self._opening = opening
         self._write = send
         self._last_id = 0
@@ -185,7 +208,8 @@ class Line:
         """Run a workflow, and tell the engine how it ended."""
         listening = asyncio.ensure_future(self._listen(receive))
         try:
-            self._send("what the workflow returned", op="end", value=await started(run(Wf(self._opening, self))))
+            value = await started(run(Wf(self._opening, self)))
+            self._send("what the workflow returned", op="end", value=value, summary=self.summary)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             self._send("the error", op="end", error=_error_report(error), escalated=isinstance(error, Escalated))
         finally:

@@ -109,6 +109,8 @@ class JobResult(JobSummary):
     artifacts: dict[str, dict[str, JsonValue]] = {}
     value: JsonValue = None
     """This says what a workflow returned."""
+    is_value_in_summary: bool = False
+    """This says whether the summary is the workflow's own account of its value, so that people need not read both."""
     network: Policy = "none"
     max_dollars: float | None = None
     spent_cap: Cap | None = None

@@ -96,6 +96,8 @@ def _new_in_summary(result: JobResult) -> str | None:
 
 def output_of(result: JobResult) -> object:
     """Return what a workflow returned or a lone tenant handed in, or None if the summary says the same."""
+    if result.is_value_in_summary:
+        return None
     outputs = [tenant.output for tenant in result.tenants.values()]
     output = outputs[0] if result.value is None and len(outputs) == 1 else result.value
     return None if isinstance(output, str) and output.strip() in ("", (result.summary or "").strip()) else output

@@ -1,8 +1,9 @@
-"""Answers the reminders to go on that a script does not expect, as an agent that really is done would."""
+"""Answers what a script need not expect: reminders to go on, as an agent that is done would, and a choice of rivals."""
 
+from landlordd.agent.prompts.judge import CHOOSER
 from landlordd.agent.prompts.notes import GOAL_REMINDER_START, NO_REPLY, REMINDER_START
 from landlordd.model.messages import Message
-from landlordd.testing.answers import Answer, say
+from landlordd.testing.answers import Answer, output, say
 from landlordd.testing.received import Received
 
 
@@ -27,3 +28,11 @@ def is_further_reminder(request: Received) -> bool:
 def said_again(request: Received) -> Answer:
     text = "\n".join(block["text"] for block in request.messages[-2]["content"] if block["type"] == "text")
     return say("" if text == NO_REPLY else text)
+
+
+def first_rival(request: Received) -> Answer | None:
+    """Return a verdict for the first result, if this request is from the judge of `wf.choose`."""
+    if not request.system.startswith(CHOOSER):
+        return None
+    winners = request.tools["structured_output"]["input_schema"]["properties"]["winner"]["enum"]
+    return output({"reason": "No script chose, so the first is taken.", "winner": winners[0]})

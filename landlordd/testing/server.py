@@ -21,7 +21,7 @@ from landlordd.spec.text import head_and_tail, one_line
 from landlordd.testing.answers import Answer, http_error, think
 from landlordd.testing.prefixes import CACHE_SECONDS, Prefix
 from landlordd.testing.received import Received, receive
-from landlordd.testing.reminders import is_further_reminder, reminders_in, said_again
+from landlordd.testing.reminders import first_rival, is_further_reminder, reminders_in, said_again
 from landlordd.testing.rules import InvalidRequest
 from landlordd.testing.scripts import Replies, ReplyScript, Unscripted, When, choose
 from landlordd.testing.streams import ReplyStream
@@ -180,6 +180,8 @@ class ScriptedModel:
         except Exception as error:
             if isinstance(error, Unscripted) and is_further_reminder(request):
                 return said_again(request), self.requests
+            if isinstance(error, Unscripted) and (choice := first_rival(request)):
+                return choice, self.reminders
             why = str(error) if isinstance(error, Unscripted) else traceback.format_exc()
             self.unscripted.append(_describe(request, why))
             return http_error(400, self.unscripted[-1]), self.requests

@@ -1,9 +1,13 @@
 """`review`, `best-of-n` and `migrate`, and named workflows from the command line."""
 
 import json
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from landlordd.engine.workflows import catalog
 from landlordd.spec.errors import BadInput
 from landlordd.testing import bash, claim, output, refuse, say, write
 from tests.support.repositories import commit, repository
@@ -29,7 +33,7 @@ async def test_migrate_delivers_what_passed_and_a_resume_runs_the_rest(workflows
 
 
 @pytest.mark.fast
-async def test_best_of_n_keeps_the_smallest_change_that_passes(workflows, rig, model):
+async def test_best_of_n_keeps_the_smallest_change_that_passes_where_no_script_judges(workflows, rig, model):
     candidates = [
         [write("answer", "42\nand more\n"), claim("done")],
         [write("answer", "41"), refuse()],
@@ -43,6 +47,92 @@ async def test_best_of_n_keeps_the_smallest_change_that_passes(workflows, rig, m
     )
     assert result.tenants["candidate-2"].status == "escalated"
     assert rig.files(result.id) == {"answer": "42\n"}
+
+
+def is_judge(request):
+    return "Whose work is best?" in request.first_message
+
+
+def candidates(model, *changes):
+    model.script("Answer it.", *([*(write(*each) for each in files.items()), claim("done")] for files in changes))
+
+
+@pytest.mark.fast
+async def test_best_of_n_prefers_proven_work_and_then_asks_a_judge(workflows, rig, model):
+    test = {"tests/a.sh": "grep -q 42 answer\n"}
+    candidates(model, {"answer": "42\n"}, test | {"answer": "42\n"}, test | {"answer": "42\nin all cases\n"}, {})
+    model.script(is_judge, [output({"winner": "candidate-3", "reason": "It covers all cases."})])
+    verify = 'for each in tests/*.sh; do sh "$each" || exit; done'
+
+    result = await workflows.run("best-of-n", {"n": 4}, goal="Answer it.", verify=verify, source={"tests/0.sh": ""})
+
+    assert result.value == {"winner": "candidate-3", "passed": [f"candidate-{number}" for number in (3, 2, 1, 4)]}
+    assert (result.status, result.evidence, len(result.tenants)) == ("complete", "proven", 4)
+    assert rig.files(result.id)["answer"] == "42\nin all cases\n"
+    assert "It covers all cases." in result.summary
+    [judge] = model.requests_for(is_judge)
+    assert ("+in all cases" in judge.first_message, "candidate-1" in judge.first_message) == (True, False)
+    assert "Answer it." in judge.system
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("second", "args", "budget", "judged"),
+    [
+        ("4\n2\n", {}, {}, 1),
+        ("4\n2\n", {"judge": False}, {}, 0),
+        ("4\n2\n", {}, {"max_steps": 4}, 0),
+        ("4\n2\n", {"judge": "claude-fable-5-1", "models": ["fast"]}, {"max_dollars": 0.05}, 0),
+        ("42\n", {}, {}, 0),
+    ],
+    ids=["refuses", "unwanted", "no steps", "no money", "all alike"],
+)
+async def test_best_of_n_delivers_the_smallest_change_with_no_verdict(workflows, model, second, args, budget, judged):
+    candidates(model, {"answer": "42\n"}, {"answer": second})
+    model.script(is_judge, [refuse()])
+
+    result = await workflows.run(
+        "best-of-n", {"n": 2} | args, goal="Answer it.", verify="test -e answer", budget=budget
+    )
+
+    assert (result.status, result.value["winner"]) == ("complete", "candidate-1")
+    assert len(model.requests_for(is_judge)) == judged
+
+
+@pytest.fixture(scope="module")
+def review():
+    return SimpleNamespace(**runpy.run_path(str(Path(catalog.__file__).with_name("builtin") / "review.py")))
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("sizes", "team"),
+    [([], 0), ([100] * 12, 1), ([10**6], 1), ([20_000] * 3, 3), ([2000] * 50, 5), ([20_000] * 100, 12)],
+)
+def test_review_sizes_its_team_to_the_change(review, sizes, team):
+    diffs = {f"{number:03}.py": {"hunks": "x" * size, "cut": False} for number, size in enumerate(sizes)}
+
+    shares = review.share_out(list(diffs), diffs)
+
+    assert (len(shares), [path for share in shares for path in share]) == (team, list(diffs))
+
+
+@pytest.mark.fast
+def test_review_merges_reports_of_one_fault_and_loses_no_words(review):
+    def at(line, problem, severity="low", path="a.py"):
+        return {"path": review.plain(path), "line": line, "severity": severity, "problem": problem}
+
+    first = [at(5, "divides by zero"), at(5, "divides by zero"), at(20, "the file is never closed"), at(20, "is slow")]
+    second = [at(5, "crashes on []", "high", "/workspace/a.py"), at(22, "the file is never closed", path="./a.py")]
+    third = [at(5, "divides by zero", path="b.py"), at(7, "a wrong name")]
+
+    assert review.without_duplicates([first, None, second, third]) == [
+        at(5, "crashes on []", "high") | {"also": ["divides by zero"]},
+        at(7, "a wrong name"),
+        at(20, "the file is never closed"),
+        at(20, "is slow"),
+        at(5, "divides by zero", path="b.py"),
+    ]
 
 
 def test_review_keeps_the_findings_that_are_not_refuted(shared_daemon, tmp_path):
@@ -61,6 +151,10 @@ def test_review_keeps_the_findings_that_are_not_refuted(shared_daemon, tmp_path)
     result = shared_daemon.json("submit", "--workflow", "review", "--source", source, "--base", "HEAD~")
     assert result["value"] == {"findings": [real | {"evidence": "1 and 2 give -1"}], "reviewed": 1, "not_reviewed": []}
     assert "+total = a - b" in model.requests_for("Review the changes to these files")[1].results[0].text
+    assert "+total = a - b" in model.requests_for("Review the changes to these files")[0].first_message
+    printed = shared_daemon.ctl("status", result["id"]).stdout
+    assert "1. sum.py:1 (high)\n    |    subtracts\n    |    Evidence: 1 and 2 give -1" in printed
+    assert '"findings"' not in printed
 
 
 def test_named_workflows_are_listed_nested_and_resumed_from(idle_daemon, model, tmp_path):

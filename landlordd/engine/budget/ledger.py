@@ -126,6 +126,10 @@ class Ledger:
         left = [each for each in (self._shared_dollars(), self._own_dollars(tenant, attempt, allowance)) if each != inf]
         return max(0, min(left)) if left else None
 
+    def shared_left(self) -> tuple[float, float]:
+        """Return the dollars and the steps that the job has left. Either is infinite where there is no cap."""
+        return self._shared_dollars(), (self.budget.max_steps or inf) - self._closed.steps
+
     def steps_left(self, estimate: CallEstimate, recent: Sequence[Usage]) -> float:
         """Return about how many more calls a tenant can make, if all tenants' calls are like its `recent` ones."""
         budget, closed, tenants = self.budget, self._closed, max(1, self.tenants.count)

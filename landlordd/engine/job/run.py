@@ -244,7 +244,7 @@ async def record_end(journal: Journal, halt: Halt | None, ending: Ending) -> Non
             with journal.transaction():
                 roster = Roster(journal)
                 roster.cancel_unfinished(one_line(reason or "it is no longer needed"))
-                ending.summary = summary_of(roster, ending.changes, halt)
+                ending.summary = ending.summary or summary_of(roster, ending.changes, halt)
                 journal.state.set_ending(ending)
                 journal.set_status(status, code, reason)
                 journal.emit(

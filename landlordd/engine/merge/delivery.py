@@ -37,6 +37,8 @@ class Delivery:
     acceptance: Acceptance
     snapshot: str | None = None
     value: JsonValue = None
+    summary: str | None = None
+    """A workflow's own account of its value."""
 
     def kept(self) -> list[str]:
         """Return the snapshots that belong in the result so far."""
@@ -92,6 +94,8 @@ class Delivery:
         return Ending(
             snapshot=snapshot,
             value=self.value,
+            summary=self.summary,
+            is_value_in_summary=bool(self.summary),
             changes=changes,
             checks=checks,
             evidence=evidence if is_whole else None,

@@ -1,7 +1,8 @@
-"""The judge of a checkpoint and the reviewer of a job: tenants that weigh another's work."""
+"""The judge of a checkpoint, the judge of rivals and the reviewer of a job: tenants that weigh another's work."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 
 from landlordd.agent.prompts import briefing
@@ -53,6 +54,22 @@ async def reviewer_assignment(
     )
     prompt = prompts.review(await start_of_diff(snapshots, snapshots.source, snapshot))
     return _assignment(key, "reviewer", prompts.REVIEWER, prompt, told, snapshot)
+
+
+async def chooser_assignment(
+    snapshots: Snapshots, key: str, task: str, rivals: Sequence[TenantRecord], start: str, **fields: Any
+) -> Assignment:
+    """The judge's output names one of the rivals as `winner`. `fields` override those of its contract."""
+    diffs = {each.role: await start_of_diff(snapshots, each.start or start, each.snapshot or start) for each in rivals}
+    told = briefing.joined(briefing.task(task), briefing.authors({each.role: each.summary for each in rivals}))
+    schema = {
+        "type": "object",
+        "properties": {"reason": {"type": "string"}, "winner": {"enum": list(diffs)}},
+        "required": ["reason", "winner"],
+    }
+    judge = _assignment(key, "judge", prompts.CHOOSER, prompts.rivals(diffs), told, start)
+    contract = judge.contract.model_copy(update={"output_schema": schema, "max_retries": 0, **fields})
+    return replace(judge, contract=contract, output_tool=OutputTool(description=prompts.EMIT_VERDICT))
 
 
 def _assignment(key: str, role: str, system: str, prompt: str, told: str, snapshot: str) -> Assignment:

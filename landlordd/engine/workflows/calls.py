@@ -1,6 +1,7 @@
 """What the engine does for each method of `wf`. Each records its result, or raises BadInput."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
@@ -8,20 +9,24 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from landlordd.agent.prompts.integrator import purpose
+from landlordd.engine.evidence.comparison import evidence_of
 from landlordd.engine.merge.merger import Joined
 from landlordd.engine.path_rules import matching
 from landlordd.engine.tenant.assignment import Assignment
+from landlordd.engine.tenant.judge import chooser_assignment
 from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.workflows.messages import Hook, WorkflowCall
 from landlordd.engine.workflows.scope import Scope
 from landlordd.spec.base import Command, Invalid, Spec, Text, parse
-from landlordd.spec.contract import Contract, Patterns
+from landlordd.spec.contract import Contract, Name, Patterns
 from landlordd.spec.errors import BadInput
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import defuse, digest, one_line, scrub, some_of
 from landlordd.store.journal.records import CallResult, TenantRecord
 from landlordd.store.snapshots import Snapshots
 
+MAX_RIVALS = 16
+_JUDGE_STEPS = 30
 _INCIDENTAL = ("phase", "max_retries", "max_dollars", "max_steps")
 _AS_IN_A_CONTRACT = {"label": "role", "schema": "output_schema"}
 _UNFINISHED = (TenantStatus.PENDING, TenantStatus.RUNNING)
@@ -45,13 +50,21 @@ class _Tenant(Spec):
 
 
 class _Merge(Spec):
-    """This is what `wf.merge` takes."""
+    """This is what `wf.merge` and `wf.evidence` take."""
 
     results: list[str]
 
 
+class _Choice(Spec):
+    """This is what `wf.choose` takes."""
+
+    task: Text
+    results: list[str] = Field(min_length=1, max_length=MAX_RIVALS)
+    model: Name | None = None
+
+
 class _Listing(Spec):
-    """This is what `wf.files` takes."""
+    """This is what `wf.files` and `wf.diff` take."""
 
     patterns: Annotated[Patterns, Field(max_length=1000)] = []
     changed: bool = False
@@ -115,10 +128,7 @@ async def tenant(scope: Scope, call: WorkflowCall) -> CallResult:
 
 async def merge(scope: Scope, call: WorkflowCall) -> CallResult:
     roster = scope.runtime.roster
-    chosen = _results(scope, parse(_Merge, call.given).results)
-    for record in chosen:
-        if record.status is not TenantStatus.COMPLETE:
-            raise BadInput(f"{record.role} is {record.status}, and only the work of a complete tenant can be merged")
+    chosen = _complete(scope, parse(_Merge, call.given).results, "merged")
     done = {record.task for record in chosen}
     losers = [record for record in map(roster.get, scope.candidates) if record and record.task in done]
 
@@ -133,8 +143,60 @@ async def merge(scope: Scope, call: WorkflowCall) -> CallResult:
     return await scope.files.take(call.key, _snapshots(chosen), conclude)
 
 
+async def evidence(scope: Scope, call: WorkflowCall) -> CallResult:
+    tenants, snapshots = scope.runtime.tenants, scope.runtime.snapshots
+    records = _complete(scope, parse(_Merge, call.given).results, "weighed")
+    if len(records) != 1:
+        raise BadInput("it takes one result")
+    start = records[0].start or snapshots.source
+    snapshot = records[0].snapshot or start
+    has_changes = await snapshots.tree_id(snapshot) != await snapshots.tree_id(start)
+    known, _ = await tenants.comparisons.on(snapshot)
+    commands = [check.command for check in known if check.passed and has_changes]
+    checks = await tenants.verify_all(commands, snapshot, tenants.comparisons.verify)
+    return scope.record(call.key, CallResult(value=evidence_of(checks, has_changes=has_changes)))
+
+
+async def choose(scope: Scope, call: WorkflowCall) -> CallResult:
+    runtime, given = scope.runtime, parse(_Choice, call.given)
+    await runtime.admit(Contract(role="judge", prompt=given.task, model=given.model))
+    by_tree: dict[str, TenantRecord] = {}
+    for record in _complete(scope, given.results, "judged"):
+        by_tree.setdefault(await runtime.snapshots.tree_id(record.snapshot or call.start), record)
+    rivals = list(by_tree.values())
+    if len(rivals) == 1:
+        return scope.record(call.key, CallResult(value={"id": rivals[0].key, "reason": "No other result differs."}))
+    # The judge gets caps of its own, so that running out ends it alone and the work that was paid for is delivered.
+    dollars, steps = runtime.ledger.shared_left()
+    if dollars <= 0 or steps < 1:
+        return scope.record(call.key, CallResult())
+    caps = {"max_dollars": None if dollars == math.inf else 0.99 * dollars, "max_steps": min(_JUDGE_STEPS, steps)}
+    judge = await runtime.tenants.serve(
+        await chooser_assignment(runtime.snapshots, call.key, given.task, rivals, call.start, model=given.model, **caps)
+    )
+    if not isinstance(verdict := judge.output, dict):
+        return scope.record(call.key, CallResult())
+    winner = next(record for record in rivals if record.role == verdict["winner"])
+    return scope.record(call.key, CallResult(value={"id": winner.key, "reason": verdict["reason"]}))
+
+
 async def files(scope: Scope, call: WorkflowCall) -> CallResult:
-    snapshots, given = scope.runtime.snapshots, parse(_Listing, call.given)
+    paths = await _paths(scope, call, parse(_Listing, call.given))
+    scope.runtime.count_bytes(sum(map(len, paths)))
+    return scope.record(call.key, CallResult(value=list(paths)))
+
+
+async def diff(scope: Scope, call: WorkflowCall) -> CallResult:
+    snapshots = scope.runtime.snapshots
+    paths = await _paths(scope, call, parse(_Listing, call.given | {"changed": True}))
+    assert snapshots.base
+    review = await snapshots.review(snapshots.base, call.start, only=set(paths))
+    scope.runtime.count_bytes(sum(len(file.path) + len(file.hunks) for file in review.files))
+    return scope.record(call.key, CallResult(value=[file.model_dump(mode="json") for file in review.files]))
+
+
+async def _paths(scope: Scope, call: WorkflowCall, given: _Listing) -> list[str]:
+    snapshots = scope.runtime.snapshots
     base = snapshots.base
     if given.changed and not base:
         raise BadInput("there is nothing to compare with: submit the job with --source DIR --base REV")
@@ -148,9 +210,7 @@ async def files(scope: Scope, call: WorkflowCall) -> CallResult:
         paths = sorted(map(scrub, found))
         return matching(paths, given.patterns) if given.patterns else paths
 
-    paths = await asyncio.to_thread(listed)
-    scope.runtime.count_bytes(sum(map(len, paths)))
-    return scope.record(call.key, CallResult(value=list(paths)))
+    return await asyncio.to_thread(listed)
 
 
 def _record_for(scope: Scope, call: WorkflowCall, contract: Contract, phase: str | None, *, kept: bool) -> TenantRecord:
@@ -187,6 +247,14 @@ def _results(scope: Scope, keys: Sequence[str]) -> list[TenantRecord]:
     if len(known) < len(records):
         raise BadInput("this is no result of a wf.tenant in this job")
     return known
+
+
+def _complete(scope: Scope, keys: Sequence[str], use: str) -> list[TenantRecord]:
+    records = _results(scope, keys)
+    for record in records:
+        if record.status is not TenantStatus.COMPLETE:
+            raise BadInput(f"{record.role} is {record.status}, and only the work of a complete tenant can be {use}")
+    return records
 
 
 def _snapshots(records: Sequence[TenantRecord]) -> list[str]:

@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
+from landlordd.shim.wf import MAX_SUMMARY_CHARS
 from landlordd.spec.base import problems_of, spell
 from landlordd.spec.text import one_line
 
-Hook = Literal["agent", "tenant", "merge", "workflow", "files"]
+Hook = Literal["agent", "tenant", "merge", "workflow", "files", "diff", "evidence", "choose"]
 LogKind = Literal["log", "warning", "phase_started"]
 
 
@@ -57,6 +58,7 @@ class End(_Message):
 
     op: Literal["end"]
     value: Any = None
+    summary: str | None = Field(default=None, max_length=MAX_SUMMARY_CHARS)
     error: str | None = None
     escalated: bool = False
 

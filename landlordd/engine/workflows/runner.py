@@ -37,7 +37,7 @@ async def run_job_workflow(runtime: Runtime, delivery: Delivery, wanted: Workflo
     if ending.error is not None and not (ending.escalated and runtime.tenants.escalated):
         runtime.timeouts.clear()
         await runtime.stop.now(JobStatus.FAILED, ReasonCode.SCRIPT, ending.error)
-    delivery.value = ending.value
+    delivery.value, delivery.summary = ending.value, ending.summary
     await delivery.deliver([files.head])
 
 
@@ -86,4 +86,13 @@ async def _nest(scope: Scope, call: WorkflowCall) -> CallResult:
     return scope.record(call.key, ending)
 
 
-_HOOKS = {"agent": calls.agent, "tenant": calls.tenant, "merge": calls.merge, "files": calls.files, "workflow": _nest}
+_HOOKS = {
+    "agent": calls.agent,
+    "tenant": calls.tenant,
+    "merge": calls.merge,
+    "files": calls.files,
+    "diff": calls.diff,
+    "evidence": calls.evidence,
+    "choose": calls.choose,
+    "workflow": _nest,
+}

@@ -87,7 +87,7 @@ class Session:
             case Say():
                 self._log(message.kind, message.text)
             case End(error=None):
-                self._end(CallResult(value=message.value))
+                self._end(CallResult(value=message.value, summary=message.summary))
             case End():
                 error = head_and_tail(message.error or "", _ERROR_CHARS)
                 self._end(CallResult(error=error, escalated=message.escalated and bool(self._scope.blamed)))

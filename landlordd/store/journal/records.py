@@ -103,6 +103,7 @@ class Ending(BaseModel):
 
     snapshot: str | None = None
     value: JsonValue = None
+    is_value_in_summary: bool = False
     changes: Changes | None = None
     checks: list[Check] = []
     left_out: list[str] = []
@@ -133,6 +134,8 @@ class CallResult(BaseModel):
     """A call result says how one call of a workflow ended, or a whole workflow."""
 
     value: JsonValue = None
+    summary: str | None = None
+    """A whole workflow's value, in its own words."""
     error: str | None = None
     escalated: bool = False
     """Whether the error is an escalation."""

@@ -4,7 +4,7 @@ import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Literal
 
 from landlordd.spec.paths import EXECUTABLE, FILE, LINK, encode_path
@@ -65,9 +65,11 @@ def summarize(snapshots: Repository, old: str, new: str) -> Changes:
     return summary
 
 
-def review_of(snapshots: Repository, old: str, new: str, secrets: Sequence[str] = ()) -> Review:
+def review_of(
+    snapshots: Repository, old: str, new: str, secrets: Sequence[str] = (), only: Container[str] | None = None
+) -> Review:
     """A diff of bounded size for people to read. `secrets` are hidden before any cut, so no half of one is left."""
-    changes = snapshots.changed(old, new)
+    changes = [change for change in snapshots.changed(old, new) if only is None or scrub(change.path) in only]
     files, room = [], _CHARS_IN_ALL
     for change in changes[:MAX_REVIEWED]:
         files.append(_reviewed_file(snapshots, change, min(room, _CHARS_PER_FILE), secrets))

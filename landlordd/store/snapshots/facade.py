@@ -7,7 +7,7 @@ event loop, and only the one whose turn it is holds a thread.
 import asyncio
 import threading
 from collections import Counter, OrderedDict
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Container, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar
@@ -186,9 +186,11 @@ class Snapshots:
     async def summarize(self, old: str, new: str) -> Changes:
         return await self.reading(diffs.summarize, old, new)
 
-    async def review(self, old: str, new: str, secrets: Sequence[str] = ()) -> Review:
-        """The diff by file, cut to a size that people can read, with `secrets` hidden."""
-        return await self.reading(diffs.review_of, old, new, secrets)
+    async def review(
+        self, old: str, new: str, secrets: Sequence[str] = (), only: Container[str] | None = None
+    ) -> Review:
+        """The diff by file, cut to a size that people can read, with `secrets` hidden. `only` names the files."""
+        return await self.reading(diffs.review_of, old, new, secrets, only)
 
     def patch(self, old: str, new: str) -> AsyncGenerator[bytes]:
         """The diff as `git apply` takes it."""

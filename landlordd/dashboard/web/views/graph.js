@@ -116,6 +116,7 @@ function chip(job, tenant, isNear) {
 
 /** What a workflow returned or a lone tenant said, which can be all that the job was for. */
 function answer(job) {
+  if (job.is_value_in_summary) return false;
   const value = job.value ?? (job.tenants.length === 1 ? job.tenants[0].output : null);
   return value != null && value !== "" && panel("Output", null, h(".padded", output(asText(value))));
 }

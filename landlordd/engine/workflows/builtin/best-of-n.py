@@ -1,11 +1,12 @@
 """landlordctl submit --workflow best-of-n --source . --verify "pytest -q" "GOAL"
 
-args, all optional: {"n": 3, "models": ids or tiers to take in turn, "goal": ..., "verify": ...}
+args, all optional: {"n": 3, "models": ids or tiers to take in turn, "goal": ..., "verify": ...,
+"judge": its model, or false for the smallest change}
 """
 
 meta = {
     "name": "best-of-n",
-    "description": "Give GOAL to several tenants, and keep the smallest change that passes --verify",
+    "description": "Give GOAL to several tenants, and keep the best that passes --verify: proven first, then judged",
     "args": {
         "type": "object",
         "properties": {
@@ -13,9 +14,19 @@ meta = {
             "models": {"type": "array", "items": {"type": "string"}},
             "goal": {"type": "string"},
             "verify": {"type": "string"},
+            "judge": {"type": ["string", "boolean"]},
         },
         "additionalProperties": False,
     },
+}
+
+MAX_FINALISTS = 8
+# The best comes first. One that changed nothing shows only that the check passed already.
+EVIDENCE = {
+    "proven": "The check passes with its change and fails without it.",
+    "checked": "The check passes with its change, and without it too.",
+    "unchecked": "No check ran on its files.",
+    "unchanged": "It changed no file, and the check passes.",
 }
 
 
@@ -37,14 +48,32 @@ async def run(wf):
         }
 
     def size(result):
-        # One that changed nothing comes last: it shows only that the check passed already.
-        return not result.changes["files"], result.changes["insertions"] + result.changes["deletions"]
+        return result.changes["insertions"] + result.changes["deletions"]
 
     wf.phase("Try")
     results = await wf.parallel(wf.tenant(candidate(index)) for index in range(count))
     if not any(results):
         raise ValueError("no candidate could start: the warnings say why")
-    passed = sorted((result for result in results if result and result.status == "complete"), key=size)
-    if passed:
-        await wf.merge(passed[0])
-    return {"winner": passed[0].role if passed else None, "passed": [result.role for result in passed]}
+    passed = [result for result in results if result and result.status == "complete"]
+    if not passed:
+        return {"winner": None, "passed": []}
+
+    wf.phase("Choose")
+    found = await wf.parallel(wf.evidence(result) for result in passed)
+    evidence = {result.role: each or "unchecked" for result, each in zip(passed, found)}
+    passed.sort(key=lambda result: (list(EVIDENCE).index(evidence[result.role]), size(result)))
+    finalists = [result for result in passed if evidence[result.role] == evidence[passed[0].role]][:MAX_FINALISTS]
+    winner, judge = passed[0], args.get("judge", True)
+    why = "It is the smallest change with that evidence." if finalists[1:] else "No other has that evidence."
+    if judge and finalists[1:]:
+        chosen = await wf.choose(goal, *finalists, model=None if judge is True else judge)
+        winner = chosen or winner
+        why = f"Why it was chosen: {chosen.reason}" if chosen else f"The judge gave no verdict. {why}"
+
+    await wf.merge(winner)
+    outcome = (
+        f"{len(passed)} of {count} candidates passed, and {winner.role} is kept. {EVIDENCE[evidence[winner.role]]}"
+    )
+    wf.summarize("\n\n".join(filter(None, [winner.summary, f"{outcome}\n{why}"])))
+    others = [result.role for result in passed if result.role != winner.role]
+    return {"winner": winner.role, "passed": [winner.role, *others]}
