@@ -77,10 +77,10 @@ def healthy_steps(daemon: Daemon) -> list[float]:
 
 def rate_limit(daemon: Daemon) -> bool:
     model = daemon.model
-    model.script("<healthy>", [*(call("ponder", turn=turn).after(0.02) for turn in range(100)), claim("done")])
+    model.script("<healthy>", [*(call("ponder", turn=turn).after(0.02) for turn in range(30)), claim("done")])
     model.script("<limited", lambda _: http_error(429))
     alone, beside = [], []
-    for _ in range(3):
+    for _ in range(20):
         alone += healthy_steps(daemon)
         job = submit(daemon, [contract(f"limited{number}", model=LIMITED) for number in range(4)], 1000)
         eventually(lambda job=job: any(event.type == "waiting" for event in daemon.client.events(job)))
