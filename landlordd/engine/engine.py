@@ -83,7 +83,7 @@ class Engine:
         self.instance = instance
         self.uploads = Uploads(self.settings.state_dir)
         self.audit_log = AuditLog(services.database)
-        self.shells = Shells(self.backend, self.settings, services.folders, services.setups)
+        self.shells = Shells(self.backend, self.settings, services.folders, services.setups, services.installs)
         self._jobs = Jobs(services.database)
         self._limit = submit.UnfinishedJobLimit(self._jobs, self.settings.max_unfinished_jobs)
         self.gc = GarbageCollector(

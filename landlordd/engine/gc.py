@@ -20,9 +20,10 @@ from typing import TypeVar, TypeVarTuple
 
 import structlog
 
+from landlordd.engine.containers import install_cache
 from landlordd.engine.job_files import JobFolders
 from landlordd.engine.stopping import Halt
-from landlordd.sandbox.protocol import Backend
+from landlordd.sandbox.protocol import Backend, SandboxError
 from landlordd.sandbox.walk import walk
 from landlordd.sandbox.workdirs import delete_tree
 from landlordd.spec.api import Garbage
@@ -119,6 +120,7 @@ class GarbageCollector:
             found = [each async for each in self._old_jobs(uid, owner, days, dry_run)]
             found += [each async for each in self._leftovers(owner, shared, dry_run)]
             found += [each async for each in self._setups(owner, days, dry_run)]
+            found += [each async for each in self._installs(owner, days, dry_run)]
             found += [each async for each in self._uploads(owner, shared, dry_run)]
             found += await self._images(dry_run) if shared else []
             if not dry_run:
@@ -207,6 +209,28 @@ class GarbageCollector:
                     # Out of the way at once, so that no job can load it while it is being deleted.
                     gone = path if dry_run else path.rename(path.with_name(f".gone-{secrets.token_hex(8)}"))
                     yield Garbage(kind="setup", name=path.name, bytes=await _take(gone, dry_run))
+
+    async def _installs(self, owner: int | None, days: float | None, dry_run: bool) -> AsyncIterator[Garbage]:
+        """Toolchains and images with packages are kept for as long as setups are."""
+        cutoff = days_ago(SETUP_DAYS if days is None else min(days, SETUP_DAYS))
+        for path in await self._matching(f"{install_cache.FOLDER}/{'[0-9]*' if owner is None else owner}/*"):
+            record = await _in_thread(install_cache.InstallRecord.read, path)
+            if path.name.startswith("."):
+                if _is_older(path, _PARTIAL_SECONDS):
+                    yield Garbage(kind="leftover", name=path.name, bytes=await _take(path, dry_run))
+            elif not JobState.is_install_needed(self._database, path.name, cutoff, self._folders.readers):
+                with suppress(FileNotFoundError, SandboxError, Unavailable):  # It is left for next time.
+                    yield await self._take_install(path, record, dry_run)
+
+    async def _take_install(self, path: Path, record: install_cache.InstallRecord | None, dry_run: bool) -> Garbage:
+        if record and record.kind == "packages":
+            if not dry_run and (installer := self._backend.installer):
+                await installer.remove_image(path.name)
+            await _take(path, dry_run)
+            return Garbage(kind="image", name=f"packages {record.name}", bytes=None)
+        gone = path if dry_run else path.rename(path.with_name(f".gone-{secrets.token_hex(8)}"))
+        name = f"toolchain {record.name} {record.version}" if record else path.name
+        return Garbage(kind="setup", name=name, bytes=await _take(gone, dry_run))
 
     async def _uploads(self, owner: int | None, shared: bool, dry_run: bool) -> AsyncIterator[Garbage]:
         for path in await self._matching("uploads/*" if shared and owner is None else f"uploads/{owner}-*"):

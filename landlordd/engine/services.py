@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from landlordd.agent.tools.toolbox import Toolbox
 from landlordd.engine.budget.quotas import Accounts
+from landlordd.engine.containers.install_cache import InstallCache
 from landlordd.engine.containers.setup import SetupCache
 from landlordd.engine.containers.slots import Slots
 from landlordd.engine.job_files import JobFolders
@@ -45,5 +46,6 @@ class Services:
         self.accounts = Accounts(self.database, settings.quotas)
         self.folders = JobFolders(settings.state_dir)
         self.setups = SetupCache(settings.state_dir, self.folders)
+        self.installs = InstallCache(settings)
         self.catalog = Catalog(settings.workflows_dir, self.schemas)
         self.validator = Validator(settings.agent_types, self.tools, self.prices, self.schemas)

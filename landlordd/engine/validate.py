@@ -1,7 +1,7 @@
 """Decides whether a job may start, and with what fields. Nothing has been spent if this refuses."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -39,6 +39,8 @@ def resolve(asked: Job, settings: Settings, inherited: dict[str, Any] | None = N
                 problems.append(((name,), f"is wider than the operator's ceiling ({describe(ceiling)})"))
     if images is not None and not any(fnmatchcase(job.image, pattern) for pattern in images):
         problems.append((("image",), f'"{job.image}" is outside the operator\'s ceiling ({some_of(images)})'))
+    problems += _outside_ceiling("toolchains", job.toolchains, settings.ceilings.toolchains)
+    problems += _outside_ceiling("packages", job.packages, settings.ceilings.packages)
     if problems:
         raise Invalid(problems)
     return parse(Job, overlay(job.given(), changes)) if changes else job
@@ -48,6 +50,12 @@ def check_require(job: Job) -> None:
     """Refuse a `require` that the job's checks could never meet. Raises Invalid."""
     if job.require and job.contracts and not (job.verify or any(each.verify_commands for each in job.contracts)):
         raise Invalid([(("require",), "needs a check, and this job has none: give a verify command")])
+
+
+def _outside_ceiling(field: str, names: Iterable[str], patterns: list[str] | None) -> Iterator[Problem]:
+    for name in names if patterns is not None else ():
+        if not any(fnmatchcase(name.partition("=")[0], pattern) for pattern in patterns or ()):
+            yield (field,), f'"{name}" is outside the operator\'s ceiling ({some_of(patterns or ["none"])})'
 
 
 def _lower_amounts(job: Job, asked: Job, ceilings: Ceilings, changes: dict[str, Any]) -> Iterator[Problem]:

@@ -1,4 +1,4 @@
-"""Builds the program that starts the shim in a container, and the environment in which it runs commands."""
+"""Builds the program that starts the shim in a container, and names what every container has."""
 
 import functools
 import re
@@ -7,7 +7,7 @@ from importlib import resources
 from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
 
-from landlordd.sandbox.protocol import HOME, WORKSPACE
+from landlordd.sandbox.protocol import HOME, SCRATCH, WORKSPACE
 
 USER = "tenant"
 HOSTNAME = "sandbox"
@@ -16,47 +16,14 @@ UNPRIVILEGED = (65532, 65532)
 PROXY_PORT = 61080
 """This is above the ports that Linux hands out, and far from those that programs ask for."""
 CA_FILE = "/etc/landlord-ca.pem"
-WRITABLE = (WORKSPACE, HOME, "/tmp", "/dev/shm")
+JAVA_CA_FILE = "/etc/landlord-ca.p12"
+NODE_PRELOAD = "/etc/landlord-node.cjs"
+WRITABLE = (WORKSPACE, HOME, SCRATCH, "/tmp", "/dev/shm")
 COMMAND = ["python3", "-ISB", "-X", "utf8", "-c", "import sys;i=sys.stdin.buffer;exec(i.read(int(i.readline())))"]
 """This reads and runs what `program` returns. The host sends nothing more until the shim says that it is ready."""
 
 _DOCSTRING = re.compile(r'^( *)"{3}.*?"{3}$', re.MULTILINE | re.DOTALL)
-_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_DEFAULTS = {"LANG": "C.UTF-8", "TERM": "dumb", "EMAIL": f"{USER}@sandbox.invalid"}
-_PROXY = {
-    "HTTP_PROXY": f"http://127.0.0.1:{PROXY_PORT}",
-    "HTTPS_PROXY": f"http://127.0.0.1:{PROXY_PORT}",
-    "NO_PROXY": "localhost,127.0.0.1,::1",
-}
-_ALWAYS = {
-    "HOME": HOME,
-    "USER": USER,
-    "LOGNAME": USER,
-    # Nobody is there to answer.
-    "PAGER": "cat",
-    "GIT_PAGER": "cat",
-    "EDITOR": "false",
-    "GIT_EDITOR": "true",
-    "GIT_TERMINAL_PROMPT": "0",
-    # The root is read-only, so installs go to $HOME.
-    "PIP_BREAK_SYSTEM_PACKAGES": "1",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "NPM_CONFIG_PREFIX": f"{HOME}/.local",
-    "NPM_CONFIG_AUDIT": "false",
-    "NPM_CONFIG_FUND": "false",
-    "NPM_CONFIG_UPDATE_NOTIFIER": "false",
-    "NODE_USE_ENV_PROXY": "1",
-    **_PROXY,
-    **{name.lower(): value for name, value in _PROXY.items()},
-}
-_CA_VARIABLES = (
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",
-    "CURL_CA_BUNDLE",
-    "GIT_SSL_CAINFO",
-    "NODE_EXTRA_CA_CERTS",
-)
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 def program(env: Mapping[str, str], max_file_bytes: int) -> bytes:
@@ -73,24 +40,19 @@ def account_entries(uid: int, gid: int) -> tuple[str, str]:
     return f"{USER}:x:{uid}:{gid}:Landlord tenant:{HOME}:/bin/bash", f"{USER}:x:{gid}:"
 
 
-def command_environment(image: Mapping[str, str], job: Mapping[str, str], *, own_ca: bool) -> dict[str, str]:
-    path = f"{HOME}/.local/bin:{image.get('PATH', _DEFAULT_PATH)}"
-    trust = dict.fromkeys(_CA_VARIABLES, CA_FILE) if own_ca else {}
-    return {**_DEFAULTS, **image, **_ALWAYS, "PATH": path, **trust, **job}
-
-
 def shim_environment(image: Mapping[str, str]) -> dict[str, str]:
     """Override the image's variables, so that no program or library is looked for where a tenant can write."""
-    searched = {"PATH": _DEFAULT_PATH, **image}
+    searched = {"PATH": DEFAULT_PATH, **image}
     safe: dict[str, str] = {
-        name: ":".join(filter(_is_fixed, searched[name].split(":")))
+        name: ":".join(filter(is_fixed, searched[name].split(":")))
         for name in ("PATH", "LD_LIBRARY_PATH")
         if name in searched
     }
     return {**safe, "HOME": "/", "LD_PRELOAD": "", "BASH_ENV": ""}
 
 
-def _is_fixed(folder: str) -> bool:
+def is_fixed(folder: str) -> bool:
+    """Say whether this is a whole path that no tenant can write to."""
     path = PurePosixPath(folder)
     return path.is_absolute() and ".." not in path.parts and not any(map(path.is_relative_to, WRITABLE))
 

@@ -1,8 +1,9 @@
 """Defines what the engine knows of containers. A failed command is a result; a failed sandbox is an exception."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from landlordd.spec.errors import Unavailable
@@ -10,6 +11,8 @@ from landlordd.spec.job import Limits
 
 WORKSPACE = "/workspace"
 HOME = "/home/tenant"
+SCRATCH = "/var/tmp"
+"""This is TMPDIR. It is on disk, where /tmp is in memory."""
 INSTANCE_LABEL = "landlord.instance"
 JOB_LABEL = "landlord.job"
 WAIT_NOTICE_SECONDS = 30
@@ -92,6 +95,20 @@ class NoEgress:
 
 
 @dataclass(frozen=True)
+class Additions:
+    """The additions are what a job's toolchains and services add to its image."""
+
+    folders: Mapping[str, Path] = field(default_factory=dict)
+    """These folders of the host are mounted read-only. The key is the path in the container."""
+    path: Sequence[str] = ()
+    """These go on PATH, before the image's."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """These override the image's variables, and the job's own override them."""
+    hosts: Sequence[str] = ()
+    """These are further names of the container itself."""
+
+
+@dataclass(frozen=True)
 class SandboxSpec:
     """A spec holds all that a backend needs to start one sandbox."""
 
@@ -107,6 +124,11 @@ class SandboxSpec:
     """The work dir broke its disk limit: drop the bulk, and keep the small files."""
     on_wait: Callable[[str], None] = lambda reason: None
     """This is called with the reason while the container cannot start, about every WAIT_NOTICE_SECONDS."""
+    additions: Additions = field(default_factory=Additions)
+    scratch: str = SCRATCH
+    """The work dir's scratch folder is mounted here."""
+    as_root: bool = False
+    """Run as root on a writable copy of the image, with no work dir. Only an Installer sets this."""
 
 
 @dataclass(frozen=True)
@@ -218,12 +240,37 @@ class Sandbox(Protocol):
         """Start one of the shim's services. The caller keeps the deadline and caps what it reads."""
 
 
+class Installer(Protocol):
+    """An installer starts the sandboxes in which software is installed, and keeps the result for other sandboxes.
+
+    Each keeps it when its block is left without an error. Calls raise SandboxError or Unavailable.
+    """
+
+    def into_folder(self, spec: SandboxSpec, destination: Path) -> AbstractAsyncContextManager[Sandbox]:
+        """Move what was written at `spec.scratch` to `destination`, once the container is gone."""
+
+    def into_image(self, spec: SandboxSpec, key: str) -> AbstractAsyncContextManager[Sandbox]:
+        """Run as root, and save the changes to the image under `key`."""
+
+    async def find_image(self, key: str) -> str | None:
+        """Return a fixed reference to the image that was saved under `key`, if it is still there."""
+
+    async def remove_image(self, key: str) -> None: ...
+
+
 class Backend(Protocol):
     """A backend starts sandboxes and owns their work dirs. A work dir holds /workspace and $HOME."""
 
     @property
     def keeps_files(self) -> bool:
         """This is true if a work dir outlives its container."""
+
+    @property
+    def installer(self) -> Installer | None:
+        """This is None where no toolchain or package can be added to an image."""
+
+    async def try_container(self) -> str | None:
+        """Start a container on an image that is there already, and say how that went. Raises Unavailable."""
 
     async def check(self) -> str:
         """Describe Docker or the cluster in a line. Raises Unavailable, naming the endpoint and the cure."""

@@ -41,13 +41,17 @@ class WorkDir:
         return self.root / "home"
 
     @property
+    def scratch(self) -> Path:
+        return self.root / "scratch"
+
+    @property
     def _first_command(self) -> Path:
         """What has not changed since this file was made is the starting files."""
         return self.root / "first-command"
 
     def make(self, owner: tuple[int, int] | None) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for folder in (self.workspace, self.home):
+        for folder in (self.workspace, self.home, self.scratch):
             folder.mkdir(exist_ok=True)
             folder.chmod(0o755)  # An earlier tenant may have shut itself out.
             if owner:

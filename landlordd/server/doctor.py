@@ -29,9 +29,9 @@ _MAY_USE_THE_POOL = ("docker", "defaults", "mcp")
 _BUSY = "the daemon's worker threads are all busy, so jobs are slow to start: let some end, or lower max_tenants"
 
 
-async def run_checks(engine: Engine) -> list[Finding]:
+async def run_checks(engine: Engine, *, start_container: bool = False) -> list[Finding]:
     """`journal` and `threads` are listed only when they fail."""
-    needs = {"docker": _containers, "credentials": _credentials, "disk": _disk}
+    needs = {"docker": _tried_container if start_container else _containers, "credentials": _credentials, "disk": _disk}
     if engine.settings.defaults.given() or engine.settings.agent_types:
         needs["defaults"] = _defaults
     if engine.settings.ca_bundle:
@@ -96,6 +96,11 @@ async def _journal(engine: Engine) -> str:
 
 async def _containers(engine: Engine) -> str:
     return await engine.backend.check()
+
+
+async def _tried_container(engine: Engine) -> str:
+    """Some engines answer, and yet cannot start a container as we ask for it."""
+    return "; ".join(filter(None, [await engine.backend.check(), await engine.backend.try_container()]))
 
 
 async def _credentials(engine: Engine) -> str:

@@ -39,7 +39,7 @@ class Shim:
         self._link = HostLink(self.loop)
         self._reader = frames.FrameReader(frames.MAX_REQUEST)
         self._workers = Workers(self.loop)
-        self._proxy = ProxyPort(self._link, proxy_port)
+        self.proxy = ProxyPort(self._link, proxy_port)
         # Commands share our uid. This shuts them out of our memory and our descriptors.
         _prctl(_PR_SET_DUMPABLE, 0)
         if os.getpid() != 1:

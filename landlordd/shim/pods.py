@@ -29,15 +29,16 @@ _PR_SET_NAME = 15
 _ROOTS = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
 
 
-def prepare(volume: str, passwd: str, group: str, *certificates: str) -> None:
+def prepare(volume: str, passwd: str, group: str, node_preload: str, *certificates: str) -> None:
     """Run as the init container. What the kubelet makes belongs to root, and git distrusts such a /workspace."""
     os.umask(0o022)
     os.chdir(volume)
-    for folder in ("workspace", "home"):
+    for folder in ("workspace", "home", "scratch"):
         os.makedirs(folder, exist_ok=True)
     files = {
         "passwd": with_entry(_first_of("/etc/passwd"), passwd),
         "group": with_entry(_first_of("/etc/group"), group),
+        "node": node_preload,
         "ca": "\n".join([_first_of(*_ROOTS), *certificates]) if certificates else "",
     }
     for name, text in files.items():

@@ -4,6 +4,8 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from landlordd.spec.environment import TOOLCHAINS
+
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.+-]*")
 _ASSIGNMENT = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=.*", re.DOTALL)
 _SEPARATORS = ("&&", "|", "|&", ";")
@@ -15,6 +17,33 @@ _OPAQUE = frozenset(
     ["source", "export", "eval", "alias", "function", "if", "for", "while", "until", "case", "select", "time", "trap"]
 )
 _INSTALLS = frozenset(["install", "add", "sync", "ci", "get", "ln", "cp", "mv"])
+_NOT_FOUND = re.compile(r"([\w.+-]{1,100}): command not found|sh: (?:line )?\d+: ([\w.+-]{1,100}): not found")
+_TOOLCHAIN_OF = {name: name for name in TOOLCHAINS} | {
+    **dict.fromkeys(("npm", "npx"), "node"),
+    **dict.fromkeys(("cargo", "rustc"), "rust"),
+    **dict.fromkeys(("python3", "pip"), "python"),
+    "javac": "java",
+    "mvn": "maven",
+    "ctest": "cmake",
+    "uvx": "uv",
+    "gofmt": "go",
+}
+
+
+def install_advice(program: str) -> str:
+    """Say how a job gets a program that its container lacks, in words that go on a sentence."""
+    if toolchain := _TOOLCHAIN_OF.get(program):
+        return f"add `toolchains: {{{toolchain}: latest}}` to the job (system programs go in `packages`)"
+    return "install the program with setup, or name it in the job's `packages` (languages go in `toolchains`)"
+
+
+def with_install_advice(text: str, output: str | None = None) -> str:
+    """Add a line of advice to `text` if a shell did not find a program. By default `text` is the shell's output."""
+    found = _NOT_FOUND.search(text if output is None else output)
+    if not found:
+        return text
+    program = found[1] or found[2]
+    return f'{text}\nThe container has no "{program}": {install_advice(program)}.'
 
 
 def words_of(command: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Loads the operator's settings from a TOML file, which `LANDLORD_<KEY>` variables override."""
 
+import re
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -42,6 +43,16 @@ def _listening_address(text: str) -> str:
     return str(rule)
 
 
+def _web_address(text: str) -> str:
+    # Containers see this address, so it cannot hold a password.
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(?:/[\w./~%+-]*)?", text := text.strip(), re.ASCII):
+        raise ValueError(
+            "should be an http:// or https:// address with no password, such as https://mirror.example.com"
+        )
+    return text.rstrip("/")
+
+
+WebAddress = Annotated[str, AfterValidator(_web_address)]
 Quotas = Dollars | dict[Name, Dollars] | None
 
 
@@ -64,6 +75,10 @@ class Ceilings(Spec):
     network: Network = "public"
     images: Names | None = None
     """These are shell patterns of the flavours and images that a job may name."""
+    toolchains: Names | None = None
+    """These are shell patterns of the toolchains that a job may name."""
+    packages: Names | None = None
+    """These are shell patterns of the system packages that a job may name."""
 
 
 class McpServer(Spec):
@@ -113,6 +128,10 @@ class Settings(Spec):
     """These are hosts that may resolve to a loopback or private address. A job must still allow them."""
     ca_bundle: FullPath | None = None
     """These are certificates that containers and `web_fetch` should trust too."""
+    conda_channel: WebAddress = "https://conda.example.com/conda-forge"
+    """Toolchains and services come from this channel, which is conda-forge or a mirror of it."""
+    apt_mirror: WebAddress | None = None
+    """For `packages`, this takes the place of the scheme and the host in each of the image's apt sources."""
     prices: dict[Name, Price] = {}
     provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
     model_timeout: Number = Field(default=300, gt=0)

@@ -48,7 +48,12 @@ def test_tenants_run_as_a_user_whose_files_the_daemon_can_delete(found, daemon, 
 
 def test_selinux_relabels_a_work_dir_for_its_container_alone():
     config = request(engine(SecurityOptions=["name=selinux"]))["HostConfig"]
-    assert config["Binds"] == ["/s/w/workspace:/workspace:Z", "/s/w/home:/home/tenant:Z", "/s/hosts:/etc/hosts:ro,z"]
+    assert config["Binds"] == [
+        "/s/w/workspace:/workspace:Z",
+        "/s/w/home:/home/tenant:Z",
+        "/s/w/scratch:/var/tmp:Z",
+        "/s/hosts:/etc/hosts:ro,z",
+    ]
     assert "Mounts" not in config
 
 
@@ -65,7 +70,12 @@ def test_podman_is_not_sent_the_mount_option_that_it_refuses():
 def test_docker_desktop_is_asked_to_share_only_folders_and_plain_files_and_to_open_no_port():
     asked = request(engine("darwin", OperatingSystem="Docker Desktop"))
     config = asked["HostConfig"]
-    assert [mount["Source"] for mount in config["Mounts"]] == ["/s/w/workspace", "/s/w/home", "/s/hosts"]
+    assert [mount["Source"] for mount in config["Mounts"]] == [
+        "/s/w/workspace",
+        "/s/w/home",
+        "/s/w/scratch",
+        "/s/hosts",
+    ]
     assert (asked["OpenStdin"], config["NetworkMode"]) == (True, "none")
     assert not {"Binds", "PortBindings", "ExtraHosts", "UsernsMode", "StorageOpt"} & config.keys()
 

@@ -36,7 +36,7 @@ def nest(folder, depth):
 
 def test_depth_is_no_obstacle(work):
     nest(work.workspace, 5000)
-    assert work.measure(10**9).entries == 5002
+    assert work.measure(10**9).entries == 5003
     (work.workspace / "edit").write_text("mine")
     work.trim(MiB)
     assert os.listdir(work.workspace) == ["edit"]

@@ -22,6 +22,7 @@ async def office(rig, monkeypatch):
         return "It answers."
 
     monkeypatch.setattr(office.engine.backend, "check", answers)
+    monkeypatch.setattr(office.engine.backend, "try_container", answers)
     return office
 
 

@@ -19,11 +19,12 @@ import tempfile
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
-from landlordd.sandbox.program import command_environment
 from landlordd.sandbox.protocol import Refused, SandboxLost
 from landlordd.sandbox.remote import RemoteSandbox
+from landlordd.sandbox.variables import command_environment
 from landlordd.shim.output_logs import OutputLog
 from landlordd.spec.errors import Unavailable
 
@@ -35,6 +36,7 @@ class FakeBackend:
     """FakeBackend keeps its sandboxes in memory, and their work dirs where the Docker backend would."""
 
     keeps_files = True
+    installer = None
 
     def __init__(self, state_dir):
         self._base = Path(state_dir).resolve() / "work"
@@ -56,6 +58,9 @@ class FakeBackend:
             raise Unavailable("the fake backend is down")
         return "the fake backend"
 
+    async def try_container(self):
+        return None
+
     async def capacity(self):
         return 16
 
@@ -69,7 +74,7 @@ class FakeBackend:
         async with self._in_use[key]:
             if self.is_down:
                 raise SandboxLost("the fake backend is down")
-            channel = self.running[key] = _FakeChannel(self._base / spec.job / spec.name, spec.env)
+            channel = self.running[key] = _FakeChannel(self._base / spec.job / spec.name, spec)
             try:
                 yield RemoteSandbox(channel, spec.limits, _NoDiskLimit())
             finally:
@@ -112,7 +117,7 @@ class _NoDiskLimit:
 class _FakeChannel:
     """This channel answers RemoteSandbox's requests itself, where a real one would pass them to a shim."""
 
-    def __init__(self, root, env):
+    def __init__(self, root, spec):
         self.root = root
         self.failure = None
         self.resources = ExitStack()
@@ -125,9 +130,9 @@ class _FakeChannel:
         shutil.rmtree(root / "tmp", ignore_errors=True)
         for folder in ("workspace", "home/tenant", "tmp"):
             (root / folder).mkdir(parents=True, exist_ok=True)
-        image = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "TMPDIR": "/tmp"}
+        image = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
         image |= {"GIT_AUTHOR_NAME": "tenant", "GIT_COMMITTER_NAME": "tenant", "GIT_CONFIG_NOSYSTEM": "1"}
-        variables = command_environment(image, env, own_ca=False)
+        variables = command_environment(image, replace(spec, scratch="/tmp"), ())
         self.env = {name: self.to_host(value) for name, value in variables.items() if "proxy" not in name.lower()}
         self.env["PATH"] = f"{root}/home/tenant/.local/bin:{image['PATH']}"
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from landlordd.spec.contract import AgentType, Contract
+from landlordd.spec.environment import LATEST
 from landlordd.spec.job import Job
 from landlordd.spec.network import Policy, describe
 from landlordd.spec.result import JobResult
@@ -19,6 +20,7 @@ _GOAL_CHARS = 8000
 _ALL_ARTIFACTS_CHARS = 40_000
 _MAX_INLINE_CHARS = 8000
 _MAX_PREVIEW_CHARS = 600
+_SERVICE_URLS = {"postgresql": "DATABASE_URL", "redis": "REDIS_URL"}
 
 _GROUND_RULES = (
     "You work unattended in a container, on the files in /workspace. Nobody can answer while you work, so decide small "
@@ -38,6 +40,17 @@ def network_sentence(policy: Policy) -> str:
     if policy == "public":
         return "Public hosts can be reached through the proxy in HTTP_PROXY and HTTPS_PROXY."
     return f"Only these hosts can be reached, through the proxy in HTTP_PROXY and HTTPS_PROXY: {describe(policy)}."
+
+
+def environment_lines(job: Job) -> list[str]:
+    toolchains = (name if version == LATEST else f"{name} {version}" for name, version in job.toolchains.items())
+    installed = some_of([*toolchains, *job.packages], 40)
+    services = " and ".join(f"{name} (at ${_SERVICE_URLS[name]})" for name in job.services)
+    lines = [
+        installed and f"Installed beside the image's own programs: {installed}.",
+        services and f"Running already, here and for every check, and empty in each new container: {services}.",
+    ]
+    return [line for line in lines if line]
 
 
 def part_of_goal(goal: str) -> str:
@@ -104,7 +117,12 @@ class FirstMessage:
 
     def text(self) -> str:
         contract, record = self.contract, self.record
-        container = [network_sentence(self.network), *self._already_run(), *self._rules_for_files()]
+        container = [
+            network_sentence(self.network),
+            *environment_lines(self.job),
+            *self._already_run(),
+            *self._rules_for_files(),
+        ]
         sections = {
             "": contract.instructions,
             "Your objective": contract.objective if contract.prompt else "",

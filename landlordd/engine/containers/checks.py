@@ -55,7 +55,7 @@ class Checks:
 
         async def act(container: Container) -> Completed:
             if container.start_failure:
-                command_log.add_failure(job.start or "", container.start_failure, "setup", "start")
+                command_log.add_failure(job.start or "services", container.start_failure, "setup", "start")
                 return NotRun(container.start_failure, exit_status=1)
             if first:
                 await first(container.sandbox)

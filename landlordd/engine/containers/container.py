@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Self, TypeVar
 
 import structlog
@@ -12,6 +13,7 @@ import structlog
 from landlordd.engine.containers.command_log import CommandLog
 from landlordd.engine.containers.environment import Container, Contents, Environment
 from landlordd.engine.containers.network import Network
+from landlordd.engine.containers.toolchains import Toolchain
 from landlordd.engine.stopping import StopSignal, until_cancelled
 from landlordd.sandbox.egress.proxy import Proxy
 from landlordd.sandbox.files import Setup
@@ -53,6 +55,7 @@ class Containers:
         self.stop = stop
         self.command_log = CommandLog(journal)
         self.image = ""
+        self.toolchains: tuple[Toolchain, ...] = ()
         self.setup: Setup | None = None
         self.cleanup = asyncio.TaskGroup()
         """Work that nobody waits for, but that is done before the run ends."""
@@ -63,7 +66,13 @@ class Containers:
     def environment(self) -> Environment:
         """This follows the job's fields, which an edited plan can change."""
         journal = self.journal
-        return Environment.of(journal.state.job, self.backend, self.snapshots, journal.job, self.image, self.setup)
+        usual = Environment.of(journal.state.job, self.backend, self.snapshots, journal.job, self.image, self.setup)
+        return replace(usual, toolchains=self.toolchains)
+
+    @property
+    def software(self) -> str:
+        """This names the image and the toolchains, for the keys of results that depend on them."""
+        return " ".join([self.image, *sorted(map(str, self.toolchains))])
 
     def network(self, role: str | None = None, policy: Policy | None = None) -> Network:
         return Network(self._settings, self.journal, role, policy)

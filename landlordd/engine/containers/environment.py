@@ -1,19 +1,25 @@
 """The one way to start a container: for a tenant, a check, setup, a workflow's script or a person's shell."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Self
 
 from landlordd.agent.prompts.opening import EXTRA_FILES
+from landlordd.engine.containers.databases import start_command, with_services
+from landlordd.engine.containers.toolchains import Toolchain, additions_of
+from landlordd.sandbox.egress.proxy import Proxy
 from landlordd.sandbox.files import Setup, fill
 from landlordd.sandbox.protocol import Backend, Egress, Refused, Sandbox, SandboxSpec
+from landlordd.spec.commands import with_install_advice
+from landlordd.spec.environment import Service
 from landlordd.spec.job import Job, Limits
 from landlordd.spec.text import without_colour
 from landlordd.store.snapshots import Snapshots
 
 OUTPUT_CHARS = 12_000
 """This much is kept of the output of `setup`, `start` and `verify`."""
+_SERVICE_SECONDS = 120
 
 ExtraFiles = Mapping[str, bytes | Callable[[], Awaitable[bytes]]]
 """Files to put under EXTRA_FILES, by name. A function is called only when its file is needed."""
@@ -33,7 +39,7 @@ class Contents:
 
 @dataclass(frozen=True)
 class Container:
-    """A container is a sandbox that has been filled, and in which the job's `start` has run."""
+    """A container is a sandbox that has been filled, and in which the job's services and `start` have run."""
 
     sandbox: Sandbox
     start_failure: str | None
@@ -52,10 +58,12 @@ class Environment:
     env: Mapping[str, str]
     start: str | None
     setup: Setup | None
+    services: Mapping[str, Service] = field(default_factory=dict)
+    toolchains: Sequence[Toolchain] = ()
 
     @classmethod
     def of(cls, job: Job, backend: Backend, snapshots: Snapshots, folder: str, image: str, setup: Setup | None) -> Self:
-        return cls(backend, snapshots, folder, image, job.limits, job.env, job.start, setup)
+        return cls(backend, snapshots, folder, image, job.limits, job.env, job.start, setup, job.services)
 
     @asynccontextmanager
     async def open(
@@ -68,11 +76,15 @@ class Environment:
         on_wait: Callable[[str], None] = lambda reason: None,
     ) -> AsyncIterator[Container]:
         """Start a container on the named work dir. With no contents, that stays as it is. Raises SandboxError."""
-        spec = SandboxSpec(self.folder, name, self.image, egress, self.limits, self.env, trim, on_wait)
+        additions = with_services(additions_of(self.toolchains), self.services)
+        spec = SandboxSpec(self.folder, name, self.image, egress, self.limits, self.env, trim, on_wait, additions)
         async with self.backend.open(spec) as sandbox:
             if contents:
                 await self._fill(sandbox, contents)
-            yield Container(sandbox, await self._run_start(sandbox))
+            failure = await self._start_services(sandbox)
+            if isinstance(egress, Proxy):
+                await egress.forward_ports(sandbox)
+            yield Container(sandbox, failure or await self._run_start(sandbox))
 
     async def _fill(self, sandbox: Sandbox, contents: Contents) -> None:
         await fill(
@@ -82,8 +94,15 @@ class Environment:
             with suppress(Refused):  # The starting files may have taken the folder's name.
                 await sandbox.write_bytes(f"{EXTRA_FILES}/{name}", await content() if callable(content) else content)
 
+    async def _start_services(self, sandbox: Sandbox) -> str | None:
+        for name, service in self.services.items():
+            done = await sandbox.run(start_command(name, service), timeout=_SERVICE_SECONDS, max_output=OUTPUT_CHARS)
+            if not done.ok:
+                return f"the service {name} did not start:\n{without_colour(done.report())}"
+        return None
+
     async def _run_start(self, sandbox: Sandbox) -> str | None:
         if self.start is None:
             return None
         done = await sandbox.run(self.start, timeout=self.limits.command_timeout, max_output=OUTPUT_CHARS)
-        return None if done.ok else f"`start` failed:\n{without_colour(done.report())}"
+        return None if done.ok else with_install_advice(f"`start` failed:\n{without_colour(done.report())}")

@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,9 +22,10 @@ from landlordd.engine.containers.environment import Container, Contents
 from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.slots import JobSlots
 from landlordd.engine.job_files import JobFolders
+from landlordd.engine.path_rules import matching
 from landlordd.sandbox.files import CannotSave, Setup, save_setup
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken
-from landlordd.spec.commands import words_of
+from landlordd.spec.commands import with_install_advice, words_of
 from landlordd.spec.event_types import JobWarning, Progress
 from landlordd.spec.text import digest, one_line, redact, scrub, some_of, without_colour
 from landlordd.store.journal.journal import Journal
@@ -141,15 +142,17 @@ class JobSetups:
                 raise SetupFailed(f"setup failed: the job's network does not allow {error}") from None
 
     def _own_key(self, command: str, inputs: str) -> str:
-        return digest(self._containers.image, command, self._journal.state.job.env, inputs, network_of(self._journal))
+        return digest(
+            self._containers.software, command, self._journal.state.job.env, inputs, network_of(self._journal)
+        )
 
     async def for_snapshot(self, snapshot: str) -> Setup | None:
         """Return the setup for a check of these files. The caller holds a slot. Raises SetupFailed."""
         command, first, snapshots = self._journal.state.job.setup, self._containers.setup, self._snapshots
         if not (command and first):
             return None
-        named, changes = _files_named(command), await snapshots.changed(snapshots.source, snapshot)
-        if not (changed := [scrub(change.path) for change in changes if _is_input(change.path, named)]):
+        changes = await snapshots.changed(snapshots.source, snapshot)
+        if not (changed := scrub(await self._inputs_among(command, (change.path for change in changes)))):
             return first
         return await self._made_again(command, snapshot, await self._inputs(command, snapshot), first, some_of(changed))
 
@@ -166,13 +169,40 @@ class JobSetups:
             await asyncio.to_thread(delete)
 
     async def _inputs(self, command: str, snapshot: str) -> str:
-        named = _files_named(command)
-        items = await self._snapshots.select(snapshot, lambda path: _is_input(path, named))
+        paths = set(await self._inputs_among(command, await self._snapshots.paths(snapshot)))
+        items = await self._snapshots.select(snapshot, paths.__contains__)
         return digest(sorted((item.path, item.oid) for item in items))
+
+    async def _inputs_among(self, command: str, paths: Iterable[str]) -> list[str]:
+        """Pick the job's `setup_inputs`. By default they are the usual manifests and the files that setup names."""
+        patterns, named = self._journal.state.job.setup_inputs, _files_named(command)
+
+        def pick() -> list[str]:
+            if not patterns:
+                return [path for path in paths if path in named or _MANIFEST.fullmatch(path)]
+            names = {path: scrub(path) for path in paths}
+            matches = set(matching(list(names.values()), patterns))
+            return [path for path, name in names.items() if name in matches]
+
+        return await asyncio.to_thread(pick)
+
+    async def _files_key(self, command: str, snapshot: str) -> list[object]:
+        """Return what a setup in the user's cache must have had of these files, for it to be reused.
+
+        With `setup_inputs` it serves other trees too, so that is only for files that the user sent. A model's could
+        otherwise plant code in every later job.
+        """
+        snapshots, patterns = self._snapshots, self._journal.state.job.setup_inputs
+        if patterns and snapshot == snapshots.origin:
+            if await self._inputs_among(command, await snapshots.paths(snapshot)):
+                return [await self._inputs(command, snapshot)]
+            text = f"setup_inputs: no file matches {some_of(patterns)}, so setup is reused only for the very same files"
+            self._journal.emit(JobWarning(text=text))
+        return [[await snapshots.tree_id(commit) for commit in (snapshot, snapshots.base) if commit], snapshots.tag]
 
     def _recipe(self, command: str) -> str:
         job = self._journal.state.job
-        return digest(self._containers.image, command, job.setup_env, job.env, job.setup_network)
+        return digest(self._containers.software, command, job.setup_env, job.env, job.setup_network)
 
     async def _inherited(self, command: str) -> tuple[Setup, str]:
         """Return the last setup that the user vouched for, and the inputs that it was made from."""
@@ -185,9 +215,8 @@ class JobSetups:
         return await self._trusted(command, origin), await self._inputs(command, origin)
 
     async def _trusted(self, command: str, snapshot: str) -> Setup:
-        journal, snapshots, job = self._journal, self._snapshots, self._journal.state.job
-        trees = [await snapshots.tree_id(commit) for commit in (snapshot, snapshots.base) if commit]
-        key = digest(self._containers.image, trees, snapshots.tag, command, job.setup_env, job.env, job.setup_network)
+        journal, job, files = self._journal, self._journal.state.job, await self._files_key(command, snapshot)
+        key = digest(self._containers.software, *files, command, job.setup_env, job.env, job.setup_network)
         path = self._cache.shared_path(journal.owner, key)
         journal.state.set_setup_key(key)
         lock = self._cache.lock(path)
@@ -244,7 +273,7 @@ class JobSetups:
         secrets = list(job.setup_env.values())
         network = containers.network(policy=job.setup_network if is_trusted else None)
         env = job.env | job.setup_env if is_trusted else job.env
-        environment = replace(containers.environment, env=env, start=None, setup=None)
+        environment = replace(containers.environment, env=env, start=None, setup=None, services={})
 
         async def act(container: Container) -> Setup:
             sandbox = container.sandbox
@@ -256,7 +285,8 @@ class JobSetups:
             if not is_trusted and network.refused and (not done.ok or network_of(self._journal) == "none"):
                 raise _HostRefused(some_of(network.refused))
             if not done.ok:
-                raise SetupFailed(f"setup failed:\n{network.with_refusals(without_colour(done.report()))}")
+                report = network.with_refusals(without_colour(done.report()))
+                raise SetupFailed(with_install_advice(f"setup failed:\n{report}"))
             async with sandbox.paused():
                 return await save_setup(sandbox, snapshots, snapshot, path, secrets=secrets, max_bytes=job.limits.disk)
 
@@ -278,7 +308,3 @@ class JobSetups:
 
 def _files_named(command: str) -> set[str]:
     return {normpath(word).removeprefix("/workspace/") for word in words_of(command)}
-
-
-def _is_input(path: str, named: Collection[str]) -> bool:
-    return path in named or bool(_MANIFEST.fullmatch(path))

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 import structlog
 
 from landlordd.engine.containers.environment import Contents, Environment
+from landlordd.engine.containers.install_cache import InstallCache
+from landlordd.engine.containers.installs import Installed, still_installed
 from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.setup import SetupCache
 from landlordd.engine.job_files import JobFolders
@@ -43,11 +45,14 @@ class Shell:
 class Shells:
     """This opens shells, within a limit for each user and for the daemon."""
 
-    def __init__(self, backend: Backend, settings: Settings, folders: JobFolders, setups: SetupCache) -> None:
+    def __init__(
+        self, backend: Backend, settings: Settings, folders: JobFolders, setups: SetupCache, installs: InstallCache
+    ) -> None:
         self._backend = backend
         self._settings = settings
         self._folders = folders
         self._setups = setups
+        self._installs = installs
         self._open: dict[str, Shell] = {}
         """This includes those that are still starting, whose ids nobody has been told."""
 
@@ -95,12 +100,17 @@ class Shells:
         job = journal.state.job
         files = await stack.enter_async_context(self._folders.files(journal, role))
         image = await self._backend.prepare_image(job.image, lambda line: None)
+        if not (installed := await still_installed(self._installs, self._backend, journal, image)):
+            shell.notes.append(
+                "the job's toolchains or packages are not installed, or no longer kept: they are missing"
+            )
+            installed = Installed(image)
         setup = await self._setups.of(journal)
         if job.setup and not setup:
             shell.notes.append("`setup` failed, or its result is no longer kept: what it installs is missing here")
-        environment = Environment.of(job, self._backend, files.snapshots, FOLDER, image, setup)
+        environment = Environment.of(job, self._backend, files.snapshots, FOLDER, installed.image, setup)
         # Some command must run: only after one does the disk limit count files that are deleted but still open.
-        environment = replace(environment, start=job.start or "true")
+        environment = replace(environment, toolchains=installed.toolchains, start=job.start or "true")
         opening = environment.open(shell.id, self._proxy(journal), Contents(files.start, files.end))
         container = await stack.enter_async_context(opening)
         if container.start_failure:

@@ -9,7 +9,7 @@ from landlordd.engine.containers.container import Containers
 from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.slots import JobSlots
 from landlordd.sandbox.protocol import Sandbox
-from landlordd.spec.commands import first_program
+from landlordd.spec.commands import first_program, install_advice
 from landlordd.spec.event_types import BaselineFinished, JobWarning
 from landlordd.spec.result import Check
 from landlordd.spec.states import JobStatus, ReasonCode
@@ -63,7 +63,8 @@ class Baseline:
         containers, snapshots, job = self._containers, self._containers.snapshots, self._journal.state.job
         trees = [await snapshots.tree_id(commit) for commit in (snapshots.source, snapshots.base) if commit]
         trees += [f"{snapshots.history.head}~{snapshots.history.commits}"] if snapshots.history else []
-        environment = containers.image, containers.setup and containers.setup.id, job.start, job.env
+        services = {name: service.given() for name, service in job.services.items()}
+        environment = containers.software, containers.setup and containers.setup.id, services, job.start, job.env
         limits = job.limits.model_dump(mode="json")
         return digest(command, trees, snapshots.tag, environment, limits, network_of(self._journal))
 
@@ -78,7 +79,7 @@ class Baseline:
             has_begun.set()
 
         async with self._slots.hold_shared():
-            if not (program or self._journal.state.job.start):
+            if not (program or self._journal.state.job.start or self._journal.state.job.services):
                 has_begun.set()
             began = time.monotonic()
             done = await self._checks.run(
@@ -97,7 +98,7 @@ class Baseline:
         job, workflow = self._journal.state.job, self._journal.state.submission.workflow
         text = f'the check begins with "{program}", and the container has no such program'
         if not ((job.setup or not (job.contracts or workflow)) and network_of(self._journal) != "none"):
-            await self._fail(f"{text}: correct verify, or install the program with setup")
+            await self._fail(f"{text}: correct verify, or {install_advice(program)}")
         self._journal.emit(JobWarning(text=f"{text}: it can pass only if the job adds that to its dependencies"))
 
     async def _fail(self, reason: str) -> NoReturn:

@@ -1,15 +1,16 @@
-"""Gets a job's image and `setup` ready, so that a broken environment is found before any model call."""
+"""Gets a job's image, toolchains and `setup` ready, so that a broken environment is found before any model call."""
 
 import asyncio
 from typing import NoReturn
 
 from landlordd.engine.containers.checks import Checks
 from landlordd.engine.containers.container import Containers
+from landlordd.engine.containers.installs import InstallFailed, JobInstalls
 from landlordd.engine.containers.setup import JobSetups, SetupFailed
 from landlordd.engine.containers.slots import JobSlots, Slots
 from landlordd.engine.path_rules import unmatched
 from landlordd.engine.services import Services
-from landlordd.sandbox.protocol import ImageBuildFailed
+from landlordd.sandbox.protocol import HostDiskLow, ImageBuildFailed, SandboxError
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.event_types import JobWarning, Progress
 from landlordd.spec.states import JobStatus, ReasonCode
@@ -26,12 +27,14 @@ async def prepare(
     for warning in await services.validator.wait_for_tools(job):
         journal.emit(JobWarning(text=warning))
     containers.image = await _image(containers, services.slots)
+    await _install(containers, JobInstalls(services.installs, services.settings, containers, slots))
     awaits_approval = job.contracts and journal.state.submission.approve and not journal.state.is_approved()
     if not (awaits_approval and journal.state.is_setup_planned()):
         await run_setup(containers, setups)
     if journal.state.is_prepared():
         return
-    if job.start and (not job.verify or journal.state.submission.mode == "check"):  # Otherwise the baseline tries it.
+    # Otherwise the baseline tries them.
+    if (job.start or job.services) and (not job.verify or journal.state.submission.mode == "check"):
         async with slots.hold():
             done = await checks.run(None, snapshots.source, name="start")
         if not done.ok:
@@ -62,6 +65,25 @@ async def run_setup(containers: Containers, setups: JobSetups) -> None:
 async def _fail(containers: Containers, reason: str) -> NoReturn:
     secrets = containers.journal.state.job.setup_env.values()
     await containers.stop.now(JobStatus.FAILED, ReasonCode.SETUP, redact(reason, secrets))
+
+
+async def _install(containers: Containers, installs: JobInstalls) -> None:
+    tries = 0
+    while True:
+        try:
+            installed = await installs.prepare(containers.image)
+        except InstallFailed as error:
+            await _fail(containers, str(error))
+        except HostDiskLow as error:
+            await containers.stop.now(JobStatus.FAILED, ReasonCode.ENGINE, str(error), disk_is_low=True)
+        except (SandboxError, Unavailable) as error:
+            tries += not await containers.wait_for_backend()
+            if tries >= _IMAGE_TRIES:
+                reason = f"the job's toolchains or packages could not be installed: {error}"
+                await containers.stop.now(JobStatus.FAILED, ReasonCode.ENGINE, reason)
+        else:
+            containers.image, containers.toolchains = installed.image, installed.toolchains
+            return
 
 
 async def _image(containers: Containers, slots: Slots) -> str:

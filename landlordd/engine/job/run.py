@@ -36,6 +36,7 @@ from landlordd.engine.tenant.serve import Tenants
 from landlordd.engine.workflows.runner import run_job_workflow
 from landlordd.engine.workflows.runtime import RUNTIME, Runtime
 from landlordd.sandbox.files.setup import DamagedSetup
+from landlordd.spec.commands import with_install_advice
 from landlordd.spec.event_types import ApprovalNeeded, JobComplete
 from landlordd.spec.states import JobStatus, ReasonCode
 from landlordd.spec.text import one_line
@@ -189,7 +190,8 @@ class _Work:
         source = self.delivery.snapshot = self._snapshots.source
         for check in await self.tenants.verify_all(self._acceptance.commands(), source):
             if not check.passed:
-                await self._stop.now(JobStatus.FAILED, ReasonCode.SETUP, one_line(check_failed(check), 1000))
+                reason = with_install_advice(one_line(check_failed(check), 1000), check.output)
+                await self._stop.now(JobStatus.FAILED, ReasonCode.SETUP, reason)
 
     async def _run_contracts(self, background: asyncio.TaskGroup) -> None:
         journal, state = self._journal, self._journal.state

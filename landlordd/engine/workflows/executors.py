@@ -43,7 +43,7 @@ async def in_container(scope: Scope, script: WorkflowScript, opening: CallResult
     containers = scope.runtime.tenants.containers
     usual = containers.environment
     limits = usual.limits.model_copy(update={"memory": min(usual.limits.memory, MAX_MEMORY)})
-    environment = replace(usual, limits=limits, env={}, start=None, setup=None)
+    environment = replace(usual, limits=limits, env={}, start=None, setup=None, services={}, toolchains=())
     arguments = {"script": script.text, "filename": script.filename, "opening": json.dumps(_told(scope, opening))}
     furthest = 0
 

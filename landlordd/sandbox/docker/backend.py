@@ -11,6 +11,7 @@ import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import cached_property
+from pathlib import Path
 
 from aiodocker.containers import DockerContainer
 
@@ -20,11 +21,12 @@ from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.disk import DiskWatch, check_floor
 from landlordd.sandbox.docker.containers import Containers
 from landlordd.sandbox.docker.endpoint import find_endpoint
-from landlordd.sandbox.docker.overlays import make_overlays
-from landlordd.sandbox.docker.request import DockerImage, DockerInfo, container_request, dropped_limits
-from landlordd.sandbox.images import ensure_image
+from landlordd.sandbox.docker.installer import DockerInstaller
+from landlordd.sandbox.docker.overlays import ACCOUNT_FILES, HOSTS_FILE, hosts_overlay, make_overlays
+from landlordd.sandbox.docker.request import DockerImage, DockerInfo, container_request, dropped_limits, root_request
+from landlordd.sandbox.images import LABEL, ensure_image, flavours
 from landlordd.sandbox.images.outdated import prune_images
-from landlordd.sandbox.program import CA_FILE, UNPRIVILEGED, command_environment, program
+from landlordd.sandbox.program import UNPRIVILEGED, program
 from landlordd.sandbox.protocol import (
     INSTANCE_LABEL,
     JOB_LABEL,
@@ -36,6 +38,7 @@ from landlordd.sandbox.protocol import (
     SandboxSpec,
 )
 from landlordd.sandbox.threads import JobThreads, in_own_thread
+from landlordd.sandbox.variables import command_environment
 from landlordd.sandbox.workdirs import WorkDir, delete_tree, job_dir, work_dir
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.job import GiB
@@ -73,6 +76,21 @@ class DockerBackend:
     def _containers(self) -> Containers:
         return Containers(find_endpoint())
 
+    @property
+    def installer(self) -> DockerInstaller:
+        return DockerInstaller(self._containers, self._instance, self.open, self._container_name, self._move_scratch)
+
+    async def try_container(self) -> str | None:
+        try:
+            ours = [each for each in await self._containers.images_labelled(LABEL) if _is_flavour(each["RepoTags"])]
+            if not ours:
+                return "no image is built yet, so no container was tried (see: landlordctl image build slim)"
+            async with self._probing.setdefault(_PROBES, asyncio.Lock()):
+                await self._probe(max(ours, key=lambda image: image["Created"])["Id"])
+        except SandboxError as error:
+            raise Unavailable(f"no container starts: {error}{_cure(await self._docker_info(), error)}") from None
+        return "a container started, and kept its limits"
+
     async def check(self) -> str:
         docker = self._info = await self._containers.info()
         runtime = self._settings.runtime
@@ -103,13 +121,18 @@ class DockerBackend:
         except HostDiskLow as error:
             raise Unavailable(f"{error}: free some space") from None
         except SandboxError as error:
-            is_shut_out = docker.root_is_its_owner and "permission denied" in str(error)
-            cure = ": run the daemon as the user who runs the engine" if is_shut_out else ""
+            cure = _cure(docker, error)
             raise Unavailable(f"no sandbox could be started on the image {name}: {error}{cure}") from None
 
     @asynccontextmanager
     async def open(self, spec: SandboxSpec) -> AsyncIterator[Sandbox]:
-        async with self._sandbox(spec, await self._probed(spec.image)) as sandbox:
+        image = await self._probed(spec.image)
+        files = {**image.files, **spec.additions.folders}
+        if spec.additions.hosts:
+            files[HOSTS_FILE] = await hosts_overlay(self._overlays, spec.additions.hosts)
+        if spec.as_root:  # Packages add users of their own.
+            files = {target: source for target, source in files.items() if target not in ACCOUNT_FILES}
+        async with self._sandbox(spec, dataclasses.replace(image, files=files)) as sandbox:
             yield sandbox
 
     def has_files(self, job: str, name: str) -> bool:
@@ -193,7 +216,7 @@ class DockerBackend:
             container = await asyncio.shield(creating)
             channel = Channel(await stack.enter_async_context(self._containers.started(container)), spec.egress)
             await stack.enter_async_context(channel.running())
-            env = command_environment(image.env, spec.env, own_ca=CA_FILE in image.files)
+            env = command_environment(image.env, spec, image.files)
             await remote.start_shim(channel, program(env, spec.limits.disk))
             disk = DiskWatch(work, channel, spec.limits.disk, self._settings.min_free_disk)
             channel.own(disk.keep_watching_limit())
@@ -211,8 +234,16 @@ class DockerBackend:
             raise Unavailable(f"cannot make a work dir in {self._base}: {error.strerror}") from None
         labels = {INSTANCE_LABEL: self._instance, JOB_LABEL: spec.job, _NAME_LABEL: spec.name}
         request = container_request(
-            docker, image, work, spec.limits, user=user, labels=labels, runtime=self._settings.runtime
+            docker,
+            image,
+            work,
+            spec.limits,
+            user=user,
+            labels=labels,
+            runtime=self._settings.runtime,
+            scratch=spec.scratch,
         )
+        request = root_request(request) if spec.as_root else request
         container = await self._containers.create(self._container_name((spec.job, spec.name)), request)
         if probing:
             kept = await self._containers.host_config(container)
@@ -221,6 +252,14 @@ class DockerBackend:
             await in_own_thread(work.trim, spec.limits.disk)
         check_floor(work.root, self._settings.min_free_disk)
         return container
+
+    async def _move_scratch(self, spec: SandboxSpec, destination: Path) -> None:
+        await self._claim(key := (spec.job, spec.name))
+        try:
+            await self._containers.remove(self._container_name(key))
+            await _FOLDER_THREAD.run(spec.job, work_dir(self._base, *key).scratch.rename, destination)
+        finally:
+            self._in_use.pop(key).set()
 
     async def _stop_on_failure(self, channel: Channel, container: DockerContainer) -> None:
         await channel.failed.wait()
@@ -253,7 +292,27 @@ class DockerBackend:
         return f"landlord.{self._instance}.{key[0]}.{key[1]}"
 
 
+def _is_flavour(tags: list[str] | None) -> bool:
+    return any(tag.startswith(f"landlord-{name}:") for tag in tags or () for name in flavours())
+
+
+def _cure(docker: DockerInfo, error: SandboxError) -> str:
+    if docker.root_is_its_owner and "permission denied" in str(error):
+        return ": run the daemon as the user who runs the engine"
+    if "operation not permitted" in str(error).lower():
+        return (
+            ": Docker from a snap fails in this way, since it cannot start a container with no-new-privileges; "
+            "install Docker Engine from Docker's or your distribution's own packages instead"
+        )
+    return ""
+
+
 def _check_limits(dropped: list[str]) -> None:
+    if dropped == ["swap"]:
+        raise Unavailable(
+            "Docker cannot keep the limits on swap, since the kernel has no swap accounting: "
+            "add `cgroup_enable=memory swapaccount=1` to the kernel's command line, and restart the machine"
+        )
     if dropped:
         raise Unavailable(
             f"Docker cannot keep the limits on {some_of(dropped)}: turn on those cgroup controllers "

@@ -107,6 +107,31 @@ class Containers:
                 with suppress(DockerError, TimeoutError):
                     await container.wait(condition="removed", timeout=1)
 
+    async def find_image(self, image: str) -> Mapping[str, Any] | None:
+        try:
+            return await self.inspect_image(image)
+        except Unavailable:
+            return None
+
+    async def images_labelled(self, label: str) -> list[Mapping[str, Any]]:
+        async with self._calling("list images"):
+            return list(await self._docker.images.list(filters=json.dumps({"label": [label]})))
+
+    async def commit(self, name: str, tag: str, config: dict[str, Any], seconds: float) -> None:
+        """Save a container's changes as an image. It is not paused, or it would outlive a daemon that is killed."""
+        repository, _, version = tag.partition(":")
+        async with self._calling("save the image", seconds):
+            container = self._docker.containers.container(name)
+            await container.commit(repository=repository, tag=version, config=config, pause=False)
+
+    async def remove_image(self, tag: str) -> None:
+        async with self._calling("remove the image"):
+            try:
+                await self._docker.images.delete(tag, noprune=True)
+            except DockerError as error:
+                if error.status != 404:
+                    raise
+
     async def labelled(self, labels: Mapping[str, str]) -> list[str]:
         """Return the names of the containers that bear all of these labels."""
         filters = json.dumps({"label": [f"{name}={value}" for name, value in labels.items()]})
@@ -119,9 +144,9 @@ class Containers:
         await self._docker.connector.close()
 
     @asynccontextmanager
-    async def _calling(self, purpose: str) -> AsyncIterator[None]:
+    async def _calling(self, purpose: str, seconds: float = _CALL_SECONDS) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout(_CALL_SECONDS):
+            async with asyncio.timeout(seconds):
                 yield
         except _BROKEN as error:
             if isinstance(error, DockerError) and error.status != _UNREACHABLE:

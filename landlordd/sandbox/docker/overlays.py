@@ -2,16 +2,20 @@
 
 import hashlib
 import threading
+import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 from landlordd.sandbox.certificates import read_certificates
-from landlordd.sandbox.program import CA_FILE, HOSTNAME, account_entries
+from landlordd.sandbox.program import CA_FILE, HOSTNAME, JAVA_CA_FILE, NODE_PRELOAD, account_entries
 from landlordd.sandbox.protocol import Sandbox
+from landlordd.sandbox.scripts import script_text
 from landlordd.sandbox.threads import in_own_thread
 from landlordd.shim.pods import with_entry
 
 _STORE_LOCK = threading.Lock()
-_HOSTS = f"127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost ip6-loopback\n"
+HOSTS_FILE = "/etc/hosts"
+ACCOUNT_FILES = ("/etc/passwd", "/etc/group")
 _SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem"
 
 
@@ -21,14 +25,45 @@ async def make_overlays(
     """Return the files by their path in the container. `sandbox` must run the bare image."""
     account, group = account_entries(*user)
     texts = {
-        "/etc/hosts": _HOSTS,
+        HOSTS_FILE: _hosts(()),
+        NODE_PRELOAD: script_text("node_proxy.cjs"),
         "/etc/passwd": with_entry(await _first_of(sandbox, "/etc/passwd"), account),
         "/etc/group": with_entry(await _first_of(sandbox, "/etc/group"), group),
     }
     if ca_bundle:
         system = await _first_of(sandbox, _SYSTEM_ROOTS)
         texts[CA_FILE] = f"{system}\n{await in_own_thread(read_certificates, ca_bundle)}"
-    return {target: await in_own_thread(_store, folder, text.encode()) for target, text in texts.items()}
+    files = {target: await in_own_thread(_store, folder, text.encode()) for target, text in texts.items()}
+    if ca_bundle:
+        files[JAVA_CA_FILE] = await in_own_thread(_java_trust_store, files[CA_FILE])
+    return files
+
+
+async def hosts_overlay(folder: Path, names: Sequence[str]) -> Path:
+    """Return a hosts file that gives the container these further names."""
+    return await in_own_thread(_store, folder, _hosts(names).encode())
+
+
+def _hosts(names: Sequence[str]) -> str:
+    return f"{' '.join(['127.0.0.1 localhost', HOSTNAME, *names])}\n::1 ip6-localhost ip6-loopback\n"
+
+
+def _java_trust_store(bundle: Path) -> Path:
+    """Java reads no PEM file, so it gets the same certificates as PKCS #12, with no password."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
+
+    path = bundle.with_suffix(".p12")
+    with _STORE_LOCK:
+        if not path.is_file():
+            with warnings.catch_warnings(action="ignore"):  # Some old roots have a serial number that is not allowed.
+                found = dict.fromkeys(x509.load_pem_x509_certificates(bundle.read_bytes()))
+            named = [pkcs12.PKCS12Certificate(each, b"%d" % number) for number, each in enumerate(found)]
+            partial = path.with_suffix(".partial")
+            partial.write_bytes(pkcs12.serialize_java_truststore(named, NoEncryption()))
+            partial.chmod(0o644)
+            partial.rename(path)
+    return path
 
 
 async def _first_of(sandbox: Sandbox, paths: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
 from landlordd.sandbox.program import COMMAND, HOSTNAME, UNPRIVILEGED, WRITABLE, shim_environment
-from landlordd.sandbox.protocol import HOME, WORKSPACE
+from landlordd.sandbox.protocol import HOME, SCRATCH, WORKSPACE
 from landlordd.sandbox.workdirs import WorkDir
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import Limits, MiB
@@ -86,6 +86,7 @@ def container_request(
     user: tuple[int, int],
     labels: Mapping[str, str],
     runtime: str | None,
+    scratch: str = SCRATCH,
 ) -> dict[str, Any]:
     return {
         "Image": image.id,
@@ -118,9 +119,25 @@ def container_request(
             **({"UsernsMode": "host"} if docker.remaps_users else {}),
             **({"Runtime": runtime} if runtime else {}),
             **_resources(docker, limits),
-            **_mounts(docker, image, work, limits),
+            **_mounts(docker, image, work, limits, scratch),
         },
     }
+
+
+def root_request(request: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn a request into one for a package manager, which needs root and a writable image.
+
+    No writable folder of the host is mounted, since root could leave files there that the daemon cannot delete.
+    """
+    config = {key: value for key, value in request["HostConfig"].items() if key != "UsernsMode"}
+    config |= {
+        "ReadonlyRootfs": False,
+        "CapAdd": ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"],
+        "Tmpfs": config["Tmpfs"] | dict.fromkeys((WORKSPACE, HOME), f"rw,size={MiB}"),
+        "Mounts": [mount for mount in config.get("Mounts", ()) if mount.get("ReadOnly")],
+        "Binds": [bind for bind in config.get("Binds", ()) if bind.endswith(":ro,z")],
+    }
+    return {**request, "User": "0:0", "HostConfig": config}
 
 
 def dropped_limits(docker: DockerInfo, asked: Mapping[str, Any], kept: Mapping[str, Any]) -> list[str]:
@@ -139,14 +156,14 @@ def _resources(docker: DockerInfo, limits: Limits) -> dict[str, int]:
     }
 
 
-def _mounts(docker: DockerInfo, image: DockerImage, work: WorkDir, limits: Limits) -> dict[str, Any]:
+def _mounts(docker: DockerInfo, image: DockerImage, work: WorkDir, limits: Limits, scratch: str) -> dict[str, Any]:
     # Files in /tmp count as memory that no kill gives back, and so do their inodes.
     size = limits.memory // 4
     inodes = "" if docker.is_podman else f",nr_inodes={size // 4096}"  # Podman refuses the option.
     tmpfs = {"/tmp": f"rw,exec,nosuid,nodev,mode=1777,size={size}{inodes}"}
     # Left alone, each VOLUME would be writable disk with no limit.
     tmpfs |= dict.fromkeys(image.volumes, f"ro,size={MiB}")
-    binds = [(work.workspace, WORKSPACE, False), (work.home, HOME, False)]
+    binds = [(work.workspace, WORKSPACE, False), (work.home, HOME, False), (work.scratch, scratch, False)]
     binds += [(source, target, True) for target, source in image.files.items()]
     if docker.selinux:
         # Only this older form can relabel: Z for one container, z for all.

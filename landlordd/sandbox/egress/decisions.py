@@ -79,6 +79,20 @@ def decide_name(host: str, port: int, policy: Policy, settings: Settings) -> Dec
     return Decision(host, port, False, reason, allow=str(rule))
 
 
+def loopback_ports(policy: Policy, settings: Settings) -> list[tuple[str, int]]:
+    """Return the ports on the host's loopback that both the operator and the job allow.
+
+    A client sends nothing for such an address to a proxy, so the container has to listen there itself.
+    """
+    found = []
+    for rule in map(HostRule.parse, settings.private_hosts):
+        host = "127.0.0.1" if rule.host == "localhost" and not rule.wildcard else rule.host
+        is_loopback = is_address(host) and host.startswith("127.")
+        if is_loopback and rule.port and decide_name(rule.host, rule.port, policy, settings).allowed:
+            found.append((rule.host, rule.port))
+    return found
+
+
 def refuse_addresses(
     host: str, port: int, addresses: Iterable[Address], own: Collection[Address], settings: Settings
 ) -> Decision | None:

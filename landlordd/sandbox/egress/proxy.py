@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import h11
 
-from landlordd.sandbox.egress.decisions import Decision
+from landlordd.sandbox.egress.decisions import Decision, loopback_ports
 from landlordd.sandbox.egress.fetch import FetchFailed, fetch
 from landlordd.sandbox.egress.relay import Relay
 from landlordd.sandbox.egress.request_parser import BadRequest, RequestHead, parse_head
 from landlordd.sandbox.egress.routes import HostDenied, Resolver, Router
 from landlordd.sandbox.egress.upstream import Unreachable
-from landlordd.sandbox.protocol import Refused, SandboxError, Stream
+from landlordd.sandbox.protocol import Refused, Sandbox, SandboxError, Stream
 from landlordd.spec.network import Policy
 from landlordd.spec.settings import Settings
 
@@ -40,6 +40,18 @@ class Proxy:
         resolver: Resolver | None = None,
     ) -> None:
         self._router = Router(settings, policy, report, job, resolver)
+        self._settings = settings
+        self._policy = policy
+
+    async def forward_ports(self, sandbox: Sandbox) -> None:
+        """Let the container reach the allowed ports of the host's loopback, at the same addresses."""
+        for host, port in loopback_ports(self._policy(), self._settings):
+            with suppress(Refused, TimeoutError):  # One of the job's services may have the port.
+                async with (
+                    asyncio.timeout(HEAD_SECONDS),
+                    sandbox.open_stream("ports.forward", {"host": host, "port": port}) as stream,
+                ):
+                    await stream.read()
 
     async def fetch(self, url: str, offset: int = 0) -> str:
         """GET a page, and return its text from that character on. Raises FetchFailed."""

@@ -11,10 +11,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import docker
 import docker.errors
 import filelock
+from docker.credentials.errors import StoreError
 
 from landlordd.spec.text import defuse, one_line
 
@@ -95,14 +97,23 @@ class Builder:
         """Raises StepFailed."""
         self.progress(f"Pulling {name}")
         try:
-            for report in self.client.api.pull(name, stream=True, decode=True):
-                if "error" in report:
-                    raise StepFailed(one_line(report["error"], 400))
+            for report in self._start_pull(name):
+                if error := _error_in(report):
+                    raise StepFailed(one_line(error, 400))
                 if report.get("status") == "Pull complete":
                     self.progress(f"Pulled layer {report.get('id')}")
         except docker.errors.APIError as error:
             raise StepFailed(one_line(str(error.explanation), 400)) from None
         return self._require(name)
+
+    def _start_pull(self, name: str) -> Any:
+        try:
+            return self.client.api.pull(name, stream=True, decode=True)
+        except (docker.errors.DockerException, StoreError) as error:
+            if isinstance(error, docker.errors.APIError):
+                raise
+            self.progress(f"Pulling with no credentials, since Docker's helper failed: {one_line(str(error))}")
+            return self.client.api.pull(name, stream=True, decode=True, auth_config={})
 
     def load(self, archive: Path, tag: str, label: str) -> str:
         """Make an image of a root file system. Raises StepFailed."""
@@ -115,6 +126,8 @@ class Builder:
         """Build `files["Dockerfile"]`, with the other files as its context. Raises StepFailed."""
         log = BuildLog(self.progress)
         built = None
+        # The library would ask every credential helper, and fail if one does. Our bases are on the engine already.
+        vars(self.client.api)["_set_auth_headers"] = lambda headers: None
         for report in self.client.api.build(
             fileobj=_archive(files),
             custom_context=True,
@@ -124,8 +137,8 @@ class Builder:
             forcerm=True,
             decode=True,
         ):
-            if "error" in report:
-                raise log.failure(report["error"])
+            if error := _error_in(report):
+                raise log.failure(error)
             built = report.get("aux", {}).get("ID", built)
             lines = _COLOUR.sub("", report.get("stream", "")).splitlines()
             log.add(line for line in lines if not line.startswith(_NOISE))
@@ -135,6 +148,11 @@ class Builder:
         if found := self.find(name):
             return found
         raise StepFailed(f"the engine did not keep {name}: is its disk full?")
+
+
+def _error_in(report: Mapping[str, Any]) -> str | None:
+    """Newer engines give `errorDetail` alone."""
+    return (report.get("errorDetail") or {}).get("message") or report.get("error")
 
 
 def _archive(files: Mapping[str, bytes]) -> io.BytesIO:

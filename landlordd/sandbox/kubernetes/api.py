@@ -20,6 +20,8 @@ from landlordd.spec.text import one_line
 
 _CALL_SECONDS = 30
 _CREDENTIAL_SECONDS = 60
+THROTTLED_SECONDS = 60
+"""A call that gets the status 429 is tried again for this long."""
 _AUTH = ["BearerToken"]
 _APPLY_MANIFESTS = " (apply the manifests, and act as their service account)"
 _CURES = {
@@ -109,21 +111,27 @@ class KubernetesApi:
         *,
         no_deadline: bool = False,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        client = await self._connected()
-        async with self._calling(purpose, None if no_deadline else _CALL_SECONDS):
-            response = await client.call_api(
-                path,
-                method,
-                query_params=list(query.items()),
-                body=body,
-                auth_settings=_AUTH,
-                _preload_content=False,
-                _request_timeout=aiohttp.ClientTimeout(connect=_CALL_SECONDS, sock_read=_CALL_SECONDS),
-            )
-            async with response:
-                if not response.ok:
-                    raise _failure(purpose, response.status, await response.text(errors="replace"))
-                yield response
+        give_up_at = time.monotonic() + THROTTLED_SECONDS
+        while True:
+            client = await self._connected()
+            async with self._calling(purpose, None if no_deadline else _CALL_SECONDS):
+                response = await client.call_api(
+                    path,
+                    method,
+                    query_params=list(query.items()),
+                    body=body,
+                    auth_settings=_AUTH,
+                    _preload_content=False,
+                    _request_timeout=aiohttp.ClientTimeout(connect=_CALL_SECONDS, sock_read=_CALL_SECONDS),
+                )
+                async with response:
+                    if response.ok:
+                        yield response
+                        return
+                    pause = _retry_after(response.headers)
+                    if response.status != HTTPStatus.TOO_MANY_REQUESTS or time.monotonic() + pause > give_up_at:
+                        raise _failure(purpose, response.status, await response.text(errors="replace"))
+            await asyncio.sleep(pause)
 
     @asynccontextmanager
     async def _calling(self, purpose: str, seconds: float | None = _CALL_SECONDS) -> AsyncIterator[None]:
@@ -164,6 +172,11 @@ class KubernetesApi:
                 f"cannot use {source}: {cause} (see the settings `kubernetes.kubeconfig` and `kubernetes.context`)"
             ) from None
         self._loaded_at = time.monotonic()
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    asked = headers.get("Retry-After", "")
+    return max(float(asked), 0.1) if asked.isdecimal() else 1
 
 
 def _failure(purpose: str, status: int, text: str) -> Exception:

@@ -18,9 +18,10 @@ from landlordd.sandbox.kubernetes.pods import Pods
 from landlordd.sandbox.kubernetes.request import CONTAINER, PodImage
 from landlordd.sandbox.kubernetes.status import Pod, UnfitImage
 from landlordd.sandbox.kubernetes.stream import ExecPipe, start_heartbeat
-from landlordd.sandbox.program import COMMAND, command_environment, program
+from landlordd.sandbox.program import CA_FILE, COMMAND, NODE_PRELOAD, program
 from landlordd.sandbox.protocol import NoEgress, Sandbox, SandboxError, SandboxSpec
 from landlordd.sandbox.threads import in_own_thread
+from landlordd.sandbox.variables import command_environment
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.job import Limits
 from landlordd.spec.settings import Settings
@@ -39,6 +40,8 @@ class KubernetesBackend:
     """This backend runs each sandbox in a pod on a Kubernetes cluster."""
 
     keeps_files = False
+    installer = None
+    """A cluster builds no images, and its nodes share no folder with the daemon."""
 
     def __init__(self, settings: Settings, instance: str) -> None:
         self._settings = settings
@@ -60,6 +63,10 @@ class KubernetesBackend:
             await self._api.call("list pods", "GET", self._api.path_of("pods"), limit=1)
         line = f"Kubernetes {version['gitVersion']} at {self._api.server}, namespace {self._cluster.namespace}"
         return line + (f", with {self._settings.runtime}" if self._settings.runtime else "")
+
+    async def try_container(self) -> str | None:
+        """A pod can take minutes to get a node and its image, so the first job tries one."""
+        return None
 
     async def capacity(self) -> int:
         return _CAPACITY
@@ -149,7 +156,7 @@ class KubernetesBackend:
             channel = Channel(pipe, spec.egress)
             self._tasks.start(pipe.hang_up_when(channel.failed))
             async with channel.running():
-                env = command_environment(image.env or {}, spec.env, own_ca=bool(certificates))
+                env = command_environment(image.env or {}, spec, [NODE_PRELOAD, *([CA_FILE] if certificates else [])])
                 await remote.start_shim(channel, program(env, spec.limits.disk))
                 await start_heartbeat(channel)
                 yield _Started(pod, channel, remote.RemoteSandbox(channel, spec.limits, _KubeletsDisk()))

@@ -31,6 +31,8 @@ _SLOW_START_SECONDS = 20
 _AVOID_SECONDS = 120
 """The scheduler learns of a dead node after about a minute, and until then finds it the emptiest."""
 _FINAL_STATUS_SECONDS = 4
+PULL_SECONDS = 75
+"""A pull that fails is waited for this long. The kubelet tries it again after 10, 30 and 70 seconds."""
 _QUOTA_SIGNS = ("exceeded quota", "status unknown for quota")
 
 
@@ -59,6 +61,7 @@ class Pods:
             labels={INSTANCE_LABEL: self._instance, JOB_LABEL: spec.job},
             certificates=certificates,
             avoided_nodes=list(self._avoided_until),
+            hosts=spec.additions.hosts,
         )
         notify, pause = _throttled(spec.on_wait), 0.0
         self._in_use.add(name)
@@ -120,13 +123,18 @@ class Pods:
             self._in_use.discard(name)
 
     async def _wait_running(self, name: str, limits: Limits, notify: Callable[[str], None]) -> Pod:
-        unplaced_at = time.monotonic()
+        unplaced_at, failing_since = time.monotonic(), None
         async with aclosing(self._follow(name)) as states:
             async for pod in states:
                 if pod.is_running:
                     return pod
                 if pod.is_over and pod.node:
                     self.avoid_node(pod.node)
+                if reason := pod.why_pull_is_retried:
+                    failing_since = failing_since or time.monotonic()
+                    if time.monotonic() < failing_since + PULL_SECONDS:
+                        notify(f"the node {pod.node} could not pull the image, and will try again: {reason}")
+                        continue
                 pod.check_start(limits)
                 if not pod.node:
                     unplaced_at = time.monotonic()

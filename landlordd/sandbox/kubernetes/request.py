@@ -1,6 +1,7 @@
 """Builds the manifest of a pod. Its only I/O is to read our own source.
 
-Nothing that a job's author wrote is in it but the image and the limits: all else crosses the stream.
+Nothing that a job's author wrote is in it but the image, the limits and its services' host names. All else
+crosses the stream.
 """
 
 import functools
@@ -12,8 +13,9 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from landlordd.sandbox.program import CA_FILE, HOSTNAME, UNPRIVILEGED, account_entries, shim_environment
-from landlordd.sandbox.protocol import HOME, WORKSPACE
+from landlordd.sandbox.program import CA_FILE, HOSTNAME, NODE_PRELOAD, UNPRIVILEGED, account_entries, shim_environment
+from landlordd.sandbox.protocol import HOME, SCRATCH, WORKSPACE
+from landlordd.sandbox.scripts import script_text
 from landlordd.spec.job import Limits, MiB
 from landlordd.spec.settings import Settings
 
@@ -44,6 +46,7 @@ def pod_request(
     labels: Mapping[str, str],
     certificates: Sequence[str] = (),
     avoided_nodes: Sequence[str] = (),
+    hosts: Sequence[str] = (),
 ) -> dict[str, Any]:
     uid, gid = UNPRIVILEGED
     both = {
@@ -59,7 +62,9 @@ def pod_request(
     }
     prepare = {
         "name": "prepare",
-        "command": _program("prepare", "/tmp", *account_entries(uid, gid), *certificates),
+        "command": _program(
+            "prepare", "/tmp", *account_entries(uid, gid), script_text("node_proxy.cjs"), *certificates
+        ),
         "volumeMounts": [{"name": WORK_VOLUME, "mountPath": "/tmp"}],
     }
     environment = {} if image.env is None else shim_environment(image.env)
@@ -85,6 +90,7 @@ def pod_request(
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "hostname": HOSTNAME,
+        **({"hostAliases": [{"ip": "127.0.0.1", "hostnames": list(hosts)}]} if hosts else {}),
         # Nobody listens there, so a look-up fails at once.
         "dnsPolicy": "None",
         "dnsConfig": {"nameservers": ["127.0.0.1"]},
@@ -114,8 +120,13 @@ def _volumes(limits: Limits) -> list[dict[str, Any]]:
 
 
 def _mounts(*, own_ca: bool) -> list[dict[str, Any]]:
-    folders = {"workspace": WORKSPACE, "home": HOME}
-    files = {"passwd": "/etc/passwd", "group": "/etc/group", **({"ca": CA_FILE} if own_ca else {})}
+    folders = {"workspace": WORKSPACE, "home": HOME, "scratch": SCRATCH}
+    files = {
+        "passwd": "/etc/passwd",
+        "group": "/etc/group",
+        "node": NODE_PRELOAD,
+        **({"ca": CA_FILE} if own_ca else {}),
+    }
     prepared = [
         {"name": WORK_VOLUME, "subPath": part, "mountPath": path, "readOnly": part in files}
         for part, path in (folders | files).items()

@@ -11,7 +11,9 @@ from landlordd.spec.job import Limits
 from landlordd.spec.paths import show_size
 from landlordd.spec.text import defuse, one_line
 
-_NOT_PULLED = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_PULL_FAILED = ("ErrImagePull", "ImagePullBackOff")
+_NOT_PULLED = (*_PULL_FAILED, "InvalidImageName", "ErrImageNeverPull")
+_REGISTRY_SAID_NO = ("not found", "manifest unknown", "access denied", "unauthorized")
 _NOT_CREATED = ("CreateContainerConfigError", "CreateContainerError")
 _DISK_BREACHES = (f'EmptyDir volume "{WORK_VOLUME}" exceeds', "ephemeral local storage usage exceeds")
 _KILLED = 137
@@ -52,6 +54,13 @@ class Pod:
     def why_unscheduled(self) -> str | None:
         unscheduled = self._condition("PodScheduled", "False")
         return _message_of(unscheduled) if unscheduled else None
+
+    @property
+    def why_pull_is_retried(self) -> str | None:
+        """Say why the image could not be pulled, if the kubelet's next try may succeed."""
+        waiting = self._state("waiting", *_PULL_FAILED)
+        reason = _message_of(waiting) if waiting and not self.is_over else ""
+        return None if any(answer in reason.lower() for answer in _REGISTRY_SAID_NO) else reason or None
 
     @property
     def fixed_image(self) -> str:

@@ -204,6 +204,22 @@ class JobState:
         )
         return bool(database.read(sql, [json.dumps(key), owner, since, json.dumps(list(in_use))]))
 
+    def installs(self) -> list[str]:
+        """Return the names of the job's toolchains and packages in its user's cache."""
+        return list(self._get("installs") or ())
+
+    def set_installs(self, keys: list[str]) -> None:
+        self._put("installs", keys)
+
+    @staticmethod
+    def is_install_needed(database: Database, key: str, since: str, in_use: Collection[str]) -> bool:
+        """Say whether a job with that install is unfinished, has ended since that time, or is one of those in use."""
+        sql = (
+            "SELECT 1 FROM memos JOIN jobs ON id = job WHERE key = 'installs' AND instr(value, ?)"
+            " AND (ended IS NULL OR ended > ? OR id IN (SELECT value FROM json_each(?))) LIMIT 1"
+        )
+        return bool(database.read(sql, [json.dumps(key), since, json.dumps(list(in_use))]))
+
     def check(self, tree: str, command: str) -> Check | None:
         stored = self._get(f"check:{tree}:{digest(command)}")
         return Check(**stored) if stored else None

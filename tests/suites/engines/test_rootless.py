@@ -13,7 +13,7 @@ from landlordd.sandbox.disk import DiskWatch
 from landlordd.sandbox.docker.containers import Containers
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.docker.request import DockerImage, container_request
-from landlordd.sandbox.program import command_environment, program
+from landlordd.sandbox.program import DEFAULT_PATH, program
 from landlordd.sandbox.protocol import NoEgress
 from landlordd.sandbox.workdirs import WorkDir
 from landlordd.spec.errors import Unavailable
@@ -55,7 +55,7 @@ class TestRootless:
         async with containers.started(await containers.create("rootless", request)) as pipe:
             channel = Channel(pipe, NoEgress())
             async with channel.running():
-                await remote.start_shim(channel, program(command_environment({}, {}, own_ca=False), limits.disk))
+                await remote.start_shim(channel, program({"PATH": DEFAULT_PATH, "HOME": "/home/tenant"}, limits.disk))
                 box = remote.RemoteSandbox(channel, limits, DiskWatch(work, channel, limits.disk, 0))
                 assert await out(box, "kill -9 1; touch made; id -u") == "0\n"
                 assert "Permission denied" in (await sh(box, "echo forged > /proc/1/fd/1")).output

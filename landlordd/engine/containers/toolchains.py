@@ -1,0 +1,80 @@
+"""Says which conda packages make up each toolchain, and what a container needs in order to use them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from landlordd.sandbox.protocol import HOME, Additions
+from landlordd.spec.environment import LATEST
+
+MOUNT = "/opt/toolchains"
+"""Each toolchain has a folder here. It is installed where it is used, since conda writes the path into files."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A recipe says how one toolchain or server is installed."""
+
+    packages: Sequence[str]
+    """The version applies to the first."""
+    runs_on: str | None = None
+    """It uses the job's toolchain of this name, and gets no copy of its own."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    installs_to: str | None = None
+    """It installs programs in this folder of $HOME, which goes on PATH."""
+
+
+RECIPES = {
+    "python": Recipe(["python", "pip", "setuptools", "wheel"]),
+    "node": Recipe(["nodejs"]),
+    "rust": Recipe(["rust"], installs_to=".cargo/bin"),
+    # conda's go looks for conda's own C compiler.
+    "go": Recipe(["go"], env={"GOROOT": f"{MOUNT}/go/env/go", "CC": "cc", "CXX": "c++"}, installs_to="go/bin"),
+    "java": Recipe(["openjdk"], env={"JAVA_HOME": f"{MOUNT}/java/home"}),
+    "uv": Recipe(["uv"]),
+    "poetry": Recipe(["poetry"]),
+    "pnpm": Recipe(["pnpm"], runs_on="node"),
+    "yarn": Recipe(["yarn"], runs_on="node"),
+    "maven": Recipe(["maven"], runs_on="java"),
+    "gradle": Recipe(["gradle"], runs_on="java"),
+    "cmake": Recipe(["cmake"]),
+    "ninja": Recipe(["ninja"]),
+    "meson": Recipe(["meson"]),
+    "postgresql": Recipe(["postgresql"]),
+    "redis": Recipe(["redis-server"]),
+}
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """This is a toolchain or a server that has been installed."""
+
+    name: str
+    version: str
+    folder: Path
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+def with_runtimes(wanted: Mapping[str, str]) -> dict[str, str]:
+    """Add the language that a build tool runs on, where the job names none."""
+    return {runtime: LATEST for name in wanted if (runtime := RECIPES[name].runs_on)} | dict(wanted)
+
+
+def conda_arguments(name: str, version: str) -> list[str]:
+    recipe = RECIPES[name]
+    first, *others = recipe.packages
+    if name == "java" and version.startswith("1."):  # Java 8 is also called 1.8.
+        version = version.split(".")[1]
+    constraint = "" if version == LATEST else f"={version}" if version[0].isdigit() else version
+    return [*(["--no-deps"] if recipe.runs_on else []), first + constraint, *others]
+
+
+def additions_of(toolchains: Sequence[Toolchain]) -> Additions:
+    installed = [f"{HOME}/{folder}" for each in toolchains if (folder := RECIPES[each.name].installs_to)]
+    return Additions(
+        folders={f"{MOUNT}/{each.name}": each.folder for each in toolchains},
+        path=[*installed, *(f"{MOUNT}/{each.name}/bin" for each in toolchains)],
+        env={name: value for each in toolchains for name, value in RECIPES[each.name].env.items()},
+    )

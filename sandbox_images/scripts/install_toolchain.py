@@ -1,0 +1,92 @@
+"""Installs conda packages into a folder of the current one. It runs in a container, on Python 3.8 or later.
+
+    install_toolchain.py CHANNEL NAME [--no-deps] SPEC...
+
+NAME/env is the conda prefix. NAME/bin has links to the programs of the named packages alone, so that what they depend
+on hides none of the image's programs. The last line of the output is the version of the first package.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tarfile
+import urllib.request
+from pathlib import Path
+
+MICROMAMBA = "micromamba-2.9.0-0.tar.bz2"
+BUILDS = {
+    "x86_64": ("linux-64", "8761c382127e6363bd9e0a2451aa3ef90d071a79133f736e2f759a3bf13040dd"),
+    "aarch64": ("linux-aarch64", "e705ffeed90ce0659eb546e4b1e1028c9eaf0bc9cc854867b19ac5ce0ba5852f"),
+}
+DOWNLOADS = Path(".downloads").absolute()
+"""It lies beside the prefixes, so that files are linked into them and not copied."""
+HIDDEN = ("pg_config",)
+"""A driver that was built with this would be linked to the server's libraries, and not the image's."""
+
+
+def micromamba(channel: str) -> Path:
+    program = DOWNLOADS / "micromamba"
+    if program.exists():
+        return program
+    if platform.machine() not in BUILDS or platform.libc_ver()[0] != "glibc":
+        sys.exit("toolchains need an image with glibc, such as Debian, on x86-64 or 64-bit Arm")
+    folder, checksum = BUILDS[platform.machine()]
+    url = f"{channel}/{folder}/{MICROMAMBA}"
+    try:
+        with urllib.request.urlopen(url, timeout=60) as response:
+            archive = response.read(64 * 2**20)
+    except OSError as error:
+        cure = " (see the setting ca_bundle)" if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
+        sys.exit(f"cannot download {url}: {error}{cure}")
+    if hashlib.sha256(archive).hexdigest() != checksum:
+        sys.exit(f"{url} does not have its known checksum")
+    DOWNLOADS.mkdir(exist_ok=True)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as opened:
+        program.write_bytes(opened.extractfile("bin/micromamba").read())
+    program.chmod(0o755)
+    return program
+
+
+def create(channel: str, prefix: Path, arguments: list[str]) -> None:
+    command = [micromamba(channel), "create", "--yes", "--no-rc", "--override-channels"]
+    command += ["--channel", channel, "--root-prefix", DOWNLOADS / "root", "--prefix", prefix]
+    if "SSL_CERT_FILE" in os.environ:
+        command += ["--ssl-verify", os.environ["SSL_CERT_FILE"]]
+    if status := subprocess.run([*command, *arguments]).returncode:
+        sys.exit(status if status > 0 else 128 - status)
+
+
+def link_programs(folder: Path, records: list[dict]) -> None:
+    (folder / "bin").mkdir()
+    paths = {Path(path) for record in records for path in record["files"]}
+    for path in paths:
+        if str(path.parent) == "bin" and path.name not in HIDDEN:
+            (folder / "bin" / path.name).symlink_to(folder / "env" / path)
+
+
+def adapt(name: str, folder: Path) -> None:
+    """Make up for conda's activation scripts, which never run."""
+    if name == "java":
+        (folder / "home").symlink_to((folder / "env/bin/java").resolve().parents[1])
+
+
+def main(channel: str, name: str, *arguments: str) -> None:
+    folder = Path(name).absolute()
+    create(channel, folder / "env", list(arguments))
+    installed = [json.loads(path.read_bytes()) for path in (folder / "env/conda-meta").glob("*.json")]
+    by_name = {record["name"]: record for record in installed}
+    named = [by_name[re.split("[=<>!]", spec)[0]] for spec in arguments if not spec.startswith("-")]
+    link_programs(folder, named)
+    adapt(name, folder)
+    print(f"\n{named[0]['version']}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
