@@ -30,13 +30,12 @@ _LIBRARIES = {
     "jpeg": "libjpeg-dev",
     "libxml2": "libxml2-dev",
     "openssl": "libssl-dev",
-    "pkgconfig": "pkg-config",
     "png": "libpng-dev",
     "postgresql": "libpq-dev",
     "sqlite3": "libsqlite3-dev",
     "zlib": "zlib1g-dev",
 }
-_PROGRAMS = ("bison", "flex", "gperf", "nasm", "pkg-config", "redis-server", "tclsh")
+_PROGRAMS = ("bison", "flex", "gperf", "nasm", "redis-server", "tclsh")
 _PACKAGE_OF_PROGRAM = {"tclsh": "tcl"}
 
 
@@ -60,8 +59,7 @@ def detect_makefile(files: ProjectFiles, declared: Declarations) -> Recipe | Non
     targets = [target for target in [*in_ci, *_TEST_TARGETS] if target in _TEST_TARGETS and target in rules]
     if not targets:
         return None
-    packages = ["g++"] if files.has_suffix(".cc", ".cpp", ".cxx") else []
-    return Recipe(found=["a Makefile"], packages=packages, verify=[f"make {targets[0]}"])
+    return Recipe(found=["a Makefile"], verify=[f"make {targets[0]}"])
 
 
 def _programs_used(files: ProjectFiles) -> list[str]:
@@ -86,7 +84,7 @@ def _cmake(files: ProjectFiles) -> Recipe | None:
     return Recipe(
         found=["CMake"],
         toolchains={"cmake": Pin(LATEST)} if needs_newer else {},
-        packages=unique(["cmake", "g++", *filter(None, (_LIBRARIES.get(name.lower()) for name in required))]),
+        packages=unique(["cmake", *filter(None, (_LIBRARIES.get(name.lower()) for name in required))]),
         # Configuring may download dependencies. Code that does not build is a job's to fix.
         setup=[configure, f"({build} || true)"],
         setup_inputs=["CMakeLists.txt", "*.cmake"],
@@ -100,7 +98,7 @@ def _meson(files: ProjectFiles) -> Recipe | None:
     source = "\n".join(map(files.text, files.matching(r"(?:[^/\0]+/)?meson\.build")))
     return Recipe(
         found=["Meson"],
-        packages=["meson", "g++", "pkg-config"],
+        packages=["meson"],
         setup=[f"meson setup {_BUILD}"],
         setup_inputs=["meson.build", "meson_options.txt", "meson.options", "*.wrap"],
         verify=[f"meson test -C {_BUILD} --print-errorlogs"] if re.search(r"\btest\s*\(", source) else [],
@@ -117,7 +115,7 @@ def _autotools(files: ProjectFiles) -> Recipe | None:
     configures_again = bool(files.present(*MAKEFILES))
     return Recipe(
         found=["a configure script"],
-        packages=["g++", "pkg-config", *(["autoconf", "automake", "libtool"] if is_generated else [])],
+        packages=["autoconf", "automake", "libtool"] if is_generated else [],
         setup=[*(["autoreconf --install"] if is_generated else []), *([] if configures_again else ["./configure"])],
         setup_inputs=["configure", "configure.ac", "*.am", "*.in", "*.m4"],
         verify=[*(["./configure"] if configures_again else []), make],

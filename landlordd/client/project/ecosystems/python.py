@@ -26,11 +26,10 @@ _TOX_VARIABLES = ("DJANGO_SETTINGS_MODULE", "PYTHONPATH", "TZ")
 _PIP = ["python", "-m", "pip", "install"]
 _SYSTEM_PACKAGES = {
     r"psycopg(?:2(?!-binary)|(?![\w-]|\[[^\]]*binary))": ["libpq-dev"],
-    "mysqlclient": ["default-libmysqlclient-dev", "pkg-config"],
+    "mysqlclient": ["default-libmysqlclient-dev"],
     "python-ldap": ["libldap2-dev", "libsasl2-dev"],
     "python-magic": ["libmagic1"],
-    "pycairo": ["libcairo2-dev", "pkg-config"],
-    "pybind11|nanobind|scikit-build-core": ["g++"],
+    "pycairo": ["libcairo2-dev"],
 }
 _PLUGINS = {"--cov": "pytest-cov", "--timeout": "pytest-timeout", "--numprocesses": "pytest-xdist"}
 
@@ -146,7 +145,6 @@ def _native_parts(files: ProjectFiles, declared: Declarations, manifests: list[s
     if re.search(r"ext[_-]modules|cythonize|cffi_modules|scikit[-_]build|mesonpy", source):
         suffixes = [each for each in (".c", ".h", ".cc", ".cpp", ".hpp", ".pyx", ".pxd") if files.has_suffix(each)]
         recipe.setup_inputs += [f"*{suffix}" for suffix in suffixes]
-        recipe.packages += ["g++"] if {".cc", ".cpp"} & set(suffixes) else []
     return recipe
 
 

@@ -8,15 +8,15 @@ from landlordd.client.project.recipe import Pin, Recipe
 from landlordd.spec.environment import LATEST
 
 _SYSTEM_PACKAGES = {
-    "openssl-sys": ["libssl-dev", "pkg-config"],
-    "openssl": ["libssl-dev", "pkg-config"],
-    "pq-sys": ["libpq-dev"],
-    "libsqlite3-sys": ["libsqlite3-dev", "pkg-config"],
-    "libudev-sys": ["libudev-dev", "pkg-config"],
-    "alsa-sys": ["libasound2-dev", "pkg-config"],
-    "clang-sys": ["libclang-dev"],
-    "prost-build": ["protobuf-compiler"],
-    "cmake": ["cmake", "g++"],
+    "openssl-sys": "libssl-dev",
+    "openssl": "libssl-dev",
+    "pq-sys": "libpq-dev",
+    "libsqlite3-sys": "libsqlite3-dev",
+    "libudev-sys": "libudev-dev",
+    "alsa-sys": "libasound2-dev",
+    "clang-sys": "libclang-dev",
+    "prost-build": "protobuf-compiler",
+    "cmake": "cmake",
 }
 
 
@@ -28,7 +28,7 @@ def detect(files: ProjectFiles, declared: Declarations) -> Recipe | None:
     manifest = files.toml("Cargo.toml")
     crates = set(re.findall(r'^name = "([\w-]+)"', files.text("Cargo.lock"), re.MULTILINE))
     crates |= {*table_at(manifest, "dependencies"), *table_at(manifest, "build-dependencies")}
-    packages = unique(name for crate, names in _SYSTEM_PACKAGES.items() if crate in crates for name in names)
+    packages = unique(name for crate, name in _SYSTEM_PACKAGES.items() if crate in crates)
     if re.search(r"maturin|setuptools[-_]rust", files.text("pyproject.toml")):
         return None  # The crate is an extension module, which Python's tests cover.
     is_workspace = "workspace" in manifest and "default-members" not in table_at(manifest, "workspace")
