@@ -62,7 +62,7 @@ def source_instead_of_nothing() -> str | None:
     top = repository_top(Path.cwd())
     if not (top and can_ask() and any(name != ".git" for name in os.listdir(top))):
         return None
-    note(f"This job would start from an empty folder: there is no --source, and {top} has no {NAME} from init.")
+    note(f"This job would start from an empty folder, and not from {top}: it has no --source, and uses no {NAME}.")
     answer = ask("Start it? [r] on this repository, [y] on an empty folder, [N] no:")
     if answer in ("r", "repository"):
         return str(top)

@@ -16,6 +16,9 @@ _SETUP_ACTIONS = {
     "actions/setup-node": ("node", "node-version"),
     "actions/setup-go": ("go", "go-version"),
     "actions/setup-java": ("java", "java-version"),
+    "actions-rs/toolchain": ("rust", "toolchain"),
+    "actions-rust-lang/setup-rust-toolchain": ("rust", "toolchain"),
+    "dtolnay/rust-toolchain": ("rust", "toolchain"),
 }
 _TEST_COMMAND = re.compile(
     r"\b(?:py\.?test|tox|nox|ctest|unittest|nextest|runtests|jest|vitest|mocha)\b"
@@ -65,12 +68,7 @@ def _github(path: str, workflow: Table) -> Iterator[CiJob]:
             continue
         steps = [step for step in list_at(job, "steps") if not _is_for_another_system(text_at(step, "if"))]
         env = variables_in(value_at(workflow, "env")) | variables_in(value_at(job, "env"))
-        versions = [
-            (action[0], version)
-            for step in steps
-            if (action := _SETUP_ACTIONS.get(text_at(step, "uses").partition("@")[0]))
-            for version in _choices(text_at(step, "with", action[1]), table_at(job, "strategy", "matrix"), env)
-        ]
+        versions = [each for step in steps for each in _versions_in(step, table_at(job, "strategy", "matrix"), env)]
         for step in steps:
             env |= variables_in(value_at(step, "env"))
         containers = [
@@ -84,6 +82,16 @@ def _github(path: str, workflow: Table) -> Iterator[CiJob]:
 
 def _is_for_another_system(condition: str) -> bool:
     return bool(_OTHER_SYSTEM.search(condition)) and not re.search("!|ubuntu|linux", condition, re.IGNORECASE)
+
+
+def _versions_in(step: object, matrix: Table, env: dict[str, str]) -> list[tuple[str, str]]:
+    action, _, revision = text_at(step, "uses").partition("@")
+    if action not in _SETUP_ACTIONS:
+        return []
+    toolchain, key = _SETUP_ACTIONS[action]
+    # One action takes the toolchain's version as its own revision.
+    written = text_at(step, "with", key) or (revision if action == "dtolnay/rust-toolchain" else "")
+    return [(toolchain, version) for version in _choices(written, matrix, env)]
 
 
 def _choices(written: str, matrix: Table, env: dict[str, str]) -> list[str]:

@@ -12,6 +12,7 @@ from landlordd.client.project.files import ProjectFiles, unique
 from landlordd.client.project.recipe import Recipe
 from landlordd.client.project.scripts import apt_packages
 from landlordd.client.project.services import compose_containers, kind_of, literal_variables, services_for
+from landlordd.client.project.versions import numbers
 from landlordd.spec.base import Invalid, parse, spell
 from landlordd.spec.job import Job
 from landlordd.spec.text import some_of
@@ -36,6 +37,7 @@ _UNNEEDED_PACKAGE = re.compile(
     r"(?:gcc|g\+\+|clang|llvm|lld|libc\+\+|libstdc\+\+|python\d\.|pypy|openjdk|postgresql-\d|qemu|docker|mingw|wine|linux-"
     r"|language-pack|software-properties|texlive).*|.*-(?:multilib|cross|i386)|valgrind|lcov|gcovr|doxygen|cppcheck|ccache|sudo"
 )
+_LOCALE = re.compile("[a-z]{2}_[A-Z]{2}")
 _SETTINGS_VARIABLE = re.compile(r"DJANGO_\w+|SECRET_KEY|(?:APP|FLASK)_ENV|TZ")
 _CONTAINER_VARIABLE = re.compile(r"(?i)\w*(?:PATH|_PROXY|HOME)|USER|SHELL|DISPLAY|DOCKER_\w+|SSH_\w+")
 
@@ -77,7 +79,10 @@ def _commands(files: ProjectFiles, declared: Declarations) -> Recipe:
 
 def _found(detectors: list[Detector], files: ProjectFiles, declared: Declarations) -> list[Recipe]:
     protected = Recipe(protect_existing=[f"{name}/**" for name in _TEST_FOLDERS if files.has_folder(name)])
-    return [recipe | protected for detector in detectors if (recipe := detector(files, declared))]
+    recipes = [recipe | protected for detector in detectors if (recipe := detector(files, declared))]
+    for recipe in recipes:
+        recipe.toolchains = {name: declared.pins.get(name, pin) for name, pin in recipe.toolchains.items()}
+    return recipes
 
 
 def _subprojects(files: ProjectFiles, declared: Declarations) -> list[Recipe]:
@@ -101,8 +106,13 @@ def _environment(files: ProjectFiles, declared: Declarations) -> Recipe:
         name: value for job in jobs[:1] for name, value in job.env.items() if _SETTINGS_VARIABLE.fullmatch(name)
     }
     variables |= {name: value for name, value in devcontainer.env.items() if not _CONTAINER_VARIABLE.fullmatch(name)}
+    if any(
+        "locale-gen" in job.script or _LOCALE.match(job.env.get("LC_ALL") or job.env.get("LANG", ""))
+        for job in jobs[:1]
+    ):
+        packages.append("locales-all")
     own = Recipe(
-        toolchains={name: pin for name, pin in declared.pins.items() if pin.origin != devcontainer.file},
+        toolchains={name: pin for name, pin in declared.pins.items() if numbers(pin.version)},
         packages=[name for name in packages if not _UNNEEDED_PACKAGE.fullmatch(name)],
         notes=declared.notes,
     )

@@ -81,7 +81,11 @@ def _containers_in(files: ProjectFiles, path: str) -> list[Container]:
         image = expanded(text_at(service, "image"), known) or text_at(service, "image")
         container = Container(path, name, image, env | variables_in(value_at(service, "environment")), ports)
         container.command, container.known = " ".join(texts_at(service, "command")), known
-        container.is_client = not kind_of(container) and any(value_at(service, key) for key in ("build", "depends_on"))
+        uses_a_server = any(url.match(value) for url in _URL.values() for value in container.env.values())
+        has_source = value_at(service, "build") or any(
+            re.match(r"\.\.?/?:", each) for each in texts_at(service, "volumes")
+        )
+        container.is_client = not kind_of(container) and bool(uses_a_server or has_source)
         container.has_init_scripts = "docker-entrypoint-initdb.d" in str(value_at(service, "volumes"))
         containers.append(container)
     return containers

@@ -160,6 +160,9 @@ def test_each_kind_of_project_gets_its_commands(files, setup, verify):
     assert (fields.get("setup"), fields["verify"], recipe.notes) == (setup, verify, [])
 
 
+RUST_IN_CI = workflow(steps=[{"uses": "dtolnay/rust-toolchain@1.75"}, {"run": "cargo test"}])
+
+
 def python_matrix(*versions):
     step = {"uses": "actions/setup-python@v5", "with": {"python-version": "${{ matrix.py }}"}}
     return workflow(steps=[step, {"run": "pytest"}], strategy={"matrix": {"py": versions}})
@@ -185,6 +188,9 @@ def python_matrix(*versions):
         ({"package.json": package_json(packageManager="pnpm@9.1.0+sha1.a")}, {"node": "24", "pnpm": "9.1.0"}),
         ({"Cargo.toml": "", "rust-toolchain.toml": '[toolchain]\nchannel = "1.79.0"'}, {"rust": "1.79.0"}),
         ({"Cargo.toml": "", "rust-toolchain": "nightly-2024-01-01"}, {"rust": "latest"}),
+        ({"Cargo.toml": "", "Cargo.lock": "", WORKFLOW: RUST_IN_CI}, {"rust": "1.75"}),
+        ({"Cargo.toml": "", WORKFLOW: RUST_IN_CI}, {"rust": "latest"}),
+        ({**PYTHON, "uv.lock": "", ".tool-versions": "uv 0.9.1"}, {"uv": "0.9.1"}),
         ({"go.mod": "module m\ngo 1.22.0\ntoolchain go1.23.4"}, {"go": "1.23"}),
         ({"pom.xml": "<project><java.version>17</java.version></project>"}, {"java": "17", "maven": "3"}),
         ({"build.gradle": "", ".tool-versions": "java temurin-21.0.2+13\ngradle 8.5"}, {"java": "21", "gradle": "8.5"}),
@@ -217,7 +223,7 @@ COMPOSE = """
         ports: ["5433:5432"]
         environment: [POSTGRES_USER=shop, "POSTGRES_PASSWORD=${DB_PASSWORD:-hunter2}", POSTGRES_DB]
       cache: {image: "redis:7", command: redis-server --requirepass open}
-      search: {image: "elasticsearch:8"}
+      search: {image: "elasticsearch:8", depends_on: [db]}
       app:
         build: .
         environment:
@@ -256,7 +262,7 @@ def test_a_test_job_gives_services_and_packages_and_other_jobs_give_none():
               test:
                 services:
                   postgres: {image: postgres, env: {POSTGRES_PASSWORD: pw}}
-                env: {DB_HOST: localhost, DB_KEY: "${{ secrets.KEY }}", FORCE_COLOR: 1}
+                env: {DB_HOST: localhost, DB_KEY: "${{ secrets.KEY }}", LANG: en_US.UTF-8}
                 steps:
                   - {if: "runner.os == 'macOS'", run: apt install never}
                   - run: |
@@ -266,7 +272,7 @@ def test_a_test_job_gives_services_and_packages_and_other_jobs_give_none():
             """,
     }
     fields = fields_of(files)
-    assert fields["packages"] == ["gettext", "libyaml-dev"]
+    assert fields["packages"] == ["gettext", "libyaml-dev", "locales-all"]
     assert fields["services"] == {"postgresql": {"password": "pw", "host": "postgres"}}
     assert fields["env"] == {"DB_HOST": "localhost"}
 

@@ -26,7 +26,7 @@ def detect(files: ProjectFiles, declared: Declarations) -> Recipe | None:
     has_downloads = any("require" in files.text(f"{each}/go.mod") for each in modules)
     return Recipe(
         found=["Go"],
-        toolchains={"go": declared.pins.get("go") or _version(source, files.from_top(markers[0]), declared)},
+        toolchains={"go": _version(source, files.from_top(markers[0]), declared)},
         setup=["go mod download"] if has_downloads and "vendor/modules.txt" not in files else [],
         setup_inputs=["go.mod", "go.sum", *files.present("go.work", "go.work.sum")],
         verify=[shlex.join(["go", "test", *patterns])],

@@ -23,8 +23,7 @@ def detect(files: ProjectFiles, declared: Declarations) -> Recipe | None:
         recipe, path = _gradle(files), paths[0]
     else:
         return None
-    pinned = {name: declared.pins[name] for name in recipe.toolchains if name in declared.pins}
-    return Recipe(toolchains={"java": declared.pins.get("java") or _version(files, path, declared)} | pinned) | recipe
+    return Recipe(toolchains={"java": _version(files, path, declared)}) | recipe
 
 
 def _version(files: ProjectFiles, path: str, declared: Declarations) -> Pin:

@@ -62,7 +62,7 @@ def detect(files: ProjectFiles, declared: Declarations) -> Recipe | None:
     locks = files.present(*manager.lock_files)
     recipe = Recipe(
         found=[f"Node with {manager.program}"],
-        toolchains={"node": declared.pins.get("node") or _version(files, package, declared)},
+        toolchains={"node": _version(files, package, declared)},
         setup_inputs=["package.json", *locks, *files.present(*_SETTINGS)],
         verify=_tests(files, package, manager, declared, is_workspace=is_workspace),
     )

@@ -111,7 +111,7 @@ def _recipe(files: ProjectFiles, declared: Declarations) -> Recipe:
     recipe.verify = [shlex.join([*prefix, "python", *runner])] if runner else []
     recipe.setup_inputs = unique([*files.present(*_MANIFESTS), *recipe.setup_inputs])
     recipe.env = {name: value for name, value in tox.env.items() if name in _TOX_VARIABLES and is_literal(value)}
-    return recipe | _native_parts(files, declared, recipe.setup_inputs)
+    return recipe | _native_parts(files, recipe.setup_inputs)
 
 
 def _version(files: ProjectFiles, pyproject: Table, declared: Declarations) -> Pin | None:
@@ -133,14 +133,14 @@ def _version(files: ProjectFiles, pyproject: Table, declared: Declarations) -> P
     return None if pin and pin.version == IMAGE_PYTHON and satisfies(f"{IMAGE_PYTHON}.2", wanted) else pin
 
 
-def _native_parts(files: ProjectFiles, declared: Declarations, manifests: list[str]) -> Recipe:
+def _native_parts(files: ProjectFiles, manifests: list[str]) -> Recipe:
     """Add the libraries that dependencies link to, and the sources of extension modules, which setup compiles."""
     source = "\n".join(files.text(path) for path in manifests if not path.endswith(".lock")).lower()
     source = re.sub("#.*", "", source)
     wanted = (names for pattern, names in _SYSTEM_PACKAGES.items() if re.search(rf"(?<![\w-])(?:{pattern})", source))
     recipe = Recipe(packages=unique(name for names in wanted for name in names))
     if re.search(r"maturin|setuptools[-_]rust", source):
-        recipe.toolchains["rust"] = declared.pins.get("rust", Pin(LATEST))
+        recipe.toolchains["rust"] = Pin(LATEST)
         recipe.setup_inputs += ["Cargo.toml", "Cargo.lock", "*.rs"]
     if re.search(r"ext[_-]modules|cythonize|cffi_modules|scikit[-_]build|mesonpy", source):
         suffixes = [each for each in (".c", ".h", ".cc", ".cpp", ".hpp", ".pyx", ".pxd") if files.has_suffix(each)]

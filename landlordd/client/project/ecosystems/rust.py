@@ -23,22 +23,27 @@ _SYSTEM_PACKAGES = {
 def detect(files: ProjectFiles, declared: Declarations) -> Recipe | None:
     if "Cargo.toml" not in files:
         return None
-    # CI's numbered versions are not followed: they are mostly the oldest that builds, and too old for the tests.
-    toolchains = {"rust": declared.pins.get("rust", Pin(LATEST))}
+    if re.search(r"maturin|setuptools[-_]rust", files.text("pyproject.toml")):
+        return None  # The crate is an extension module, which Python's tests cover.
     manifest = files.toml("Cargo.toml")
     crates = set(re.findall(r'^name = "([\w-]+)"', files.text("Cargo.lock"), re.MULTILINE))
     crates |= {*table_at(manifest, "dependencies"), *table_at(manifest, "build-dependencies")}
     packages = unique(name for crate, name in _SYSTEM_PACKAGES.items() if crate in crates)
-    if re.search(r"maturin|setuptools[-_]rust", files.text("pyproject.toml")):
-        return None  # The crate is an extension module, which Python's tests cover.
     is_workspace = "workspace" in manifest and "default-members" not in table_at(manifest, "workspace")
     test = "cargo test --workspace" if is_workspace else "cargo test"
     return Recipe(
         found=["Rust with Cargo"],
-        toolchains=toolchains,
+        toolchains={"rust": _version(files, declared)},
         packages=packages,
         # Building here spares every check the dependencies. Code that does not build is a job's to fix.
         setup=["cargo fetch", f"({test} --no-run || true)"],
         setup_inputs=["Cargo.toml", *files.present("Cargo.lock", ".cargo/config.toml")],
         verify=[test],
     )
+
+
+def _version(files: ProjectFiles, declared: Declarations) -> Pin:
+    """Follow CI only if it tests one release, on locked dependencies. Else its number is the oldest that builds."""
+    written = {version for job in declared.jobs for name, version in job.versions if name == "rust"}
+    tested = declared.tested_versions("rust")
+    return tested[0] if tested and len(written) == 1 and "Cargo.lock" in files else Pin(LATEST)
