@@ -41,7 +41,8 @@ async def test_a_script_drives_agents_and_returns_a_value(workflows, rig, model)
     assert workflows.texts(result.id, "log") == ["between é", "['a.txt']"]
     assert rig.files(result.id) == {"a.txt": "from the first\n", "old.md": ""}
     assert [(check.command, check.passed) for check in result.checks] == [("ls a.txt", True)]
-    assert list(model.requests_for("<read>")[0].tools) == ["file_read", "file_search", "bash", "structured_output"]
+    offered_tools = list(model.requests_for("<read>")[0].tools)
+    assert offered_tools == ["file_read", "file_search", "bash", "structured_output", "give_up"]
     assert "workflow" not in model.requests_for("<write>")[0].tools
 
 
