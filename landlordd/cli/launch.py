@@ -13,7 +13,7 @@ from landlordd.cli.console import note
 from landlordd.client.connection import Connection, Disconnected
 from landlordd.client.discovery import find_daemon
 from landlordd.spec.errors import BadInput, LandlordError, Unavailable, WrongState
-from landlordd.spec.fingerprints import CREDENTIALS, fingerprints
+from landlordd.spec.fingerprints import fingerprints, would_lose_a_key
 from landlordd.spec.version import __version__
 
 # This is `spec.api.DaemonInfo`, without the wait for pydantic.
@@ -72,8 +72,7 @@ def _stale_parts(info: Info) -> list[str]:
 
 
 def _could_replace(info: Info) -> bool:
-    would_lose_key = CREDENTIALS & info["fingerprints"].keys() and not any(map(os.environ.get, CREDENTIALS))
-    return info["spawned"] and not would_lose_key
+    return info["spawned"] and not would_lose_a_key(info["fingerprints"])
 
 
 def _staleness(parts: list[str]) -> str:

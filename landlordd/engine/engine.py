@@ -16,6 +16,7 @@ from typing import Self
 import filelock
 import structlog
 
+from landlordd.agent.prompts import translation
 from landlordd.agent.tools.toolbox import AnyTool, Toolbox
 from landlordd.engine.budget.quotas import Account
 from landlordd.engine.containers import network
@@ -30,8 +31,9 @@ from landlordd.engine.tenant.attempt import Driver
 from landlordd.engine.tenant.drivers import LoopDriver
 from landlordd.engine.views import results
 from landlordd.engine.workflows.tool import WORKFLOW_TOOL
-from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.protocol import Model
+from landlordd.model.registry import ModelRegistry
+from landlordd.model.router import Router
 from landlordd.sandbox.backends import make_backend
 from landlordd.sandbox.protocol import Backend
 from landlordd.spec.errors import Unavailable, WrongState
@@ -112,11 +114,13 @@ class Engine:
             stack.enter_context(_own(settings.state_dir))
             database = stack.enter_context(closing(Database(settings.state_dir / "journal.sqlite")))
             instance = database.read("SELECT id FROM instance")[0][0]
+            registry = ModelRegistry(settings, api_key, settings.state_dir / "models.json")
             services = Services(
                 settings,
                 database,
                 backend=backend or make_backend(settings, instance),
-                model=model or AnthropicModel(settings, api_key),
+                model=model or Router(settings, registry, translation),
+                registry=registry,
                 driver=driver or LoopDriver(),
                 tools=Toolbox(settings, tools, [WORKFLOW_TOOL]),
             )
@@ -280,7 +284,7 @@ class Engine:
         fields = control.corrected(self.settings, journal, resumption)
         if resumption.job or resumption.model:
             await self.services.validator.check(fields, reconnect=True)
-        await submit.check_available(self.services, journal.state.submission)
+        await submit.check_available(self.services, journal.state.submission.model_copy(update={"job": fields}))
         # Others may have been quicker meanwhile, so the job is read afresh and the limit is checked again.
         journal = self.journal(job)
         control.check_resumable(journal)

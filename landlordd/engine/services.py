@@ -16,8 +16,8 @@ from landlordd.engine.tenant.tool_versions import ToolVersions
 from landlordd.engine.validate import Validator
 from landlordd.engine.workflows.catalog import Catalog
 from landlordd.model.backoff import Backoff
-from landlordd.model.prices import Prices
 from landlordd.model.protocol import Model
+from landlordd.model.registry import ModelRegistry
 from landlordd.sandbox.protocol import Backend
 from landlordd.spec.settings import Settings
 from landlordd.store.journal.database import Database
@@ -31,6 +31,7 @@ class Services:
     database: Database
     backend: Backend
     model: Model
+    registry: ModelRegistry
     driver: Driver
     tools: Toolbox
     schemas: Schemas = field(default_factory=Schemas)
@@ -41,11 +42,10 @@ class Services:
 
     def __post_init__(self) -> None:
         settings = self.settings
-        self.prices = Prices(settings.prices)
         self.slots = Slots(settings.max_tenants or 0)
         self.accounts = Accounts(self.database, settings.quotas)
         self.folders = JobFolders(settings.state_dir)
         self.setups = SetupCache(settings.state_dir, self.folders)
         self.installs = InstallCache(settings)
         self.catalog = Catalog(settings.workflows_dir, self.schemas)
-        self.validator = Validator(settings.agent_types, self.tools, self.prices, self.schemas)
+        self.validator = Validator(settings.agent_types, self.tools, self.registry, self.model, self.schemas)

@@ -11,11 +11,12 @@ from landlordd.agent.tools.tool import CHECKPOINT_PREFIX, matching
 from landlordd.agent.tools.toolbox import Toolbox
 from landlordd.agent.types import merged_types
 from landlordd.engine.schemas import Schemas
-from landlordd.model.prices import Prices
+from landlordd.model.protocol import Model
+from landlordd.model.registry import ModelRegistry
 from landlordd.spec.base import Invalid, Place, parse
 from landlordd.spec.contract import AgentType, Contract, Schema
 from landlordd.spec.errors import BadInput
-from landlordd.spec.job import Job, overlay
+from landlordd.spec.job import DEFAULT_MODELS, Job, overlay
 from landlordd.spec.network import describe, is_within, lowered
 from landlordd.spec.settings import Ceilings, Settings
 from landlordd.spec.text import some_of, unknown
@@ -71,12 +72,15 @@ def _lower_amounts(job: Job, asked: Job, ceilings: Ceilings, changes: dict[str, 
 
 
 class Validator:
-    """The validator holds a job's contracts to what this engine has: agent types, tools, prices and schemas."""
+    """The validator holds a job's contracts to what this engine has: agent types, tools, models and schemas."""
 
-    def __init__(self, types: Mapping[str, AgentType], tools: Toolbox, prices: Prices, schemas: Schemas) -> None:
+    def __init__(
+        self, types: Mapping[str, AgentType], tools: Toolbox, registry: ModelRegistry, model: Model, schemas: Schemas
+    ) -> None:
         self._types = types
         self._tools = tools
-        self._prices = prices
+        self._registry = registry
+        self._model = model
         self._schemas = schemas
 
     async def check(self, job: Job, *, reconnect: bool = False) -> None:
@@ -90,12 +94,34 @@ class Validator:
             await self._tools.connect_briefly()
         problems = [*self._unknown_names(job, types)] or [*self._missing_tools(job, types)]
         if not problems:
-            problems += await asyncio.to_thread(self._unpriced, job, types)
+            used = self.models_used(job)
+            await asyncio.gather(*(self._registry.refresh(self._model, name) for name in used))
+            problems += await asyncio.to_thread(self._unpriced, used)
         schemas = [*_schemas(job)]
         faults = await self._schemas.check_all([schema for _, schema in schemas])
         problems += [(place, fault) for (place, _), fault in zip(schemas, faults, strict=True) if fault]
         if problems:
             raise Invalid(problems)
+
+    def models_used(self, job: Job) -> dict[str, Place]:
+        """Return the models that the job's fields name, each with the first field that does."""
+        types = merged_types(self._types, job.agent_types)
+        tiers = ["default", *job.models]
+        named: dict[str, Place] = {tier: ("models", tier) for tier in tiers}
+        for index, contract in enumerate(job.contracts):
+            name = contract.model or types.get(contract.agent_type, AgentType()).model or "default"
+            named.setdefault(name, ("contracts", index, "model"))
+        return {job.model_id(name): place for name, place in reversed(named.items())}
+
+    def check_providers(self, planned: Job, job: Job) -> None:
+        """Refuse a plan that would send the work to a provider that `job` does not name. Raises Invalid."""
+        types = merged_types(self._types, job.agent_types).values()
+        names = {*DEFAULT_MODELS, *job.models, *(each.model for each in types if each.model)}
+        names.update(each.model for each in job.contracts if each.model)
+        allowed = {self._registry.locate(job.model_id(name))[0] for name in names}
+        for index, contract in enumerate(planned.contracts):
+            if contract.model and self._registry.locate(planned.model_id(contract.model))[0] not in allowed:
+                raise Invalid([(("contracts", index, "model"), "is of a provider that this job does not use")])
 
     async def wait_for_tools(self, job: Job) -> list[str]:
         """Wait for the MCP servers that this job's agents would use, and return a warning for each that is missing."""
@@ -125,16 +151,11 @@ class Validator:
             for outage in dict.fromkeys(filter(None, map(self._tools.outage, _tools_of(contract, types)))):
                 yield ("contracts", index, key), f"{outage} (start it, or fix mcp_servers in the settings)"
 
-    def _unpriced(self, job: Job, types: Mapping[str, AgentType]) -> list[Problem]:
-        tiers = ["default", *job.models]
-        used: dict[str, Place] = {job.model_id(tier): ("models", tier) for tier in tiers}
-        for index, contract in enumerate(job.contracts):
-            name = contract.model or types[contract.agent_type].model or "default"
-            used.setdefault(job.model_id(name), ("contracts", index, "model"))
+    def _unpriced(self, used: Mapping[str, Place]) -> list[Problem]:
         problems = []
         for model, place in used.items():
             try:
-                self._prices.of(model)
+                self._registry.pricing(model)
             except BadInput as error:
                 problems.append((place, str(error)))
         return problems

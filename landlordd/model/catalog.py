@@ -36,6 +36,8 @@ class Capabilities:
     """These are the levels of effort that it takes."""
     thinks: bool = False
     """It takes adaptive thinking on the Messages API, or reasoning options on OpenAI's."""
+    takes_images: bool = True
+    """This is assumed until the settings, a listing or a refusal says otherwise."""
 
     def nearest_effort(self, effort: str | None) -> str | None:
         """Return the highest level that the model takes up to `effort`, else its lowest, or None if it takes none."""

@@ -35,8 +35,23 @@ class Transient(ModelError):
         """Whether the API wants fewer calls or tokens for a while, as opposed to being broken."""
 
 
+class Unreachable(Transient):
+    """Unreachable is a failure to connect, so nothing was sent."""
+
+
 class Denied(ModelError):
     """Denied is a failure that every request will meet until a person acts. The message gives the cure."""
+
+
+class WrongAddress(Denied):
+    """WrongAddress means that something answers at the provider's URL, but not a model API."""
+
+
+class NotFound(Denied):
+    """NotFound means that the API lacks the model, or the path that was asked for."""
+
+    names_model = False
+    """The API's own words name the model, so the path is there."""
 
 
 class TooLong(ModelError):

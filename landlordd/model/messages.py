@@ -1,8 +1,9 @@
 """What goes into one model call and what comes out of it, in the shapes of the Messages API."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
+from landlordd.model.catalog import Capabilities, capabilities_of
 from landlordd.spec.contract import Effort
 
 Block = dict[str, Any]
@@ -27,6 +28,20 @@ class Request:
     max_tokens: int
     effort: Effort | None = None
     """What the job asks for. A wire format leaves it out, or sends the nearest level, by what the model takes."""
+    capabilities: Capabilities | None = None
+    """The router fills this in from the settings and the provider's listing."""
+
+    @property
+    def takes(self) -> Capabilities:
+        return self.capabilities or capabilities_of(self.model)
+
+
+class Wording(Protocol):
+    """Wording is the text that a translation adds to a request. `landlordd.agent.prompts.translation` has it."""
+
+    FAILED_CALL_START: str
+    IMAGES_OF_CALL: str
+    IMAGE_LEFT_OUT: str
 
 
 @dataclass(frozen=True)
@@ -79,6 +94,8 @@ class Reply:
     """The category and explanation, if `stop_reason` is `refusal`."""
     malformed: tuple[MalformedCall, ...] = ()
     """The calls that were left out of `content`, if `stop_reason` is MALFORMED_CALL. That is no ModelError."""
+    region: str = ""
+    """Where the model ran, if the API says."""
 
 
 def estimate_tokens(size: int) -> int:

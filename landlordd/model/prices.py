@@ -1,7 +1,8 @@
 """Works out what a call costs. The operator's prices override those of genai-prices."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,6 +13,15 @@ from landlordd.spec.settings import Price
 from landlordd.spec.text import one_line
 
 MILLION = 1_000_000
+REGIONAL_SURCHARGE = 1.1
+"""Claude costs this much more where inference is kept to one region."""
+
+# genai-prices lacks these. The price of a cache read is taken to be a tenth of the input's, the highest that any
+# current Claude model has, so that the cap holds.
+_NEWER_MODELS = {
+    "claude-opus-5-6": Price(input=4, output=20, cache_read=0.4),
+    "claude-sonnet-5-6": Price(input=2, output=10, cache_read=0.2),
+}
 
 
 @dataclass(frozen=True)
@@ -36,21 +46,32 @@ class Pricing:
 
     tiers: Mapping[int, Rates]
     """By the smallest prompt, in tokens, to which they apply. The first is 0."""
+    surcharge: Callable[[], float] = field(default=lambda: 1, compare=False)
+    """This gives a factor on all rates. It is read at each use, since a reply can be the first to tell of it."""
+
+    @classmethod
+    def of(cls, price: Price) -> "Pricing":
+        return cls({0: Rates.of(price)})
 
     def cost(self, usage: Usage) -> float:
         rates = self._tiers_reached(usage.prompt_tokens)[-1]
         return (
-            usage.input_tokens * rates.input
-            + usage.output_tokens * rates.output
-            + usage.cache_read_tokens * rates.cache_read
-            + usage.cache_write_tokens * rates.cache_write
-        ) / MILLION
+            (
+                usage.input_tokens * rates.input
+                + usage.output_tokens * rates.output
+                + usage.cache_read_tokens * rates.cache_read
+                + usage.cache_write_tokens * rates.cache_write
+            )
+            * self.surcharge()
+            / MILLION
+        )
 
     def worst_rates(self, prompt_tokens: int) -> tuple[float, float]:
         """The most dollars that a prompt token and an output token cost, for any prompt up to this size."""
         reached = self._tiers_reached(prompt_tokens)
         prompt = max(max(rates.input, rates.cache_read, rates.cache_write) for rates in reached)
-        return prompt / MILLION, max(rates.output for rates in reached) / MILLION
+        output = max(rates.output for rates in reached)
+        return prompt * self.surcharge() / MILLION, output * self.surcharge() / MILLION
 
     def _tiers_reached(self, prompt_tokens: int) -> list[Rates]:
         return [rates for least, rates in self.tiers.items() if prompt_tokens >= least]
@@ -60,23 +81,30 @@ class Prices:
     """Prices is the table of each model's pricing, with the operator's overrides."""
 
     def __init__(self, overrides: Mapping[str, Price]) -> None:
-        self._by_model = {model: Pricing({0: Rates.of(price)}) for model, price in overrides.items()}
+        self._by_model = {model: Pricing.of(price) for model, price in overrides.items()}
 
     def of(self, model_id: str) -> Pricing:
         """Raises BadInput for a model with no price, since its spend could not be capped."""
         if model_id not in self._by_model:
-            self._by_model[model_id] = _listed_pricing(model_id)
+            if (pricing := listed_pricing(model_id)) is None:
+                raise no_price(model_id)
+            self._by_model[model_id] = pricing
         return self._by_model[model_id]
 
 
-def _listed_pricing(model_id: str) -> Pricing:
-    model = look_up(model_id)
+def no_price(model: str) -> BadInput:
+    return BadInput(
+        f'the model "{one_line(model)}" has no known price: check the id, '
+        "or give its price under `prices` in the daemon's settings"
+    )
+
+
+def listed_pricing(model_id: str, base_url: str | None = None) -> Pricing | None:
+    """Return the list price of the vendor at `base_url`, or else of the model's maker."""
+    model = look_up(model_id, base_url)
     listed = model.get_prices(datetime.now(UTC)) if model else None
     if listed is None or listed.input_mtok is None or listed.output_mtok is None:
-        raise BadInput(
-            f'the model "{one_line(model_id)}" has no known price: check the id, '
-            "or give its price under `prices` in the daemon's settings"
-        )
+        return _newer_pricing(model_id)
     steps = {name: _price_by_tier(getattr(listed, f"{name}_mtok")) for name in Price.model_fields}
     tiers: dict[int, Rates] = {}
     current: dict[str, float] = {}
@@ -84,6 +112,14 @@ def _listed_pricing(model_id: str) -> Pricing:
         current |= {name: prices[least] for name, prices in steps.items() if least in prices}
         tiers[least] = Rates.of(Price(**current))
     return Pricing(tiers)
+
+
+def _newer_pricing(model_id: str) -> Pricing | None:
+    found = re.search(r"(global\.)?(anthropic\.)?(claude-[a-z]+-\d+-\d+)(?:-v\d+(?::\d+)?|[@-]\d{8})?$", model_id)
+    if found is None or found[3] not in _NEWER_MODELS:
+        return None
+    factor = REGIONAL_SURCHARGE if found[2] and not found[1] else 1
+    return Pricing.of(Price(**{name: rate * factor for name, rate in _NEWER_MODELS[found[3]].given().items()}))
 
 
 def _price_by_tier(price: Any) -> dict[int, float]:

@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from landlordd.model.listing import Listing
 from landlordd.model.messages import Reply, Request
 
 
@@ -11,11 +12,17 @@ class Model(Protocol):
     Requests and replies are in the journal's message format, which an implementation translates to its wire format.
     """
 
-    def check(self) -> None:
-        """Raise Unavailable if there are no credentials. It uses no network, but it may block."""
+    def check(self, model: str) -> None:
+        """Raise Unavailable if there are no credentials for this model. It uses no network, but it may block."""
 
-    async def warm(self) -> None:
-        """Load what the first call would have to wait for. A fault is left for `check` to report."""
+    async def describe(self, model: str, timeout: float) -> Listing | None:
+        """Return what the provider lists for this model, or None if it has no listing. Raises a ModelError."""
+
+    async def probe(self, model: str, timeout: float) -> bool:
+        """Try the credentials and the model with a free call. Return False if the API has none. Raises a ModelError.
+
+        With a name that has no id, such as `local:`, it tries the credentials alone.
+        """
 
     async def send(self, request: Request) -> Reply:
         """Make the call once. Raises a ModelError, which says whether the call may have been billed."""

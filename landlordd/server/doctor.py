@@ -1,4 +1,4 @@
-"""Whether the daemon has what a job needs. Nothing is sent to the model."""
+"""Whether the daemon has what a job needs. No paid call is made."""
 
 import asyncio
 import shutil
@@ -12,8 +12,9 @@ from landlordd.engine.budget.quotas import EVERYONE_ELSE
 from landlordd.engine.engine import Engine
 from landlordd.engine.validate import resolve
 from landlordd.sandbox.certificates import read_certificates
+from landlordd.server.model_checks import check_credentials, check_models
 from landlordd.server.redaction import hide_secrets
-from landlordd.server.threads import CREDENTIALS, OPERATOR_FILES, STATE_FOLDER, USER_DATABASE
+from landlordd.server.threads import OPERATOR_FILES, STATE_FOLDER, USER_DATABASE
 from landlordd.spec import users
 from landlordd.spec.api import Finding
 from landlordd.spec.errors import LandlordError, Unavailable
@@ -24,14 +25,23 @@ from landlordd.spec.text import some_of
 _CHECK_TIMEOUT = 20
 _SLOW_CHECK = 0.5
 """A check that fails sooner than this has not waited for a thread."""
-_MAY_USE_THE_POOL = ("docker", "defaults", "mcp")
+_MAY_USE_THE_POOL = ("docker", "models", "defaults", "mcp")
 """asyncio resolves host names in the shared thread pool, and the engine loads prices there."""
 _BUSY = "the daemon's worker threads are all busy, so jobs are slow to start: let some end, or lower max_tenants"
 
 
-async def run_checks(engine: Engine, *, start_container: bool = False) -> list[Finding]:
-    """`journal` and `threads` are listed only when they fail."""
-    needs = {"docker": _tried_container if start_container else _containers, "credentials": _credentials, "disk": _disk}
+async def run_checks(engine: Engine, *, thorough: bool = False) -> list[Finding]:
+    """With `thorough`, a container is started and providers are called.
+
+    `journal` and `threads` are listed only when they fail.
+    """
+    needs: dict[str, Callable[[Engine], Awaitable[str]]] = {
+        "docker": _tried_container if thorough else _containers,
+        "credentials": check_credentials,
+        "disk": _disk,
+    }
+    if thorough:
+        needs["models"] = check_models
     if engine.settings.defaults.given() or engine.settings.agent_types:
         needs["defaults"] = _defaults
     if engine.settings.ca_bundle:
@@ -101,11 +111,6 @@ async def _containers(engine: Engine) -> str:
 async def _tried_container(engine: Engine) -> str:
     """Some engines answer, and yet cannot start a container as we ask for it."""
     return "; ".join(filter(None, [await engine.backend.check(), await engine.backend.try_container()]))
-
-
-async def _credentials(engine: Engine) -> str:
-    await CREDENTIALS.run(engine.model.check)
-    return f"found for {engine.settings.provider}, and not tried"
 
 
 async def _defaults(engine: Engine) -> str:

@@ -10,10 +10,12 @@ from landlordd.spec.contract import MAX_CONTRACTS, AgentType, Contract, Efforts,
 from landlordd.spec.environment import Packages, ServiceTable, Toolchains
 from landlordd.spec.instructions import MAX_CHARS, UserInstructions
 from landlordd.spec.network import Network
+from landlordd.spec.providers import provider_prefix
 
 MiB = 1024**2
 GiB = 1024**3
 DEFAULT_MODELS = {"planner": "claude-opus-5-5", "default": "claude-opus-5-5", "fast": "claude-haiku-5-5"}
+MODEL_ALIASES = {"opus": "claude-opus-5-5", "sonnet": "claude-sonnet-5-5", "haiku": "claude-haiku-5-5"}
 
 
 def _at_least(least: int) -> AfterValidator:
@@ -66,7 +68,10 @@ class Budget(Spec):
 class Job(Spec):
     """A job is the content of a job file: what to do, how to check it, and its limits."""
 
-    misplaced: ClassVar = {flag: f"give it as --{flag}" for flag in ("source", "ref", "base", "out", "workflow")}
+    misplaced: ClassVar = {
+        **{flag: f"give it as --{flag}" for flag in ("source", "ref", "base", "out", "workflow")},
+        **dict.fromkeys(("providers", "base_url", "api_key", "key_env"), "only the daemon's settings name providers"),
+    }
 
     project: bool = False
     """In landlord.yaml at the top of a repository, this makes it the settings of every job there."""
@@ -129,11 +134,25 @@ class Job(Spec):
         return self
 
     def model_id(self, name: str) -> str:
-        """Return the id that a tier stands for. An id stands for itself."""
-        tiers = DEFAULT_MODELS | self.models
-        for _ in tiers:
-            name = tiers.get(name, name)
-        return name
+        """Return the id that a tier or an alias stands for. An id stands for itself."""
+        name = _followed(self.models, name)
+        if name in DEFAULT_MODELS:
+            # Whoever chooses another provider may have no Anthropic key, or may want nothing sent there.
+            return self._model_of_another_provider() or DEFAULT_MODELS[name]
+        return MODEL_ALIASES.get(name, name)
+
+    def _model_of_another_provider(self) -> str | None:
+        """Return the default model if it is PROVIDER:ID. With no default, all the contracts must name such a model."""
+        names = ["default"] if "default" in self.models else [each.model or "default" for each in self.contracts]
+        if names and all(provider_prefix(_followed(self.models, name)) for name in names):
+            return _followed(self.models, names[0])
+        return None
+
+
+def _followed(tiers: dict[str, str], name: str) -> str:
+    for _ in tiers:
+        name = tiers.get(name, name)
+    return name
 
 
 def overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -16,12 +16,13 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from landlordd.spec import places
-from landlordd.spec.base import Command, Invalid, Number, Spec, SystemText, Text, Whole, parse
+from landlordd.spec.base import Command, Invalid, Number, Spec, SystemText, Text, Whole, parse, problem_at
 from landlordd.spec.contract import AgentType, Name, Names
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import Budget, Environment, GiB, Job, Limits, overlay
 from landlordd.spec.kubernetes import Kubernetes
 from landlordd.spec.network import HostRule, Network
+from landlordd.spec.providers import BUILT_IN_PROVIDERS, ModelLimits, Provider, ProviderName
 
 MAX_DAYS = 36_500
 
@@ -134,6 +135,9 @@ class Settings(Spec):
     """For `packages`, this takes the place of the scheme and the host in each of the image's apt sources."""
     prices: dict[Name, Price] = {}
     provider: Literal["anthropic", "bedrock", "vertex"] = "anthropic"
+    """This serves the models whose name has no PROVIDER: in front."""
+    providers: dict[ProviderName, Provider] = {}
+    model_limits: dict[Name, ModelLimits] = {}
     model_timeout: Number = Field(default=300, gt=0)
     """This is the number of seconds of silence after which a model call is tried again."""
     backend: Literal["docker", "kubernetes"] = "docker"
@@ -147,6 +151,14 @@ class Settings(Spec):
     """These are scripts that can be run by name."""
     stop_grace: Number = Field(default=60, ge=0)
     """This is the number of seconds that model calls in flight get to finish when the daemon is told to stop."""
+
+    @model_validator(mode="after")
+    def _providers_are_whole(self) -> Self:
+        for name, provider in self.providers.items():
+            for key in ("api", "base_url"):
+                if name not in BUILT_IN_PROVIDERS and getattr(provider, key) is None:
+                    raise problem_at(("providers", name, key), "is required")
+        return self
 
     @property
     def socket_path(self) -> Path:

@@ -1,4 +1,4 @@
-"""A scripted Messages API, for tests and demonstrations. docs/testing.md is its manual."""
+"""A scripted model API, for tests and demonstrations. docs/testing.md is its manual."""
 
 from landlordd.testing.answers import (
     Answer,
@@ -21,6 +21,7 @@ from landlordd.testing.answers import (
     stream_error,
     think,
     verdict,
+    web_page,
     write,
 )
 from landlordd.testing.received import Received, ToolResult
@@ -52,5 +53,6 @@ __all__ = [
     "stream_error",
     "think",
     "verdict",
+    "web_page",
     "write",
 ]

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from landlordd.model.anthropic.failures import STATUS_OF_TYPE
+from landlordd.model.failures import STATUS_OF_TYPE
 from landlordd.model.messages import Usage
 
 
@@ -77,12 +77,14 @@ class Answer:
     delay: float = 0
     hold: Hold | None = None
     is_once: bool = False
+    is_page: bool = False
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
     error: Mapping[str, Any] | None = None
     ending: Literal["whole", "error", "cut", "ended", "silent"] = "whole"
     is_counted: bool = True
     needed_tokens: int = 0
+    region: str = ""
 
     def __add__(self, other: "Answer") -> "Answer":
         unset = vars(Answer())
@@ -104,6 +106,10 @@ class Answer:
     def needs(self, output_tokens: int) -> "Answer":
         """Think for this many tokens in all. A request with a lower `max_tokens` pays for it and gets no reply."""
         return replace(self, needed_tokens=output_tokens)
+
+    def in_region(self, region: str) -> "Answer":
+        """Report this `inference_geo`, as the Messages API does. The bill stays at the list price."""
+        return replace(self, region=region)
 
     def in_deltas(self, characters: int) -> "Answer":
         return replace(self, delta_size=characters)
@@ -196,6 +202,11 @@ def account_error(kind: Literal["workspace", "disabled"] = "disabled") -> Answer
         "disabled": "This organization has been disabled.",
     }
     return http_error(400, messages[kind])
+
+
+def web_page() -> Answer:
+    """Answer 200 with HTML, as a site at a wrong base URL does."""
+    return Answer(is_page=True, is_once=True)
 
 
 def stream_error(kind: str = "overloaded_error", message: str = "Scripted error") -> Answer:

@@ -2,8 +2,9 @@
 
 import base64
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pydantic_core import from_json
@@ -11,6 +12,7 @@ from pydantic_core import from_json
 from landlordd.agent.prompts.notes import MALFORMED_START, REPLY_TOO_LONG
 from landlordd.model.catalog import capabilities_of
 from landlordd.model.messages import Block, Message, Usage, blocks_of
+from landlordd.spec.providers import Api
 from landlordd.testing.prefixes import Prefix
 from landlordd.testing.rules import (
     MAX_MARKS,
@@ -61,6 +63,10 @@ class Received:
     effort: str | None = None
     hides_thinking: bool = False
     """A model that thinks by default sends its thinking blank, unless the request asks for a summary of it."""
+    api: Api = "anthropic"
+    """This is the wire format that it came in. The other fields are in the terms of the Messages API for all."""
+    wants_usage: bool = True
+    """A Chat Completions stream has token counts only on request."""
 
     @property
     def is_refresh(self) -> bool:
@@ -91,6 +97,12 @@ class Received:
         return _text_of(self.messages[-1]["content"])
 
     @property
+    def has_images(self) -> bool:
+        blocks = [step.block for step in self.prompt.path() if step.place == "user"]
+        inner = [each for block in blocks for each in blocks_of(block.get("content") or [])]
+        return any(block["type"] == "image" for block in blocks + inner)
+
+    @property
     def results(self) -> list[ToolResult]:
         """Return the tool results in the last user message."""
         blocks = [block for message in self.messages[-2:] for block in message["content"]]
@@ -113,25 +125,43 @@ def _text_of(content: str | list[Block]) -> str:
     return "\n".join(block["text"] for block in blocks_of(content) if block["type"] == "text")
 
 
-def receive(data: bytes, key: str, root: Prefix, signatures: Mapping[str, list[str]]) -> Received:
+Reader = Callable[[dict[str, Any], str, Prefix, Mapping[str, list[str]]], Received]
+
+
+def receive(read: Reader, data: bytes, key: str, root: Prefix, signatures: Mapping[str, list[str]]) -> Received:
     """Raises InvalidRequest."""
     try:
-        return _receive(from_json(data, allow_inf_nan=False), key, root, signatures)
+        return read(from_json(data, allow_inf_nan=False), key, root, signatures)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InvalidRequest(f"the request is malformed: {error!r}") from None
 
 
-def _receive(body: dict[str, Any], key: str, root: Prefix, signatures: Mapping[str, list[str]]) -> Received:
+def read_request(body: dict[str, Any], key: str, root: Prefix, signatures: Mapping[str, list[str]]) -> Received:
     check_fields(body)
+    request = read_conversation(body, key, root, signatures, "anthropic")
+    request.effort = body.get("output_config", {}).get("effort")
+    is_shown = body.get("thinking", {}).get("display") == "summarized"
+    request.hides_thinking = capabilities_of(request.model).thinks and not is_shown
+    return request
+
+
+def read_conversation(
+    body: dict[str, Any], key: str, root: Prefix, signatures: Mapping[str, list[str]], api: Api
+) -> Received:
+    """`body` is in the Messages format. If it was translated, its blocks have been checked already."""
+    extend = partial(_extend, check=check_block if api == "anthropic" else lambda *_: None)
     turns = _turns(body["messages"])
     check_turns(turns, signatures)
     marks: list[Prefix] = []
-    prompt = _extend(root, "tools", body.get("tools", []), marks)
-    prompt = _extend(prompt, "system", blocks_of(body.get("system") or []), marks)
-    opening = prompt = _extend(prompt, "user", turns[0]["content"], marks)
+    prompt = extend(root, "tools", body.get("tools", []), marks)
+    prompt = extend(prompt, "system", blocks_of(body.get("system") or []), marks)
+    opening = prompt = extend(prompt, "user", turns[0]["content"], marks)
     for turn in turns[1:]:
-        prompt = _extend(prompt, turn["role"], turn["content"], marks)
-    if body.get("cache_control"):
+        prompt = extend(prompt, turn["role"], turn["content"], marks)
+    if api != "anthropic":
+        # These APIs cache every prompt by themselves.
+        marks += [*_ends_of_user_turns(prompt)][-2:]
+    elif body.get("cache_control"):
         marks.append(prompt)
     require(len(marks) <= MAX_MARKS, f"at most {MAX_MARKS} blocks may have cache_control")
     first = turns[0]["content"]
@@ -139,11 +169,13 @@ def _receive(body: dict[str, Any], key: str, root: Prefix, signatures: Mapping[s
     # A note on a first reply that was not kept joins the first message, and begins no new conversation.
     while opening.parent and opening.parent.place == "user" and opening.block.get("text", "").startswith(_NOT_KEPT):
         opening = opening.parent
-    request = Received(body["model"], body["max_tokens"], key, text, len(turns) // 2, opening, prompt, marks)
-    request.effort = body.get("output_config", {}).get("effort")
-    is_shown = body.get("thinking", {}).get("display") == "summarized"
-    request.hides_thinking = capabilities_of(request.model).thinks and not is_shown
-    return request
+    return Received(body["model"], body["max_tokens"], key, text, len(turns) // 2, opening, prompt, marks, api=api)
+
+
+def _ends_of_user_turns(prompt: Prefix) -> Iterator[Prefix]:
+    for place, steps in itertools.groupby(prompt.path(), lambda step: step.place):
+        if place == "user":
+            yield [*steps][-1]
 
 
 def _turns(messages: list[Message]) -> list[Message]:
@@ -161,10 +193,10 @@ def _turns(messages: list[Message]) -> list[Message]:
     return turns
 
 
-def _extend(prompt: Prefix, place: str, blocks: list[Block], marks: list[Prefix]) -> Prefix:
+def _extend(prompt: Prefix, place: str, blocks: list[Block], marks: list[Prefix], check: Callable[..., None]) -> Prefix:
     for block in blocks:
         is_marked = block.pop("cache_control", None)
-        prompt = prompt.then(place, block, check_block)
+        prompt = prompt.then(place, block, check)
         if is_marked:
             require(block.get("type") != "thinking", "a thinking block cannot have cache_control")
             marks.append(prompt)

@@ -33,14 +33,14 @@ def require(condition: object, otherwise: str) -> None:
         raise InvalidRequest(otherwise)
 
 
-def _check_keys(what: str, given: Mapping[str, Any], required: set[str], optional: set[str]) -> None:
+def check_keys(what: str, given: Mapping[str, Any], required: set[str], optional: set[str]) -> None:
     require(required <= given.keys(), f"{what} lacks {sorted(required - given.keys())}")
     extra = given.keys() - required - optional
     require(not extra, f"{what} has fields that are not permitted: {sorted(extra)}")
 
 
 def check_fields(body: Mapping[str, Any]) -> None:
-    _check_keys("the request", body, _REQUIRED, _OPTIONAL | _IGNORED)
+    check_keys("the request", body, _REQUIRED, _OPTIONAL | _IGNORED)
     require(body.get("stream") is True, "the scripted model only streams")
     model, max_tokens = body["model"], body["max_tokens"]
     require(type(max_tokens) is int and max_tokens >= 1, "max_tokens must be a whole number from 1")
@@ -59,7 +59,7 @@ def check_fields(body: Mapping[str, Any]) -> None:
     tools = body.get("tools", [])
     require(len({tool["name"] for tool in tools}) == len(tools), "tool names must be unique")
     strict = [tool["input_schema"] for tool in tools if tool.get("strict")]
-    optional = sum(len(one.get("properties", ())) - len(one.get("required", ())) for one in _within(strict))
+    optional = sum(len(one.get("properties", ())) - len(one.get("required", ())) for one in subschemas(strict))
     require(len(strict) <= 20 and optional <= 24, "too many strict tools, or optional parameters in them")
 
 
@@ -69,7 +69,7 @@ def check_block(before: Prefix, place: str, block: Block) -> None:
         return
     kind = block["type"]
     require(kind in _BLOCKS and place in _BLOCKS[kind][0], f"a {kind} block cannot stand in {place}")
-    _check_keys(f"a {kind} block", block, _BLOCKS[kind][1], _BLOCKS[kind][2] | {"type"})
+    check_keys(f"a {kind} block", block, _BLOCKS[kind][1], _BLOCKS[kind][2] | {"type"})
     if kind == "text":
         require(block["text"].strip(), "text content blocks must contain non-whitespace text")
     elif kind == "tool_use":
@@ -88,25 +88,28 @@ def check_block(before: Prefix, place: str, block: Block) -> None:
 
 
 def _check_tool(tool: Block) -> None:
-    _check_keys("a tool", tool, {"name", "input_schema"}, {"description", "strict", "type", "input_examples"})
+    check_keys("a tool", tool, {"name", "input_schema"}, {"description", "strict", "type", "input_examples"})
     name, schema = tool["name"], tool["input_schema"]
     require(re.fullmatch("[a-zA-Z0-9_-]{1,64}", name), f"the tool name {name!r} is not allowed")
     require(schema.get("type") == "object", f"{name}: input_schema must have type object")
     combined = schema.keys() & {"oneOf", "anyOf", "allOf"}
     require(not combined, f"{name}: input_schema cannot have {sorted(combined)} at its root")
-    for inner in _within([schema]) if tool.get("strict") else ():
+    for inner in subschemas([schema]):
+        illegal = [key for key in inner.get("properties", ()) if not re.fullmatch("[a-zA-Z0-9_.-]{1,64}", key)]
+        require(not illegal, f"{name}: property keys should match ^[a-zA-Z0-9_.-]{{1,64}}$, unlike {illegal}")
+    for inner in subschemas([schema]) if tool.get("strict") else ():
         closed = inner.get("type") != "object" or inner.get("additionalProperties") is False
         require(closed, f"{name}: a strict object needs additionalProperties: false")
         require(not inner.keys() & _BOUNDS, f"{name}: a strict schema cannot have bounds")
         require(inner.get("$ref") != "#", f"{name}: a strict schema cannot be recursive")
 
 
-def _within(schemas: list[Any]) -> Iterator[Mapping[str, Any]]:
+def subschemas(schemas: list[Any]) -> Iterator[Mapping[str, Any]]:
     for schema in schemas:
         if isinstance(schema, dict):
             yield schema
             named = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
-            yield from _within([*named, schema.get("items"), *schema.get("anyOf", ())])
+            yield from subschemas([*named, schema.get("items"), *schema.get("anyOf", ())])
 
 
 def check_turns(turns: list[Message], signatures: Mapping[str, list[str]]) -> None:

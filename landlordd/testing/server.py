@@ -16,22 +16,32 @@ from aiohttp import web
 from landlordd.model.catalog import window_of
 from landlordd.model.messages import Usage
 from landlordd.model.prices import Prices
+from landlordd.spec.providers import provider_prefix
 from landlordd.spec.settings import Price
 from landlordd.spec.text import head_and_tail, one_line
+from landlordd.testing import listings
 from landlordd.testing.answers import Answer, http_error, think
-from landlordd.testing.prefixes import CACHE_SECONDS, Prefix
-from landlordd.testing.received import Received, receive
+from landlordd.testing.openai import chat, responses
+from landlordd.testing.openai.shared import error_of
+from landlordd.testing.prefixes import CACHE_SECONDS, Prefix, tokens_in
+from landlordd.testing.received import Reader, Received, read_request, receive
 from landlordd.testing.reminders import first_rival, is_further_reminder, reminders_in, said_again
 from landlordd.testing.rules import InvalidRequest
 from landlordd.testing.scripts import Replies, ReplyScript, Unscripted, When, choose
-from landlordd.testing.streams import ReplyStream
+from landlordd.testing.streams import MessagesStream, ReplyStream
 from landlordd.testing.summaries import Summaries
 
 MAX_REQUEST_BYTES = 32 * 1000**2
 
+_FORMATS: dict[str, tuple[Reader, type[ReplyStream]]] = {
+    "/v1/messages": (read_request, MessagesStream),
+    "/v1/chat/completions": (chat.read_request, chat.ChatStream),
+    "/v1/responses": (responses.read_request, responses.ResponsesStream),
+}
+
 
 class ScriptedModel:
-    """This local Messages API answers from scripts.
+    """This local model API answers from scripts, as the Messages API, Chat Completions and Responses.
 
     It serves inside `with`. Leaving raises AssertionError if a request was invalid or had no script.
     """
@@ -43,6 +53,9 @@ class ScriptedModel:
         context: int | None = None,
         answers_reminders: bool = True,
         cache_seconds: float = CACHE_SECONDS,
+        key: str | None = None,
+        models: listings.Models = None,
+        images: bool = True,
     ) -> None:
         self.thinking = thinking
         """If true, replies open with a signed thinking block, as those of current models do."""
@@ -52,6 +65,12 @@ class ScriptedModel:
         """If true, the reminder that `main` gets when it ends its turn is answered by saying the same again."""
         self.cache_seconds = cache_seconds
         """This is how long the prompt cache keeps a prompt after its last use."""
+        self.key = key
+        """If this is set, any other key is refused."""
+        self.models = models
+        """If this is set, it has only these models. Each id maps to further fields of its entry in the listing."""
+        self.images = images
+        """If false, a request with an image is refused, as by a model that reads only text."""
         self.url = ""
         self.requests: list[Received] = []
         """These are all the valid requests that scripts answer, in order of arrival."""
@@ -69,7 +88,7 @@ class ScriptedModel:
         self.peak_concurrency = 0
         self._scripts: list[ReplyScript] = []
         self._summaries = Summaries()
-        self._root = Prefix()
+        self._roots = {path: Prefix() for path in _FORMATS}
         self._signatures: dict[str, list[str]] = {}
 
     def script(self, when: When, replies: Replies, *later_attempts: Replies) -> None:
@@ -78,11 +97,14 @@ class ScriptedModel:
 
     @property
     def env(self) -> dict[str, str]:
-        """Return the variables that point the SDK, and so a daemon, at this server."""
+        """Return the variables that point the SDKs, and so a daemon, at this server."""
         direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
         return {
-            "ANTHROPIC_API_KEY": "scripted",
+            "ANTHROPIC_API_KEY": self.key or "scripted",
             "ANTHROPIC_BASE_URL": self.url,
+            "OPENAI_API_KEY": self.key or "scripted",
+            "OPENAI_BASE_URL": f"{self.url}/v1",
+            "OLLAMA_HOST": self.url,
             "no_proxy": "*" if direct == "*" else ",".join(filter(None, [direct, "127.0.0.1"])),
         }
 
@@ -99,7 +121,9 @@ class ScriptedModel:
         return totals
 
     def dollars(self, prices: Mapping[str, Price] | None = None) -> float:
-        table = Prices(prices or {})
+        """`prices` is like the setting. A request holds only the id, so PROVIDER:ID stands for that."""
+        by_id = {name.partition(":")[2]: price for name, price in (prices or {}).items() if provider_prefix(name)}
+        table = Prices({**by_id, **(prices or {})})
         return sum(table.of(request.model).cost(request.usage) for request in self._billed())
 
     def _billed(self) -> list[Received]:
@@ -131,7 +155,9 @@ class ScriptedModel:
 
     async def _serve(self, listener: socket.socket) -> None:
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
-        app.router.add_post("/v1/messages", self._handle)
+        app.add_routes(web.post(path, self._handle) for path in _FORMATS)
+        app.add_routes(web.get(path, self._handle_free) for path in ("/v1/models", "/v1/models/{model:.+}"))
+        app.router.add_post("/v1/messages/count_tokens", self._handle_free)
         runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01, access_log=None)
         await runner.setup()
         await web.SockSite(runner, listener, backlog=4096).start()
@@ -139,15 +165,18 @@ class ScriptedModel:
         await runner.cleanup()
 
     async def _handle(self, http: web.Request) -> web.StreamResponse:
-        key = http.headers.get("x-api-key") or http.headers.get("authorization", "").removeprefix("Bearer ")
-        if not key:
-            return _error(http_error(401, "no API key"))
+        if refusal := self._refusal(http):
+            return _error(http, refusal)
         body, arrived = await http.read(), time.monotonic()
         try:
-            request = receive(body, key, self._root, self._signatures)
+            request = receive(_FORMATS[http.path][0], body, _key_of(http), self._roots[http.path], self._signatures)
         except InvalidRequest as error:
             self.rejected.append(str(error))
-            return _error(http_error(400, str(error)))
+            return _error(http, http_error(400, str(error)))
+        if refusal := self._refusal(http, request.model):
+            return _error(http, refusal)
+        if not self.images and request.has_images:
+            return _error(http, http_error(400, "this model does not support image input"))
         request.arrived = arrived
         if request.is_refresh:
             self.refreshes.append(request)
@@ -161,12 +190,27 @@ class ScriptedModel:
         self.in_flight += 1
         self.peak_concurrency = max(self.peak_concurrency, self.in_flight)
         try:
-            if answer.status == 200:
+            if answer.status == 200 and not answer.is_page:
                 return await self._stream(http, request, answer)
             await _pause(answer)
-            return _error(answer)
+            return _error(http, answer)
         finally:
             self.in_flight -= 1
+
+    async def _handle_free(self, http: web.Request) -> web.Response:
+        model = (await http.json())["model"] if http.method == "POST" else http.match_info.get("model")
+        if refusal := self._refusal(http, model):
+            return _error(http, refusal)
+        if http.method == "POST":
+            return web.json_response({"input_tokens": tokens_in(await http.text())})
+        return web.json_response(listings.entry(self.models, model) if model else listings.listing(self.models))
+
+    def _refusal(self, http: web.Request, model: str | None = None) -> Answer | None:
+        if not (key := _key_of(http)):
+            return http_error(401, "no API key")
+        if self.key and key != self.key:
+            return http_error(401, f"Incorrect API key provided: {key}")
+        return http_error(404, f"model: {model}") if model and not listings.has_model(self.models, model) else None
 
     def _answer(self, request: Received) -> tuple[Answer, list[Received]]:
         """Return the answer, and the list in which the request belongs."""
@@ -200,7 +244,7 @@ class ScriptedModel:
         return self._summaries.in_place_of(answer, script, request), self.requests
 
     async def _stream(self, http: web.Request, request: Received, answer: Answer) -> web.StreamResponse:
-        stream = ReplyStream(request, answer, self.cache_seconds)
+        stream = _FORMATS[http.path][1](request, answer, self.cache_seconds)
         request.usage = stream.usage
         self._signatures |= dict.fromkeys(stream.call_ids, stream.signatures)
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
@@ -228,8 +272,15 @@ async def _pause(answer: Answer) -> None:
         await asyncio.sleep(answer.delay)
 
 
-def _error(answer: Answer) -> web.Response:
-    body = {"type": "error", "error": answer.error}
+def _key_of(http: web.Request) -> str:
+    return http.headers.get("x-api-key") or http.headers.get("authorization", "").removeprefix("Bearer ")
+
+
+def _error(http: web.Request, answer: Answer) -> web.Response:
+    if answer.is_page:
+        return web.Response(text="<!doctype html><title>Welcome</title>", content_type="text/html")
+    is_anthropic = http.path.startswith("/v1/messages") or "anthropic-version" in http.headers
+    body = {"type": "error", "error": answer.error} if is_anthropic else {"error": error_of(answer.error)}
     return web.json_response(body, status=answer.status, headers=answer.headers)
 
 

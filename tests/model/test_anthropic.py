@@ -4,19 +4,19 @@ import asyncio
 import copy
 import subprocess
 import sys
+from contextlib import aclosing
 
 import pytest
+from aiohttp import web
 
-from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.errors import Transient
 from landlordd.model.messages import Usage
-from landlordd.spec.settings import Settings
 from landlordd.testing import (
     Answer,
     bash,
     say,
 )
-from tests.support.models import asking, go_on
+from tests.support.models import asking, go_on, raw_server, router
 
 pytestmark = pytest.mark.fast
 
@@ -29,12 +29,13 @@ STOP += b'"usage": {"output_tokens": 2, "input_tokens": null}}\n\n'
 async def send_to_raw_server(monkeypatch, body, missing=0):
     async def answer(reader, writer):
         await reader.readuntil(b"}}]}]}")
-        writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%s" % (len(body) + missing, body))
+        writer.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n")
+        writer.write(b"content-length: %d\r\n\r\n%s" % (len(body) + missing, body))
         writer.close()
 
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
-        client = AnthropicModel(Settings(), "key")
+        client = router("key")
         try:
             return await client.send(asking())
         finally:
@@ -76,11 +77,28 @@ async def test_a_new_conversation_reads_the_system_prompt_from_the_cache(model, 
     assert reply.usage.cache_read_tokens >= 700
 
 
+async def test_the_workspace_id_goes_to_anthropic_and_to_no_other_provider(model, monkeypatch):
+    seen = []
+
+    async def respond(request):
+        seen.append([request.headers.get(name) for name in ("anthropic-workspace-id", "x-secret", "authorization")])
+        return web.json_response({"id": "m"})
+
+    async with raw_server(respond) as url:
+        variables = {"BASE_URL": url, "WORKSPACE_ID": "wrkspc_1\n", "CUSTOM_HEADERS": "x-secret: s"}
+        for name, value in variables.items():
+            monkeypatch.setenv(f"ANTHROPIC_{name}", value)
+        async with aclosing(router(providers={"other": {"api": "anthropic", "base_url": url}})) as client:
+            assert [await client.probe(name, 60) for name in ("m", "other:m")] == [True, True]
+    assert seen == [["wrkspc_1", "s", "Bearer scripted"], [None, None, "Bearer none"]]
+
+
 def test_the_sdk_is_not_imported_before_it_is_needed(model):
     program = (
         "import sys; from landlordd.model import backoff, catalog, prices\n"
-        "from landlordd.model.anthropic import client\n"
-        "client.AnthropicModel(client.Settings()).check()\n"
-        "print(sorted({'anthropic', 'genai_prices'} & set(sys.modules)))"
+        "from landlordd.agent.prompts import translation; from landlordd.model import router as r\n"
+        "model = r.Router(r.Settings(), r.ModelRegistry(r.Settings()), translation)\n"
+        "model.check('claude-opus-5-5'); model.check('openai:gpt-5.5')\n"
+        "print(sorted({'anthropic', 'openai', 'genai_prices'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

@@ -3,17 +3,23 @@ from email.utils import formatdate
 
 import pytest
 
-from landlordd.model.anthropic.failures import failure_of
-from landlordd.model.errors import Denied, Rejected, TooLong, Transient
+from landlordd.model import failures
+from landlordd.model.endpoints import Endpoint
+from landlordd.model.errors import Denied, NotFound, Rejected, TooLong, Transient, WrongAddress
 
 pytestmark = pytest.mark.fast
+
+
+def failure_of(status, body, headers, model):
+    endpoint = Endpoint("local", "openai-chat", "http://model.invalid", "providers.local.base_url")
+    return failures.failure_of(status, body, headers, model, endpoint)
 
 
 @pytest.mark.parametrize(
     ("status", "body", "kind"),
     [
         (400, {"message": "Input is too long for requested model."}, TooLong),
-        (400, {"message": "The provided model identifier is invalid."}, Denied),
+        (400, {"message": "The provided model identifier is invalid."}, NotFound),
         (403, {"Message": "User is not authorized"}, Denied),
         (400, [{"error": {"code": 400, "message": "Prompt is too long", "details": []}}], TooLong),
         (400, {"error": {"message": "input length and `max_tokens` exceed context limit"}}, TooLong),
@@ -23,6 +29,17 @@ pytestmark = pytest.mark.fast
         (400, {"error": {"message": "The anthropic-workspace-id header must be a valid workspace ID."}}, Denied),
         (400, {"error": {"message": "This model requires data retention to be enabled."}}, Denied),
         (503, {"error": {"message": "The account is disabled for maintenance"}}, Transient),
+        (429, {"code": "insufficient_quota", "message": "You exceeded your current quota"}, Denied),
+        (429, {"code": "rate_limit_exceeded", "message": "Request too large for gpt-5 on tokens per min"}, TooLong),
+        (400, {"code": "context_length_exceeded", "message": "Reduce the length"}, TooLong),
+        (400, {"code": 400, "message": "This model's maximum context length is 4096 tokens."}, TooLong),
+        (400, {"code": 400, "message": "request (9 tokens) exceeds the available context size (8 tokens)"}, TooLong),
+        (200, {"code": 502, "message": "Provider disconnected"}, Transient),
+        (200, {"code": "invalid_prompt", "message": "Flagged"}, Rejected),
+        (200, {"code": "rate_limit_exceeded", "message": "Slow down"}, Transient),
+        (404, {"detail": "Not Found"}, NotFound),
+        (501, "<!DOCTYPE HTML><p>Unsupported method", NotFound),
+        (400, "<html>The plain HTTP request was sent to HTTPS port</html>", WrongAddress),
         (400, None, Rejected),
         (400, {"error": ["odd"]}, Rejected),
     ],

@@ -13,12 +13,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.errors import Denied, Transient
 from landlordd.spec.errors import Unavailable
-from landlordd.spec.settings import Settings
 from landlordd.testing import bash, http_error, say, stream_error
-from tests.support.models import asking, go_on
+from tests.support.models import OPUS, asking, go_on, router
 
 MODEL_IDS = {"bedrock": "us.anthropic.claude-opus-5-5", "vertex": "claude-haiku-4-5@20251001"}
 
@@ -64,7 +62,12 @@ async def cloud(model, monkeypatch, tmp_path):
             data = b"".join(as_aws_frames(data))
         return web.Response(status=answer.status, body=data)
 
+    async def count(request):
+        return web.json_response({"inputTokens": 1, "input_tokens": 1})
+
     app = web.Application()
+    app.router.add_post("/model/global.anthropic.claude-opus-5-5/count-tokens", count)
+    app.router.add_post("/projects/p/locations/eu/publishers/anthropic/models/count-tokens:rawPredict", count)
     app.router.add_post("/model/{model}/invoke-with-response-stream", relay)
     app.router.add_post("/projects/p/locations/eu/publishers/anthropic/models/{model}:streamRawPredict", relay)
     async with TestServer(app, host="127.0.0.1") as server:
@@ -89,8 +92,8 @@ async def cloud(model, monkeypatch, tmp_path):
 )
 async def test_a_conversation_with_faults_and_caching(model, cloud, provider, signed):
     model.script("", [http_error(429), stream_error(), bash("ls"), say("Done")])
-    client = AnthropicModel(Settings(provider=provider), "a-key-for-anthropic-alone")
-    client.check()
+    client = router("a-key-for-anthropic-alone", provider=provider)
+    client.check(OPUS)
     request = asking("Long instructions. " * 1000, model=MODEL_IDS[provider])
     for maybe_billed in (False, True):
         with pytest.raises(Transient) as caught:
@@ -115,13 +118,30 @@ async def test_a_conversation_with_faults_and_caching(model, cloud, provider, si
 async def test_a_missing_variable_is_named(cloud, provider, variable):
     del cloud[variable]
     with pytest.raises(Unavailable, match=variable):
-        AnthropicModel(Settings(provider=provider)).check()
+        router(provider=provider).check(OPUS)
+
+
+@pytest.mark.parametrize(
+    ("provider", "ids"),
+    [
+        ("bedrock", ["global.anthropic.claude-opus-5-5", "global.anthropic.claude-haiku-4-5-20251001-v1:0"]),
+        ("vertex", ["claude-opus-5-5", "claude-haiku-4-5@20251001"]),
+    ],
+)
+async def test_anthropics_own_ids_become_those_of_the_cloud_and_can_be_tried_for_free(model, cloud, provider, ids):
+    model.script("", [say("Hi")])
+    client = router(provider=provider)
+    for name in (OPUS, "claude-haiku-4-5"):
+        await client.send(asking(model=name))
+    assert await client.probe(OPUS, 60)
+    await client.aclose()
+    assert [request.model for request in model.requests] == ids
 
 
 async def test_a_missing_extra_is_named(cloud, monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
     with pytest.raises(Unavailable, match=r"landlordd\[bedrock\]"):
-        AnthropicModel(Settings(provider="bedrock")).check()
+        router(provider="bedrock").check(OPUS)
 
 
 async def test_credentials_that_cannot_be_had_end_the_job_unbilled(cloud, monkeypatch):
@@ -129,7 +149,7 @@ async def test_credentials_that_cannot_be_had_end_the_job_unbilled(cloud, monkey
         raise google.auth.exceptions.DefaultCredentialsError("none were found")
 
     monkeypatch.setattr(google.auth, "default", find_none)
-    client = AnthropicModel(Settings(provider="vertex"))
+    client = router(provider="vertex")
     with pytest.raises(Denied, match="none were found") as caught:
         await client.send(asking())
     await client.aclose()

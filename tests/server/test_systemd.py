@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
-from landlordd.model.anthropic.providers import find_key
+from landlordd.model.endpoints import main_endpoint
 from landlordd.server.redaction import hide_secrets
+from landlordd.spec.settings import Settings
 from tests.support.daemons import LANDLORDD, TEST_TIMEOUT
 
 
@@ -67,5 +68,5 @@ def test_the_key_is_read_from_the_credential_and_kept_out_of_the_log(saved, tmp_
     (tmp_path / "anthropic-api-key").write_bytes(saved)
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
-    assert find_key(None) == "the-long-key"
+    assert main_endpoint(Settings()).key == "the-long-key"
     assert "the-long-key" not in hide_secrets("refused: the-long-key")

@@ -30,6 +30,7 @@ from landlordd.testing import (
     write,
 )
 from tests.support.daemons import eventually
+from tests.support.models import provider
 
 FAULTS = [
     http_error(429, retry_after=0.2),
@@ -42,6 +43,8 @@ FAULTS = [
 FAULT_RATE = 0.05
 COMMANDS = 3
 JOBS_AT_ONCE = 2
+MODELS = ["claude-opus-5-5", "openai:gpt-5.5", "chat:gpt-5.1"]
+"""One for each wire format. Jobs take turns, and the tier `fast` of each is the next."""
 ONCE = {
     *("job_submitted", "plan_ready", "phase_started", "log", "job_complete"),
     *("tenant_started", "checkpoint_passed", "tenant_complete"),
@@ -53,7 +56,7 @@ OUTER = """
 async def run(wf):
     tag = wf.args
     wf.phase("Side by side")
-    beside = wf.agent(f"<{tag}-beside>", verify=f"test -f {tag}-beside.done")
+    beside = wf.agent(f"<{tag}-beside>", verify=f"test -f {tag}-beside.done", model="fast")
     done = await wf.parallel([wf.workflow("inner", tag), beside])
     wf.log(f"So far: {done}")
     return [done, await wf.agent(f"<{tag}-last>")]
@@ -67,14 +70,20 @@ async def run(wf):
 """
 
 
+def _models_of(tag):
+    number = int(tag.removeprefix("chaos"))
+    return {tier: MODELS[(number + place) % len(MODELS)] for place, tier in enumerate(("default", "fast"))}
+
+
 def workflow_job(tag):
     """A script that nests another, with a pipeline whose merges conflict."""
-    return Submission(job={"verify": f"test -f {tag}-last.done"}, workflow={"script": OUTER, "args": tag})
+    job = {"verify": f"test -f {tag}-last.done", "models": _models_of(tag)}
+    return Submission(job=job, workflow={"script": OUTER, "args": tag})
 
 
 def planned_job(tag):
     """A planner, a judge, checks, and a conflict to settle under a dependent."""
-    return Submission(job={"goal": f"Do {tag}", "verify": f"test -f {tag}-last.done"})
+    return Submission(job={"goal": f"Do {tag}", "verify": f"test -f {tag}-last.done", "models": _models_of(tag)})
 
 
 def _plan_of(tag):
@@ -82,7 +91,7 @@ def _plan_of(tag):
         point = {"name": "done", "description": tag, "verify": f"test -f {tag}-{role}.done", "judge": judge}
         return {"role": role, "prompt": f"<{tag}-{role}>", "checkpoints": [point], "depends_on": depends_on}
 
-    return plan(part("left", judge=True), part("right"), part("last", "left", "right"))
+    return plan(part("left", judge=True), part("right") | {"model": "fast"}, part("last", "left", "right"))
 
 
 def _tag_of(request):
@@ -98,6 +107,8 @@ class Replies:
         self.faults = 0
         self.given = defaultdict(list)
         """Reply numbers, by conversation and turn."""
+        self.estimated = set()
+        """The jobs in which a prompt was never counted, as OpenAI's streams give counts only at their end."""
         self.reported = set()
         """The numbers of the commands that were reported as having run to their end."""
 
@@ -106,7 +117,10 @@ class Replies:
             self.reported.update(re.findall(r"^ran (\d+)$", result.text, re.MULTILINE))
         if self._chance.random() < FAULT_RATE:
             self.faults += 1
-            return self._chance.choice(FAULTS)
+            fault = self._chance.choice(FAULTS)
+            if fault.ending == "error" and request.api != "anthropic":
+                self.estimated.add(_tag_of(request))
+            return fault
         number = str(next(self._numbers))
         self.given[request.opening, request.turn].append(number)
         return (say(f"reply#{number}#") + self._next_step(request, number)).after(self._chance.uniform(0, 0.2))
@@ -140,7 +154,7 @@ class Chaos:
         self._chance = random.Random(seed)
         self._kinds = itertools.cycle([planned_job, workflow_job])
         (daemon.folder / "inner.py").write_text(INNER)
-        daemon.configure(workflows_dir=daemon.folder)
+        daemon.configure(workflows_dir=daemon.folder, providers={"chat": provider(daemon.model, "openai-chat")})
         daemon.model.script("chaos", self.replies)
         daemon.env |= engine.env if engine else {}
 
@@ -226,7 +240,9 @@ class Chaos:
         requests = [request for request in self.daemon.model.requests if _tag_of(request) == tag]
         billed = sum(Prices({}).of(request.model).cost(request.usage) for request in requests)
         cost, rounding = result.cost, 1e-6
-        assert cost.dollars - rounding <= billed <= cost.dollars + cost.unconfirmed_dollars + rounding
+        assert billed <= cost.dollars + cost.unconfirmed_dollars + rounding
+        assert cost.dollars - rounding <= billed or tag in self.replies.estimated
+        assert len({request.api for request in requests}) == 2
 
     def _audit_replies(self):
         """Of all that were given for one turn, the last was stored and no other."""

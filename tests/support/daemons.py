@@ -40,7 +40,7 @@ class Daemon:
         config = self.folder / "config/landlord/config.toml"
         config.parent.mkdir(parents=True)
         config.touch()
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("LANDLORD_", "ANTHROPIC_"))}
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("LANDLORD_", "ANTHROPIC_", "OPENAI_"))}
         self.env = inherited | model.env | {"XDG_CONFIG_HOME": str(config.parents[1])}
         self.configure(state_dir=self.folder / "state", defaults={"image": "slim"}, stop_grace=0)
         self.configure(**settings)

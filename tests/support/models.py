@@ -1,13 +1,41 @@
 """The scripted model as a fixture, and a client that talks to it."""
 
-import pytest
+from contextlib import asynccontextmanager
 
-from landlordd.model.anthropic.client import AnthropicModel
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from landlordd.agent.prompts import translation
 from landlordd.model.messages import Request
+from landlordd.model.registry import ModelRegistry
+from landlordd.model.router import Router
 from landlordd.spec.settings import Settings
 from landlordd.testing import ScriptedModel
 
 OPUS = "claude-opus-5-5"
+APIS = ("anthropic", "openai-chat", "openai-responses")
+PIXEL = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "iVBORw0KGgo="}}
+
+
+def router(api_key=None, **settings):
+    """The Model that a daemon with these settings has."""
+    settings = Settings(**settings)
+    return Router(settings, ModelRegistry(settings, api_key), translation)
+
+
+def provider(model, api, **fields):
+    """The settings of a provider that is the scripted model."""
+    return {"api": api, "base_url": f"{model.url}/v1", **fields}
+
+
+@asynccontextmanager
+async def raw_server(respond):
+    """Yields the URL of a server that answers each request with `await respond(request)`."""
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", respond)
+    async with TestServer(app, host="127.0.0.1") as server:
+        yield str(server.make_url("")).rstrip("/")
 
 
 @pytest.fixture
@@ -21,7 +49,7 @@ def model(monkeypatch):
 
 @pytest.fixture
 async def model_client(model):
-    client = AnthropicModel(Settings())
+    client = router()
     yield client
     await client.aclose()
 

@@ -20,7 +20,7 @@ from landlordd.spec.service import Scope
 def command(as_json: bool) -> None:
     """Check what a job needs, and say how to get what is missing.
 
-    It starts the daemon if need be, and sends nothing to the model. Exits 3 if something is missing.
+    It starts the daemon if need be, and tries each key and model with a free call. Exits 3 if something is missing.
     """
     findings = _examine()
     is_ok = all(finding.ok for finding in findings)

@@ -10,8 +10,8 @@ from landlordd.engine.stopping import StopSignal
 from landlordd.model.backoff import Backoff, Waiter
 from landlordd.model.errors import Denied, ModelError, Outage, Transient
 from landlordd.model.messages import Reply, Request, Usage
-from landlordd.model.prices import Prices
 from landlordd.model.protocol import Model
+from landlordd.model.registry import ModelRegistry
 from landlordd.model.replies import estimate_output
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.event_types import JobWarning, Waiting
@@ -30,13 +30,13 @@ class ModelCaller:
     def __init__(
         self,
         model: Model,
-        prices: Prices,
+        registry: ModelRegistry,
         backoffs: Mapping[str, Backoff],
         ledger: Ledger,
         journal: Journal,
         stop: StopSignal,
     ) -> None:
-        self.prices = prices
+        self.registry = registry
         self._model = model
         self._backoffs = backoffs
         self.ledger = ledger

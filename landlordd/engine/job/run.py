@@ -154,7 +154,7 @@ class _Work:
             slots=slots,
             containers=self.containers,
             comparisons=comparisons,
-            caller=ModelCaller(services.model, services.prices, services.backoffs, run.ledger, journal, stop),
+            caller=ModelCaller(services.model, services.registry, services.backoffs, run.ledger, journal, stop),
             stop=stop,
             driver=services.driver,
             tools=services.tools,

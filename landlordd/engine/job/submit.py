@@ -75,7 +75,8 @@ async def check_available(services: Services, submission: Submission) -> None:
     """Raise Unavailable if the container engine or the model's credentials are missing."""
     await services.backend.check()
     if submission.mode != "check":
-        await asyncio.to_thread(services.model.check)
+        for model in services.validator.models_used(submission.job):
+            await asyncio.to_thread(services.model.check, model)
 
 
 async def store(

@@ -128,6 +128,7 @@ class Planner:
         async def validate(plan: Any) -> str | None:
             try:
                 planned = job_with(plan)
+                self._validator.check_providers(planned, job)
                 await self._validator.check(planned)
             except (Invalid, BadInput) as error:
                 return prompts.cannot_run(error)

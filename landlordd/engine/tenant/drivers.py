@@ -14,7 +14,6 @@ from landlordd.engine.budget.cache_warmer import CacheWarmer
 from landlordd.engine.budget.ledger import MIN_OUTPUT_TOKENS, AllowanceSpent, CallEstimate
 from landlordd.engine.budget.model_call import KeepReply
 from landlordd.engine.tenant.attempt import Attempt
-from landlordd.model.catalog import window_of
 from landlordd.model.messages import Reply, Request
 from landlordd.spec.text import head_and_tail
 
@@ -49,7 +48,7 @@ class _LoopHost:
         record, journal, workspace = attempt.record, attempt.journal, attempt.workspace
         self._attempt = attempt
         self._warmer = warmer
-        self.window = window_of(attempt.model)
+        self.window = attempt.caller.registry.capabilities(attempt.model).window
         self.conversation = Conversation(
             ((entry.kind, entry.data) for entry in journal.attempt_entries(record.number, record.attempt)),
             partial(journal.append, record.number, record.attempt),
@@ -105,7 +104,7 @@ class _LoopHost:
     def is_summary_cheaper(self) -> bool:
         attempt, conversation = self._attempt, self.conversation
         steps = attempt.assignment.contract.max_steps - conversation.steps
-        pricing = attempt.caller.prices.of(attempt.model)
+        pricing = attempt.caller.registry.pricing(attempt.model)
         return not conversation.is_budget_low and compaction.saves_money(conversation.usages, pricing, steps)
 
     def _estimate(self) -> CallEstimate:
@@ -117,7 +116,7 @@ class _LoopHost:
             tenant=attempt.record.number,
             attempt=attempt.record.attempt,
             model=model,
-            pricing=attempt.caller.prices.of(model),
+            pricing=attempt.caller.registry.pricing(model),
             prompt_tokens=conversation.max_prompt_tokens,
             max_tokens=max_tokens,
             min_tokens=min(max_tokens, max(MIN_OUTPUT_TOKENS, conversation.cut_at + 1)),
@@ -139,7 +138,9 @@ class _LoopHost:
 
         def keep_and_warm(reply: Reply, max_tokens: int) -> None:
             keep(reply, max_tokens)
-            self._warmer.keep_warm(estimate, request, reply.usage, sent)
+            # OpenAI keeps a prompt that it charged for writing for half an hour.
+            if self._attempt.caller.registry.locate(request.model)[0].api == "anthropic":
+                self._warmer.keep_warm(estimate, request, reply.usage, sent)
 
         self._warmer.stop()
         try:

@@ -1,12 +1,13 @@
-"""Finds the credentials for a provider, and builds the SDK's client for it."""
+"""Builds the SDK's client for a provider that speaks the Messages API."""
 
 import importlib.util
 import os
-import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from landlordd.model.endpoints import NO_KEY, Endpoint
+from landlordd.model.transport import client_options, forget_ambient_headers
 from landlordd.spec.errors import Unavailable
-from landlordd.spec.service import KEY_CREDENTIAL, credential_key, has_credential
+from landlordd.spec.service import KEY_CREDENTIAL, has_credential
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic, AsyncAnthropicBedrock, AsyncAnthropicVertex
@@ -16,19 +17,10 @@ if TYPE_CHECKING:
 _LIBRARY = {"bedrock": "boto3", "vertex": "google.auth"}
 
 
-def find_key(given: str | None) -> str | None:
-    """The key for Anthropic's own API, without the line end that comes along from a file."""
-    return (given or os.environ.get("ANTHROPIC_API_KEY", "")).strip() or credential_key() or None
-
-
-def check_setup(provider: str, key: str | None) -> None:
+def check_setup(endpoint: Endpoint) -> None:
     """Raise Unavailable for the faults that show without importing the SDK."""
-    variable = "ANTHROPIC_BASE_URL" if provider == "anthropic" else f"ANTHROPIC_{provider.upper()}_BASE_URL"
-    if variable in os.environ and not re.fullmatch(r"(?i)https?://[^/\s]\S*", os.environ[variable]):
-        raise Unavailable(f"{variable} is not an http:// or https:// URL: correct it or unset it")
-    # The HTTP library would refuse such a key too, but would quote it.
-    if key and not re.fullmatch("[!-~]+", key):
-        raise Unavailable("the API key holds a space or a character that no key has: copy it again")
+    endpoint.check()
+    provider = endpoint.cloud
     if provider in _LIBRARY and not _is_installed(_LIBRARY[provider]):
         raise Unavailable(f"the provider {provider} needs more packages: pip install 'landlordd[{provider}]'")
     if provider == "vertex" and not os.environ.get("ANTHROPIC_VERTEX_PROJECT_ID"):
@@ -42,28 +34,28 @@ def _is_installed(module: str) -> bool:
         return False
 
 
-def build_sdk(provider: str, key: str | None, read_timeout: float) -> "Sdk":
-    """Blocks for a second or more the first time, but uses no network. Raises Unavailable."""
+def build_sdk(endpoint: Endpoint, read_timeout: float) -> "Sdk":
+    """Raises Unavailable."""
+    check_setup(endpoint)
     import anthropic
-    import httpx2
 
-    check_setup(provider, key)
-    # `max_tenants` is the only cap on calls at once, and a connection outlasts most tool calls.
-    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=30)
     try:
-        options: dict[str, Any] = {
-            "max_retries": 0,
-            "timeout": httpx2.Timeout(read_timeout, connect=10),
-            "http_client": anthropic.DefaultAsyncHttpxClient(limits=limits),
-        }
-        if provider == "bedrock":
+        options = client_options(anthropic.DefaultAsyncHttpxClient, read_timeout)
+        if endpoint.cloud == "bedrock":
             return anthropic.AsyncAnthropicBedrock(**options)
-        if provider == "vertex":
+        if endpoint.cloud == "vertex":
             return anthropic.AsyncAnthropicVertex(**options)
-        sdk = anthropic.AsyncAnthropic(api_key=key, **options)
+        if not endpoint.is_main:
+            sdk = anthropic.AsyncAnthropic(api_key=endpoint.key or NO_KEY, base_url=endpoint.base_url, **options)
+            forget_ambient_headers(sdk)
+            return sdk
+        headers = {"anthropic-workspace-id": endpoint.workspace} if endpoint.workspace else None
+        sdk = anthropic.AsyncAnthropic(
+            api_key=endpoint.key, base_url=endpoint.base_url, default_headers=headers, **options
+        )
     except Exception as error:  # Regions, profiles, proxies and certificates each fail in their own way.
-        raise Unavailable(f"cannot set up the provider {provider}: {error}") from None
-    if not (key or sdk.auth_token or sdk.credentials):
+        raise Unavailable(f"cannot set up the provider {endpoint.name}: {error}") from None
+    if not (endpoint.key or sdk.auth_token or sdk.credentials):
         if has_credential():
             raise Unavailable(
                 f"there is no API key: put it in the file {KEY_CREDENTIAL} beside the service's settings, "

@@ -6,11 +6,10 @@ Marks go on blocks, since Bedrock refuses the top-level mark. The API looks for 
 
 from typing import Any
 
-from landlordd.model.catalog import Capabilities, capabilities_of
 from landlordd.model.messages import Block, Request, blocks_of
 
 
-def body_of(request: Request, capabilities: Capabilities | None = None) -> dict[str, Any]:
+def body_of(request: Request) -> dict[str, Any]:
     """Shares all that it does not mark with `request`, which is left as it was."""
     messages = [{"role": turn["role"], "content": blocks_of(turn["content"])} for turn in request.messages]
     ends = [index - 1 for index, turn in enumerate(messages) if index and turn["role"] == "assistant"]
@@ -18,7 +17,7 @@ def body_of(request: Request, capabilities: Capabilities | None = None) -> dict[
         messages[index]["content"] = _marked(messages[index]["content"])
 
     body: dict[str, Any] = {"model": request.model, "max_tokens": request.max_tokens, "stream": True}
-    capabilities = capabilities or capabilities_of(request.model)
+    capabilities = request.takes
     if capabilities.thinks:
         # Without `display` the thinking comes back blank, and with it all that the model says between its calls.
         body["thinking"] = {"type": "adaptive", "display": "summarized"}

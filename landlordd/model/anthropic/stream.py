@@ -9,9 +9,9 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from landlordd.model.errors import ModelError, Transient
-from landlordd.model.messages import Block, MalformedCall, Reply, Usage, estimate_tokens
+from landlordd.model.messages import Block, MalformedCall, Reply
 from landlordd.model.replies import read_tool_call, reply_of, storable
+from landlordd.model.transport import Assembler, token_count
 from landlordd.spec.text import one_line, scrub
 
 _FIELD_OF_DELTA = {
@@ -28,17 +28,12 @@ USAGE_NAMES = {
 }
 
 
-class ReplyAssembler:
-    """A ReplyAssembler collects the events of one stream, and builds the reply from them.
-
-    A stream that is not in the API's form raises LookupError, TypeError, ValueError or AttributeError.
-    """
+class ReplyAssembler(Assembler):
+    """ReplyAssembler builds a reply from the events of the Messages API."""
 
     def __init__(self) -> None:
-        self.stop_reason: str | None = None
         self._stop_details: dict[str, Any] = {}
-        self._has_begun = False
-        self._counts: dict[str, int] = {}
+        self._region = ""
         self._blocks: dict[int, tuple[Block, defaultdict[str, list[str]]]] = {}
 
     def add(self, event: dict[str, Any]) -> None:
@@ -49,7 +44,7 @@ class ReplyAssembler:
             case "content_block_start":
                 self._blocks[event["index"]] = (event["content_block"], defaultdict(list))
             case "message_start":
-                self._has_begun = True
+                self.has_begun = True
                 self._count(event["message"].get("usage") or {})
             case "message_delta":
                 self._count(event.get("usage") or {})
@@ -58,32 +53,15 @@ class ReplyAssembler:
 
     def _count(self, usage: dict[str, Any]) -> None:
         """Counts are running totals, and one that is null or missing has not changed."""
-        for sent, name in USAGE_NAMES.items():
-            if (count := usage.get(sent)) is not None:
-                if not isinstance(count, int) or not 0 <= count < 2**40:
-                    raise ValueError(f"{sent} is no count of tokens")
-                self._counts[name] = count
+        counts = {name: token_count(usage, sent) for sent, name in USAGE_NAMES.items() if usage.get(sent) is not None}
+        self.usage = replace(self.usage, **counts)
+        self._region = str(usage.get("inference_geo") or self._region)
 
-    def settle(self, error: ModelError) -> ModelError:
-        """Give an error with which the API ended the stream the usage so far, and return it.
-
-        Output is counted only at the end of a reply, so it is estimated from what was streamed.
-        """
-        if error.usage is None:
-            return error
-        if not self._has_begun:
-            error.usage, error.maybe_billed = None, False
-            return error
+    def written(self) -> str:
         fields = (field for _, pieces in self._blocks.values() for field in pieces.items())
-        written = "".join(str(part) for name, parts in fields if name != "signature" for part in parts)
-        usage, output = Usage(**self._counts), estimate_tokens(len(written.encode(errors="replace")))
-        error.usage = replace(usage, output_tokens=max(usage.output_tokens, output))
-        return error
+        return "".join(str(part) for name, parts in fields if name != "signature" for part in parts)
 
     def reply(self) -> Reply:
-        """Raises Transient."""
-        if self.stop_reason is None:
-            raise Transient("the model API's stream ended before the reply did", maybe_billed=True)
         content: list[Block] = []
         malformed: list[MalformedCall] = []
         for start, pieces in self._blocks.values():
@@ -100,7 +78,8 @@ class ReplyAssembler:
                 content.append(storable(block))
             elif block["text"].strip():
                 content.append({"type": "text", "text": scrub(block["text"])})
-        return reply_of(content, scrub(str(self.stop_reason)), Usage(**self._counts), malformed, self._refusal())
+        reply = reply_of(content, scrub(str(self.stop_reason)), self.usage, malformed, self._refusal())
+        return replace(reply, region=self._region)
 
     def _refusal(self) -> str | None:
         if self.stop_reason != "refusal":

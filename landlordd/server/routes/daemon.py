@@ -42,8 +42,8 @@ async def stop(
 
 @router.get("/daemon/checks")
 async def checks(engine: TheEngine, caller: TheCaller) -> list[Finding]:
-    """What a job needs. Nothing is sent to the model. Other users than admins learn only of what is wrong."""
-    findings = await run_checks(engine, start_container=True)
+    """What a job needs. Models get only free calls. Other users than admins learn only of what is wrong."""
+    findings = await run_checks(engine, thorough=True)
     if not caller.is_staff:
         return [each.model_copy(update={"text": "in order"}) if each.ok else each for each in findings]
     unknown = await unknown_users(engine.settings)

@@ -49,7 +49,7 @@ def llama_url(tmp_path_factory):
     command = [server_program(), "--model", model_file(), "--jinja", "--chat-template-file", HERE / "tools.jinja"]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command += f"--host 127.0.0.1 --port {port} --ctx-size 2048 --parallel 1 --threads 1 --temp 0".split()
+    command += f"--host 127.0.0.1 --port {port} --ctx-size 4096 --parallel 1 --threads 1 --temp 0".split()
     url, log = f"http://127.0.0.1:{port}", tmp_path_factory.mktemp("llama") / "log"
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:
