@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import http.client
 import http.server
+import io
 import os
 import socket
 import ssl
 import threading
+import zipfile
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -147,6 +149,16 @@ class Site(http.server.ThreadingHTTPServer):
 
     def handle_error(self, request, client_address):
         """Clients here hang up and distrust certificates on purpose."""
+
+
+def wheel():
+    """The package greet, version 1, for a site to serve."""
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("greet.py", "print('from pip')")
+        archive.writestr("greet-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: greet\nVersion: 1\n")
+        archive.writestr("greet-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr("greet-1.dist-info/RECORD", "")
+    return packed.getvalue()
 
 
 class _InspectingHandler(_Handler):

@@ -4,12 +4,11 @@ import io
 import json
 import subprocess
 import tarfile
-import zipfile
 from contextlib import asynccontextmanager
 
 import pytest
 
-from tests.support.egress import CompanyProxy, Page, Rig
+from tests.support.egress import CompanyProxy, Page, Rig, wheel
 from tests.support.sandboxes import docker_backend, spec_for
 
 EVERY_CLIENT = """
@@ -19,15 +18,6 @@ pip install --quiet --index-url {url}/simple greet; python -m greet
 npm install --silent --registry {url} greet; node -e 'require("greet")'
 git clone --quiet {url}/greet.git; cat greet/README
 """
-
-
-def wheel():
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        archive.writestr("greet.py", "print('from pip')")
-        archive.writestr("greet-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: greet\nVersion: 1\n")
-        archive.writestr("greet-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        archive.writestr("greet-1.dist-info/RECORD", "")
-    return packed.getvalue()
 
 
 def npm_package(manifest):
