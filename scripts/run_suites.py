@@ -19,6 +19,7 @@ NEEDS = {
     "test-images": ["root", "apt-get"],
     "test-jsonschema": ["JSON_SCHEMA_SUITE"],
     "test-kubernetes": ["Docker", "root", "apt-get", "micromamba"],
+    "test-layers": ["Docker", "root"],
     "test-llama": ["Docker", "llama-server or micromamba"],
     "test-systemd": ["Docker", "root", "apt-get", "cgroup v1"],
 }

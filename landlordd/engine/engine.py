@@ -85,11 +85,13 @@ class Engine:
         self.instance = instance
         self.uploads = Uploads(self.settings.state_dir)
         self.audit_log = AuditLog(services.database)
-        self.shells = Shells(self.backend, self.settings, services.folders, services.setups, services.installs)
+        self.shells = Shells(
+            self.backend, self.settings, services.folders, services.setups, services.installs, services.layers
+        )
         self._jobs = Jobs(services.database)
         self._limit = submit.UnfinishedJobLimit(self._jobs, self.settings.max_unfinished_jobs)
         self.gc = GarbageCollector(
-            self.settings.state_dir, services.database, self._jobs, services.folders, self.backend
+            self.settings.state_dir, services.database, self._jobs, services.folders, self.backend, services.layers
         )
         self._runs: dict[str, Run] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -124,7 +126,7 @@ class Engine:
                 driver=driver or LoopDriver(),
                 tools=Toolbox(settings, tools, [WORKFLOW_TOOL]),
             )
-            for part in (services.backend, services.model, services.schemas, services.tools):
+            for part in (services.backend, services.layers, services.model, services.schemas, services.tools):
                 stack.push_async_callback(part.aclose)
             engine = cls(services, instance)
             stack.push_async_callback(engine._stop)
@@ -136,6 +138,7 @@ class Engine:
         with suppress(Unavailable):
             await self.backend.sweep()
             await self.shells.sweep()
+        await self.services.layers.sweep()
         await self.uploads.sweep()
         for job in self._jobs.unfinished():
             journal = self.journal(job)

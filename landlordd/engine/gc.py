@@ -23,6 +23,7 @@ import structlog
 from landlordd.engine.containers import install_cache
 from landlordd.engine.job_files import JobFolders
 from landlordd.engine.stopping import Halt
+from landlordd.sandbox.files import LayerCache
 from landlordd.sandbox.protocol import Backend, SandboxError
 from landlordd.sandbox.walk import walk
 from landlordd.sandbox.workdirs import delete_tree
@@ -53,9 +54,12 @@ log = structlog.get_logger()
 
 
 class GarbageCollector:
-    """The collector removes jobs, and the folders, setups, uploads and images that no job needs."""
+    """The collector removes jobs, and the folders, setups, layers, uploads and images that no job needs."""
 
-    def __init__(self, state_dir: Path, database: Database, jobs: Jobs, folders: JobFolders, backend: Backend) -> None:
+    def __init__(
+        self, state_dir: Path, database: Database, jobs: Jobs, folders: JobFolders, backend: Backend, layers: LayerCache
+    ) -> None:
+        self._layers = layers
         self._state_dir = state_dir
         self._database = database
         self._jobs = jobs
@@ -121,6 +125,7 @@ class GarbageCollector:
             found += [each async for each in self._leftovers(owner, shared, dry_run)]
             found += [each async for each in self._setups(owner, days, dry_run)]
             found += [each async for each in self._installs(owner, days, dry_run)]
+            found += [each async for each in self._unused_layers(owner, days, dry_run)]
             found += [each async for each in self._uploads(owner, shared, dry_run)]
             found += await self._images(dry_run) if shared else []
             if not dry_run:
@@ -231,6 +236,20 @@ class GarbageCollector:
         gone = path if dry_run else path.rename(path.with_name(f".gone-{secrets.token_hex(8)}"))
         name = f"toolchain {record.name} {record.version}" if record else path.name
         return Garbage(kind="setup", name=name, bytes=await _take(gone, dry_run))
+
+    async def _unused_layers(self, owner: int | None, days: float | None, dry_run: bool) -> AsyncIterator[Garbage]:
+        cutoff = days_ago(SETUP_DAYS if days is None else min(days, SETUP_DAYS))
+
+        def is_recent(job: str) -> bool:
+            try:
+                ended = self._jobs.journal(job).row()["ended"]
+            except NotFound:
+                return False
+            return ended is None or bool(ended > cutoff)
+
+        for path in await self._layers.release(owner, is_recent, dry_run=dry_run):
+            # Released clients know no other kind of cache.
+            yield Garbage(kind="setup", name=f"layer-{path.name[-16:]}", bytes=await _take(path, dry_run))
 
     async def _uploads(self, owner: int | None, shared: bool, dry_run: bool) -> AsyncIterator[Garbage]:
         for path in await self._matching("uploads/*" if shared and owner is None else f"uploads/{owner}-*"):

@@ -18,6 +18,7 @@ from landlordd.engine.workflows.catalog import Catalog
 from landlordd.model.backoff import Backoff
 from landlordd.model.protocol import Model
 from landlordd.model.registry import ModelRegistry
+from landlordd.sandbox.files import LayerCache
 from landlordd.sandbox.protocol import Backend
 from landlordd.spec.settings import Settings
 from landlordd.store.journal.database import Database
@@ -47,5 +48,6 @@ class Services:
         self.folders = JobFolders(settings.state_dir)
         self.setups = SetupCache(settings.state_dir, self.folders)
         self.installs = InstallCache(settings)
+        self.layers = LayerCache(settings, self.backend)
         self.catalog = Catalog(settings.workflows_dir, self.schemas)
         self.validator = Validator(settings.agent_types, self.tools, self.registry, self.model, self.schemas)

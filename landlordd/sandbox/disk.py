@@ -12,6 +12,9 @@ from pathlib import Path
 
 from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.protocol import (
+    HOME,
+    SCRATCH,
+    WORKSPACE,
     DiskLimitBroken,
     HostDiskLow,
     ProtocolBroken,
@@ -29,6 +32,8 @@ _MIN_WALK_INTERVAL = 2.0
 """Walks are at least this many seconds apart when nothing points to a breach."""
 _INTERVAL_PER_SECOND_WALKED = 20
 _AMPLE_HEADROOM = 4 * 2**30
+_ON_DISK = (WORKSPACE, HOME, SCRATCH)
+"""On layers, each of these can be a file system of its own."""
 
 
 def check_floor(folder: Path, floor: int) -> os.statvfs_result:
@@ -125,7 +130,7 @@ class DiskWatch:
         if not self._has_run:
             return 0
         try:
-            return max(int(await call(self._channel, "gauges.unlinked_bytes", {}, 20)), 0)
+            return max(int(await call(self._channel, "gauges.unlinked_bytes", {"folders": _ON_DISK}, 20)), 0)
         except (Refused, ValueError):
             raise self._channel.fail(ProtocolBroken("the shim did not measure its deleted files")) from None
 

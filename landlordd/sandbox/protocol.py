@@ -129,6 +129,21 @@ class SandboxSpec:
     """The work dir's scratch folder is mounted here."""
     as_root: bool = False
     """Run as root on a writable copy of the image, with no work dir. Only an Installer sets this."""
+    refill: bool = False
+    """The caller will fill the work dir, so it starts afresh: on `layer`, or on nothing."""
+    layer: Path | None = None
+    """This folder came from `Backend.keep_as_layer`. The work dir stays on it until it is refilled."""
+
+
+@dataclass(frozen=True)
+class TopLayer:
+    """This says where on the host a copy-on-write /workspace keeps what was written to it."""
+
+    folder: Path
+    beneath: Sequence[Path]
+    """These are the folders of the shared layers, uppermost first."""
+    made_at: int
+    """This is in nanoseconds, by the file system's clock."""
 
 
 @dataclass(frozen=True)
@@ -186,6 +201,10 @@ class Sandbox(Protocol):
     @property
     def failure(self) -> SandboxError | None:
         """This is why the sandbox closed, if it has."""
+
+    @property
+    def top_layer(self) -> TopLayer | None:
+        """This is set if the work dir is on layers, and its top one shows all that differs from those beneath."""
 
     async def run(
         self,
@@ -293,11 +312,20 @@ class Backend(Protocol):
     def has_files(self, job: str, name: str) -> bool:
         """Say whether that work dir exists."""
 
+    async def why_no_layers(self, image: str | None) -> str | None:
+        """Return None if work dirs can lie on layers, and otherwise the reason. It is found out once.
+
+        With no image, one that is at hand is used. Raises SandboxError or Unavailable if it cannot be found out now.
+        """
+
+    async def keep_as_layer(self, job: str, name: str, target: Path) -> None:
+        """Move a work dir to `target` once its container is gone. Only a backend that has layers is asked."""
+
     async def discard(self, job: str, name: str | None = None) -> None:
         """Delete a work dir, or all of a job's, once their containers are gone."""
 
     async def sweep(self) -> None:
-        """Remove containers that an earlier daemon on this state folder left behind."""
+        """Remove the containers and volumes that an earlier daemon on this state folder left behind."""
 
     async def prune_images(self, *, dry_run: bool) -> list[str]:
         """Remove images of ours that are out of date and not in use, and name them. Raises Unavailable."""

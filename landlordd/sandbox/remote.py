@@ -24,6 +24,7 @@ from landlordd.sandbox.protocol import (
     SandboxError,
     SandboxLost,
     Stream,
+    TopLayer,
     Watch,
 )
 from landlordd.shim import output_logs
@@ -117,7 +118,8 @@ class _WatchedOutput:
 class RemoteSandbox:
     """This is a sandbox whose every call is a request to the shim."""
 
-    def __init__(self, channel: Channel, limits: Limits, disk: DiskGuard) -> None:
+    def __init__(self, channel: Channel, limits: Limits, disk: DiskGuard, top_layer: TopLayer | None = None) -> None:
+        self.top_layer = top_layer
         self._channel = channel
         self._limits = limits
         self._disk = disk

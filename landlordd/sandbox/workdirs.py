@@ -1,13 +1,19 @@
-"""A sandbox's folder on the host. The host makes, measures, trims and deletes it, and opens no file in it."""
+"""A sandbox's folder on the host. The host makes, measures, trims and deletes it, and opens no file in it.
+
+A work dir may lie on a layer, which is a work dir that was kept and is never written again. Its own folders then hold
+only what differs, in the form that overlayfs gives it, and a link beside them names the layer.
+"""
 
 import os
 import re
 import stat
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from landlordd.sandbox.protocol import TopLayer
 from landlordd.sandbox.walk import WalkEntry, walk
 
 ENTRY_BYTES = 4096
@@ -49,6 +55,41 @@ class WorkDir:
         """What has not changed since this file was made is the starting files."""
         return self.root / "first-command"
 
+    @property
+    def _layer_link(self) -> Path:
+        return self.root / "layer"
+
+    @property
+    def _trimmed(self) -> Path:
+        """Once this exists, the top layer no longer shows every difference."""
+        return self.root / "trimmed"
+
+    def layers(self) -> list["WorkDir"]:
+        """Return the layers beneath it, uppermost first. The last is missing if somebody has deleted it."""
+        try:
+            layer = WorkDir(Path(os.path.normpath(self.root / self._layer_link.readlink())))
+        except FileNotFoundError:
+            return []
+        return [layer, *layer.layers()]
+
+    def is_whole(self) -> bool:
+        return self.root.is_dir() and all(layer.workspace.is_dir() for layer in self.layers())
+
+    def top_layer(self) -> TopLayer | None:
+        layers = self.layers()
+        if not layers or self._trimmed.exists():
+            return None
+        return TopLayer(self.workspace, [layer.workspace for layer in layers], self._layer_link.lstat().st_ctime_ns)
+
+    def start_afresh(self, layer: Path | None, owner: tuple[int, int] | None) -> None:
+        """No container may be running. Where no layer was or will be, filling clears the files instead."""
+        if layer or self._layer_link.is_symlink():
+            for found in walk(self.root):
+                _remove(found)
+            self.make(owner)
+        if layer:
+            self._layer_link.symlink_to(os.path.relpath(layer, self.root))
+
     def make(self, owner: tuple[int, int] | None) -> None:
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         for folder in (self.workspace, self.home, self.scratch):
@@ -86,29 +127,32 @@ class WorkDir:
             start = self._first_command.stat().st_ctime_ns
         except FileNotFoundError:
             start = 0
-        self._drop_groups(limit, start, folders_stay=False)
+        marks_stay = False
+        if self.layers():
+            self._trimmed.touch()
+            marks_stay = sum(_cost(found) for found in walk(self.root) if _may_be_mark(found)) <= limit // 4
+        self._drop_groups(limit, start, folders_stay=False, marks_stay=marks_stay)
         for since in (start, 0):
             if self.measure(limit).exceeds(limit):
-                self._drop_groups(limit, since, folders_stay=True)
+                self._drop_groups(limit, since, folders_stay=True, marks_stay=marks_stay)
 
-    def _drop_groups(self, limit: int, since: int, *, folders_stay: bool) -> None:
+    def _drop_groups(self, limit: int, since: int, *, folders_stay: bool, marks_stay: bool) -> None:
+        def may_go(found: WalkEntry) -> bool:
+            return _is_new(found, since) and not (marks_stay and _may_be_mark(found))
+
         groups: Counter[tuple[int, int]] = Counter()
         fixed = 0
         for found in walk(self.root):
-            if not _is_new(found, since):
+            if not may_go(found):
                 fixed += _cost(found)
             elif not found.is_folder:
                 groups[_group(found)] += _cost(found)
             elif folders_stay:
                 fixed += _cost(found)
         excess = groups.total() - min(limit - fixed, MAX_ENTRIES * ENTRY_BYTES) // 2
-        doomed = set()
-        for group, size in groups.most_common():
-            if excess > 0:
-                doomed.add(group)
-                excess -= size
+        doomed = set(_heaviest(groups, excess))
         for found in walk(self.root):
-            if _is_new(found, since) and (found.is_folder or _group(found) in doomed):
+            if may_go(found) and (found.is_folder or _group(found) in doomed):
                 with suppress(OSError):  # A folder that still holds something stays.
                     _remove(found)
 
@@ -146,6 +190,18 @@ def _remove(found: WalkEntry) -> None:
 def _cost(found: WalkEntry) -> int:
     """A sparse file counts in full: a snapshot would hold all of it."""
     return max(found.status.st_size, found.status.st_blocks * 512, ENTRY_BYTES)
+
+
+def _heaviest(groups: Counter[tuple[int, int]], excess: int) -> Iterator[tuple[int, int]]:
+    for group, size in groups.most_common():
+        if excess > 0:
+            yield group
+            excess -= size
+
+
+def _may_be_mark(found: WalkEntry) -> bool:
+    """In a top layer, an empty folder can stand for a rename, and a device stands for a deletion."""
+    return found.is_folder or stat.S_ISCHR(found.status.st_mode)
 
 
 def _group(found: WalkEntry) -> tuple[int, int]:

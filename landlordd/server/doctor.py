@@ -12,6 +12,7 @@ from landlordd.engine.budget.quotas import EVERYONE_ELSE
 from landlordd.engine.engine import Engine
 from landlordd.engine.validate import resolve
 from landlordd.sandbox.certificates import read_certificates
+from landlordd.sandbox.protocol import SandboxError
 from landlordd.server.model_checks import check_credentials, check_models
 from landlordd.server.redaction import hide_secrets
 from landlordd.server.threads import OPERATOR_FILES, STATE_FOLDER, USER_DATABASE
@@ -80,6 +81,16 @@ async def unknown_users(settings: Settings) -> Finding | None:
     unknown = await USER_DATABASE.run(look_up)
     text = f"this machine does not know {some_of(unknown)}: correct the settings"
     return Finding(name="users", ok=False, text=text) if unknown else None
+
+
+async def layers(engine: Engine) -> Finding:
+    """Jobs run without layers too, so this never fails. The first call starts a container."""
+    try:
+        async with asyncio.timeout(_CHECK_TIMEOUT):
+            text = await engine.services.layers.describe()
+    except (LandlordError, SandboxError, TimeoutError) as error:
+        text = f"not tried yet: {str(error) or 'the engine is slow to answer'}"
+    return Finding(name="layers", ok=True, text=hide_secrets(text))
 
 
 async def free_disk_space(settings: Settings) -> int:

@@ -50,15 +50,15 @@ class Gauges:
         return self._max_pids > 0 and self._max_pids - self._pids.read() < 2 + self._max_pids // 20
 
 
-def unlinked_bytes(reader: BinaryIO, writer: BinaryIO) -> None:
+def unlinked_bytes(reader: BinaryIO, writer: BinaryIO, *, folders: list[str]) -> None:
     """Report the size of the work dir's files that are deleted but still open, which no walk can see."""
-    device = os.stat(".").st_dev
+    devices = {os.stat(folder).st_dev for folder in folders if os.path.isdir(folder)}
     sizes = {}
     for pid in other_pids():
         with contextlib.suppress(OSError):
             for fd in os.listdir(f"/proc/{pid}/fd"):
                 with contextlib.suppress(OSError):
                     found = os.stat(f"/proc/{pid}/fd/{fd}")
-                    if found.st_nlink == 0 and found.st_dev == device and stat.S_ISREG(found.st_mode):
+                    if found.st_nlink == 0 and found.st_dev in devices and stat.S_ISREG(found.st_mode):
                         sizes[found.st_ino] = max(found.st_size, found.st_blocks * 512)
     writer.write(b"%d" % sum(sizes.values()))

@@ -143,6 +143,8 @@ class Settings(Spec):
     backend: Literal["docker", "kubernetes"] = "docker"
     kubernetes: Kubernetes = Kubernetes()
     runtime: Name | None = None
+    copy_on_write: Literal["auto"] | bool = "auto"
+    """Whether work dirs lie on shared layers, where the engine can mount them. "auto" does so for large projects."""
     agent_types: dict[Name, AgentType] = {}
     tools: Names = []
     """These are the operator's own tools, as `module:function`. They run on the host."""

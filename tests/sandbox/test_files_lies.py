@@ -18,6 +18,8 @@ START = {"src/a.py": b"a\n", "link": (LINK, b"/etc")}
 
 
 class Liar:
+    top_layer = None
+
     def __init__(self, pieces):
         self._pieces = iter(pieces)
 

@@ -23,6 +23,7 @@ async def office(rig, monkeypatch):
 
     monkeypatch.setattr(office.engine.backend, "check", answers)
     monkeypatch.setattr(office.engine.backend, "try_container", answers)
+    monkeypatch.setattr(office.engine.services.layers, "describe", answers)
     return office
 
 

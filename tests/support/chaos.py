@@ -194,9 +194,8 @@ class Chaos:
         return self.engine.client() if self.engine else closing(docker.from_env())
 
     def _containers(self):
-        ((instance,),) = self._read("SELECT id FROM instance")
         with self._docker() as client:
-            found = client.api.containers(all=True, filters={"label": f"landlord.instance={instance}"})
+            found = client.api.containers(all=True, filters={"label": f"landlord.instance={self.daemon.instance}"})
         return [container["Id"] for container in found]
 
     def _remove_a_container(self):
@@ -217,7 +216,10 @@ class Chaos:
         self._audit_commands()
         assert self.daemon.stop() == 0
         assert self._containers() == []
-        assert list(self.daemon.state_dir.glob("work/*")) == []
+        with self._docker() as client:
+            assert client.volumes.list(filters={"label": f"landlord.instance={self.daemon.instance}"}) == []
+        for pattern in ("work/*", "mounts/*", "layers/*/.*"):
+            assert list(self.daemon.state_dir.glob(pattern)) == []
         assert self._read("PRAGMA integrity_check") == [("ok",)]
         counts = self.harm + Counter({"API faults": self.replies.faults, "jobs": len(self.jobs)})
         return ", ".join(f"{count} {name}" for name, count in counts.items())

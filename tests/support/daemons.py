@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -43,6 +45,7 @@ class Daemon:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("LANDLORD_", "ANTHROPIC_", "OPENAI_"))}
         self.env = inherited | model.env | {"XDG_CONFIG_HOME": str(config.parents[1])}
         self.configure(state_dir=self.folder / "state", defaults={"image": "slim"}, stop_grace=0)
+        self.configure(copy_on_write=os.environ.get("LANDLORD_COPY_ON_WRITE", "auto"))
         self.configure(**settings)
         if os.path.lexists(SYSTEM_SOCKET.parent):
             # Or landlordctl would send the test's jobs to this machine's own service.
@@ -61,6 +64,12 @@ class Daemon:
     @property
     def socket(self):
         return Path(self.env.get("LANDLORD_SOCKET") or self.state_dir / "landlordd.sock")
+
+    @property
+    def instance(self):
+        """The label of its containers and volumes."""
+        with closing(sqlite3.connect(f"file:{self.state_dir}/journal.sqlite?mode=ro", uri=True)) as journal:
+            return journal.execute("SELECT id FROM instance").fetchone()[0]
 
     @property
     def client(self):

@@ -29,6 +29,7 @@ class Rig:
         self.folder = folder
         self.state_dir = folder / "state"
         self.settings = {"state_dir": self.state_dir, "defaults": {"image": "slim"}, "stop_grace": 0}
+        self.settings["copy_on_write"] = os.environ.get("LANDLORD_COPY_ON_WRITE", "auto")
         self.backend = FakeBackend(self.state_dir) if fake else None
         self.driver = None
         self.engine = None

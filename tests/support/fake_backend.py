@@ -84,6 +84,9 @@ class FakeBackend:
     def has_files(self, job, name):
         return (self._base / job / name).is_dir()
 
+    async def why_no_layers(self, image):
+        return "the fake backend mounts nothing"
+
     async def discard(self, job, name=None):
         for each in [name] if name else [found.name for found in (self._base / job).glob("*")]:
             async with self._in_use[job, each]:

@@ -16,7 +16,7 @@ from landlordd.engine.containers.network import Network
 from landlordd.engine.containers.toolchains import Toolchain
 from landlordd.engine.stopping import StopSignal, until_cancelled
 from landlordd.sandbox.egress.proxy import Proxy
-from landlordd.sandbox.files import Setup
+from landlordd.sandbox.files import JobLayers, LayerCache, Setup
 from landlordd.sandbox.protocol import WAIT_NOTICE_SECONDS, Backend, Egress, HostDiskLow, Sandbox, SandboxLost
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.event_types import JobWarning, Waiting
@@ -47,7 +47,13 @@ class Containers:
     """This is one run's access to the backend: it describes the job's containers, and deletes their work dirs."""
 
     def __init__(
-        self, backend: Backend, settings: Settings, journal: Journal, snapshots: Snapshots, stop: StopSignal
+        self,
+        backend: Backend,
+        settings: Settings,
+        journal: Journal,
+        snapshots: Snapshots,
+        stop: StopSignal,
+        layers: LayerCache,
     ) -> None:
         self.backend = backend
         self.journal = journal
@@ -60,6 +66,7 @@ class Containers:
         self.cleanup = asyncio.TaskGroup()
         """Work that nobody waits for, but that is done before the run ends."""
         self._settings = settings
+        self._layers = JobLayers(layers, journal.owner, journal.job)
         self._backend_is_down = False
 
     @property
@@ -67,7 +74,7 @@ class Containers:
         """This follows the job's fields, which an edited plan can change."""
         journal = self.journal
         usual = Environment.of(journal.state.job, self.backend, self.snapshots, journal.job, self.image, self.setup)
-        return replace(usual, toolchains=self.toolchains)
+        return replace(usual, toolchains=self.toolchains, layers=self._layers)
 
     @property
     def software(self) -> str:

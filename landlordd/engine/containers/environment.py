@@ -1,15 +1,16 @@
 """The one way to start a container: for a tenant, a check, setup, a workflow's script or a person's shell."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 from landlordd.agent.prompts.opening import EXTRA_FILES
 from landlordd.engine.containers.databases import start_command, with_services
 from landlordd.engine.containers.toolchains import Toolchain, additions_of
 from landlordd.sandbox.egress.proxy import Proxy
-from landlordd.sandbox.files import Setup, fill
+from landlordd.sandbox.files import JobLayers, Layer, Setup, fill, fill_on_layer
 from landlordd.sandbox.protocol import Backend, Egress, Refused, Sandbox, SandboxSpec
 from landlordd.spec.commands import with_install_advice
 from landlordd.spec.environment import Service
@@ -60,6 +61,8 @@ class Environment:
     setup: Setup | None
     services: Mapping[str, Service] = field(default_factory=dict)
     toolchains: Sequence[Toolchain] = ()
+    layers: JobLayers | None = None
+    """With these, a large project's work dirs lie on a shared layer."""
 
     @classmethod
     def of(cls, job: Job, backend: Backend, snapshots: Snapshots, folder: str, image: str, setup: Setup | None) -> Self:
@@ -78,16 +81,23 @@ class Environment:
         """Start a container on the named work dir. With no contents, that stays as it is. Raises SandboxError."""
         additions = with_services(additions_of(self.toolchains), self.services)
         spec = SandboxSpec(self.folder, name, self.image, egress, self.limits, self.env, trim, on_wait, additions)
-        async with self.backend.open(spec) as sandbox:
+        async with AsyncExitStack() as stack:
+            layer = None
+            if contents and self.layers:
+                using = self.layers.cache.using(self.layers, spec, self.snapshots, self.setup)
+                layer = await stack.enter_async_context(using)
+            spec = replace(spec, refill=contents is not None, layer=layer.folder if layer else None)
+            sandbox = await stack.enter_async_context(self.backend.open(spec))
             if contents:
-                await self._fill(sandbox, contents)
+                await self._fill(sandbox, contents, layer)
             failure = await self._start_services(sandbox)
             if isinstance(egress, Proxy):
                 await egress.forward_ports(sandbox)
             yield Container(sandbox, failure or await self._run_start(sandbox))
 
-    async def _fill(self, sandbox: Sandbox, contents: Contents) -> None:
-        await fill(
+    async def _fill(self, sandbox: Sandbox, contents: Contents, layer: Layer | None) -> None:
+        send = partial(fill_on_layer, layer=layer) if layer else fill
+        await send(
             sandbox, self.snapshots, contents.head, files=contents.files, staged=contents.staged, setup=self.setup
         )
         for name, content in contents.extra.items():

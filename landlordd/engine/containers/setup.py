@@ -273,7 +273,7 @@ class JobSetups:
         secrets = list(job.setup_env.values())
         network = containers.network(policy=job.setup_network if is_trusted else None)
         env = job.env | job.setup_env if is_trusted else job.env
-        environment = replace(containers.environment, env=env, start=None, setup=None, services={})
+        environment = replace(containers.environment, env=env, start=None, setup=None, services={}, layers=None)
 
         async def act(container: Container) -> Setup:
             sandbox = container.sandbox

@@ -14,6 +14,7 @@ from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.setup import SetupCache
 from landlordd.engine.job_files import JobFolders
 from landlordd.sandbox.egress.proxy import Decision, Proxy
+from landlordd.sandbox.files import JobLayers, LayerCache
 from landlordd.sandbox.protocol import Backend, Sandbox, SandboxError
 from landlordd.sandbox.terminal import Terminal, open_terminal
 from landlordd.spec.errors import Forbidden, NotFound, TooLarge, Unavailable, WrongState
@@ -46,8 +47,15 @@ class Shells:
     """This opens shells, within a limit for each user and for the daemon."""
 
     def __init__(
-        self, backend: Backend, settings: Settings, folders: JobFolders, setups: SetupCache, installs: InstallCache
+        self,
+        backend: Backend,
+        settings: Settings,
+        folders: JobFolders,
+        setups: SetupCache,
+        installs: InstallCache,
+        layers: LayerCache,
     ) -> None:
+        self._layers = layers
         self._backend = backend
         self._settings = settings
         self._folders = folders
@@ -109,8 +117,9 @@ class Shells:
         if job.setup and not setup:
             shell.notes.append("`setup` failed, or its result is no longer kept: what it installs is missing here")
         environment = Environment.of(job, self._backend, files.snapshots, FOLDER, installed.image, setup)
+        layers = JobLayers(self._layers, journal.owner, journal.job)
         # Some command must run: only after one does the disk limit count files that are deleted but still open.
-        environment = replace(environment, toolchains=installed.toolchains, start=job.start or "true")
+        environment = replace(environment, toolchains=installed.toolchains, start=job.start or "true", layers=layers)
         opening = environment.open(shell.id, self._proxy(journal), Contents(files.start, files.end))
         container = await stack.enter_async_context(opening)
         if container.start_failure:

@@ -143,7 +143,7 @@ class _Work:
         journal, stop = run.journal, run.stop
         self._services, self._journal, self._stop = services, journal, stop
         self._slots, self._snapshots = slots, snapshots
-        self.containers = Containers(services.backend, services.settings, journal, snapshots, stop)
+        self.containers = Containers(services.backend, services.settings, journal, snapshots, stop, services.layers)
         self.setups = JobSetups(services.setups, self.containers, slots)
         self._checks = Checks(self.containers, self.setups)
         self._baseline = Baseline(self.containers, self._checks, slots)

@@ -8,7 +8,7 @@ import asyncio
 import dataclasses
 import os
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,7 @@ from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.docker.installer import DockerInstaller
 from landlordd.sandbox.docker.overlays import ACCOUNT_FILES, HOSTS_FILE, hosts_overlay, make_overlays
 from landlordd.sandbox.docker.request import DockerImage, DockerInfo, container_request, dropped_limits, root_request
+from landlordd.sandbox.docker.volumes import LayeredMount, MountFolders
 from landlordd.sandbox.images import LABEL, ensure_image, flavours
 from landlordd.sandbox.images.outdated import prune_images
 from landlordd.sandbox.program import UNPRIVILEGED, program
@@ -48,6 +49,9 @@ from landlordd.spec.text import one_line, some_of
 _NAME_LABEL = "landlord.name"
 _PROBES = "probes"
 """Probe containers use this in place of a job's id."""
+_LAYER_PROBE = (
+    "python3 -ISc \"import os; os.rename('folder', 'moved'); os.rmdir('moved/inner'); os.rmdir('gone')\" && : > new"
+)
 _MAX_TENANTS = 16
 _MEMORY_PER_TENANT = GiB
 _DELETION_THREADS = JobThreads("delete", 4)
@@ -70,6 +74,10 @@ class DockerBackend:
         self._probing: dict[str, asyncio.Lock] = {}
         self._in_use: dict[tuple[str, str], asyncio.Event] = {}
         """The key is a job and a name. The event is set when that work dir's container is gone."""
+        self._mount_folders = MountFolders(settings.state_dir / "mounts")
+        self._probing_layers = asyncio.Lock()
+        self._layers_probed = False
+        self._why_no_layers: str | None = None
         self._tasks = BackgroundTasks()
 
     @cached_property
@@ -82,11 +90,10 @@ class DockerBackend:
 
     async def try_container(self) -> str | None:
         try:
-            ours = [each for each in await self._containers.images_labelled(LABEL) if _is_flavour(each["RepoTags"])]
-            if not ours:
+            if not (newest := await self._newest_flavour()):
                 return "no image is built yet, so no container was tried (see: landlordctl image build slim)"
             async with self._probing.setdefault(_PROBES, asyncio.Lock()):
-                await self._probe(max(ours, key=lambda image: image["Created"])["Id"])
+                await self._probe(newest)
         except SandboxError as error:
             raise Unavailable(f"no container starts: {error}{_cure(await self._docker_info(), error)}") from None
         return "a container started, and kept its limits"
@@ -136,7 +143,22 @@ class DockerBackend:
             yield sandbox
 
     def has_files(self, job: str, name: str) -> bool:
-        return work_dir(self._base, job, name).root.is_dir()
+        return work_dir(self._base, job, name).is_whole()
+
+    async def why_no_layers(self, image: str | None) -> str | None:
+        async with self._probing_layers:
+            if not self._layers_probed:
+                self._why_no_layers = await self._probe_layers(image)
+                self._layers_probed = True
+        return self._why_no_layers
+
+    async def keep_as_layer(self, job: str, name: str, target: Path) -> None:
+        await self._claim((job, name))
+        try:
+            await self._containers.remove(self._container_name((job, name)))
+            await _FOLDER_THREAD.run(job, work_dir(self._base, job, name).root.rename, target)
+        finally:
+            self._in_use.pop((job, name)).set()
 
     async def discard(self, job: str, name: str | None = None) -> None:
         folder = job_dir(self._base, job)
@@ -154,8 +176,10 @@ class DockerBackend:
             found = await self._containers.labelled({INSTANCE_LABEL: self._instance})
             strays = set(found) - set(map(self._container_name, self._in_use))
             await asyncio.gather(*map(self._containers.remove, strays))
+            await self._containers.remove_volumes({INSTANCE_LABEL: self._instance})
         except SandboxLost as error:
             raise Unavailable(str(error)) from None
+        await in_own_thread(self._mount_folders.sweep)
         await self.discard(_PROBES)
 
     async def prune_images(self, *, dry_run: bool) -> list[str]:
@@ -170,6 +194,8 @@ class DockerBackend:
 
     async def aclose(self) -> None:
         await self._tasks.finish()
+        await self._free_mount_folders()
+        await self._tasks.finish()
         if "_containers" in vars(self):
             await self._containers.aclose()
             del self._containers
@@ -178,6 +204,10 @@ class DockerBackend:
         while self._info is None:
             await self.check()
         return self._info
+
+    async def _newest_flavour(self) -> str | None:
+        ours = [each for each in await self._containers.images_labelled(LABEL) if _is_flavour(each["RepoTags"])]
+        return str(max(ours, key=lambda image: image["Created"])["Id"]) if ours else None
 
     async def _user(self) -> tuple[int, int]:
         return (await self._docker_info()).user_for((os.geteuid(), os.getegid()))
@@ -205,14 +235,59 @@ class DockerBackend:
             self._tasks.start(self.discard(spec.job, spec.name))
         return dataclasses.replace(image, files=files)
 
+    async def _probe_layers(self, reference: str | None) -> str | None:
+        if (await self._docker_info()).selinux:
+            return "SELinux gives each work dir a label of its own, which a shared layer cannot have"
+        reference = reference or next(iter(self._images), None) or await self._newest_flavour()
+        if reference is None:
+            raise Unavailable("there is no image to try them on yet")
+        image = await self._probed(reference)
+        if not await self._try_layers(image):
+            return None
+        # The first failure may have been the engine's, and a probe with no layers raises if that goes on.
+        await self._probe(reference)
+        return await self._try_layers(image)
+
+    async def _try_layers(self, image: DockerImage, script: str = _LAYER_PROBE) -> str | None:
+        """Run a script on a small layer, and return what went wrong. Its writes must reach the top layer alone."""
+        layer, name = work_dir(self._base, _PROBES, secrets.token_hex(4)), secrets.token_hex(4)
+        user, layers = await self._user(), self._settings.state_dir / "layers"
+        spec = SandboxSpec(_PROBES, name, image.id, NoEgress(), refill=True, layer=layer.root)
+        try:
+            await _FOLDER_THREAD.run(_PROBES, _make_probe_layer, layer, user if user == UNPRIVILEGED else None, layers)
+            async with self._sandbox(spec, image) as sandbox:
+                done = await sandbox.run(script, timeout=60)
+            if not done.ok:
+                return f"an overlay mount in {self._base} does not work in full: {one_line(done.report(), 300)}"
+            written = work_dir(self._base, _PROBES, name).workspace / "new"
+            is_right = os.path.lexists(written) and os.path.lexists(layer.workspace / "folder/inner")
+            return None if is_right else "the engine does not mount them as it is asked to"
+        except SandboxLost as error:
+            return f"the engine cannot mount overlayfs in {self._base}: {error}"
+        except OSError as error:
+            return f"a work dir cannot be moved to {layers}: {error.strerror}"
+        finally:
+            self._tasks.start(self._discard_probes(name, layer.root.name))
+
+    async def _discard_probes(self, *names: str) -> None:
+        for name in names:
+            await self.discard(_PROBES, name)
+
+    async def _free_mount_folders(self) -> None:
+        """Mount each once more, so that the user can delete the state folder."""
+        if image := next(iter(self._images.values()), None):
+            mounts = [self._try_layers(image, "true") for _ in self._mount_folders.stuck]
+            await asyncio.gather(*mounts, return_exceptions=True)
+
     @asynccontextmanager
     async def _sandbox(self, spec: SandboxSpec, image: DockerImage, *, probing: bool = False) -> AsyncIterator[Sandbox]:
         key, work = (spec.job, spec.name), work_dir(self._base, spec.job, spec.name)
         await self._claim(key)
         # The create has its own task. If it were cancelled halfway, it could still go through after the removal.
-        creating = self._tasks.start(self._create(spec, image, work, probing))
+        mounts: dict[str, LayeredMount] = {}
+        creating = self._tasks.start(self._create(spec, image, work, probing, mounts))
         async with AsyncExitStack() as stack:
-            stack.callback(lambda: self._tasks.start(self._remove_after_create(key, creating)))
+            stack.callback(lambda: self._tasks.start(self._remove_after_create(key, creating, mounts)))
             container = await asyncio.shield(creating)
             channel = Channel(await stack.enter_async_context(self._containers.started(container)), spec.egress)
             await stack.enter_async_context(channel.running())
@@ -223,16 +298,28 @@ class DockerBackend:
             channel.own(disk.keep_watching_floor())
             # A tenant that broke a limit must not go on until the caller next looks.
             stack.callback(self._tasks.start(self._stop_on_failure(channel, container)).cancel)
-            yield remote.RemoteSandbox(channel, spec.limits, disk)
+            yield remote.RemoteSandbox(channel, spec.limits, disk, work.top_layer() if mounts else None)
 
-    async def _create(self, spec: SandboxSpec, image: DockerImage, work: WorkDir, probing: bool) -> DockerContainer:
+    async def _create(
+        self, spec: SandboxSpec, image: DockerImage, work: WorkDir, probing: bool, mounts: dict[str, LayeredMount]
+    ) -> DockerContainer:
+        """Any overlay mounts are added to `mounts`, so that they are given back even if this fails."""
         docker, user = await self._docker_info(), await self._user()
+        owner = user if user == UNPRIVILEGED else None
+
+        def prepare() -> None:
+            self._base.mkdir(mode=0o700, parents=True, exist_ok=True)
+            work.make(owner)
+            given = [WorkDir(spec.layer), *WorkDir(spec.layer).layers()] if spec.layer else []
+            if layers := given if spec.refill else work.layers():
+                mounts.update(self._mount_folders.mounts_for(work, layers))
+
         try:
-            await _FOLDER_THREAD.run(spec.job, self._base.mkdir, mode=0o700, parents=True, exist_ok=True)
-            await _FOLDER_THREAD.run(spec.job, work.make, user if user == UNPRIVILEGED else None)
+            await _FOLDER_THREAD.run(spec.job, prepare)
         except OSError as error:
             raise Unavailable(f"cannot make a work dir in {self._base}: {error.strerror}") from None
-        labels = {INSTANCE_LABEL: self._instance, JOB_LABEL: spec.job, _NAME_LABEL: spec.name}
+        labels = self._labels((spec.job, spec.name))
+        volumes = [mount.request(target, labels) for target, mount in mounts.items()]
         request = container_request(
             docker,
             image,
@@ -242,12 +329,16 @@ class DockerBackend:
             labels=labels,
             runtime=self._settings.runtime,
             scratch=spec.scratch,
+            volumes=volumes,
         )
         request = root_request(request) if spec.as_root else request
         container = await self._containers.create(self._container_name((spec.job, spec.name)), request)
         if probing:
             kept = await self._containers.host_config(container)
             _check_limits(dropped_limits(docker, request["HostConfig"], kept))
+        # Only now is any earlier container on this work dir surely gone.
+        if spec.refill and (mounts or work.layers()):
+            await in_own_thread(work.start_afresh, spec.layer, owner)
         if spec.trim:
             await in_own_thread(work.trim, spec.limits.disk)
         check_floor(work.root, self._settings.min_free_disk)
@@ -270,23 +361,35 @@ class DockerBackend:
             await self._in_use[key].wait()
         self._in_use[key] = asyncio.Event()
 
-    async def _remove_after_create(self, key: tuple[str, str], creating: asyncio.Task[DockerContainer]) -> None:
+    async def _remove_after_create(
+        self, key: tuple[str, str], creating: asyncio.Task[DockerContainer], mounts: Mapping[str, LayeredMount]
+    ) -> None:
         """If this fails, whoever next wants the work dir removes the container first."""
         try:
             await asyncio.wait([creating])
             await self._containers.remove(self._container_name(key))
+            if mounts:
+                await self._containers.remove_volumes(self._labels(key))  # `docker rm` leaves them.
         finally:
+            # If the container could not be removed, the engine is down and has ended it.
+            if folders := [mount.folder for mount in mounts.values()]:
+                self._tasks.start(in_own_thread(self._mount_folders.give_back, folders))
             self._in_use.pop(key).set()
 
     async def _delete(self, key: tuple[str, str]) -> None:
         try:
-            if self.has_files(*key):
+            if (work := work_dir(self._base, *key)).root.is_dir():
                 await self._containers.remove(self._container_name(key))
-                await _DELETION_THREADS.run(key[0], delete_tree, work_dir(self._base, *key).root)
+                if work.layers():
+                    await self._containers.remove_volumes(self._labels(key))
+                await _DELETION_THREADS.run(key[0], delete_tree, work.root)
         except SandboxLost as error:
             raise Unavailable(str(error)) from None
         finally:
             self._in_use.pop(key).set()
+
+    def _labels(self, key: tuple[str, str]) -> dict[str, str]:
+        return {INSTANCE_LABEL: self._instance, JOB_LABEL: key[0], _NAME_LABEL: key[1]}
 
     def _container_name(self, key: tuple[str, str]) -> str:
         return f"landlord.{self._instance}.{key[0]}.{key[1]}"
@@ -305,6 +408,17 @@ def _cure(docker: DockerInfo, error: SandboxError) -> str:
             "install Docker Engine from Docker's or your distribution's own packages instead"
         )
     return ""
+
+
+def _make_probe_layer(layer: WorkDir, owner: tuple[int, int] | None, layers: Path) -> None:
+    """It goes to the folder of layers and back, as real ones must be able to."""
+    layer.make(owner)
+    for name in ("folder", "folder/inner", "gone"):
+        (layer.workspace / name).mkdir()
+        if owner:
+            os.chown(layer.workspace / name, *owner)
+    layers.mkdir(mode=0o700, exist_ok=True)
+    layer.root.rename(layers / f".probe-{layer.root.name}").rename(layer.root)
 
 
 def _check_limits(dropped: list[str]) -> None:

@@ -139,6 +139,19 @@ class Containers:
             found = await self._docker.containers.list(all=True, filters=filters)
         return [container["Names"][0].lstrip("/") for container in found if container["Names"]]
 
+    async def remove_volumes(self, labels: Mapping[str, str]) -> None:
+        """Remove the volumes that bear all of these labels and belong to no container."""
+        filters = {"label": [f"{name}={value}" for name, value in labels.items()], "dangling": ["true"]}
+        async with self._calling("remove a volume"):
+            found = await self._docker._query_json("volumes", params={"filters": json.dumps(filters)})
+            for volume in found["Volumes"] or ():
+                try:
+                    async with self._docker._query(f"volumes/{volume['Name']}", "DELETE"):
+                        pass
+                except DockerError as error:
+                    if error.status not in (404, 409):  # Docker is removing it already.
+                        raise
+
     async def aclose(self) -> None:
         await self._docker.close()
         await self._docker.connector.close()

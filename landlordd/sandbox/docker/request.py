@@ -87,7 +87,9 @@ def container_request(
     labels: Mapping[str, str],
     runtime: str | None,
     scratch: str = SCRATCH,
+    volumes: Sequence[Mapping[str, Any]] = (),
 ) -> dict[str, Any]:
+    """Each of the `volumes` takes the place of the work dir's bind mount at its target."""
     return {
         "Image": image.id,
         "Entrypoint": COMMAND,
@@ -119,7 +121,7 @@ def container_request(
             **({"UsernsMode": "host"} if docker.remaps_users else {}),
             **({"Runtime": runtime} if runtime else {}),
             **_resources(docker, limits),
-            **_mounts(docker, image, work, limits, scratch),
+            **_mounts(docker, image, work, limits, scratch, volumes),
         },
     }
 
@@ -156,7 +158,14 @@ def _resources(docker: DockerInfo, limits: Limits) -> dict[str, int]:
     }
 
 
-def _mounts(docker: DockerInfo, image: DockerImage, work: WorkDir, limits: Limits, scratch: str) -> dict[str, Any]:
+def _mounts(
+    docker: DockerInfo,
+    image: DockerImage,
+    work: WorkDir,
+    limits: Limits,
+    scratch: str,
+    volumes: Sequence[Mapping[str, Any]],
+) -> dict[str, Any]:
     # Files in /tmp count as memory that no kill gives back, and so do their inodes.
     size = limits.memory // 4
     inodes = "" if docker.is_podman else f",nr_inodes={size // 4096}"  # Podman refuses the option.
@@ -164,6 +173,7 @@ def _mounts(docker: DockerInfo, image: DockerImage, work: WorkDir, limits: Limit
     # Left alone, each VOLUME would be writable disk with no limit.
     tmpfs |= dict.fromkeys(image.volumes, f"ro,size={MiB}")
     binds = [(work.workspace, WORKSPACE, False), (work.home, HOME, False), (work.scratch, scratch, False)]
+    binds = [bind for bind in binds if all(volume["Target"] != bind[1] for volume in volumes)]
     binds += [(source, target, True) for target, source in image.files.items()]
     if docker.selinux:
         # Only this older form can relabel: Z for one container, z for all.
@@ -173,4 +183,4 @@ def _mounts(docker: DockerInfo, image: DockerImage, work: WorkDir, limits: Limit
         {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": shared}
         for source, target, shared in binds
     ]
-    return {"Tmpfs": tmpfs, "Mounts": mounts}
+    return {"Tmpfs": tmpfs, "Mounts": [*volumes, *mounts]}

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 import pygit2
 
 from landlordd.sandbox.files.history import add_history
-from landlordd.sandbox.files.setup import Setup, baseline_key
+from landlordd.sandbox.files.setup import Setup, after_changes, baseline_key
 from landlordd.sandbox.files.tree_stream import CannotSave, open_tree_stream
 from landlordd.sandbox.protocol import Sandbox, SandboxLost
 from landlordd.shim.trees import wire
 from landlordd.store.snapshots import Snapshots
-from landlordd.store.snapshots.objects import FOLDER, SIGNATURE, encode_commit, encode_tree, object_id
+from landlordd.store.snapshots.objects import EMPTY, SIGNATURE, encode_commit, encode_tree, object_id
 from landlordd.store.snapshots.repository import Item, Repository
+from landlordd.store.snapshots.trees import compare_folders
 
 
 async def fill(
@@ -28,12 +29,13 @@ async def fill(
 
     With `staged`, git's index holds those files too, as after `git add --all`.
     """
-    history = await snapshots.reading(_GitDir.of, start)
+    history = await snapshots.reading(GitDir.of, start)
     arguments = {
         "key": baseline_key(start, setup),
         "refs": history.refs,
         "with_setup": setup is not None,
         "staged": staged,
+        "backdate": setup is None or setup.knows_source,
     }
     try:
         async with open_tree_stream(sandbox, "trees.fill.fill", arguments) as stream:
@@ -45,7 +47,7 @@ async def fill(
 
 
 @dataclass
-class _GitDir:
+class GitDir:
     """A GitDir is what the throwaway .git holds besides the files: one commit, on top of `base` and `history`.
 
     The source's tag names that commit whatever it holds, so that a build gets the version that setup got.
@@ -54,10 +56,12 @@ class _GitDir:
     refs: dict[str, str] = field(default_factory=dict)
     objects: dict[str, tuple[str, bytes]] = field(default_factory=dict)
     base_files: list[Item] = field(default_factory=list)
+    known_tree: str = EMPTY.oid
 
     @classmethod
-    def of(cls, snapshots: Repository, start: str) -> "_GitDir":
-        history = cls()
+    def of(cls, snapshots: Repository, start: str, *, has_trees: bool = False) -> "GitDir":
+        """With `has_trees`, the work dir gets the trees of `start` from elsewhere."""
+        history = cls(known_tree=snapshots.tree_id(start) if has_trees else EMPTY.oid)
         parents, earlier = [], snapshots.history
         if base := snapshots.ref("base"):
             parents = [history._add_commit(snapshots, base, [earlier.fork] if earlier and earlier.fork else [], "Base")]
@@ -77,31 +81,40 @@ class _GitDir:
         return oid
 
     def _add_commit(self, snapshots: Repository, commit: str, parents: list[str], message: str) -> str:
-        waiting = [snapshots.tree_id(commit)]
-        while waiting:
-            if (oid := waiting.pop()) not in self.objects:
-                nodes = snapshots.objects.tree(oid)
-                self.objects[oid] = "tree", encode_tree(nodes)
-                waiting += (node.oid for node in nodes.values() if node.mode == FOLDER)
-        return self._add("commit", encode_commit(snapshots.tree_id(commit), parents, message))
+        tree = snapshots.tree_id(commit)
+        differing = (new for _, new in compare_folders(snapshots.objects, self.known_tree, tree) if new != EMPTY.oid)
+        for oid in [tree] if tree == EMPTY.oid else differing:
+            if oid not in self.objects:
+                self.objects[oid] = "tree", encode_tree(snapshots.objects.tree(oid))
+        return self._add("commit", encode_commit(tree, parents, message))
+
+    def rows(self) -> Iterator[bytes]:
+        extras = [(kind, oid, len(content)) for oid, (kind, content) in self.objects.items()]
+        return wire.encode_rows(extras + [("blob", item.oid, item.size) for item in self.base_files])
+
+    def contents(self, snapshots: Repository) -> Iterator[bytes]:
+        yield from (content for _, content in self.objects.values())
+        for item in self.base_files:
+            yield from snapshots.objects.pieces(item.oid, item.size)
 
 
 def _is_tag(tag: object) -> bool:
     return isinstance(tag, str) and tag.isprintable() and pygit2.reference_is_valid_name(f"refs/tags/{tag}")
 
 
-def _pieces(snapshots: Repository, history: _GitDir, start: str, files: str, setup: Setup | None) -> Iterator[bytes]:
+def _pieces(snapshots: Repository, history: GitDir, start: str, files: str, setup: Setup | None) -> Iterator[bytes]:
     changes = snapshots.changed(start, files)
     overrides = [change.new for change in changes if change.new]
-    extras = [(kind, oid, len(content)) for oid, (kind, content) in history.objects.items()]
-    yield from wire.encode_rows(extras + [("blob", item.oid, item.size) for item in history.base_files])
+    originals = setup.originals(snapshots.entries(start)) if setup and setup.knows_source else {}
+    yield from history.rows()
     yield from wire.encode_rows(snapshots.entries(start))
     yield from wire.encode_rows(overrides)
     yield from wire.encode_rows(change.path for change in changes)
     yield from wire.encode_rows(setup.made if setup else [])
     yield from wire.encode_rows(setup.not_ignored if setup else [])
-    yield from (content for _, content in history.objects.values())
-    for items in (history.base_files, snapshots.entries(start), overrides):
+    yield from wire.encode_rows(after_changes(originals, changes))
+    yield from history.contents(snapshots)
+    for items in (snapshots.entries(start), overrides):
         for item in items:
             yield from snapshots.objects.pieces(item.oid, item.size)
     if setup:

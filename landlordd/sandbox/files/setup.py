@@ -1,10 +1,13 @@
 """Keeps what `setup` made as one file.
 
-The file holds a record that the host reads, an archive that only shims read, and a trailer with the length and
-checksum of both. A file whose trailer does not match counts as missing, so setup runs again.
+The file holds a record and a list of the source's files that the host reads, an archive that only shims read, and a
+trailer with the length and checksum of all those. A file whose trailer does not match counts as missing, so setup runs
+again. Files of the first release have no list.
 """
 
 import functools
+import heapq
+import itertools
 import os
 import struct
 import tempfile
@@ -13,6 +16,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from pydantic import TypeAdapter
 
@@ -22,8 +26,9 @@ from landlordd.shim.trees import wire
 from landlordd.spec import paths
 from landlordd.spec.errors import LandlordError
 from landlordd.spec.text import some_of
-from landlordd.store.snapshots import Snapshots
+from landlordd.store.snapshots import Change, Item, Snapshots
 from landlordd.store.snapshots.packs import sync
+from landlordd.store.snapshots.repository import Repository
 from landlordd.store.snapshots.threads import exit_in_thread, in_thread, stop_if_cancelled, write_in_thread
 
 MIN_SECRET_LENGTH = 8
@@ -38,6 +43,9 @@ SCAN_LIMITS = {
 PATHS = TypeAdapter(list[str])
 _FLAG = TypeAdapter(bool)
 _TRAILER = struct.Struct(">QI")
+
+Originals = dict[str, str]
+"""These are the paths that differ from the source that setup ran on, each with the `version_of` what it was there."""
 
 
 class DamagedSetup(LandlordError):
@@ -58,6 +66,8 @@ class Setup:
     not_ignored: list[str]
     """Those of them that git would show as new."""
     warnings: list[str]
+    knows_source: bool = False
+    """Whether the file lists the source that setup ran on."""
 
     @classmethod
     async def load(cls, target: Path) -> "Setup | None":
@@ -76,7 +86,46 @@ class Setup:
     def archive(self) -> Iterator[bytes]:
         """Blocks. Raises DamagedSetup, so that no shim is left waiting for the rest of an archive."""
         _check(self.file)
-        yield from _checked_archive(self.file)
+        yield from _checked_archive(self.file, self.knows_source)
+
+    def originals(self, files: Iterable[Item]) -> Originals:
+        """Compare files, in the order of `Repository.entries`, with those that setup ran on. Blocks."""
+        _check(self.file)
+        differing: Originals = {}
+        with self.file.open("rb") as file:
+            _skip_message(file)
+            listed = (row for batch in iter(lambda: wire.read(file), []) for row in batch)
+            old = ((path.split("/"), 0, version) for path, version in listed)
+            new = ((item.path.split("/"), 1, version_of(item)) for item in files)
+            for names, rows in itertools.groupby(heapq.merge(old, new), key=lambda row: row[0]):
+                versions = {side: version for _, side, version in rows}
+                if versions.get(0) != versions.get(1):
+                    differing["/".join(names)] = versions.get(0, "")
+        return differing
+
+    @functools.cached_property
+    def sorted_made(self) -> list[str]:
+        return sorted(self.made)
+
+
+def version_of(item: Item | None) -> str:
+    return f"{item.mode:o} {item.oid}" if item else ""
+
+
+def after_changes(originals: Originals, changes: Iterable[Change]) -> Originals:
+    """A file that is changed back is as old as it was."""
+    originals = dict(originals)
+    for change in changes:
+        if originals.setdefault(change.path, version_of(change.old)) == version_of(change.new):
+            del originals[change.path]
+    return originals
+
+
+def _skip_message(file: IO[bytes]) -> int:
+    """Returns its length."""
+    length = int.from_bytes(file.read(wire.LENGTH_BYTES))
+    file.seek(length, os.SEEK_CUR)
+    return length
 
 
 def _check(path: Path) -> None:
@@ -93,14 +142,17 @@ def _check_version(path: Path, version: tuple[int, ...]) -> None:
         stop_if_cancelled()
 
 
-def _checked_archive(path: Path) -> Iterator[bytes]:
+def _checked_archive(path: Path, has_list: bool = False) -> Iterator[bytes]:
     """The archive in pieces, of which the last comes only if the whole file matches its trailer."""
     try:
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size - _TRAILER.size
-            start = wire.LENGTH_BYTES + int.from_bytes(os.pread(file.fileno(), wire.LENGTH_BYTES, 0))
-            if start > size:
+            _skip_message(file)
+            while has_list and _skip_message(file) > len("[]"):
+                pass
+            if (start := file.tell()) > size:
                 raise EOFError
+            file.seek(0)
             checksum, held = 0, b""
             for piece in wire.read_pieces(file, start):
                 checksum = zlib.crc32(piece, checksum)
@@ -146,11 +198,16 @@ async def save_setup(
         async with open_tree_stream(sandbox, "trees.setup.save", arguments) as stream:
             await remind(stream, snapshots, start, None)
             made, not_ignored, changed, copies = [await stream.rows(PATHS, MAX_MADE) for _ in range(4)]
-            setup = Setup(target, os.urandom(8).hex(), made, not_ignored, list(_warnings(changed, copies)))
-            await in_thread(lambda: file.write(wire.encode([setup.id, made, not_ignored, setup.warnings])))
+            setup = Setup(target, os.urandom(8).hex(), made, not_ignored, list(_warnings(changed, copies)), True)
+            await in_thread(lambda: file.write(wire.encode([setup.id, made, not_ignored, setup.warnings, True])))
+            await write_in_thread(snapshots.stream(_source_list, start), file.write)
             await write_in_thread(_receive(stream, max_bytes), file.write)
         await in_thread(file.publish)
     return setup
+
+
+def _source_list(repository: Repository, start: str) -> Iterator[bytes]:
+    return wire.encode_rows((item.path, version_of(item)) for item in repository.entries(start))
 
 
 async def _receive(stream: TreeStream, max_bytes: int) -> AsyncIterator[bytes]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from landlordd.sandbox import remote
 from landlordd.sandbox.background_tasks import BackgroundTasks
@@ -97,6 +98,12 @@ class KubernetesBackend:
 
     def has_files(self, job: str, name: str) -> bool:
         return False
+
+    async def why_no_layers(self, image: str | None) -> str | None:
+        return "a pod cannot mount them without privileges"
+
+    async def keep_as_layer(self, job: str, name: str, target: Path) -> None:
+        raise Unavailable("a pod's files cannot be kept")
 
     async def discard(self, job: str, name: str | None = None) -> None:
         """The files were deleted with the pod."""

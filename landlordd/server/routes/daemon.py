@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from landlordd.server.context import TheCaller, TheEngine, TheProcess
-from landlordd.server.doctor import run_checks, unknown_users
+from landlordd.server.doctor import layers, run_checks, unknown_users
 from landlordd.spec.api import DaemonInfo, Finding
 from landlordd.spec.errors import Forbidden, WrongState
 from landlordd.spec.service import SERVICE, SOCKET, as_typed
@@ -46,5 +46,7 @@ async def checks(engine: TheEngine, caller: TheCaller) -> list[Finding]:
     findings = await run_checks(engine, thorough=True)
     if not caller.is_staff:
         return [each.model_copy(update={"text": "in order"}) if each.ok else each for each in findings]
+    if any(each.name == "docker" and each.ok for each in findings):
+        findings.append(await layers(engine))
     unknown = await unknown_users(engine.settings)
     return [*findings, unknown] if unknown else findings

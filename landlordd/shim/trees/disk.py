@@ -16,6 +16,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Iterable, Iterator
 
+OLD_TIMES = (946684800, 946684800)
+"""A source file has these times unless it has changed since `setup` ran, so that a build redoes only what changed."""
 _MAX_BASELINE_BYTES = 128 * 1024 * 1024
 
 
@@ -54,19 +56,40 @@ def blob_id(path: str, found: os.stat_result) -> str:
     return digest.hexdigest()
 
 
-def create(path: str, mode: int, pieces: Iterable[bytes]) -> os.stat_result:
+def create(path: str, mode: int, pieces: Iterable[bytes], *, is_old: bool = False) -> os.stat_result:
     """Make a new file or link."""
     if stat.S_ISLNK(mode):
         os.symlink(b"".join(pieces), path)
+        if is_old:
+            os.utime(path, OLD_TIMES, follow_symlinks=False)
         return os.lstat(path)
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IMODE(mode))
     try:
-        for piece in pieces:
-            while piece:
-                piece = piece[os.write(descriptor, piece) :]
+        write_all(descriptor, pieces)
+        if is_old:
+            os.utime(descriptor, OLD_TIMES)
         return os.fstat(descriptor)
     finally:
         os.close(descriptor)
+
+
+def write_all(descriptor: int, pieces: Iterable[bytes]) -> None:
+    for piece in pieces:
+        while piece:
+            piece = piece[os.write(descriptor, piece) :]
+
+
+def backdate_folders(folders: set[str], newer: Iterable[str]) -> None:
+    """A build may depend on a folder too. Those that hold one of the `newer` paths stay new."""
+    for folder in folders - folders_of(newer):
+        os.utime(folder, OLD_TIMES)
+
+
+def status_of(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
 
 
 def clear(folder: str) -> None:

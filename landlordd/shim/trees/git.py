@@ -1,4 +1,4 @@
-"""Writes the throwaway .git of a work dir without running git: one pack, an index and a few refs."""
+"""Writes the throwaway .git of a work dir without running git: objects, an index and a few refs."""
 
 from __future__ import annotations
 
@@ -18,23 +18,32 @@ _BLOCK_HEADER = struct.Struct("<BHH")
 _MAX_HELD = 96 * 1024
 _WORD = 0xFFFFFFFF
 _INDEX_ENTRY = struct.Struct(">10I20sH")
+_INDEX_HEADER_BYTES = 12
 _CONFIG = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n[gc]\n\tauto = 0\n"
 # The files are stored as they are on disk, so git must convert nothing when it compares them.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
+START_PACK = ".git/objects/pack/pack-start"
 
 
-def create(git: str, refs: Mapping[str, str], exclude: str) -> None:
+def create(git: str, exclude: str) -> None:
     for folder in ("", "hooks", "info", "objects", "objects/pack", "refs"):
         os.mkdir(f"{git}/{folder}")
     for name, text in {
         "HEAD": "ref: refs/heads/main\n",
         "config": _CONFIG,
-        "packed-refs": "".join(f"{oid} {ref}\n" for ref, oid in refs.items()),
         "info/attributes": _ATTRIBUTES,
         "info/exclude": exclude,
     }.items():
-        with open(f"{git}/{name}", "wb") as file:
-            file.write(os.fsencode(text))
+        _write(f"{git}/{name}", text)
+
+
+def write_refs(git: str, refs: Mapping[str, str]) -> None:
+    _write(f"{git}/packed-refs", "".join(f"{oid} {ref}\n" for ref, oid in refs.items()))
+
+
+def _write(path: str, text: str) -> None:
+    with open(path, "wb") as file:
+        file.write(os.fsencode(text))
 
 
 class Pack:
@@ -114,6 +123,31 @@ def index_entry(path: bytes, mode: int, oid: str, stat: os.stat_result | None) -
 def index(entries: list[bytes]) -> bytes:
     entries.sort(key=lambda entry: entry[_INDEX_ENTRY.size :])
     return _sealed(b"".join((b"DIRC", struct.pack(">II", 2, len(entries)), *entries)))
+
+
+def edited_index(old: bytes, edits: Mapping[bytes, bytes]) -> bytes:
+    """Return an index of ours with the entries of these paths replaced. An empty entry removes its path."""
+    size, starts, offset = _INDEX_ENTRY.size, [], _INDEX_HEADER_BYTES
+    count = int.from_bytes(old[8:_INDEX_HEADER_BYTES], "big")
+    for _ in range(count):
+        starts.append(offset)
+        offset += (size + 8 + (old[offset + size - 2] << 8 | old[offset + size - 1])) & ~7
+    starts.append(offset)
+
+    def path_at(number: int) -> bytes:
+        return old[starts[number] + size : starts[number + 1]].rstrip(b"\0")
+
+    parts, copied, total = [], 0, count
+    for path in sorted(edits):
+        low, high = copied, count
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if path_at(middle) < path else (low, middle)
+        is_there = low < count and path_at(low) == path
+        parts += [old[starts[copied] : starts[low]], edits[path]]
+        copied = low + is_there
+        total += bool(edits[path]) - is_there
+    return _sealed(b"".join((b"DIRC", struct.pack(">II", 2, total), *parts, old[starts[copied] : offset])))
 
 
 def _sealed(data: bytes) -> bytes:

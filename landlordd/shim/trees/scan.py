@@ -63,17 +63,31 @@ def _read_rules(path: str) -> list[ignore.Rule]:
 class Scan:
     """A scan is one walk of the work dir, and the differences from its baseline that the walk found."""
 
-    def __init__(self, baseline: Baseline, max_files: int, max_depth: int) -> None:
+    def __init__(self, baseline: Baseline, max_files: int, max_depth: int, only: list[str] | None = None) -> None:
+        """With `only`, it looks at those paths and beneath them. The folders that hold them must be tracked."""
         self._baseline = baseline
         self._max_files = max_files
         self._max_depth = max_depth
         self._made = set(baseline.made)
-        self._tracked_folders = disk.folders_of(baseline.tracked)
+        self._tracked_folders = disk.folders_of([*baseline.tracked, *(only or ())])
         self.missing = set(baseline.tracked)
         self.candidates: dict[str, os.stat_result] = {}
         """These files are new or may have changed. The scan stops once there are too many."""
         self.left_out: list[str] = []
-        self._visit(_Folder(None, ""), os.stat("."))
+        if only is None:
+            self._visit(_Folder(None, ""), os.stat("."))
+        else:
+            self._visit_only(only)
+
+    def _visit_only(self, paths: list[str]) -> None:
+        folders = {"": _Folder(None, "")}
+        for path in sorted(disk.folders_of(paths)):
+            folders[path] = _Folder(folders[path.rpartition("/")[0]], path)
+        for path in paths:
+            parent, _, name = path.rpartition("/")
+            found = disk.status_of(path)
+            if found:
+                self._visit_entry(folders[parent], name, found)
 
     def _visit(self, folder: _Folder, found: os.stat_result) -> None:
         entries = disk.list_folder(folder.path or ".", found)
@@ -82,18 +96,19 @@ class Scan:
                 return
             if folder.depth >= self._max_depth:
                 raise ServiceError(f"the folder {folder.path[:100]}… is nested more than {self._max_depth} deep")
-        signatures, filled_at = self._baseline.signatures, self._baseline.filled_at
         for entry in entries:
-            path = folder.prefix + entry.name
-            found = entry.stat(follow_symlinks=False)
-            if signatures.get(path) == disk.signature(found) and found.st_ctime_ns < filled_at:
-                self.missing.remove(path)
-            elif entry.name == ".git" or len(self.candidates) > self._max_files:
-                continue
-            elif stat.S_ISDIR(found.st_mode):
-                self._visit_subfolder(_Folder(folder, path), found)
-            elif disk.git_mode(found):
-                self._visit_file(folder, path, found)
+            self._visit_entry(folder, entry.name, entry.stat(follow_symlinks=False))
+
+    def _visit_entry(self, folder: _Folder, name: str, found: os.stat_result) -> None:
+        path, baseline = folder.prefix + name, self._baseline
+        if baseline.signatures.get(path) == disk.signature(found) and found.st_ctime_ns < baseline.filled_at:
+            self.missing.remove(path)
+        elif name == ".git" or len(self.candidates) > self._max_files:
+            return
+        elif stat.S_ISDIR(found.st_mode):
+            self._visit_subfolder(_Folder(folder, path), found)
+        elif disk.git_mode(found):
+            self._visit_file(folder, path, found)
 
     def _visit_subfolder(self, folder: _Folder, found: os.stat_result) -> None:
         if folder.path in self._tracked_folders or self._fate(folder) == _KEEP:

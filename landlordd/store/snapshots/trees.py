@@ -47,17 +47,33 @@ def _differing(olds: Mapping[str, TreeNode], news: Mapping[str, TreeNode]) -> li
     return sorted([name for name, node in news.items() if olds.get(name) != node] + list(olds.keys() - news.keys()))
 
 
-def compare(objects: Objects, old: str, new: str, prefix: str = "") -> Iterator[Change]:
+def compare(
+    objects: Objects, old: str, new: str, prefix: str = "", *, old_store: Objects | None = None
+) -> Iterator[Change]:
+    """`old_store` holds the old tree, if `objects` does not."""
     if old == new:
         return
-    olds, news = objects.tree(old), objects.tree(new, keep=False)
+    olds, news = (old_store or objects).tree(old), objects.tree(new, keep=False)
     for name in _differing(olds, news):
         path, before, after = prefix + name, olds.get(name, EMPTY), news.get(name, EMPTY)
         change = Change(path, _item(path, before), _item(path, after))
         if change.old or change.new:
             yield change
         folders = (EMPTY.oid if change.old else before.oid, EMPTY.oid if change.new else after.oid)
-        yield from compare(objects, *folders, f"{path}/")
+        yield from compare(objects, *folders, f"{path}/", old_store=old_store)
+
+
+def compare_folders(
+    objects: Objects, old: str, new: str, *, old_store: Objects | None = None
+) -> Iterator[tuple[str, str]]:
+    """Yield the old and the new id of each folder that differs. The empty tree stands for no folder."""
+    if old == new:
+        return
+    yield old, new
+    sides = (old_store or objects).tree(old), objects.tree(new, keep=False)
+    olds, news = ({name: node for name, node in side.items() if node.mode == FOLDER} for side in sides)
+    for name in _differing(olds, news):
+        yield from compare_folders(objects, olds.get(name, EMPTY).oid, news.get(name, EMPTY).oid, old_store=old_store)
 
 
 class TreeBuilder:

@@ -1,0 +1,205 @@
+"""How layers are made, shared, lost and collected, and that a daemon need not be root for them."""
+
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from landlordd.engine.containers.environment import Contents
+from landlordd.sandbox.protocol import DiskLimitBroken, SandboxLost
+from landlordd.spec.job import MiB
+from landlordd.testing import Hold, bash, claim
+from tests.support.conformance import out
+from tests.support.daemons import eventually
+from tests.support.engines import contract
+from tests.support.layers import DESCRIBE, open_site, volumes_of
+from tests.support.repositories import git, repository
+from tests.support.sandboxes import JOB
+from tests.support.trees import child, store, write_folder
+
+PROJECT = {f"src/{number % 10}/{number}": b"%d" % (number % 500) for number in range(600)}
+MAKEFILE = """
+all: deps/.stamp a.out b.out
+deps/.stamp: requirements.txt
+\tmkdir -p deps; test -n "$$ONLINE"; touch $@
+%.out: %.in
+\tcp $< $@; echo built $@
+"""
+
+
+@pytest.fixture
+async def site(tmp_path, image, snapshots):
+    async with open_site(tmp_path / "state", image, snapshots) as site:
+        yield site
+
+
+def size_of(folder):
+    return sum(path.lstat().st_size for path in folder.rglob("*"))
+
+
+async def test_a_large_difference_becomes_a_layer_that_holds_only_it(site, snapshots):
+    source = store(snapshots, PROJECT | {"large": bytes(20 * MiB)})
+    await site.set_up(source, "mkdir node_modules; touch node_modules/a ~/tool")
+    for number in range(3):
+        async with site.open(source) as sandbox:
+            assert await out(sandbox, "git status --porcelain") == ""
+        gone = {path: None for path in PROJECT if path.startswith(f"src/{number}/")}
+        source = child(snapshots, source, gone | {f"src/{number}": random.Random(number).randbytes(MiB + 1)})
+    async with site.open(source) as sandbox, site.open(source, on_layers=False) as filled:
+        assert await out(sandbox, DESCRIBE) == await out(filled, DESCRIBE)
+        assert len(sandbox.top_layer.beneath) == 4
+        for box in (sandbox, filled):
+            await out(box, "mv src/3 t; mv src/4 src/3; mv t src/4; rm src/0; echo > src/5/5")
+        assert (await site.capture(sandbox, source)).commit == (await site.capture(filled, source)).commit
+    assert sorted(map(size_of, site.layers()))[-2] < 3 * MiB
+
+
+async def test_another_user_gets_a_layer_of_their_own(site, snapshots):
+    source = store(snapshots, PROJECT)
+    for owner in (7, 8, 7):
+        async with site.open(source, owner=owner):
+            pass
+    assert [layer.parent.name for layer in site.layers()] == ["7", "8"]
+
+
+async def test_a_work_dir_outlives_its_container_and_keeps_its_layer_from_gc(site, snapshots):
+    source = store(snapshots, PROJECT)
+    async with site.open(source, name="t") as sandbox:
+        await out(sandbox, "mv src/1 one; rm src/2/2; echo mine > ~/note")
+    assert await site.cache.release(None, lambda job: False, dry_run=False) == []
+    async with site.open(source, name="t", refill=False) as sandbox:
+        assert await out(sandbox, "cat one/1 ~/note; ls src/1 src/2/2 2>&1 | wc -l") == "1mine\n2\n"
+    async with site.open(source, name="t") as sandbox:
+        assert await out(sandbox, "git status --porcelain; ls ~") == ""
+    await site.backend.discard(JOB)
+    assert await site.cache.release(None, lambda job: True, dry_run=False) == []
+    assert len(await site.cache.release(None, lambda job: False, dry_run=False)) == 1
+    assert site.layers() == []
+
+
+async def test_a_deleted_layer_is_made_again_and_its_work_dirs_count_as_lost(site, snapshots):
+    source = store(snapshots, PROJECT)
+    async with site.open(source, name="t"):
+        pass
+    await site.cache.aclose()
+    shutil.rmtree(site.state_dir / "layers")
+    assert not site.backend.has_files(JOB, "t")
+    async with site.open(source, name="t") as sandbox:
+        assert await site.files(sandbox, source) == PROJECT
+
+
+async def test_the_limit_counts_what_was_written_and_a_trim_keeps_renames_and_deletions(site, snapshots):
+    source = store(snapshots, PROJECT)
+    async with site.open(source):
+        pass
+    async with site.open(source, name="t", limits={"disk": MiB}) as sandbox:
+        await out(sandbox, "mv src/1 one; rm src/2/2; echo mine > note")
+        expected = await site.files(sandbox, source)
+        with suppress(DiskLimitBroken):
+            await out(sandbox, "touch flood{1..400}")
+        with pytest.raises(DiskLimitBroken):
+            await site.files(sandbox, source)
+    async with site.open(source, name="t", refill=False, trim=True, limits={"disk": MiB}) as sandbox:
+        assert await site.files(sandbox, source) == expected
+
+
+async def test_a_check_sees_its_changes_staged_and_no_tenants_output(site, snapshots):
+    source = store(snapshots, PROJECT)
+    async with site.open(source) as tenant:
+        await out(tenant, "echo planted > src/1/1; echo built > out.o")
+        async with site.open(source, Contents(source, child(snapshots, source, {"new": b""}), True)) as check:
+            assert await out(check, "git status --porcelain --ignored; cat src/1/1") == "A  new\n1"
+
+
+async def test_an_engine_that_cannot_mount_is_found_out_once(site, snapshots, monkeypatch):
+    monkeypatch.setattr("landlordd.sandbox.docker.volumes._OPTIONS", "no-such-option")
+    source = store(snapshots, PROJECT)
+    async with site.open(source) as sandbox:
+        assert (sandbox.top_layer, await site.files(sandbox, source)) == (None, PROJECT)
+    monkeypatch.undo()
+    assert "filled with a copy: the engine cannot mount overlayfs" in await site.cache.describe()
+
+
+async def test_a_container_that_somebody_removes_leaves_no_volume(site, snapshots):
+    async with site.open(store(snapshots, PROJECT), name="t") as sandbox:
+        subprocess.run(["docker", "rm", "--force", site.backend._container_name((JOB, "t"))], check=True)
+        with pytest.raises(SandboxLost):
+            await out(sandbox, "true")
+
+
+@pytest.mark.parametrize("copy_on_write", [True, False])
+async def test_a_check_builds_only_what_changed_and_leaves_setups_stamp_alone(rig, model, copy_on_write):
+    await rig.open(copy_on_write=copy_on_write)
+    model.script("<a>", [bash("echo changed > a.in; echo planted > b.out"), claim("done")])
+    source = {"Makefile": MAKEFILE, "requirements.txt": "", "a.in": "a\n", "b.in": "b\n", ".gitignore": "*.out\n"}
+    fields = {"image": "default", "setup": "ONLINE=1 make", "verify": "make -s && cat *.out"}
+    result = await rig.run(contract("a"), source=source, **fields)
+    assert [check.output for check in result.checks] == ["built a.out\nchanged\nb\n"], result.reason
+
+
+def test_a_job_comes_through_a_kill_and_gc_leaves_nothing(idle_daemon, model, tmp_path):
+    daemon, hold = idle_daemon, Hold()
+    write_folder(repository(tmp_path / "source"), PROJECT | {"large": random.Random(0).randbytes(2 * MiB)})
+    git(tmp_path / "source", "add", "--all")
+    git(tmp_path / "source", "commit", "--message=First")
+    edit = bash("git mv src/1 one && echo kept > ~/note")
+    model.script("<a>", [edit, bash("cat ~/note > note; git log --format=%s > log").held(hold), claim("done")])
+    fields = {"setup": "touch ~/tool", "verify": "test -e ~/tool -a -e one/1", "history": 1}
+    job = daemon.start().json("submit", "-d", "-f", daemon.job_file(contract("a"), **fields), "--source", "source")[
+        "id"
+    ]
+    eventually(lambda: len(model.requests) == 2)
+    assert "copy-on-write layers" in daemon.ctl("doctor").stdout
+    daemon.restart()
+    daemon.ctl("gc")
+    hold.release()
+    daemon.ctl("wait", job)
+    daemon.ctl("export", job, "out")
+    assert [(tmp_path / "out" / name).read_text() for name in ("note", "log")] == ["kept\n", "Starting files\nFirst\n"]
+    assert len(list(daemon.state_dir.glob("layers/*/*"))) == 2  # The second holds the history.
+    daemon.ctl("rm", job)
+    daemon.ctl("gc")
+    assert [
+        path for name in ("layers/*", "work", "mounts", "jobs") for path in daemon.state_dir.glob(f"{name}/*")
+    ] == []
+    assert volumes_of(daemon.instance) == []
+
+
+AS_A_USER = """
+import asyncio, os, sys
+from contextlib import closing
+from pathlib import Path
+from landlordd.sandbox.docker.endpoint import find_endpoint
+from landlordd.store.snapshots.repository import Repository
+from tests.support.conformance import out
+from tests.support.layers import open_site
+from tests.support.trees import store
+
+async def main(folder, image):
+    with closing(Repository(folder / "store")) as snapshots:
+        source = store(snapshots, {"a/f": b"a", "b/f": b"b", "gone": b"", "c/f": b"c"})
+        async with open_site(folder / "state", image, snapshots) as site:
+            for _ in range(2):
+                async with site.open(source) as sandbox:
+                    await out(sandbox, "mv a t; mv b a; mv t b; rm gone; touch c/new; chmod 000 c")
+                    assert sandbox.top_layer
+                    assert await site.files(sandbox, source) == {"a/f": b"b", "b/f": b"a", "c/f": b"c", "c/new": b""}
+
+os.setgroups([os.stat(find_endpoint().socket_path).st_gid])
+os.setgid(61234)
+os.setuid(61234)
+asyncio.run(main(Path(sys.argv[1]), sys.argv[2]))
+"""
+
+
+def test_a_daemon_that_is_not_root_sees_renames_and_can_delete_everything(image):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chown(folder, 61234, 61234)
+        subprocess.run([sys.executable, "-c", AS_A_USER, folder, image], env=os.environ | {"HOME": folder}, check=True)
+        assert {path.lstat().st_uid for path in Path(folder).rglob("*")} == {61234}
