@@ -21,7 +21,8 @@ FIRST_CONTACT_TIMEOUT = 5.0
 # No error code says this, and the status is 400, 404 or 500 by the server.
 _TAKES_NO_IMAGES = re.compile(
     r"(image|vision|multi-?modal).{0,60}(not supported|only supported|unsupported)|not a (multi-?modal|vision)"
-    r"|(not support|that support|unsupported content|unknown variant).{0,40}(image|vision|multi-?modal)",
+    r"|(not support|that support|unsupported content|unknown variant).{0,40}(image|vision|multi-?modal)"
+    r"|should be 'input text'",
     re.IGNORECASE,
 )
 

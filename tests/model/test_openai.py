@@ -84,6 +84,13 @@ async def test_reasoning_that_is_counted_only_in_the_total_is_paid_for(model):
         assert (await client.send(asking(model="p:m"))).usage == Usage(10, 40)
 
 
+@pytest.mark.parametrize(("fields", "stop_reason"), [({}, "max_tokens"), ({"incomplete_details": None}, "end_turn")])
+async def test_a_server_that_never_says_incomplete_is_judged_by_its_count(model, fields, stop_reason):
+    response = {"usage": {"input_tokens": 1, "output_tokens": 1000}, **fields}
+    async with talking_to("openai-responses", [{"type": "response.completed", "response": response}]) as (client, _):
+        assert (await client.send(asking(model="p:m", max_tokens=1000))).stop_reason == stop_reason
+
+
 async def test_a_call_that_the_server_cannot_read_is_a_malformed_call_and_no_outage(model):
     async with talking_to("openai-chat", (500, "Failed to parse tool call arguments as JSON")) as (client, _):
         assert (await client.send(asking(model="p:m"))).stop_reason == "malformed_tool_call"

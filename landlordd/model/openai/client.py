@@ -66,7 +66,7 @@ class OpenAIModel(SdkModel["AsyncOpenAI"]):
             path, assembler = "/chat/completions", chat.ChatAssembler(request.max_tokens)
             body = chat.body_of(request, self._wording, refused)
         else:
-            path, assembler = "/responses", responses.ResponsesAssembler()
+            path, assembler = "/responses", responses.ResponsesAssembler(request.max_tokens)
             body = responses.body_of(request, self._wording, refused)
         headers = {"content-type": "application/json"}
         return await self._stream(request, path, assembler, content=encoded(body), options={"headers": headers})

@@ -5,7 +5,7 @@ from typing import Any
 
 from landlordd.model.catalog import is_openai_model
 from landlordd.model.failures import ErrorEvent
-from landlordd.model.messages import Block, Reply, Request, Wording, blocks_of
+from landlordd.model.messages import MALFORMED_CALL, Block, Reply, Request, Wording, blocks_of
 from landlordd.model.openai.shared import Content, arguments_of, function_of, read_usage, split_result, url_of
 from landlordd.model.transport import Assembler
 from landlordd.spec.text import digest
@@ -85,7 +85,9 @@ def _part(block: Block) -> Item:
 class ResponsesAssembler(Assembler):
     """ResponsesAssembler builds a reply from whole items, so deltas count only if the stream fails."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_tokens: int) -> None:
+        self._max_tokens = max_tokens
+        self._may_be_cut = False
         self._items: list[Item] = []
         self._deltas: list[object] = []
 
@@ -115,6 +117,8 @@ class ResponsesAssembler(Assembler):
             self.stop_reason = "refusal" if reason == "content_filter" else "max_tokens"
         else:
             self.stop_reason = "end_turn"
+            # llama.cpp calls every response completed.
+            self._may_be_cut = "incomplete_details" not in response and self.usage.output_tokens >= self._max_tokens
 
     def written(self) -> str:
         return "".join(map(str, self._deltas))
@@ -133,4 +137,6 @@ class ResponsesAssembler(Assembler):
                 content.add_text(text, {name: item.get(name) for name in ("id", "phase")})
             elif item["type"] == "function_call":
                 content.add_call(item.get("call_id"), item["name"], item.get("arguments") or "", {"id": item.get("id")})
-        return content.reply(str(self.stop_reason), self.usage, refusal)
+        reply = content.reply(str(self.stop_reason), self.usage, refusal)
+        is_cut = self._may_be_cut and reply.stop_reason in ("end_turn", MALFORMED_CALL)
+        return content.reply("max_tokens", self.usage) if is_cut else reply

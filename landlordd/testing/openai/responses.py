@@ -154,6 +154,7 @@ class ResponsesStream(ReplyStream):
     def _response(self, kind: str, **fields: Any) -> bytes:
         head = {"id": self._id, "object": "response", "created_at": int(time.time()), "model": self._request.model}
         options = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": [], "usage": None}
+        options |= {"error": None, "incomplete_details": None}
         return self._event(kind, response=head | options | fields)
 
     def _event(self, kind: str, **fields: Any) -> bytes:
