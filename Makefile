@@ -46,7 +46,7 @@ test-all: install
 test-%: image-slim
 	$(BIN)/pytest tests/suites/$*
 
-test-clients test-layers test-projects: image-default
+test-clients test-environments test-layers test-projects: image-default
 test-projects: image-postgresql
 test-kubernetes test-systemd: program-mmdebstrap
 test-browser: .venv/.browser

@@ -22,7 +22,11 @@ def test_the_tables_hold_every_key_and_no_other():
     assert listed == [model.known_keys() for model in (Job, Contract, Checkpoint, Limits, Budget, AgentType)]
 
 
-@pytest.mark.parametrize("page", [JOB_FILE, REPOSITORIES], ids=["job-file", "repositories"])
+@pytest.mark.parametrize(
+    "page",
+    [JOB_FILE, REPOSITORIES, (DOCS / "environments.md").read_text()],
+    ids=["job-file", "repositories", "environments"],
+)
 def test_the_examples_are_jobs(page):
     examples = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     assert examples

@@ -89,9 +89,9 @@ class JobInstalls:
         installer, packages = self._installer("packages"), self._job.packages
         listed, mirror = some_of(packages), self._settings.apt_mirror or ""
         async with self._holding([entry]):
+            await in_own_thread(InstallRecord(kind="packages", name=listed).write, entry)
             if found := await installer.find_image(entry.name):
                 return found
-            await in_own_thread(InstallRecord(kind="packages", name=listed).write, entry)
             async with self._container(image) as (spec, network), installer.into_image(spec, entry.name) as sandbox:
                 failure = f"packages: {listed} could not be installed"
                 self._progress("reading the distribution's list of packages")

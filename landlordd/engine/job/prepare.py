@@ -78,7 +78,7 @@ async def _install(containers: Containers, installs: JobInstalls) -> None:
             await containers.stop.now(JobStatus.FAILED, ReasonCode.ENGINE, str(error), disk_is_low=True)
         except (SandboxError, Unavailable) as error:
             tries += not await containers.wait_for_backend()
-            if tries >= _IMAGE_TRIES:
+            if tries >= _IMAGE_TRIES or isinstance(error, ImageBuildFailed):
                 reason = f"the job's toolchains or packages could not be installed: {error}"
                 await containers.stop.now(JobStatus.FAILED, ReasonCode.ENGINE, reason)
         else:

@@ -115,7 +115,7 @@ class Containers:
 
     async def images_labelled(self, label: str) -> list[Mapping[str, Any]]:
         async with self._calling("list images"):
-            return list(await self._docker.images.list(filters=json.dumps({"label": [label]})))
+            return list(await self._docker.images.list(filters={"label": [label]}))
 
     async def commit(self, name: str, tag: str, config: dict[str, Any], seconds: float) -> None:
         """Save a container's changes as an image. It is not paused, or it would outlive a daemon that is killed."""
