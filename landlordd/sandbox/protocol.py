@@ -102,6 +102,8 @@ class Additions:
     """These folders of the host are mounted read-only. The key is the path in the container."""
     path: Sequence[str] = ()
     """These go on PATH, before the image's."""
+    last_path: Sequence[str] = ()
+    """These go on PATH after the image's."""
     env: Mapping[str, str] = field(default_factory=dict)
     """These override the image's variables, and the job's own override them."""
     hosts: Sequence[str] = ()

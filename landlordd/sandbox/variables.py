@@ -81,7 +81,9 @@ def command_environment(image: Mapping[str, str], spec: SandboxSpec, files: Coll
         **_proxy_variables(direct),
         **(dict.fromkeys(_CA_VARIABLES, CA_FILE) if CA_FILE in files else {}),
         "TMPDIR": spec.scratch,
-        "PATH": ":".join([f"{HOME}/.local/bin", *installed, *additions.path, image.get("PATH", DEFAULT_PATH)]),
+        "PATH": ":".join(
+            [f"{HOME}/.local/bin", *installed, *additions.path, image.get("PATH", DEFAULT_PATH), *additions.last_path]
+        ),
         **additions.env,
         **spec.env,
     }

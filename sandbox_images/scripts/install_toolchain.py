@@ -75,6 +75,21 @@ def adapt(name: str, folder: Path) -> None:
     """Make up for conda's activation scripts, which never run."""
     if name == "java":
         (folder / "home").symlink_to((folder / "env/bin/java").resolve().parents[1])
+    if name == "rust":
+        # Rust links with cc. The image's is better, since it knows the image's libraries.
+        (folder / "fallback").mkdir()
+        for compiler in (folder / "env/bin").glob("*-conda-linux-gnu-cc"):
+            write_program(folder / "fallback/cc", f'exec {compiler} "$@"')
+    if name == "go":
+        # Other builds of Go turn cgo off by themselves where there is no C compiler.
+        lines = 'command -v "${CC:-cc}" >/dev/null || export CGO_ENABLED="${CGO_ENABLED:-0}"'
+        (folder / "bin/go").unlink()
+        write_program(folder / "bin/go", f'{lines}\nexec {folder}/env/bin/go "$@"')
+
+
+def write_program(path: Path, script: str) -> None:
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
 
 
 def main(channel: str, name: str, *arguments: str) -> None:

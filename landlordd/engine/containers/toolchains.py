@@ -22,12 +22,14 @@ class Recipe:
     env: Mapping[str, str] = field(default_factory=dict)
     installs_to: str | None = None
     """It installs programs in this folder of $HOME, which goes on PATH."""
+    has_fallback: bool = False
+    """It has a folder of programs that stand in for those which the image lacks."""
 
 
 RECIPES = {
     "python": Recipe(["python", "pip", "setuptools", "wheel"]),
     "node": Recipe(["nodejs"]),
-    "rust": Recipe(["rust"], installs_to=".cargo/bin"),
+    "rust": Recipe(["rust"], installs_to=".cargo/bin", has_fallback=True),
     # conda's go looks for conda's own C compiler.
     "go": Recipe(["go"], env={"GOROOT": f"{MOUNT}/go/env/go", "CC": "cc", "CXX": "c++"}, installs_to="go/bin"),
     "java": Recipe(["openjdk"], env={"JAVA_HOME": f"{MOUNT}/java/home"}),
@@ -76,5 +78,6 @@ def additions_of(toolchains: Sequence[Toolchain]) -> Additions:
     return Additions(
         folders={f"{MOUNT}/{each.name}": each.folder for each in toolchains},
         path=[*installed, *(f"{MOUNT}/{each.name}/bin" for each in toolchains)],
+        last_path=[f"{MOUNT}/{each.name}/fallback" for each in toolchains if RECIPES[each.name].has_fallback],
         env={name: value for each in toolchains for name, value in RECIPES[each.name].env.items()},
     )

@@ -146,3 +146,10 @@ async def test_each_build_tool_runs(rig):
     verify = " && ".join(f"{tool} --version >/dev/null" for tool in tools) + " && command -v python3"
 
     assert (await output_of(rig, verify, toolchains=toolchains)).endswith("/usr/bin/python3\n")
+
+
+async def test_rust_and_go_build_on_an_image_with_no_c_compiler(rig):
+    source = {"main.go": 'package main\nimport _ "os/user"\nfunc main() { println(1) }\n'}
+    verify = "go run main.go && cargo new --quiet crate && cd crate && cargo run --quiet"
+
+    assert await output_of(rig, verify, source=source, toolchains=["rust", "go"]) == "1\nHello, world!\n"
