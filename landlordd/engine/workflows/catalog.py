@@ -14,6 +14,7 @@ from typing import Any
 
 from landlordd.engine.schemas import Schemas
 from landlordd.engine.workflows import syntax
+from landlordd.sandbox.threads import in_own_thread
 from landlordd.shim.wf import Wf
 from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.text import one_line, scrub, unknown
@@ -91,7 +92,7 @@ class Catalog:
             _named_script(text, path.name)
             if isinstance(text, str)
             else WorkflowScript(path.stem, "", path.name, fault=f"cannot read {path.name}: {text}")
-            for path, text in await asyncio.to_thread(_read_scripts, _BUILT_IN, self._folder)
+            for path, text in await in_own_thread(_read_scripts, _BUILT_IN, self._folder)
         ]
         return {**{script.name: script for script in scripts}, **self.functions}
 
