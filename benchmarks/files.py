@@ -1,4 +1,4 @@
-"""What a large tree costs: filling a work dir, a snapshot, the daemon's memory, the store, and merges."""
+"""What a large tree costs with no layers: a fill, a snapshot, the daemon's memory, the store, and merges."""
 
 import asyncio
 import math
@@ -125,13 +125,13 @@ async def snapshotting(bench: Bench, tree: Path) -> bool:
 
 def whole_job(tree: Path, folder: Path) -> tuple[float, float]:
     """Upload, tenants, merge, check and export. Returns the daemon's peak memory and the store's size, in MiB."""
-    with ScriptedModel() as model, Daemon(folder, model, max_tenants=1) as daemon:
+    with ScriptedModel() as model, Daemon(folder, model, max_tenants=1, copy_on_write=False) as daemon:
         model.script("<t", [bash("yes | head -c 5M > same-for-all; date +%N > own-$RANDOM$RANDOM") + claim("done")])
         job = daemon.job_file(*(contract(f"t{number}") for number in range(TENANTS)), verify="test -e same-for-all")
         daemon.start().ctl("submit", "-f", job, "--source", tree, "--out", folder / "out")
         peak = re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{daemon.process.pid}/status").read_text())[0]
         daemon.log.unlink()
-    stored = sum(file.stat().st_size for file in daemon.state_dir.rglob("objects.sqlite*"))
+    stored = sum(file.stat().st_size for file in daemon.state_dir.glob("jobs/*/*.sqlite*"))
     shutil.rmtree(folder)
     return int(peak) / 1024, stored / MiB
 

@@ -52,14 +52,16 @@ async def rest() -> None:
     await asyncio.sleep(0.02)
 
 
-def print_timings(title: str, timings: Mapping[str, Timing]) -> None:
-    width = max(map(len, timings))
+def print_timings(title: str, timings: Mapping[str, Timing], failures: Mapping[str, str] | None = None) -> None:
+    width = max(map(len, [*timings, *(failures or ())]))
     print(f"\n{title}")
     for name, timing in timings.items():
         print(
             f"  {name:{width}}  median {timing.median * 1000:9.2f} ms  p95 {timing.p95 * 1000:9.2f} ms"
             f"  n={len(timing.seconds)}"
         )
+    for name, reason in (failures or {}).items():
+        print(f"  {name:{width}}  failed: {reason}")
 
 
 def meets(claim: str, value: float, *, at_most: float | None = None, at_least: float | None = None) -> bool:

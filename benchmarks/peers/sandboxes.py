@@ -1,4 +1,4 @@
-"""Serves trials of the peers' sandboxes: a JSON line `[peer, method, arguments]` in, and its result out."""
+"""Serves trials of the peers' sandboxes: a JSON line `[peer, method, arguments]` in, and its result or error out."""
 
 import asyncio
 import io
@@ -121,7 +121,13 @@ async def serve(image: str, answers: io.TextIOBase) -> None:
     try:
         for line in sys.stdin:
             name, method, arguments = json.loads(line)
-            print(json.dumps(await getattr(trials[name], method)(*arguments)), file=answers, flush=True)
+            try:
+                answer = {"result": await getattr(trials[name], method)(*arguments)}
+            except Exception as error:
+                while isinstance(error, ExceptionGroup):
+                    error = error.exceptions[0]
+                answer = {"error": f"{type(error).__name__}: {error}"}
+            print(json.dumps(answer), file=answers, flush=True)
     finally:
         for trial in trials.values():
             await trial.release()

@@ -123,7 +123,7 @@ def test_a_backup_is_restored(machine):
     machine.sh("""
         systemctl stop landlordd.socket landlordd.service
         find /var/lib/landlord -mindepth 1 -delete
-        tar -C / --xattrs -xpf /root/landlord.tar
+        tar -C / --xattrs --xattrs-include='*' -xpf /root/landlord.tar
         systemctl start landlordd
     """)
     assert machine.sh(f"cd; landlordctl export {job} restored &>/dev/null; ls restored", "bob") == "env\nwho\n"
