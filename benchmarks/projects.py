@@ -69,7 +69,7 @@ class Project:
         self._model.script("<chain", [bash("date +%N > edit-$RANDOM"), claim("done")])
 
     def _submit(self, *contracts: dict[str, object], detach: bool = False) -> str:
-        fields = {"setup": self.install, "setup_inputs": ["install.py"], "verify": "true"}
+        fields = {"setup": self.install, "setup_inputs": ["install.py"], "verify": "git --version"}
         job = self.daemon.job_file(*contracts, **fields, budget={"max_dollars": 10_000})
         return str(self.daemon.json("submit", "-f", job, "--source", self.source, *["--detach"] * detach)["id"])
 
@@ -90,7 +90,7 @@ class Project:
             answer.arrived + clock - start for start, answer in zip(starts, requests[1::2], strict=True)
         ]
         checks = [event for event in events if event.type == "check_finished"]
-        self.seconds[CHECK] += [check.seconds for check in checks]
+        self.seconds[CHECK] += [check.seconds for check in checks if check.command == "true"]
 
     def added_by_live_tenants(self) -> float:
         hold, before = Hold(), disk_use(self.daemon.state_dir)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from pathspec import GitIgnoreSpec
 
@@ -37,9 +37,13 @@ def unmatched(patterns: Iterable[str], paths: Iterable[str]) -> list[str]:
 
 
 def matching(names: list[str], patterns: Sequence[str]) -> list[str]:
+    return list(filter(matcher(patterns), names)) if patterns else []
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     # RE2 takes linear time whatever the pattern. A newline in a name must not end what `**` matches.
     spec = GitIgnoreSpec.from_lines((form for each in patterns for form in _forms(_composed(each))), backend="re2")
-    return [name for name in names if spec.match_file(_composed(name).replace("\n", "\ufffd"))] if patterns else []
+    return lambda name: spec.match_file(_composed(name).replace("\n", "\ufffd"))
 
 
 def _forms(pattern: str) -> list[str]:

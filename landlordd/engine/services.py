@@ -8,6 +8,7 @@ from landlordd.engine.budget.quotas import Accounts
 from landlordd.engine.containers.install_cache import InstallCache
 from landlordd.engine.containers.setup import SetupCache
 from landlordd.engine.containers.slots import Slots
+from landlordd.engine.evidence.baseline import FoundPrograms
 from landlordd.engine.job_files import JobFolders
 from landlordd.engine.schemas import Schemas
 from landlordd.engine.stopping import Shutdown
@@ -39,6 +40,7 @@ class Services:
     backoffs: defaultdict[str, Backoff] = field(default_factory=lambda: defaultdict(Backoff))
     """By model."""
     tool_versions: ToolVersions = field(default_factory=ToolVersions)
+    found_programs: FoundPrograms = field(default_factory=FoundPrograms)
     shutdown: Shutdown = field(default_factory=Shutdown)
 
     def __post_init__(self) -> None:

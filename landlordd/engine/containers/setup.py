@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ from landlordd.engine.containers.environment import Container, Contents
 from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.slots import JobSlots
 from landlordd.engine.job_files import JobFolders
-from landlordd.engine.path_rules import matching
+from landlordd.engine.path_rules import matcher
 from landlordd.sandbox.files import CannotSave, Setup, save_setup
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken
 from landlordd.spec.commands import with_install_advice, words_of
@@ -30,6 +30,7 @@ from landlordd.spec.event_types import JobWarning, Progress
 from landlordd.spec.text import digest, one_line, redact, scrub, some_of, without_colour
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TrustedSetup
+from landlordd.store.snapshots import Item
 
 _MANIFEST = re.compile(
     r"""(?:.*/)?(?:
@@ -169,22 +170,27 @@ class JobSetups:
             await asyncio.to_thread(delete)
 
     async def _inputs(self, command: str, snapshot: str) -> str:
-        paths = set(await self._inputs_among(command, await self._snapshots.paths(snapshot)))
-        items = await self._snapshots.select(snapshot, paths.__contains__)
-        return digest(sorted((item.path, item.oid) for item in items))
+        return _digest_of(await self._input_files(command, snapshot))
+
+    async def _input_files(self, command: str, snapshot: str) -> list[Item]:
+        return await self._snapshots.select(snapshot, await asyncio.to_thread(self._is_input, command, self._patterns))
 
     async def _inputs_among(self, command: str, paths: Iterable[str]) -> list[str]:
-        """Pick the job's `setup_inputs`. By default they are the usual manifests and the files that setup names."""
-        patterns, named = self._journal.state.job.setup_inputs, _files_named(command)
+        patterns = self._patterns
+        return await asyncio.to_thread(lambda: list(filter(self._is_input(command, patterns), paths)))
 
-        def pick() -> list[str]:
-            if not patterns:
-                return [path for path in paths if path in named or _MANIFEST.fullmatch(path)]
-            names = {path: scrub(path) for path in paths}
-            matches = set(matching(list(names.values()), patterns))
-            return [path for path, name in names.items() if name in matches]
+    @property
+    def _patterns(self) -> Sequence[str]:
+        return self._journal.state.job.setup_inputs
 
-        return await asyncio.to_thread(pick)
+    @staticmethod
+    def _is_input(command: str, patterns: Sequence[str]) -> Callable[[str], bool]:
+        """The job's `setup_inputs` decide. By default they are the usual manifests and the files that setup names."""
+        if patterns:
+            matches = matcher(patterns)
+            return lambda path: matches(scrub(path))
+        named = _files_named(command)
+        return lambda path: path in named or bool(_MANIFEST.fullmatch(path))
 
     async def _files_key(self, command: str, snapshot: str) -> list[object]:
         """Return what a setup in the user's cache must have had of these files, for it to be reused.
@@ -194,8 +200,8 @@ class JobSetups:
         """
         snapshots, patterns = self._snapshots, self._journal.state.job.setup_inputs
         if patterns and snapshot == snapshots.origin:
-            if await self._inputs_among(command, await snapshots.paths(snapshot)):
-                return [await self._inputs(command, snapshot)]
+            if files := await self._input_files(command, snapshot):
+                return [_digest_of(files)]
             text = f"setup_inputs: no file matches {some_of(patterns)}, so setup is reused only for the very same files"
             self._journal.emit(JobWarning(text=text))
         return [[await snapshots.tree_id(commit) for commit in (snapshot, snapshots.base) if commit], snapshots.tag]
@@ -304,6 +310,10 @@ class JobSetups:
     def _progress(self, text: str, *, again: bool = False) -> None:
         why = " again, under the job's network, since its inputs have changed" if again else ""
         self._journal.emit(Progress(stage="setup", text=text + why))
+
+
+def _digest_of(files: Iterable[Item]) -> str:
+    return digest(sorted((item.path, item.oid) for item in files))
 
 
 def _files_named(command: str) -> set[str]:

@@ -16,10 +16,28 @@ from landlordd.spec.states import JobStatus, ReasonCode
 from landlordd.spec.text import digest, head_and_tail, redact
 
 
+class FoundPrograms:
+    """This remembers which programs an environment has, so that its later jobs need not wait to look for them."""
+
+    _MAX_KEPT = 1000
+
+    def __init__(self) -> None:
+        self._keys: dict[str, None] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._keys
+
+    def add(self, key: str) -> None:
+        self._keys[key] = None
+        if len(self._keys) > self._MAX_KEPT:
+            del self._keys[next(iter(self._keys))]
+
+
 class Baseline:
     """The baseline is the outcome of the job's `verify` before any work. It shares the slot of the first tenant."""
 
-    def __init__(self, containers: Containers, checks: Checks, slots: JobSlots) -> None:
+    def __init__(self, containers: Containers, checks: Checks, slots: JobSlots, found: FoundPrograms) -> None:
+        self._found = found
         self._containers = containers
         self._checks = checks
         self._slots = slots
@@ -70,16 +88,22 @@ class Baseline:
 
     async def _run(self, command: str, key: str, has_begun: asyncio.Event) -> None:
         snapshots, program = self._containers.snapshots, first_program(command)
+        containers, job = self._containers, self._journal.state.job
+        where = digest(
+            self._journal.owner, containers.software, containers.setup and containers.setup.id, job.env, program
+        )
         is_missing = False
 
         async def first(sandbox: Sandbox) -> None:
             nonlocal is_missing
             if program and (is_missing := bool(await missing_in(sandbox, [program]))):
                 await self._report_missing(program)
+            else:
+                self._found.add(where)
             has_begun.set()
 
         async with self._slots.hold_shared():
-            if not (program or self._journal.state.job.start or self._journal.state.job.services):
+            if not ((program and where not in self._found) or job.start or job.services):
                 has_begun.set()
             began = time.monotonic()
             done = await self._checks.run(

@@ -146,7 +146,7 @@ class _Work:
         self.containers = Containers(services.backend, services.settings, journal, snapshots, stop, services.layers)
         self.setups = JobSetups(services.setups, self.containers, slots)
         self._checks = Checks(self.containers, self.setups)
-        self._baseline = Baseline(self.containers, self._checks, slots)
+        self._baseline = Baseline(self.containers, self._checks, slots, services.found_programs)
         comparisons = Comparisons(self._checks, self._baseline, snapshots, journal.state)
         self.tenants = Tenants(
             journal=journal,
