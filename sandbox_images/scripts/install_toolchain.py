@@ -8,6 +8,7 @@ on hides none of the image's programs. The last line of the output is the versio
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import io
 import json
@@ -18,6 +19,7 @@ import subprocess
 import sys
 import tarfile
 import urllib.request
+from collections.abc import Sequence
 from pathlib import Path
 
 MICROMAMBA = "micromamba-2.9.0-0.tar.bz2"
@@ -54,13 +56,37 @@ def micromamba(channel: str) -> Path:
     return program
 
 
+def command(channel: str, action: str) -> list[str | Path]:
+    words = [micromamba(channel), action, "--no-rc", "--override-channels", "--channel", channel]
+    trust = ["--ssl-verify", os.environ["SSL_CERT_FILE"]] if "SSL_CERT_FILE" in os.environ else []
+    return [*words, "--root-prefix", DOWNLOADS / "root", *trust]
+
+
 def create(channel: str, prefix: Path, arguments: list[str]) -> None:
-    command = [micromamba(channel), "create", "--yes", "--no-rc", "--override-channels"]
-    command += ["--channel", channel, "--root-prefix", DOWNLOADS / "root", "--prefix", prefix]
-    if "SSL_CERT_FILE" in os.environ:
-        command += ["--ssl-verify", os.environ["SSL_CERT_FILE"]]
-    if status := subprocess.run([*command, *arguments]).returncode:
-        sys.exit(status if status > 0 else 128 - status)
+    done = subprocess.run(
+        [*command(channel, "create"), "--yes", "--prefix", prefix, *arguments], stderr=subprocess.PIPE, text=True
+    )
+    print(done.stderr, end="", flush=True)
+    if done.returncode and "does not exist" in done.stderr:
+        print_versions(channel, package_names(arguments)[0])
+    if done.returncode:
+        sys.exit(done.returncode if done.returncode > 0 else 128 - done.returncode)
+
+
+def print_versions(channel: str, package: str) -> None:
+    """Name the newest release of each of the latest series."""
+    found = subprocess.run([*command(channel, "search"), "--json", package], capture_output=True)
+    with contextlib.suppress(ValueError, LookupError):
+        versions = {each["version"] for each in json.loads(found.stdout)["result"]["pkgs"]}
+        releases = sorted(tuple(map(int, each.split("."))) for each in versions if each.replace(".", "").isdigit())
+        length = 1 if len({release[0] for release in releases}) > 3 else 2
+        newest = list({release[:length]: release for release in releases}.values())[-12:]
+        if newest:
+            print("It has", ", ".join(".".join(map(str, release)) for release in reversed(newest)))
+
+
+def package_names(arguments: Sequence[str]) -> list[str]:
+    return [re.split("[=<>!]", spec)[0] for spec in arguments if not spec.startswith("-")]
 
 
 def link_programs(folder: Path, records: list[dict]) -> None:
@@ -97,7 +123,7 @@ def main(channel: str, name: str, *arguments: str) -> None:
     create(channel, folder / "env", list(arguments))
     installed = [json.loads(path.read_bytes()) for path in (folder / "env/conda-meta").glob("*.json")]
     by_name = {record["name"]: record for record in installed}
-    named = [by_name[re.split("[=<>!]", spec)[0]] for spec in arguments if not spec.startswith("-")]
+    named = [by_name[package] for package in package_names(arguments)]
     link_programs(folder, named)
     adapt(name, folder)
     print(f"\n{named[0]['version']}")

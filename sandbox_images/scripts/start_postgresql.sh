@@ -1,6 +1,6 @@
 # Starts an empty PostgreSQL server, and returns once it takes connections.
 #
-#   start_postgresql.sh PORT USER PASSWORD DATABASE trust|md5
+#   start_postgresql.sh PORT USER PASSWORD DATABASE trust|password
 set -eu
 port=$1 user=$2 password=$3 database=$4 method=$5
 if [ "$(id -u)" = 0 ]; then

@@ -59,6 +59,15 @@ async def test_a_toolchain_is_installed_once_with_no_secret_and_is_kept_while_a_
     assert not list(rig.state_dir.glob("installs/*/*"))
 
 
+async def test_toolchains_that_were_installed_before_one_failed_are_kept(rig, installer):
+    installer.command = "test {name} != go && mkdir {name} && echo 1"
+
+    result = await rig.run(how=CHECK, toolchains=["uv", "go"])
+
+    assert "go latest could not be installed" in result.reason
+    assert await collected(rig, 0) == ["toolchain uv 1"]
+
+
 async def test_a_link_in_the_place_of_a_toolchain_is_never_mounted(rig, installer, tmp_path):
     installer.command = "mkdir other && ln -s other {name} && echo 1"
 

@@ -20,7 +20,7 @@ def start_command(name: str, service: Service) -> str:
     if name == "redis":
         return script_command("start_redis.sh", port, service.user or "", service.password or "")
     # A project that names no password connects with none, or with one of its own.
-    method = "md5" if service.password else "trust"
+    method = "password" if service.password else "trust"
     return script_command("start_postgresql.sh", port, *_postgresql_login(service), method)
 
 

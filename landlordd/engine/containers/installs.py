@@ -38,7 +38,7 @@ from landlordd.store.journal.journal import Journal
 _NAME = "install"
 _OUTPUT_CHARS = 3000
 _PROGRESS_SECONDS = 5
-_NO_SUCH_VERSION = re.compile(r"does not exist|nothing provides requested")
+_NO_SUCH_VERSION = re.compile(r"^It has .*", re.MULTILINE)
 _NO_SUCH_PACKAGE = re.compile(
     r"^E: (?:Unable to locate package|Package '.*' has no inst|Version '.*' for ).*", re.MULTILINE
 )
@@ -132,16 +132,16 @@ class JobInstalls:
 
     async def _install(self, image: str, wanted: Mapping[str, str], entries: Mapping[str, Path]) -> None:
         """One container installs them all, so that the channel's index is downloaded once."""
-        installer, channel, records = self._installer(some_of(wanted)), self._settings.conda_channel, {}
+        installer, records, failure = self._installer(some_of(wanted)), {}, None
         async with self._cache.staging(self._journal.owner) as staging, self._container(image) as (spec, network):
             async with installer.into_folder(replace(spec, scratch=MOUNT), staging) as sandbox:
-                for name, version in wanted.items():
-                    self._progress(f"installing {name} {version} from {channel}")
-                    command = script_command("install_toolchain.py", channel, name, *conda_arguments(name, version))
-                    failure = f"{name} {version} could not be installed from {channel}"
-                    output = await self._run(sandbox, network, f"cd {MOUNT} && {command}", failure)
-                    found = defuse(one_line(output.strip().rpartition("\n")[2], 40))
-                    records[entries[name]] = InstallRecord(kind="toolchain", name=name, version=found)
+                try:
+                    for name, version in wanted.items():
+                        records[entries[name]] = await self._install_one(sandbox, network, name, version)
+                except InstallFailed as error:
+                    if not records:
+                        raise
+                    failure = error  # Those before it are kept, so the next try does not wait for them again.
                 # Without the sync, a power cut could leave a record whose files are cut short.
                 tidy = f"rm -rf {MOUNT}/.downloads && sync --file-system {MOUNT}"
                 await self._run(sandbox, network, tidy, "the toolchains could not be saved")
@@ -150,6 +150,17 @@ class JobInstalls:
             except OSError as error:
                 raise InstallFailed(f"the toolchains could not be saved: {error}") from None
         self._progress(f"installed {some_of(f'{each.name} {each.version}' for each in records.values())}")
+        if failure:
+            raise failure
+
+    async def _install_one(self, sandbox: Sandbox, network: Network, name: str, version: str) -> InstallRecord:
+        channel = self._settings.conda_channel
+        self._progress(f"installing {name} {version} from {channel}")
+        command = script_command("install_toolchain.py", channel, name, *conda_arguments(name, version))
+        failure = f"{name} {version} could not be installed from {channel}"
+        output = await self._run(sandbox, network, f"cd {MOUNT} && {command}", failure)
+        found = defuse(one_line(output.strip().rpartition("\n")[2], 40))
+        return InstallRecord(kind="toolchain", name=name, version=found)
 
     def _installer(self, wanted: str) -> Installer:
         if installer := self._containers.backend.installer:
@@ -186,8 +197,8 @@ class JobInstalls:
         report = without_colour(done.report())
         if unknown := _NO_SUCH_PACKAGE.findall(report):
             failure, report = f"{failure}, since the distribution has no such package or version", "\n".join(unknown)
-        elif _NO_SUCH_VERSION.search(report) and not network.refused:
-            failure = f"{failure}, which has no such version"
+        elif versions := _NO_SUCH_VERSION.search(report):
+            failure, report = f"{failure}, which has no such version", versions[0]
         raise InstallFailed(f"{failure}:\n{network.with_refusals(report)}")
 
     def _watch(self, output: bytes, dropped: int) -> None:
