@@ -16,7 +16,7 @@ NEEDS = {
     "test-browser": ["Docker", "chromium"],
     "test-chaos": ["Docker", "root", "dockerd"],
     "test-engines": ["Docker", "root", "dockerd", "apt-get"],
-    "test-environments": ["Docker", "apt-get"],
+    "test-environments": ["Docker", "root", "apt-get"],
     "test-images": ["root", "apt-get"],
     "test-jsonschema": ["JSON_SCHEMA_SUITE"],
     "test-kubernetes": ["Docker", "root", "apt-get", "micromamba"],

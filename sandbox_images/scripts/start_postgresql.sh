@@ -3,11 +3,6 @@
 #   start_postgresql.sh PORT USER PASSWORD DATABASE trust|password
 set -eu
 port=$1 user=$2 password=$3 database=$4 method=$5
-if [ "$(id -u)" = 0 ]; then
-  echo "PostgreSQL refuses to run as root, which tenants are under rootless Docker and Docker Desktop for Linux:" \
-    "point DOCKER_HOST at an ordinary Docker engine"
-  exit 1
-fi
 # Debian keeps these programs off PATH.
 for folder in /usr/lib/postgresql/*/bin; do
   [ ! -x "$folder/initdb" ] || newest=$folder
@@ -16,7 +11,19 @@ PATH=$PATH:${newest-/usr/bin}
 unset "${!PG@}"
 data=${TMPDIR:-/tmp}/.services/postgresql
 rm -rf "$data"
-mkdir -p "$data"
+mkdir -p "$data/data"
+if [ "$(id -u)" = 0 ]; then
+  if ! command -v fakeroot >/dev/null; then
+    echo "PostgreSQL refuses to run as root, which tenants are under rootless Docker and Docker Desktop for Linux:" \
+      "add fakeroot to the job's \`packages\`, and the server will take itself for another user"
+    exit 1
+  fi
+  # fakeroot's helper lasts only as long as its command, so this one never ends.
+  session='echo "$FAKEROOTKEY $LD_PRELOAD $LD_LIBRARY_PATH"; exec sleep infinity'
+  read -r FAKEROOTKEY LD_PRELOAD LD_LIBRARY_PATH < <(exec fakeroot bash -c "$session" 2>/dev/null)
+  export FAKEROOTKEY LD_PRELOAD LD_LIBRARY_PATH FAKEROOTUID=65534 FAKEROOTEUID=65534 FAKEROOTDONTTRYCHOWN=1
+  chown 65534 "$data/data"
+fi
 initdb --pgdata "$data/data" --no-sync --encoding UTF8 --locale C.UTF-8 --username "$user" \
   --auth-local trust --auth-host "$method" --pwfile <(printf '%s\n' "$password") >/dev/null
 # The data goes with the container, so none of it needs to reach the disk.

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from landlordd.sandbox.docker.request import DockerInfo
 from landlordd.sandbox.egress import routes
 from landlordd.testing import bash, claim
 from tests.support.engines import contract
@@ -93,6 +94,15 @@ async def test_every_container_has_empty_services_under_their_names_and_credenti
     assert result.status == "complete", result.reason
     assert model.requests[1].results[0].text == result.checks[0].output == "my-app|my shop\n1\n"
     assert "postgresql (at $DATABASE_URL) and redis (at $REDIS_URL)" in model.requests[0].first_message
+
+
+async def test_postgresql_runs_where_tenants_are_root_as_under_rootless_docker(rig, monkeypatch):
+    monkeypatch.setattr(DockerInfo, "user_for", lambda self, daemon: (0, 0))
+    job = {"services": {"postgresql": {"database": "shop"}}}
+    verify = "sleep 1 && psql -Atqc 'create table t (); select current_database()'"
+
+    assert await output_of(rig, verify, packages=["fakeroot"], **job) == "shop\n"
+    assert "add fakeroot to the job's `packages`" in (await rig.run(how=CHECK, **job)).reason
 
 
 @pytest.fixture
