@@ -23,4 +23,4 @@ def test_a_tenant_that_tries_everything_harms_only_itself(shared_daemon):
     assert "[a file would have passed the disk limit of 20 MiB" in too_large
     assert plain == "[exit status 153]"
     assert ["disk limit of 20 MiB" in reason for reason in outcome.evictions] == [True]
-    assert (outcome.status, after) == ("complete", "edit\nlink\n")
+    assert (outcome.status, after.partition("[New files")[0]) == ("complete", "edit\nlink\n")

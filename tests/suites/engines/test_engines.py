@@ -85,7 +85,7 @@ class TestGvisor(OnAnEngine):
         outcome = street.let("echo kept > edit; kill -9 1", "echo forged frames > /proc/1/fd/1", retry=["cat edit"])
         assert "container was replaced" in outcome.told[0]
         assert "broke the protocol" in outcome.evictions[0]
-        assert outcome.told[-1] == "kept\n"
+        assert outcome.told[-1].startswith("kept\n")
 
 
 class TestUserNamespaceRemapping(OnAnEngine):

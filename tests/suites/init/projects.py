@@ -19,7 +19,9 @@ test(`doubles on ${process.version}`, () => assert.equal(require("../double")(2)
 
 def _node(name="double", **fields):
     package = {"name": name, "version": "1.0.0", "scripts": {"test": "node --test"}}
-    return _DOUBLE_JS | {"package.json": json.dumps(package | {"dependencies": {"identity": "file:vendor/identity"}} | fields)}
+    return _DOUBLE_JS | {
+        "package.json": json.dumps(package | {"dependencies": {"identity": "file:vendor/identity"}} | fields)
+    }
 
 
 NPM = _node() | {".nvmrc": "v22\n"}
