@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from landlordd.engine.containers.environment import Contents
+from landlordd.sandbox.files.new_files import new_files
 from landlordd.shim.trees import git
 from landlordd.spec.paths import EXECUTABLE, LINK
 from tests.support.conformance import out
 from tests.support.layers import DESCRIBE, open_site
-from tests.support.trees import ODD_TREE, child, store
+from tests.support.trees import ODD_TREE, child, facade, store
 
 TWINS = {f"{folder}/{name}": f"{folder}{name}".encode() for folder in "abcdefg" for name in ("x", "sub/y")}
 PROJECT = ODD_TREE | TWINS | {".gitignore": b"*.tmp\n", ".env": b"secret", "same/1/f": b"f", "same/2/f": b"f"}
@@ -44,6 +45,8 @@ async def test_a_work_dir_on_another_commits_layer_is_like_a_filled_one(site, sn
         async with site.open(source, contents) as sandbox:
             assert await out(sandbox, DESCRIBE) == expected
             assert (await site.capture(sandbox, source)).commit == contents.files
+            async with facade(snapshots) as opened:
+                assert await new_files(sandbox, opened, source, site.setup) == ["z"]
             top = sandbox.top_layer
             assert not (top.folder / "large").exists()
             for command in EDITS:

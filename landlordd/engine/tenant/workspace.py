@@ -141,7 +141,7 @@ class Workspace:
         sandbox = self.container.live
         if sandbox is None or not self.delivers_files:
             return []
-        return await new_files(sandbox, self._start, self._containers.setup)
+        return await new_files(sandbox, self._containers.snapshots, self._start, self._containers.setup)
 
     async def save_step(self) -> str | None:
         """Save after a call that may have changed files, so that a lost container costs only the call in hand.

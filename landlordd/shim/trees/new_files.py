@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
 import time
 
 from landlordd.shim.trees import wire
+from landlordd.shim.trees.capture import load_baseline
 from landlordd.shim.trees.disk import Baseline
+from landlordd.shim.trees.ignore import OWN_FOLDER
 from landlordd.shim.trees.scan import Scan, _Folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import BinaryIO
 
-_MAX_CANDIDATES = 20_000
+_MAX_NEW_FILES = 20_000
 _CLOCK_TICK_NS = 20_000_000
 _READABLE = stat.S_IRUSR | stat.S_IXUSR
 _scanned: dict[str, int] = {}
@@ -23,15 +26,17 @@ _scanned: dict[str, int] = {}
 
 def find(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, max_depth: int) -> None:
     _scanned.clear()
-    paths = []
-    if baseline := Baseline.load(home, key):
-        began = time.time_ns()
-        scan = _FolderScan(baseline, max_depth)
-        paths = sorted(scan.candidates.keys() - baseline.tracked.keys())
-        # A second change within one tick of the file system's clock would leave the ctime as it is.
-        if max(scan.folders.values(), default=began) < began - _CLOCK_TICK_NS:
-            _scanned.update(scan.folders)
-    writer.writelines(wire.encode_rows(paths))
+    baseline = load_baseline(reader, writer, home, key)
+    if not baseline.signatures:  # A work dir on layers starts with none saved, so the host has sent it.
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(f"{home}/{OWN_FOLDER}")
+        baseline.save(home)
+    began = time.time_ns()
+    scan = _FolderScan(baseline, max_depth)
+    # A second change within one tick of the file system's clock would leave the ctime as it is.
+    if max(scan.folders.values(), default=began) < began - _CLOCK_TICK_NS:
+        _scanned.update(scan.folders)
+    writer.writelines(wire.encode_rows(sorted(scan.candidates.keys() - baseline.tracked.keys())))
 
 
 def is_as_scanned() -> bool:
@@ -47,7 +52,7 @@ class _FolderScan(Scan):
 
     def __init__(self, baseline: Baseline, max_depth: int) -> None:
         self.folders: dict[str, int] = {}
-        super().__init__(baseline, _MAX_CANDIDATES, max_depth)
+        super().__init__(baseline, len(baseline.tracked) + _MAX_NEW_FILES, max_depth)
 
     def _visit(self, folder: _Folder, found: os.stat_result) -> None:
         self.folders[folder.path or "."] = found.st_ctime_ns

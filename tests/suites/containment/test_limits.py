@@ -81,7 +81,7 @@ def test_past_the_disk_limit_it_is_evicted_and_its_small_edits_survive(street, h
     outcome = street.let("echo kept > edit", FILLERS[how], retry=["du -sm /workspace ~ | cut -f1"])
     (reason,) = outcome.evictions
     assert "disk limit of 20 MiB" in reason
-    assert sum(map(int, outcome.told[-1].split())) < 20
+    assert sum(map(int, outcome.told[-1].split()[:2])) < 20
     assert (outcome.status, (outcome.files / "edit").read_text()) == ("complete", "kept\n")
 
 
