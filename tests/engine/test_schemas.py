@@ -253,3 +253,12 @@ async def test_multiple_of_counts_in_decimals(schemas, dialect):
         assert await schemas.accept(schema, {"a": price}) == {"a": price}
     with pytest.raises(Mismatch, match="not a multiple"):
         await schemas.accept(schema, {"a": 19.999})
+
+
+async def test_dependencies_may_mix_schemas_and_lists(schemas):
+    dependencies = {"a": {"required": ["b"]}, "c": ["d"]}
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "type": "object", "dependencies": dependencies}
+    assert await schemas.check(schema) is None
+    for bad in ({"a": 1}, {"c": 1}):
+        with pytest.raises(Mismatch):
+            await schemas.accept(schema, bad)

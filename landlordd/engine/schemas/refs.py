@@ -53,8 +53,20 @@ class SchemaPart:
         return target
 
 
+def put_lists_first(schema: Any) -> None:
+    """Reorder each `dependencies` in place, since `referencing` takes all values for schemas if the first is one."""
+    waiting = [schema]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict) and isinstance(found := value.get("dependencies"), dict):
+            value["dependencies"] = dict(sorted(found.items(), key=lambda item: not isinstance(item[1], list)))
+        if isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+
+
 def parts_of(schema: Any) -> Iterator[SchemaPart]:
     """The schema and all that it holds or refers to, each once. Raises BadReference."""
+    put_lists_first(schema)
     dialect = DRAFT202012.detect(schema)
     root = dialect.create_resource(schema)
     base = root.id() or ""

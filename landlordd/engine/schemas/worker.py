@@ -23,7 +23,7 @@ from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
 from referencing import Registry
 
-from landlordd.engine.schemas.refs import BadReference, parts_of, refuse_circles
+from landlordd.engine.schemas.refs import BadReference, parts_of, put_lists_first, refuse_circles
 from landlordd.spec.text import one_line
 
 MEMORY_BYTES = 1024**3
@@ -61,6 +61,7 @@ def _against_metaschema(schema: Any, dialect: Any) -> str | None:
 
 
 def accept(schema: Any, data: Any, name: str) -> dict[str, Any]:
+    put_lists_first(schema)
     validator = _dialect_of(schema, Draft202012Validator)(schema, registry=Registry())
     holder = [data]
     answer = {}
