@@ -35,7 +35,7 @@ GO = {
     "go.mod": "module example.com/double\n\ngo 1.24\n\nrequire example.com/identity v1.0.0\n",
     "vendor/modules.txt": "# example.com/identity v1.0.0\n## explicit; go 1.24\nexample.com/identity\n",
     "vendor/example.com/identity/identity.go": "package identity\n\nfunc Of(n int) int { return n }\n",
-    "double.go": 'package double\n\nimport "example.com/identity"\n\nfunc Of(n int) int { return identity.Of(2 * n) }\n',
+    "double.go": 'package double\n\nimport "example.com/identity"\nfunc Of(n int) int { return identity.Of(2 * n) }\n',
     "double_test.go": """\
 package double
 
@@ -57,7 +57,8 @@ MAVEN = _TWICE_JAVA | {
 jobs:
   test:
     steps:
-      - run: sudo apt-get install -y junit4 libmaven-compiler-plugin-java libmaven-resources-plugin-java libsurefire-java
+      - run: sudo apt-get install -y junit4 libsurefire-java
+      - run: sudo apt-get install -y libmaven-compiler-plugin-java libmaven-resources-plugin-java
       - run: mvn test
 """,
     ".mvn/maven.config": "--settings=.mvn/settings.xml\n",
@@ -110,7 +111,8 @@ class Doubles {
 
 CARGO = {
     ".gitignore": "/target\n",
-    "Cargo.toml": '[package]\nname = "double"\nversion = "1.0.0"\n[dependencies]\nidentity = {path = "vendor/identity"}\n',
+    "Cargo.toml": '[package]\nname = "double"\nversion = "1.0.0"\n'
+    '[dependencies]\nidentity = {path = "vendor/identity"}\n',
     "vendor/identity/Cargo.toml": '[package]\nname = "identity"\nversion = "1.0.0"\n',
     "vendor/identity/src/lib.rs": "pub fn of(n: i32) -> i32 { n }\n",
     "src/lib.rs": "extern crate identity;\npub fn of(n: i32) -> i32 { identity::of(2 * n) }\n"
