@@ -3,6 +3,8 @@
 The journal holds only the true names. An alias depends on nothing but its name, so every turn sends the same history.
 """
 
+import functools
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -43,7 +45,7 @@ class LegalNames:
     """LegalNames translates between the property names of one request's tools and the aliases that the model sees."""
 
     def __init__(self, tools: list[dict[str, Any]]) -> None:
-        found = {tool["name"]: _illegal_names(tool["input_schema"]) for tool in tools}
+        found = {tool["name"]: _illegal_names(json.dumps(tool["input_schema"])) for tool in tools}
         self._aliases = {tool: {name: _alias(name) for name in names} for tool, names in found.items() if names}
 
     def for_model(self, request: Request) -> Request:
@@ -67,7 +69,9 @@ class LegalNames:
         return message | {"content": [*_with_calls_renamed(blocks_of(message["content"]), self._aliases)]}
 
 
-def _illegal_names(schema: Schema) -> set[str]:
+@functools.lru_cache(256)
+def _illegal_names(schema: str) -> frozenset[str]:
+    """Every step asks about the same few schemas, so they come as JSON text, which can be a key."""
     names: set[str] = set()
 
     def collect(each: Schema) -> Schema:
@@ -75,8 +79,8 @@ def _illegal_names(schema: Schema) -> set[str]:
             names.update(name for name in each["properties"] if not _LEGAL_NAME.fullmatch(name))
         return each
 
-    rewrite(schema, collect)
-    return names
+    rewrite(json.loads(schema), collect)
+    return frozenset(names)
 
 
 def _alias(name: str) -> str:

@@ -1,5 +1,7 @@
 """The baseline, the comparison without the change, and `require`."""
 
+from contextlib import asynccontextmanager
+
 import pytest
 
 from landlordd.spec.commands import first_program, programs_of
@@ -273,3 +275,18 @@ async def test_a_job_that_only_waits_for_a_slot_is_queued(rig, model):
     await until(lambda: rig.engine.result(second).queued)
 
     assert {job.id: job.queued for job in rig.engine.jobs(None, 2)} == {first: False, second: True}
+
+
+async def test_a_later_job_asks_the_model_without_waiting_for_the_baselines_container(rig, model, monkeypatch):
+    model.script("<a>", [claim("done")])
+    await rig.run(contract("a"), source={"a": "1"}, verify="git --version")
+    asked, open_sandbox = len(model.requests), rig.backend.open
+
+    @asynccontextmanager
+    async def open_once_asked(spec):
+        await until(lambda: len(model.requests) > asked)
+        async with open_sandbox(spec) as sandbox:
+            yield sandbox
+
+    monkeypatch.setattr(rig.backend, "open", open_once_asked)
+    assert (await rig.run(contract("a"), source={"a": "2"}, verify="git --version")).status == "complete"

@@ -179,7 +179,9 @@ class DockerBackend:
             await self._containers.remove_volumes({INSTANCE_LABEL: self._instance})
         except SandboxLost as error:
             raise Unavailable(str(error)) from None
-        await in_own_thread(self._mount_folders.sweep)
+        finally:
+            # An engine that is down has no mounts either.
+            await in_own_thread(self._mount_folders.sweep)
         await self.discard(_PROBES)
 
     async def prune_images(self, *, dry_run: bool) -> list[str]:

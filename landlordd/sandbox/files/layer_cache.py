@@ -26,6 +26,7 @@ from landlordd.sandbox.protocol import Backend, NoEgress, SandboxSpec
 from landlordd.sandbox.threads import in_own_thread
 from landlordd.sandbox.workdirs import WorkDir, delete_tree
 from landlordd.spec.errors import Unavailable
+from landlordd.spec.paths import MAX_BYTES
 from landlordd.spec.settings import Settings
 from landlordd.store.snapshots import DamagedStore, Snapshots
 from landlordd.store.snapshots.packs import sync
@@ -137,7 +138,9 @@ class LayerCache:
         layer = Layer(family.with_name(f"{family.name}-{name}"), wanted.tree, originals, wanted.history)
         draft = family.with_name(f".new-{name}")
         below = parent.folder if parent else None
-        spec = replace(spec, job=_FOLDER, name=name, egress=NoEgress(), env={}, trim=False, refill=True, layer=below)
+        # The job's limit has to cover only the setup, as the source has limits of its own.
+        limits = spec.limits.model_copy(update={"disk": spec.limits.disk + 3 * MAX_BYTES})
+        spec = SandboxSpec(_FOLDER, name, spec.image, NoEgress(), limits, refill=True, layer=below)
 
         def finish(repository: Repository) -> None:
             layer.save(repository, draft, parent)

@@ -14,7 +14,7 @@ RejectionKind = Literal["claim", "check", "unproven", "review"]
 
 
 def to_json(value: object) -> str:
-    return json.dumps(scrub(value), ensure_ascii=False, separators=(",", ":"))
+    return str(scrub(json.dumps(value, ensure_ascii=False, separators=(",", ":"))))
 
 
 class TenantRecord(BaseModel):

@@ -20,6 +20,8 @@ MAX_BYTES = 64 * 1024**2
 """Past this a commit waits for the checkpoint. Only a writer that outruns the disk and never flushes gets here."""
 _PASSES = 4
 _READER_TIMEOUT = 0.05
+# The log's times need not reach the disk, which spares the file system a commit of its own. macOS has only fsync.
+_sync_data = getattr(os, "fdatasync", os.fsync)
 
 
 def connect(path: Path, *, timeout: float = 5) -> sqlite3.Connection:
@@ -51,7 +53,7 @@ class WriteAheadLog:
         return self._thread.submit(work)
 
     async def sync(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, os.fsync, self._file)
+        await asyncio.get_running_loop().run_in_executor(self._thread, _sync_data, self._file)
 
     def after_commit(self) -> None:
         size = self._size()

@@ -96,8 +96,6 @@ async def test_a_deleted_layer_is_made_again_and_its_work_dirs_count_as_lost(sit
 
 async def test_the_limit_counts_what_was_written_and_a_trim_keeps_renames_and_deletions(site, snapshots):
     source = store(snapshots, PROJECT)
-    async with site.open(source):
-        pass
     async with site.open(source, name="t", limits={"disk": MiB}) as sandbox:
         await out(sandbox, "mv src/1 one; rm src/2/2; echo mine > note")
         expected = await site.files(sandbox, source)
