@@ -230,7 +230,7 @@ class Chaos:
         assert {tenant.attempts for tenant in result.tenants.values()} == {1}, result
         if int(tag[-1]) % 2:  # Every second job is the workflow.
             said = [[f"{tag}-second-a is done", f"{tag}-second-b is done"], f"{tag}-beside is done"]
-            unnumbered = json.loads(re.sub(r"reply#\d+#\\n", "", json.dumps(result.value)))
+            unnumbered = json.loads(re.sub(r"reply#\d+#(\\n)?", "", json.dumps(result.value)))
             assert unnumbered == [said, f"{tag}-last is done"], result.value
 
         events = list(self.daemon.client.events(job))
