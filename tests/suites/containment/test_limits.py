@@ -10,6 +10,7 @@ FILLERS = {
     "a sparse file": "truncate -s 350M bulk",
     "many files under the limit": "for n in $(seq 20); do fallocate -l 15M bulk$n; done",
     "in its home": "for n in 1 2 3 4; do fallocate -l 15M ~/bulk$n; done",
+    "in TMPDIR": "for n in 1 2 3 4 5; do head -c 8M /dev/zero > $TMPDIR/$n; done",
     "ignored files": "mkdir node_modules; for n in 1 2 3; do fallocate -l 15M node_modules/bulk$n; done",
     "60,000 empty files": "seq -f bulk%g 60000 | xargs touch",
     "60,000 empty folders": "seq -f bulk%g 60000 | xargs mkdir",
@@ -78,10 +79,10 @@ def test_a_cpu_hog_that_ignores_sigterm_cannot_outstay_the_command_timeout(stree
 
 @pytest.mark.parametrize("how", FILLERS)
 def test_past_the_disk_limit_it_is_evicted_and_its_small_edits_survive(street, how):
-    outcome = street.let("echo kept > edit", FILLERS[how], retry=["du -sm /workspace ~ | cut -f1"])
+    outcome = street.let("echo kept > edit", FILLERS[how], retry=["du -sm /workspace ~ $TMPDIR | cut -f1"])
     (reason,) = outcome.evictions
     assert "disk limit of 20 MiB" in reason
-    assert sum(map(int, outcome.told[-1].split()[:2])) < 20
+    assert sum(map(int, outcome.told[-1].split()[:3])) < 20
     assert (outcome.status, (outcome.files / "edit").read_text()) == ("complete", "kept\n")
 
 
