@@ -165,9 +165,13 @@ class Draft:
         try:
             yield
         except Invalid as error:
-            raise BadInput("\n".join(self._traced(*problem) for problem in error.problems)) from None
+            raise BadInput("\n".join(self.traced(*problem) for problem in error.problems)) from None
 
-    def _traced(self, place: Place, cause: str) -> str:
+    def has_origin(self, place: Place) -> bool:
+        """Say whether the value in this place came from the file or from a flag."""
+        return place[0] in self.written or any(place[0] == known[0] for known in self.origins)
+
+    def traced(self, place: Place, cause: str) -> str:
         place = place[1:] if place[:1] == ("job",) else place
         for origin_place, origin in self.origins.items():
             if place[: len(origin_place)] == origin_place:

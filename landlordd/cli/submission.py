@@ -41,6 +41,8 @@ _OPTIONS: list[Callable[[Any], Any]] = [
     click.option("--base", metavar="REV", help="Also give tenants this commit, tagged base."),
     click.option("--from", "follows", metavar="JOB", help="Start from that job's files and settings."),
     click.option("--no-project", is_flag=True, help="Do not use the repository's landlord.yaml."),
+    click.option("--name", metavar="NAME", help="What lists and notifications call the job."),
+    click.option("--label", "labels", metavar="LABEL", multiple=True, help="To find the job by. Repeatable."),
     flag_options(JOB_FLAGS),
     click.option("--allow-host", metavar="HOST", multiple=True, help="Add a host to the network. Repeatable."),
 ]
@@ -68,13 +70,22 @@ def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_e
 
     All that can be checked here is checked before a daemon is started or a file is sent.
     """
+    draft, given = draft_of(given, how, show)
+    return submit_draft(draft, given, how, show, cancel_on_exit=cancel_on_exit)
+
+
+def draft_of(
+    given: dict[str, Any], how: dict[str, Any], show: Show, *, needs_goal: bool = True
+) -> tuple[Draft, dict[str, Any]]:
+    """Return the job that the file and the flags give, and `given` with the source that is to be uploaded."""
     stands_alone = not (given["follows"] or how.get("resume_from") or given["no_project"])
     project = trusted_project(given["source"]) if stands_alone and given["file"] is None else None
     if project and given["source"] is None:
         given = given | {"source": str(project.path.parent)}
     draft = Draft.of_document(Document(project.name, project.data)) if project else Draft.of_file(given["file"])
     _add_arguments(draft, given)
-    if not (how.get("workflow") or how["mode"] == "check" or draft.fields.keys() & {"goal", "contracts"}):
+    has_work = how.get("workflow") or how["mode"] == "check" or draft.fields.keys() & {"goal", "contracts"}
+    if needs_goal and not has_work:
         raise BadInput('there is nothing to do: give a "GOAL", or -f with a job file that has a goal or contracts')
     if given["source"] is None and (given["ref"] or given["base"]):
         raise BadInput("--ref and --base name commits of the source: add --source DIR")
@@ -85,7 +96,22 @@ def start(given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_e
         given = given | {"source": source_instead_of_nothing()}
     if project:
         show(f"Using {project.name}.")
-    return submit_draft(draft, given, how, show, cancel_on_exit=cancel_on_exit)
+    return draft, given
+
+
+def submission_fields(draft: Draft, given: dict[str, Any], how: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of the Submission, all but its source."""
+    fields = how | {"job": draft.job(), "follows": given["follows"]}
+    fields["allow_hosts"] = _hosts(draft, given["allow_host"], _remembered_hosts(draft))
+    for key, flag in (("name", "--name"), ("labels", "--label")):
+        if given.get(key) not in (None, ()):
+            fields[key], draft.origins[(key,)] = given[key], flag
+    return fields
+
+
+def _remembered_hosts(draft: Draft) -> list[str]:
+    """An explicit `none` overrides the hosts that are always allowed."""
+    return [] if draft.fields.get("network") == "none" else always_allowed()
 
 
 def submit_draft(
@@ -93,15 +119,11 @@ def submit_draft(
 ) -> Started:
     """Upload the source that `given` names, and submit the draft. `given` needs only the options that are set."""
     given = {"source": None, "ref": None, "base": None, "follows": None, "allow_host": ()} | given
-    job = draft.job()
-    # An explicit `none` overrides the hosts that are always allowed.
-    remembered = [] if draft.fields.get("network") == "none" else always_allowed()
-    hosts = _hosts(draft, given["allow_host"], remembered)
-    fields = how | {"job": job, "allow_hosts": hosts, "follows": given["follows"]}
+    fields, remembered = submission_fields(draft, given, how), _remembered_hosts(draft)
     with draft.locating_errors():
         parse(Submission, fields)
         client = open_client(renew=True)
-        submission = parse(Submission, fields | {"source": _upload(client, given, job.history, show)})
+        submission = parse(Submission, fields | {"source": upload(client, given, fields["job"].history, show)})
         try:
             result = client.submit(submission, cancel_on_exit=cancel_on_exit)
         except KeyboardInterrupt:
@@ -135,7 +157,7 @@ def _hosts(draft: Draft, flagged: tuple[str, ...], remembered: list[str]) -> lis
     return list(origins)
 
 
-def _upload(client: Client, given: dict[str, Any], history: int | None, show: Show) -> str | None:
+def upload(client: Client, given: dict[str, Any], history: int | None, show: Show) -> str | None:
     if given["source"] is None:
         return None
     with spinner("Uploading") as meter:

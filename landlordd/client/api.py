@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
@@ -17,17 +18,21 @@ from landlordd.client.upload import Uploaded, upload_source
 from landlordd.client.user_instructions import with_user_instructions
 from landlordd.spec.api import AuditEntry, DaemonInfo, Finding, Garbage, Health, QuotaUse, Resumed
 from landlordd.spec.base import parse
-from landlordd.spec.errors import BadInput, LandlordError
+from landlordd.spec.batch import Batch, batch_of
+from landlordd.spec.errors import BadInput, LandlordError, NotFound
 from landlordd.spec.events import Event, TranscriptLine
 from landlordd.spec.fields import Contracts, JobFields, Plain, Work, job_of, workflow_of
 from landlordd.spec.job import Budget, Job, Resumption, Submission
 from landlordd.spec.result import JobResult, JobSummary, Spend
 from landlordd.spec.shells import ShellWanted
+from landlordd.spec.text import one_line
 from landlordd.spec.views import CheckRun, Overview, Report, Review, Spending
 from landlordd.spec.workflows import NamedWorkflow
 
 AnyPath = str | os.PathLike[str]
 Progress = Callable[[str], None]
+
+_ALL = 1_000_000
 
 
 class Client:
@@ -77,6 +82,8 @@ class Client:
         script: str | None = None,
         args: Any = None,
         resume_from: str | None = None,
+        name: str | None = None,
+        labels: Sequence[str] = (),
         cancel_on_exit: bool = False,
         **fields: Unpack[JobFields],
     ) -> JobResult:
@@ -94,6 +101,8 @@ class Client:
             "allow_hosts": allow_hosts,
             "workflow": (workflow or script) and workflow_of(workflow, script, args),
             "resume_from": resume_from,
+            "name": name,
+            "labels": labels,
         }
         if source is None and (ref or base):
             raise BadInput("ref and base name commits of the source: add source=")
@@ -107,10 +116,92 @@ class Client:
         query = {"cancel_on_exit": cancel_on_exit}
         return JobResult.model_validate(self.connection.json("POST", "/v1/jobs", body, query=query))
 
-    def jobs(self, limit: int = 100) -> list[JobSummary]:
-        """List jobs, newest first."""
-        rows = self.connection.json("GET", "/v1/jobs", query={"limit": limit})
-        return [JobSummary.model_validate(row) for row in rows]
+    def submit_batch(
+        self,
+        jobs: Sequence[Work | Submission] | Batch,
+        *,
+        source: AnyPath | None = None,
+        ref: str | None = None,
+        base: str | None = None,
+        plan: bool = True,
+        approve: bool = False,
+        labels: Sequence[str] = (),
+        batch_dollars: float | None = None,
+        **fields: Unpack[JobFields],
+    ) -> list[JobResult]:
+        """Start all of these jobs on one upload, or none of them, and return how they stand at once.
+
+        Each is a goal, a submission, or job fields with perhaps a `name` and `labels`. It overrides `fields`, which
+        all share. `batch_dollars` caps what they spend together.
+        """
+        if source is None and (ref or base):
+            raise BadInput("ref and base name commits of the source: add source=")
+        batch = jobs if isinstance(jobs, Batch) else batch_of(jobs)
+        how = {"mode": not plan and "single", "approve": approve, "labels": labels}
+        shared = batch.shared.given() | {key: value for key, value in how.items() if value}
+        common = with_user_instructions(parse(Submission, shared | {"job": job_of(batch.shared.job, fields)}))
+        cap = batch.max_dollars if batch_dollars is None else batch_dollars
+        body = parse(Batch, {"shared": common, "jobs": batch.jobs, "max_dollars": cap}).given()
+        if source is not None:
+            body["shared"]["source"] = self.upload(source, ref=ref, base=base, history=common.job.history).id
+        return [JobResult.model_validate(row) for row in self.connection.json("POST", "/v1/batches", body)]
+
+    def jobs(
+        self,
+        limit: int = 100,
+        *,
+        label: str | Sequence[str] = (),
+        batch: str | None = None,
+        needs_me: bool = False,
+        mine: bool = False,
+    ) -> list[JobSummary]:
+        """List jobs, newest first. With several labels, a job must have them all. `mine` matters only to an admin."""
+        labels = [label] if isinstance(label, str) else list(label)
+        query: Query = {"limit": limit, "label": labels, "batch": batch, "needs_me": needs_me, "mine": mine}
+        return [JobSummary.model_validate(row) for row in self.connection.json("GET", "/v1/jobs", query=query)]
+
+    def labelled(self, label: str | Sequence[str]) -> list[JobSummary]:
+        """List all of the caller's own jobs that have this label, oldest first. Raises NotFound if there is none."""
+        found = self.jobs(_ALL, label=label, mine=True)[::-1] if label else []
+        # A daemon of an earlier release ignores the filter, and knows no labels.
+        if not (found and found[0].labels):
+            shown = one_line(label if isinstance(label, str) else '" and "'.join(label))
+            raise NotFound(f'you have no job with the label "{shown}" (see: landlordctl ls)')
+        return found
+
+    def watch(self, jobs: Sequence[JobSummary]) -> Iterator[list[JobSummary]]:
+        """Yield how these jobs stand, again and again, until all have ended. One that is removed is left out."""
+        batches = {job.batch for job in jobs}
+        batch = batches.pop() if len(batches) == 1 else None
+        labels = [label for label in jobs[0].labels if all(label in job.labels for job in jobs)] if jobs else []
+        lost_at = None
+        while True:
+            began = time.monotonic()
+            try:
+                found = {job.id: job for job in self.jobs(_ALL, label=labels, batch=batch)}
+            except Disconnected:
+                lost_at = self._pause(jobs[0].id, lost_at)
+                continue
+            lost_at, current = None, [found[job.id] for job in jobs if job.id in found]
+            # A long list is asked for less often, so that watching costs the daemon little.
+            pause = min(max(10 * (time.monotonic() - began), 0.25), 5)
+            yield current
+            if all(job.status.has_ended for job in current):
+                return
+            time.sleep(pause)
+
+    def wait_all(self, jobs: Sequence[JobSummary]) -> list[JobResult]:
+        """Wait for the jobs that `submit_batch` or `labelled` returned."""
+        return [self.status(job.id) for job in deque(self.watch(jobs), maxlen=1)[0]]
+
+    def cancel_all(self, jobs: Sequence[JobSummary]) -> list[JobResult]:
+        """Cancel the jobs that `submit_batch` or `labelled` returned, and return once all have ended."""
+        # The last go first, or each cancellation would let a queued job begin.
+        return [self.cancel(job.id) for job in reversed(jobs)][::-1]
+
+    def record_pull_request(self, job: str, number: int, url: str, branch: str) -> JobResult:
+        """Have the job's result and `ls` show this pull request."""
+        return self._steer(job, "pull-request", {"number": number, "url": url, "branch": branch})
 
     def status(self, job: str) -> JobResult:
         return JobResult.model_validate(self.connection.json("GET", job_path(job)))

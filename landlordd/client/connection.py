@@ -17,7 +17,7 @@ from landlordd.spec.places import SYSTEM_SOCKET, socket_address
 from landlordd.spec.service import USERS_GROUP
 from landlordd.spec.text import one_line
 
-Query = Mapping[str, str | int | bool | None]
+Query = Mapping[str, str | int | bool | list[str] | None]
 
 _CHUNK = 256 * 1024
 
@@ -198,7 +198,7 @@ class Connection:
 
 def _target(path: str, query: Query) -> str:
     given = {name: value for name, value in query.items() if value is not None}
-    return f"{path}?{urlencode(given, errors='replace')}" if given else path
+    return f"{path}?{urlencode(given, doseq=True, errors='replace')}" if given else path
 
 
 def _encoded(data: object) -> bytes:

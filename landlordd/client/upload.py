@@ -75,7 +75,7 @@ def _send(
             sent += len(chunk)
             meter(min(sent, total), total)
 
-    with connection.stream("POST", "/v1/uploads", metered()) as response:
+    with connection.stream("POST", "/v1/uploads", metered(), query={"repository": upload.repository}) as response:
         return str(response.json()["id"])
 
 
@@ -94,6 +94,7 @@ class Upload:
         if not os.path.isdir(folder):
             raise BadInput(f"the source {show_path(str(folder))} is not a folder")
         self._folder = folder.resolve()
+        self.repository = self._folder.name
         self._heading = UploadHeading(has_base=base is not None)
         self.earlier = earlier
         """Only what differs from this upload is sent."""
@@ -158,6 +159,7 @@ class Upload:
                 raise BadInput(f"--ref and --base need a git repository, and none holds {self._shown}")
             self.source.add_plain_folder()
             return
+        self.repository = Path(str(self._folder).removesuffix(git.subfolder or "")).name
         if base is not None:
             self._trees.append(Source(self._folder))
             self._trees[-1].add_commit(git, self._commit(git, base))

@@ -24,6 +24,7 @@ from landlordd.engine.containers.shells import Shells
 from landlordd.engine.gc import GarbageCollector
 from landlordd.engine.job import control, submit
 from landlordd.engine.job.run import Run, halt_for, record_end
+from landlordd.engine.job.submit import Validated
 from landlordd.engine.job_files import JobFiles
 from landlordd.engine.services import Services
 from landlordd.engine.stopping import Halt
@@ -36,6 +37,7 @@ from landlordd.model.registry import ModelRegistry
 from landlordd.model.router import Router
 from landlordd.sandbox.backends import make_backend
 from landlordd.sandbox.protocol import Backend
+from landlordd.spec.batch import Batch
 from landlordd.spec.errors import Unavailable, WrongState
 from landlordd.spec.event_types import JobResumed
 from landlordd.spec.events import TranscriptLine
@@ -48,7 +50,7 @@ from landlordd.store.disk_errors import JournalDamaged
 from landlordd.store.journal import calls
 from landlordd.store.journal.audit import AuditLog, Detail
 from landlordd.store.journal.database import Database
-from landlordd.store.journal.jobs import Jobs
+from landlordd.store.journal.jobs import JobFilter, Jobs
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import Ending
 from landlordd.store.snapshots.uploads import Uploads
@@ -184,40 +186,55 @@ class Engine:
 
     async def submit(self, submission: Submission, owner: int) -> str:
         """Returns once the job is on disk. Raises BadInput or Unavailable, and then nothing has started."""
-        services = self.services
         self._limit.check(owner)
-        account = await services.accounts.of(owner)
-        with services.folders.using(*filter(None, [submission.follows, submission.resume_from])):
-            gave_setup = "setup" in submission.job.model_fields_set
-            submission = await submit.validated(services, self._jobs, self.uploads, submission, owner)
-            with self._limit.reserve(owner):
-                journal = await submit.store(
-                    services, self._jobs, self.uploads, submission, owner, gave_setup=gave_setup
+        with self.services.folders.using(*submit.built_on(submission)):
+            validated = await submit.validated(self.services, self._jobs, self.uploads, submission, owner, set())
+            (job,) = await self._start([validated], owner, None)
+        return job
+
+    async def submit_batch(self, batch: Batch, owner: int) -> list[str]:
+        """As `submit`, for all the jobs or none. An error in one of them is an Invalid that gives its index."""
+        self._limit.check(owner, len(batch.jobs))
+        earlier = {job for each in (batch.shared, *batch.jobs) for job in submit.built_on(each)}
+        with self.services.folders.using(*earlier):
+            validated = await submit.validated_batch(self.services, self._jobs, self.uploads, batch, owner)
+            return await self._start(validated, owner, batch)
+
+    async def _start(self, validated: Sequence[Validated], owner: int, batch: Batch | None) -> list[str]:
+        account = await self.services.accounts.of(owner)
+        with self._limit.reserve(owner, len(validated)):
+            journals = await submit.store(self.services, self._jobs, self.uploads, validated, owner, batch)
+        for journal in journals:
+            self._launch(journal, account)
+        with self.services.database.transaction():
+            for journal, each in zip(journals, validated, strict=True):
+                job = each.submission.job
+                self._record_action(
+                    owner,
+                    "submit",
+                    journal.job,
+                    image=job.image,
+                    network=describe(job.network),
+                    max_dollars=job.budget.max_dollars,
+                    follows=each.submission.follows,
                 )
-        self._launch(journal, account)
-        job = submission.job
-        await self.audit(
-            owner,
-            "submit",
-            journal.job,
-            image=job.image,
-            network=describe(job.network),
-            max_dollars=job.budget.max_dollars,
-            follows=submission.follows,
-        )
-        return journal.job
+        await self.services.database.flush()
+        return [journal.job for journal in journals]
 
     async def audit(self, uid: int | None, action: str, job: str | None = None, **details: Detail) -> None:
         """Record that a user, or with None the daemon, did something. Details are kept for good: give no secret."""
-        self.audit_log.record(uid, action, job, **details)
-        log.info(action, **{name: value for name, value in {"uid": uid, "job": job}.items() if value is not None})
+        self._record_action(uid, action, job, **details)
         await self.services.database.flush()
 
-    def find(self, reference: str, owner: int, *, sees_all: bool = False) -> str:
-        return self._jobs.find(reference, owner, sees_all=sees_all)
+    def _record_action(self, uid: int | None, action: str, job: str | None, **details: Detail) -> None:
+        self.audit_log.record(uid, action, job, **details)
+        log.info(action, **{name: value for name, value in {"uid": uid, "job": job}.items() if value is not None})
 
-    def jobs(self, owner: int | None, limit: int) -> list[JobSummary]:
-        summaries = self._jobs.newest(owner, limit, self._in_flight())
+    def find(self, reference: str, owner: int, *, sees_all: bool = False, skip_checks: bool = False) -> str:
+        return self._jobs.find(reference, owner, sees_all=sees_all, skip_checks=skip_checks)
+
+    def jobs(self, owner: int | None, limit: int, only: JobFilter | None = None) -> list[JobSummary]:
+        summaries = self._jobs.newest(owner, limit, self._in_flight(), only)
         for summary in summaries:
             summary.queued = self._is_queued(summary.id)
         return summaries
@@ -235,7 +252,7 @@ class Engine:
         return [number for run in self._runs.values() for number in run.ledger.in_flight]
 
     def result(self, job: str) -> JobResult:
-        result = results.result_of(self.journal(job), self._in_flight())
+        result = results.result_of(self.journal(job), self._runs[job].ledger.in_flight if job in self._runs else ())
         result.queued = self._is_queued(job)
         return result
 

@@ -44,9 +44,9 @@ class Caller:
         """The owner whose jobs are listed, or None for everybody's."""
         return None if self.sees_all else self.uid
 
-    def find(self, engine: Engine, reference: str) -> str:
+    def find(self, engine: Engine, reference: str, *, skip_checks: bool = False) -> str:
         """Raises NotFound for another user's job, just as for one that does not exist."""
-        return engine.find(reference, self.uid, sees_all=self.sees_all)
+        return engine.find(reference, self.uid, sees_all=self.sees_all, skip_checks=skip_checks)
 
 
 async def _engine(request: Request) -> Engine:
@@ -71,13 +71,18 @@ TheProcess = Annotated[Process, Depends(_process)]
 TheCaller = Annotated[Caller, Depends(_caller)]
 
 
-async def _job_id(
-    job: Annotated[str, Path(description="An id, a unique prefix of one, or `last`.", max_length=200)],
-    engine: TheEngine,
-    caller: TheCaller,
-) -> str:
+_Reference = Annotated[str, Path(description="An id, a unique prefix of one, or `last`.", max_length=200)]
+
+
+async def _job_id(job: _Reference, engine: TheEngine, caller: TheCaller) -> str:
     return caller.find(engine, job)
 
 
-# Every route with {job} in its path takes this, and never the reference itself.
+async def _working_job_id(job: _Reference, engine: TheEngine, caller: TheCaller) -> str:
+    return caller.find(engine, job, skip_checks=True)
+
+
+# Every route with {job} in its path takes one of these, and never the reference itself.
 JobId = Annotated[str, Depends(_job_id)]
+WorkingJobId = Annotated[str, Depends(_working_job_id)]
+"""Here `last` skips checks of the environment, which change no file."""

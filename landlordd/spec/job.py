@@ -11,6 +11,7 @@ from landlordd.spec.environment import Packages, ServiceTable, Toolchains
 from landlordd.spec.instructions import MAX_CHARS, UserInstructions
 from landlordd.spec.network import Network
 from landlordd.spec.providers import provider_prefix
+from landlordd.spec.text import defuse
 
 MiB = 1024**2
 GiB = 1024**3
@@ -184,10 +185,23 @@ class Workflow(Spec):
         return self.name or "script.py"
 
 
+def _printable_line(text: str) -> str:
+    if defuse(text) != text or "\n" in text or "\t" in text:
+        raise ValueError("should be one line, with no control characters")
+    return text.strip()
+
+
+Label = Annotated[Text, StringConstraints(max_length=200), AfterValidator(_printable_line)]
+
+
 class Submission(Spec):
     """A submission is everything that starts a job. Send it as `given()`, so the operator's defaults fill the rest."""
 
     job: Job = Job()
+    name: Label | None = None
+    """Lists and notifications call the job by this."""
+    labels: Annotated[list[Label], Field(max_length=50), AsList] = []
+    """Jobs can be listed, followed and cancelled by these."""
     mode: Literal["run", "single", "plan", "check"] = "run"
     """`single` runs one tenant with no planner, `plan` stops once planned, and `check` runs only setup and verify."""
     approve: bool = False

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, Field, JsonValue
 
 from landlordd.spec.network import Policy
 from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
@@ -10,6 +10,7 @@ from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
 Cap = Literal["max_dollars", "max_steps", "max_tokens", "max_minutes", "quota"]
 Evidence = Literal["proven", "checked", "unchecked", "unchanged"]
 Cause = Literal["gave_up", "unproven"]
+Need = Literal["approval", "answer", "budget"]
 
 
 class Cost(BaseModel):
@@ -77,6 +78,22 @@ class Check(BaseModel):
     """This is its outcome on the starting files plus the job's changes to tests, or null if it was not run there."""
 
 
+class JobSource(BaseModel):
+    """This says where a job's starting files came from. A follow-up has that of the job before it."""
+
+    repository: str | None = None
+    """This is the name of the repository's folder, or of the plain folder."""
+    commit: str | None = None
+
+
+class PullRequest(BaseModel):
+    """This is the pull request that holds a job's changes, as its client has recorded it."""
+
+    number: int = Field(ge=1, lt=2**53)
+    url: str = Field(pattern=r"^https?://[!-~]+$", max_length=2000)
+    branch: str = Field(min_length=1, max_length=1000)
+
+
 class JobSummary(BaseModel):
     """A summary is the part of a job's result that `ls` shows."""
 
@@ -85,7 +102,13 @@ class JobSummary(BaseModel):
     reason_code: ReasonCode | None = None
     reason: str | None = None
     goal: str = ""
-    """The goal is cut to one line."""
+    """This is the goal's first line."""
+    name: str | None = None
+    labels: list[str] = []
+    batch: str | None = None
+    """This is the id of the batch that it was submitted in."""
+    source: JobSource | None = None
+    pull_request: PullRequest | None = None
     owner: int = 0
     created: str = ""
     ended: str | None = None
@@ -96,6 +119,16 @@ class JobSummary(BaseModel):
     """This says more than `reason_code`. With `gave_up`, `reason` holds the agent's words."""
     queued: bool = False
     """This is true while a running job only waits for a slot."""
+    needs: Need | None = None
+    """This says what the job needs from its user, if it waits for approval, gave up or ran out of budget."""
+
+
+def need_of(status: str, reason_code: str | None, cause: Cause | None) -> Need | None:
+    if status == JobStatus.WAITING:
+        return "approval"
+    if cause == "gave_up":
+        return "answer"
+    return "budget" if reason_code == ReasonCode.BUDGET else None
 
 
 class JobResult(JobSummary):

@@ -41,6 +41,11 @@ def one_line(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def title_of(goal: str) -> str:
+    """Return the first line of a goal that is not blank."""
+    return one_line(goal.lstrip().partition("\n")[0])
+
+
 def head_and_tail(text: str, limit: int) -> str:
     """Keep about `limit` characters at most, and replace the middle with a line that says how much is gone."""
     if len(text) <= limit:

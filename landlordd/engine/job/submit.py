@@ -3,8 +3,9 @@
 import asyncio
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from landlordd.agent.prompts.opening import earlier_job
@@ -16,14 +17,16 @@ from landlordd.engine.views.results import result_of
 from landlordd.engine.workflows.catalog import Catalog, check_script
 from landlordd.engine.workflows.resume_from import take_over_calls, take_over_files, with_args_of
 from landlordd.spec.base import Invalid
+from landlordd.spec.batch import Batch, combined
 from landlordd.spec.contract import Contract
 from landlordd.spec.errors import BadInput, TooLarge, WrongState
 from landlordd.spec.event_types import JobSubmitted
 from landlordd.spec.job import Job, Submission
 from landlordd.spec.network import with_hosts
+from landlordd.spec.result import JobSource
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus
-from landlordd.spec.text import one_line, some_of
+from landlordd.spec.text import digest, some_of, title_of
 from landlordd.store.journal.jobs import Jobs
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.state import JobState
@@ -39,36 +42,80 @@ class UnfinishedJobLimit:
         self._limit = limit
         self._reserved: Counter[int] = Counter()
 
-    def check(self, owner: int) -> None:
+    def check(self, owner: int, count: int = 1) -> None:
         """Raises TooLarge."""
-        if self._jobs.count_unfinished(owner) + self._reserved[owner] >= self._limit:
-            limit = f"{self._limit:,} unfinished jobs (max_unfinished_jobs)"
-            raise TooLarge(f"a user may have {limit}: let one end, or cancel it")
+        room = max(0, self._limit - self._jobs.count_unfinished(owner) - self._reserved[owner])
+        if count > room:
+            limit = f"a user may have {self._limit:,} unfinished jobs (max_unfinished_jobs)"
+            if count == 1:
+                raise TooLarge(f"{limit}: let one end, or cancel it")
+            raise TooLarge(f"{limit}, which leaves room for {room:,} and not {count:,}: split the batch, or wait")
 
     @contextmanager
-    def reserve(self, owner: int) -> Iterator[None]:
+    def reserve(self, owner: int, count: int = 1) -> Iterator[None]:
         """Raises TooLarge."""
-        self.check(owner)
-        self._reserved[owner] += 1
+        self.check(owner, count)
+        self._reserved[owner] += count
         try:
             yield
         finally:
-            self._reserved -= Counter([owner])
+            self._reserved -= Counter({owner: count})
 
 
-async def validated(services: Services, jobs: Jobs, uploads: Uploads, submission: Submission, owner: int) -> Submission:
-    """Return the submission as it will run. Raises BadInput or Unavailable."""
+@dataclass(frozen=True)
+class Validated:
+    """This is a submission as it will run."""
+
+    submission: Submission
+    gave_setup: bool
+    """Whether its user gave `setup` for this very job."""
+
+
+async def validated(
+    services: Services, jobs: Jobs, uploads: Uploads, submission: Submission, owner: int, passed: set[str]
+) -> Validated:
+    """Raises BadInput or Unavailable.
+
+    `passed` is shared by the jobs of a batch, so that those which differ only in their goals are checked once.
+    """
+    gave_setup = "setup" in submission.job.model_fields_set
     earlier, redone = _related(jobs, submission)
     if submission.workflow or redone:
         submission = await _with_workflow_checked(services.catalog, submission, redone)
     submission = submission.model_copy(update={"job": _job_for(services.settings, submission, owner, earlier, redone)})
     if submission.mode != "check":
         check_require(submission.job)
-    await services.validator.check(submission.job, reconnect=True)
-    if submission.source:
-        await uploads.peek(submission.source, owner)
-    await check_available(services, submission)
-    return submission
+    prose: dict[str, Any] = {"goal": True, "contracts": {"__all__": {"objective"}}}
+    kind = digest(submission.mode, submission.source, submission.job.model_dump_json(exclude=prose))
+    if kind not in passed:
+        await services.validator.check(submission.job, reconnect=True)
+        if submission.source:
+            await uploads.peek(submission.source, owner)
+        await check_available(services, submission)
+        passed.add(kind)
+    return Validated(submission, gave_setup)
+
+
+async def validated_batch(
+    services: Services, jobs: Jobs, uploads: Uploads, batch: Batch, owner: int
+) -> list[Validated]:
+    """Raises Invalid, with the index of the first job that has an error, or Unavailable."""
+    shared, found = batch.shared_fields(), []
+    passed: set[str] = set()
+    for index, own in enumerate(batch.jobs):
+        try:
+            found.append(await validated(services, jobs, uploads, combined(shared, own), owner, passed))
+        except Invalid as error:
+            raise Invalid([(("jobs", index, *place), cause) for place, cause in error.problems]) from None
+        except BadInput as error:
+            raise Invalid([(("jobs", index), str(error))]) from None
+        await asyncio.sleep(0)
+    return found
+
+
+def built_on(submission: Submission) -> list[str]:
+    """Return the jobs whose files this one starts from."""
+    return [job for job in (submission.follows, submission.resume_from) if job]
 
 
 async def check_available(services: Services, submission: Submission) -> None:
@@ -80,39 +127,88 @@ async def check_available(services: Services, submission: Submission) -> None:
 
 
 async def store(
-    services: Services, jobs: Jobs, uploads: Uploads, submission: Submission, owner: int, *, gave_setup: bool
-) -> Journal:
-    """Store a validated submission as a new job. If this raises, it has stored nothing."""
-    earlier, redone = _related(jobs, submission)
-    job, job_id, folders = submission.job, jobs.new_id(), services.folders
-    folder, obstacle = folders.path(job_id), None
+    services: Services,
+    jobs: Jobs,
+    uploads: Uploads,
+    all_validated: Sequence[Validated],
+    owner: int,
+    batch: Batch | None,
+) -> list[Journal]:
+    """Store validated submissions as new jobs, in one transaction. If this raises, it has stored nothing."""
+    new: dict[str, Validated] = {}
+    while len(new) < len(all_validated):
+        new.setdefault(jobs.new_id(), all_validated[len(new)])
     try:
-        if submission.source:
-            await uploads.claim(submission.source, owner, folder)
-        elif earlier:
-            await Snapshots.inherit(
-                folders.path(earlier.job), _delivered(earlier), folder, with_history=job.history != 0
-            )
-            if earlier.owner == owner:
-                await services.setups.inherit(earlier.job, job_id)
-        if redone:
-            old_folder, with_source = folders.path(redone.job), not submission.source
-            obstacle = await take_over_files(redone.state.job, job, old_folder, folder, with_source=with_source)
-        journal, goal = jobs.journal(job_id), job.goal or _title(submission, job)
-        with journal.transaction():
-            jobs.add(job_id, owner, goal, JobStatus.PLANNING if _will_plan(submission) else JobStatus.RUNNING)
-            journal.state.set_submission(submission)
-            if earlier:
-                journal.state.set_prologue(earlier_job(result_of(earlier)))
-                journal.state.set_earlier_summary(earlier.ending().summary)
-            _record_trust_in_setup(journal.state, earlier or redone, gave_setup=gave_setup)
-            journal.emit(JobSubmitted(goal=one_line(goal), network=job.network, max_dollars=job.budget.max_dollars))
-            if redone:
-                take_over_calls(redone, journal, obstacle)
+        with services.folders.using(*new):
+            submissions = {job_id: each.submission for job_id, each in new.items()}
+            sources = await _claim_uploads(services, uploads, submissions, owner)
+            obstacles = {}
+            for job_id, submission in submissions.items():
+                obstacles[job_id] = await _take_earlier_files(services, jobs, job_id, submission, owner)
+                if job_id not in sources:
+                    sources[job_id] = await Snapshots.source_of(services.folders.path(job_id))
+            with services.database.transaction():
+                batch_id = jobs.add_batch(batch.max_dollars) if batch else None
+                for job_id, each in new.items():
+                    _record(jobs, job_id, each, owner, batch_id, sources[job_id], obstacles[job_id])
     except BaseException:
-        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+        for job_id in new:
+            await asyncio.to_thread(shutil.rmtree, services.folders.path(job_id), ignore_errors=True)
         raise
-    return jobs.journal(job_id)  # A fresh view reads what was stored, as one after a restart would.
+    return [jobs.journal(job_id) for job_id in new]  # A fresh view reads what was stored, as one after a restart would.
+
+
+async def _claim_uploads(
+    services: Services, uploads: Uploads, submissions: dict[str, Submission], owner: int
+) -> dict[str, JobSource | None]:
+    """Give each job that names an upload its files, and say where they came from."""
+    sources: dict[str, JobSource | None] = {}
+    for upload in {each.source for each in submissions.values() if each.source}:
+        ids = [job_id for job_id, each in submissions.items() if each.source == upload]
+        await uploads.claim(upload, owner, *map(services.folders.path, ids))
+        sources |= dict.fromkeys(ids, await Snapshots.source_of(services.folders.path(ids[0])))
+    return sources
+
+
+async def _take_earlier_files(
+    services: Services, jobs: Jobs, job_id: str, submission: Submission, owner: int
+) -> str | None:
+    """Give a job the files of the jobs that it builds on. Returns why `resume_from` can reuse nothing, if so."""
+    earlier, redone = _related(jobs, submission)
+    job, folders, folder = submission.job, services.folders, services.folders.path(job_id)
+    if earlier:
+        await Snapshots.inherit(folders.path(earlier.job), _delivered(earlier), folder, with_history=job.history != 0)
+        if earlier.owner == owner:
+            await services.setups.inherit(earlier.job, job_id)
+    if not redone:
+        return None
+    old_folder, with_source = folders.path(redone.job), not submission.source
+    return await take_over_files(redone.state.job, job, old_folder, folder, with_source=with_source)
+
+
+def _record(
+    jobs: Jobs,
+    job_id: str,
+    new: Validated,
+    owner: int,
+    batch: str | None,
+    source: JobSource | None,
+    obstacle: str | None,
+) -> None:
+    submission, job = new.submission, new.submission.job
+    earlier, redone = _related(jobs, submission)
+    goal = job.goal or _title(submission, job)
+    status = JobStatus.PLANNING if _will_plan(submission) else JobStatus.RUNNING
+    name, labels = submission.name, submission.labels
+    journal = jobs.add(job_id, owner, goal, status, name=name, labels=labels, batch=batch, source=source)
+    journal.state.set_submission(submission)
+    if earlier:
+        journal.state.set_prologue(earlier_job(result_of(earlier)))
+        journal.state.set_earlier_summary(earlier.ending().summary)
+    _record_trust_in_setup(journal.state, earlier or redone, gave_setup=new.gave_setup)
+    journal.emit(JobSubmitted(goal=title_of(goal), network=job.network, max_dollars=job.budget.max_dollars))
+    if redone:
+        take_over_calls(redone, journal, obstacle)
 
 
 def _record_trust_in_setup(state: JobState, before: Journal | None, *, gave_setup: bool) -> None:

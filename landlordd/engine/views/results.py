@@ -10,10 +10,10 @@ from landlordd.engine.containers.network import network_of
 from landlordd.spec.errors import NotFound
 from landlordd.spec.events import TranscriptLine
 from landlordd.spec.job import Job
-from landlordd.spec.result import JobResult, TenantResult
+from landlordd.spec.result import JobResult, TenantResult, need_of
 from landlordd.spec.text import unknown
 from landlordd.store.journal.calls import cost_of, dollars_by_tenant
-from landlordd.store.journal.journal import LOGS, Journal
+from landlordd.store.journal.journal import LOGS, Journal, summary_fields
 
 _EVENT_BATCH = 500
 _ENTRY_BATCH = 50
@@ -41,8 +41,10 @@ def result_of(journal: Journal, in_flight: Collection[int] = ()) -> JobResult:
         )
         for record in records
     }
+    row = journal.row()
     return JobResult(
-        **journal.row(),
+        **summary_fields(row),
+        needs=need_of(row["status"], row["reason_code"], ending.cause),
         **ending.model_dump(exclude={"snapshot"}),
         tenants=tenants,
         baseline=journal.state.baseline(),

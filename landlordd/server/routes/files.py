@@ -11,9 +11,9 @@ from starlette.types import Send
 
 from landlordd.engine.job_files import JobFiles
 from landlordd.server import bodies
-from landlordd.server.context import JobId, TheCaller, TheEngine
+from landlordd.server.context import TheCaller, TheEngine, WorkingJobId
 from landlordd.spec.origin import ChangesHeading
-from landlordd.spec.text import head_and_tail
+from landlordd.spec.text import head_and_tail, one_line
 from landlordd.store.snapshots import DamagedStore
 
 _GOAL_CHARS = 10_000
@@ -36,7 +36,7 @@ class UploadReceipt(BaseModel):
 
 
 async def _delivery(
-    job: JobId,
+    job: WorkingJobId,
     engine: TheEngine,
     role: Annotated[str | None, Query(description="One tenant's work, not the job's result.")] = None,
 ) -> AsyncIterator[JobFiles]:
@@ -50,10 +50,16 @@ Check = Annotated[bool, Query(description="Read it all and send none of it, to l
 
 
 @router.post("/uploads", status_code=201, openapi_extra={"requestBody": {"required": True, **_BYTES}})
-async def upload(request: Request, engine: TheEngine, caller: TheCaller) -> UploadReceipt:
+async def upload(
+    request: Request,
+    engine: TheEngine,
+    caller: TheCaller,
+    repository: Annotated[str, Query(description="The name that lists show for it.", max_length=1000)] = "",
+) -> UploadReceipt:
     """Take the starting files of a job."""
     chunks = bodies.chunks_of(request, bodies.UPLOAD_SILENCE_TIMEOUT)
-    return UploadReceipt(id=await engine.uploads.receive(chunks, caller.uid, keep_free=engine.settings.min_free_disk))
+    keep_free, name = engine.settings.min_free_disk, one_line(repository)
+    return UploadReceipt(id=await engine.uploads.receive(chunks, caller.uid, keep_free=keep_free, repository=name))
 
 
 @router.get("/jobs/{job}/files", response_class=StreamingResponse, responses=_STREAM)
@@ -69,7 +75,7 @@ async def diff(delivery: TheDelivery, check: Check = False) -> Response:
 
 
 @router.get("/jobs/{job}/changes", response_class=StreamingResponse, responses=_STREAM)
-async def changes(job: JobId, engine: TheEngine, delivery: TheDelivery, check: Check = False) -> Response:
+async def changes(job: WorkingJobId, engine: TheEngine, delivery: TheDelivery, check: Check = False) -> Response:
     """What a branch is made from: the source, the changes of the jobs that this one follows, and its own."""
     result = engine.result(job)
     goal = head_and_tail(engine.job_file(job).goal or result.goal, _GOAL_CHARS)

@@ -5,17 +5,27 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from fastapi.responses import JSONResponse
 
+from landlordd.engine.engine import Engine
 from landlordd.server.bodies import JsonRoute
-from landlordd.server.context import JobId, TheCaller, TheEngine, TheProcess
+from landlordd.server.context import Caller, JobId, TheCaller, TheEngine, TheProcess
 from landlordd.spec.api import Allowance, Approval, Message, Resumed
+from landlordd.spec.batch import Batch
 from landlordd.spec.job import Job, Resumption, Submission
-from landlordd.spec.result import JobResult, JobSummary
+from landlordd.spec.result import JobResult, JobSummary, PullRequest
+from landlordd.store.journal.jobs import JobFilter
 
 CancelOnExit = Annotated[
     bool, Query(description="Cancel the job unless its events are followed with `hold`, soon and to the end.")
 ]
 
 router = APIRouter(route_class=JsonRoute, tags=["jobs"])
+
+
+def _with_ids(submission: Submission, engine: Engine, caller: Caller) -> Submission:
+    """Replace each reference to a job with the whole id of one that the caller may see. Raises NotFound."""
+    references = {"follows": submission.follows, "resume_from": submission.resume_from}
+    ids = {field: caller.find(engine, each, skip_checks=True) for field, each in references.items() if each}
+    return submission.model_copy(update=ids)
 
 
 @router.post("/jobs", status_code=201)
@@ -27,20 +37,32 @@ async def submit(
     cancel_on_exit: CancelOnExit = False,
 ) -> JobResult:
     """Answers once the job is on disk."""
-    references = {"follows": submission.follows, "resume_from": submission.resume_from}
-    ids = {field: caller.find(engine, reference) for field, reference in references.items() if reference}
-    job = await engine.submit(submission.model_copy(update=ids), caller.uid)
+    job = await engine.submit(_with_ids(submission, engine, caller), caller.uid)
     if cancel_on_exit:
         await process.disconnects.attach(job)
     return engine.result(job)
 
 
+@router.post("/batches", status_code=201)
+async def submit_batch(batch: Batch, engine: TheEngine, caller: TheCaller) -> list[JobResult]:
+    """Starts all the jobs or none, and answers once they are on disk."""
+    shared, *jobs = (_with_ids(each, engine, caller) for each in (batch.shared, *batch.jobs))
+    started = await engine.submit_batch(batch.model_copy(update={"shared": shared, "jobs": jobs}), caller.uid)
+    return [engine.result(job) for job in started]
+
+
 @router.get("/jobs")
 async def list_jobs(
-    engine: TheEngine, caller: TheCaller, limit: Annotated[int, Query(ge=1, le=1_000_000)] = 100
+    engine: TheEngine,
+    caller: TheCaller,
+    limit: Annotated[int, Query(ge=1, le=1_000_000)] = 100,
+    label: Annotated[list[str] | None, Query(description="Only jobs with all of these.", max_length=50)] = None,
+    batch: Annotated[str | None, Query(description="Only the jobs of this batch.")] = None,
+    needs_me: Annotated[bool, Query(description="Only jobs whose `needs` is set.")] = False,
+    mine: Annotated[bool, Query(description="Only the caller's own jobs, even for an admin.")] = False,
 ) -> list[JobSummary]:
     """Newest first."""
-    return engine.jobs(caller.scope, limit)
+    return engine.jobs(caller.uid if mine else caller.scope, limit, JobFilter(label or (), batch, needs_me))
 
 
 @router.get("/jobs/{job}")
@@ -95,4 +117,12 @@ async def tell(job: JobId, message: Message, engine: TheEngine, caller: TheCalle
 async def allow(job: JobId, allowance: Allowance, engine: TheEngine, caller: TheCaller) -> JobResult:
     engine.allow(job, allowance.host)
     await engine.audit(caller.uid, "allow", job, host=allowance.host)
+    return engine.result(job)
+
+
+@router.post("/jobs/{job}/pull-request")
+async def record_pull_request(job: JobId, pull_request: PullRequest, engine: TheEngine, caller: TheCaller) -> JobResult:
+    """Record the pull request that the client has opened for it. The daemon itself reaches no forge."""
+    engine.journal(job).set_pull_request(pull_request)
+    await engine.audit(caller.uid, "pull_request", job, number=pull_request.number)
     return engine.result(job)

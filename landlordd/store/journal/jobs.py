@@ -2,23 +2,36 @@
 
 import re
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from landlordd.spec.errors import BadInput, NotFound
-from landlordd.spec.result import JobSummary
+from landlordd.spec.result import JobSource, JobSummary, need_of
 from landlordd.spec.states import JobStatus
-from landlordd.spec.text import one_line, scrub, some_of
+from landlordd.spec.text import one_line, scrub, some_of, title_of
 from landlordd.store.journal.calls import cost_of
 from landlordd.store.journal.database import Database, now
-from landlordd.store.journal.journal import Journal, Watchers
+from landlordd.store.journal.journal import Journal, Watchers, summary_fields
+from landlordd.store.journal.records import to_json
+from landlordd.store.journal.state import GAVE_UP
 
 # No look-alikes, and no "l", so that no id begins like "last".
 _LETTERS = "abcdefghjkmnpqrstuvwxyz"
 _DIGITS = "23456789"
+_MAX_SKIPPED = 1000
 
 
 def is_id(name: str) -> bool:
     return bool(re.fullmatch(f"[{_LETTERS}][{_LETTERS}{_DIGITS}]{{5}}", name))
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    """A filter says which jobs are listed. A job must meet all of it."""
+
+    labels: Sequence[str] = ()
+    batch: str | None = None
+    needs_user: bool = False
 
 
 class Jobs:
@@ -40,20 +53,37 @@ class Jobs:
             if not self._database.read(sql, [job, job]):
                 return job
 
-    def add(self, job: str, owner: int, goal: str, status: JobStatus) -> Journal:
+    def add(
+        self,
+        job: str,
+        owner: int,
+        goal: str,
+        status: JobStatus,
+        *,
+        name: str | None = None,
+        labels: Sequence[str] = (),
+        batch: str | None = None,
+        source: JobSource | None = None,
+    ) -> Journal:
+        described = [name, to_json(list(dict.fromkeys(labels))), batch, source and to_json(source.model_dump())]
         self._database.write(
-            "INSERT INTO jobs (id, owner, goal, status, created) VALUES (?, ?, ?, ?, ?)",
-            [job, owner, scrub(one_line(goal)), status, now()],
+            "INSERT INTO jobs (id, owner, goal, status, created, name, labels, batch, source)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [job, owner, scrub(title_of(goal)), status, now(), *described],
         )
         return self.journal(job)
 
-    def find(self, reference: str, owner: int, *, sees_all: bool = False) -> str:
-        """The id for an id, a unique prefix, or `last`: the owner's newest job."""
+    def find(self, reference: str, owner: int, *, sees_all: bool = False, skip_checks: bool = False) -> str:
+        """The id for an id, a unique prefix, or `last`: the owner's newest job.
+
+        With `skip_checks`, `last` passes over checks of the environment, unless the owner has nothing else.
+        """
         reference = scrub(reference)
         if reference == "last":
-            sql = "SELECT id FROM jobs WHERE owner = ? ORDER BY number DESC LIMIT 1"
-            for row in self._database.read(sql, [owner]):
-                return str(row[0])
+            sql = "SELECT id FROM jobs WHERE owner = ? ORDER BY number DESC LIMIT ?"
+            if latest := [str(row[0]) for row in self._database.read(sql, [owner, _MAX_SKIPPED if skip_checks else 1])]:
+                working = (job for job in latest if skip_checks and self.journal(job).state.submission.mode != "check")
+                return next(working, latest[0])
             raise NotFound('you have no jobs yet (start one with: landlordctl submit "GOAL")')
         sql = "SELECT id FROM jobs WHERE id >= ? AND id < ? AND (? OR +owner = ?) ORDER BY id LIMIT 5"
         found = [str(row[0]) for row in self._database.read(sql, [reference, reference + "~", sees_all, owner])]
@@ -63,14 +93,31 @@ class Jobs:
             raise BadInput(f'several jobs start with "{reference}", such as {some_of(found)}')
         return found[0]
 
-    def newest(self, owner: int | None, limit: int, in_flight: Collection[int]) -> list[JobSummary]:
-        where, values = ("", []) if owner is None else ("WHERE owner = ?", [owner])
-        rows = self._database.read(f"SELECT * FROM jobs {where} ORDER BY number DESC LIMIT ?", [*values, limit])
-        summaries = [JobSummary(**row, cost=cost_of(self._database, row["id"], in_flight)) for row in rows]
+    def newest(
+        self, owner: int | None, limit: int, in_flight: Collection[int], only: JobFilter | None = None
+    ) -> list[JobSummary]:
+        only = only or JobFilter()
+        exact = {"owner = ?": owner, "batch = ?": only.batch}
+        conditions = [(sql, value) for sql, value in exact.items() if value is not None]
+        conditions += [("? IN (SELECT value FROM json_each(labels))", scrub(label)) for label in only.labels]
+        where = " AND ".join(["1", *(sql for sql, _ in conditions)])
+        if only.needs_user:
+            where += f" AND (status = 'waiting' OR reason_code = 'budget' OR (ended IS NOT NULL AND {GAVE_UP}))"
+        sql = f"SELECT * FROM jobs WHERE {where} ORDER BY number DESC LIMIT ?"
+        rows = self._database.read(sql, [*(value for _, value in conditions), limit])
+        summaries = [
+            JobSummary(**summary_fields(dict(row)), cost=cost_of(self._database, row["id"], in_flight)) for row in rows
+        ]
         for summary in summaries:
             if summary.ended:
                 summary.evidence, summary.cause = self.journal(summary.id).state.verdict()
+            summary.needs = need_of(summary.status, summary.reason_code, summary.cause)
         return summaries
+
+    def add_batch(self, max_dollars: float | None) -> str:
+        batch = secrets.token_hex(8)
+        self._database.write("INSERT INTO batches VALUES (?, ?)", [batch, max_dollars])
+        return batch
 
     def unfinished(self) -> list[str]:
         return [row[0] for row in self._database.read("SELECT id FROM jobs WHERE ended IS NULL ORDER BY number")]

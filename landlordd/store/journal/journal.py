@@ -2,13 +2,14 @@
 
 import asyncio
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from landlordd.spec.errors import NotFound
 from landlordd.spec.event_types import TypedEvent
+from landlordd.spec.result import PullRequest
 from landlordd.spec.states import JOB_MOVES, JobStatus, ReasonCode
 from landlordd.spec.text import scrub
 from landlordd.store.journal.database import Database, now
@@ -30,6 +31,12 @@ class ConversationEntry:
     time: str
     kind: str
     data: dict[str, Any]
+
+
+def summary_fields(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a job's row as the fields of its summary."""
+    decoded = {name: json.loads(row[name] or "null") for name in ("labels", "source", "pull_request")}
+    return {name: value for name, value in (dict(row) | decoded).items() if value is not None}
 
 
 class Watchers:
@@ -87,6 +94,15 @@ class Journal:
     @property
     def owner(self) -> int:
         return int(self.row()["owner"])
+
+    @property
+    def batch(self) -> str | None:
+        batch: str | None = self.row()["batch"]
+        return batch
+
+    def set_pull_request(self, pull_request: PullRequest) -> None:
+        sql = "UPDATE jobs SET pull_request = ? WHERE id = ?"
+        self.database.write(sql, [to_json(pull_request.model_dump()), self.job])
 
     @property
     def status(self) -> JobStatus:

@@ -93,6 +93,20 @@ MIGRATIONS = [
     CREATE INDEX audit_by_viewer ON audit (coalesce(owner, uid));
     """,
     "ALTER TABLE calls ADD COLUMN is_step INTEGER NOT NULL DEFAULT 1",
+    """
+    CREATE TABLE batches (id TEXT NOT NULL UNIQUE, max_dollars REAL);
+    ALTER TABLE jobs ADD COLUMN name TEXT;
+    ALTER TABLE jobs ADD COLUMN batch TEXT;
+    -- These three hold JSON.
+    ALTER TABLE jobs ADD COLUMN labels TEXT;
+    ALTER TABLE jobs ADD COLUMN source TEXT;
+    ALTER TABLE jobs ADD COLUMN pull_request TEXT;
+    CREATE INDEX jobs_by_batch ON jobs (batch, ended) WHERE batch IS NOT NULL;
+
+    -- What a job spent still counts against its batch after the job is removed.
+    ALTER TABLE calls ADD COLUMN batch TEXT;
+    CREATE INDEX calls_by_batch ON calls (batch, dollars) WHERE batch IS NOT NULL;
+    """,
 ]
 
 

@@ -29,6 +29,10 @@ from landlordd.store.journal.records import (
 
 _BASELINE_JOBS = 500
 """A baseline is looked for among this many of a user's latest jobs."""
+GAVE_UP = (
+    "EXISTS (SELECT 1 FROM memos WHERE job = jobs.id AND key = 'verdict' AND json_extract(value, '$[1]') = 'gave_up')"
+)
+"""This condition on the table `jobs` holds where the last run that ended did so because an agent gave up."""
 _CONDITIONS_OF_CHECKS = ("env", "start", "limits", "network", "tests")
 
 

@@ -14,7 +14,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from landlordd.spec.filestream import File, in_chunks
 from landlordd.spec.origin import ChangesHeading, History
-from landlordd.spec.result import Changes
+from landlordd.spec.result import Changes, JobSource
 from landlordd.spec.views import Review
 from landlordd.store.snapshots import deliveries, diffs, merges
 from landlordd.store.snapshots.file_tree import FileTree
@@ -260,6 +260,19 @@ class Snapshots:
                 new.inherit(old, delivered, with_history=with_history)
 
         await in_thread(inherit)
+
+    @staticmethod
+    async def source_of(folder: Path) -> JobSource | None:
+        """Say where the starting files of the store in this folder came from, if it has any."""
+
+        def read() -> JobSource | None:
+            if not folder.is_dir():
+                return None
+            with closing(Repository(folder)) as repository:
+                meta = repository.meta
+            return JobSource(repository=meta.get("repository"), commit=meta.get("origin", {}).get("commit"))
+
+        return await in_thread(read)
 
     @staticmethod
     async def copy(old_folder: Path, new_folder: Path, *, with_source: bool) -> bool:

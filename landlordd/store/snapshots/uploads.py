@@ -57,7 +57,9 @@ class Uploads:
         self._storing: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._claiming: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def receive(self, chunks: AsyncIterator[bytes], owner: int, *, keep_free: int = 0) -> str:
+    async def receive(
+        self, chunks: AsyncIterator[bytes], owner: int, *, keep_free: int = 0, repository: str | None = None
+    ) -> str:
         """Store a stream in the format of `spec.filestream`. Raises BadInput, or Unavailable if full."""
         await self.sweep()
         if await in_thread(lambda: len(list(self._folder.glob(f"{owner}-*")))) >= MAX_UNCLAIMED:
@@ -73,17 +75,19 @@ class Uploads:
             await write_in_thread(chunks, write)
             is_small = spool.tell() < _MIN_SHARED_BYTES
             async with contextlib.nullcontext() if is_small else self._storing[owner]:
-                await in_thread(self._store, spool, owner, upload, is_small)
+                await in_thread(self._store, spool, owner, upload, is_small, repository)
         return upload
 
     async def peek(self, upload: str, owner: int) -> Path:
         """Its folder. Raises NotFound, for another user's upload too."""
         return await in_thread(self._find, upload, owner)
 
-    async def claim(self, upload: str, owner: int, target: Path) -> None:
-        """Make `target` a store of its files. Any number of jobs can do so. Raises NotFound."""
+    async def claim(self, upload: str, owner: int, target: Path, *more: Path) -> None:
+        """Make each target a store of its files. Any number of jobs can do so. Raises NotFound."""
         async with self._claiming[owner]:
             await in_thread(self._claim, upload, owner, target)
+            if more:
+                await in_thread(_replicate, target, more)
 
     async def sweep(self) -> None:
         """Remove what nobody claimed, and what a crash left half-written."""
@@ -118,7 +122,7 @@ class Uploads:
         for link in _newest_first(links.iterdir())[MAX_REMEMBERED:]:
             link.unlink(missing_ok=True)
 
-    def _store(self, spool: IO[bytes], owner: int, upload: str, is_small: bool) -> None:
+    def _store(self, spool: IO[bytes], owner: int, upload: str, is_small: bool, repository: str | None) -> None:
         spool.seek(0)
         heading = parse(UploadHeading, read_heading(spool.read))
         with tempfile.TemporaryDirectory(prefix="partial-", dir=self._folder) as scratch:
@@ -131,7 +135,7 @@ class Uploads:
             elif not is_small and (similar := self._similar(owner, _sample(spool))):
                 with contextlib.suppress(*_GONE):
                     link_packs(worth_keeping(packs_in(similar)), folder)
-            _unpack(spool, heading, folder, roots)
+            _unpack(spool, heading, folder, roots, repository)
             folder.rename(self._folder / f"{owner}-{upload}")
 
     def _similar(self, owner: int, sample: list[str]) -> Path | None:
@@ -204,6 +208,17 @@ def _share(old_folder: Path, new_folder: Path) -> None:
         new.set_meta(old.meta)
 
 
+def _replicate(folder: Path, targets: Iterable[Path]) -> None:
+    """Copy a store that no job has used yet, which is several times as quick as `_share`."""
+    packs = packs_in(folder)
+    own_files = [path for path in folder.iterdir() if path not in packs]
+    for target in targets:
+        target.mkdir()
+        for path in own_files:
+            sync(Path(shutil.copy(path, target)))
+        link_packs(packs, target)
+
+
 def _build_on(earlier: Path, folder: Path) -> dict[str, TreeNode]:
     """Put an earlier upload's files in the packs of a new one, and return its trees by the names of their refs."""
     packs = packs_in(earlier)
@@ -225,7 +240,9 @@ def _next_pack(folder: Path) -> Iterator[Repository]:
     sync(draft.file) if draft.objects.written else draft.file.unlink()
 
 
-def _unpack(spool: IO[bytes], heading: UploadHeading, folder: Path, roots: dict[str, TreeNode] | None) -> None:
+def _unpack(
+    spool: IO[bytes], heading: UploadHeading, folder: Path, roots: dict[str, TreeNode] | None, repository: str | None
+) -> None:
     def changes_to(name: str) -> TreeNode | None:
         return None if roots is None else roots.get(name, EMPTY)
 
@@ -240,5 +257,6 @@ def _unpack(spool: IO[bytes], heading: UploadHeading, folder: Path, roots: dict[
     with closing(Repository(folder)) as snapshots, snapshots.objects.transaction():
         for name, commit in refs.items():
             snapshots.set_ref(name, commit)
-        snapshots.set_meta(heading.model_dump(include={"tag", "origin", "history"}, exclude_none=True))
+        meta = heading.model_dump(include={"tag", "origin", "history"}, exclude_none=True)
+        snapshots.set_meta(meta | ({"repository": repository} if repository else {}))
     sync(folder)

@@ -1,0 +1,74 @@
+"""Submits a list of jobs as one batch."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from landlordd.cli.follow import open_client
+from landlordd.cli.jobflags import Draft
+from landlordd.cli.submission import draft_of, submission_fields, upload
+from landlordd.cli.views import Show
+from landlordd.client import Client
+from landlordd.spec.base import Invalid, Place, parse
+from landlordd.spec.batch import Batch
+from landlordd.spec.errors import BadInput, LandlordError
+from landlordd.spec.job import Submission
+from landlordd.spec.result import JobResult
+
+
+@dataclass(frozen=True)
+class BatchEntry:
+    """An entry is one job of a batch. Its fields override those that the flags give to all."""
+
+    origin: str
+    """Errors name the entry by this, such as "backlog.txt: line 3"."""
+    job: dict[str, Any]
+    how: dict[str, Any] = field(default_factory=dict)
+    """These are further fields of its Submission, such as `name`."""
+
+
+def start_batch(
+    entries: Sequence[BatchEntry],
+    given: dict[str, Any],
+    how: dict[str, Any],
+    show: Show,
+    *,
+    max_dollars: float | None = None,
+) -> tuple[Client, list[JobResult]]:
+    """Start a job for each entry, on one upload, or else start none. `given` and `how` are as for `start`."""
+    draft, given = draft_of(given, how, show, needs_goal=False)
+    if max_dollars is not None:
+        draft.origins[("max_dollars",)] = "--batch-dollars"
+    shared = submission_fields(draft, given, how)
+    jobs = [entry.how | {"job": entry.job} for entry in entries]
+    with _locating_errors(entries, draft):
+        batch = parse(Batch, {"shared": shared, "jobs": jobs, "max_dollars": max_dollars})
+        client = open_client(renew=True)
+        source = upload(client, given, batch.shared.job.history, show)
+        batch = batch.model_copy(update={"shared": parse(Submission, shared | {"source": source})})
+        try:
+            return client, client.submit_batch(batch)
+        except KeyboardInterrupt:
+            raise LandlordError("interrupted, perhaps after the jobs had started (see: landlordctl ls)") from None
+
+
+@contextmanager
+def _locating_errors(entries: Sequence[BatchEntry], draft: Draft) -> Iterator[None]:
+    """Name the entry that has each error, or else the flag or the job file that all entries share."""
+
+    def traced(place: Place, cause: str) -> str:
+        match place:
+            case ("jobs", int(index), *rest):
+                entry, within = entries[index], tuple(rest[1:] if rest[:1] == ["job"] else rest)
+                if within and within[0] not in entry.job and draft.has_origin(within):
+                    return draft.traced(within, cause)
+                return f"{entry.origin}: {Invalid([(within, cause)])}"
+            case ("shared", *rest):
+                return draft.traced(tuple(rest), cause)
+        return draft.traced(place, cause)
+
+    try:
+        yield
+    except Invalid as error:
+        raise BadInput("\n".join(traced(*problem) for problem in error.problems)) from None
