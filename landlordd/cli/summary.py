@@ -97,6 +97,8 @@ def _changes(result: JobResult, verdict: Verdict) -> list[str]:
     if not (changes := result.changes):
         return []
     if not changes.files:
+        if any(tenant.status == TenantStatus.ESCALATED for tenant in result.tenants.values()):
+            return ["No files changed in the result, which leaves out unfinished work."]
         return [] if result.evidence and verdict.title else ["No files changed."]
     rows = [[file.kind, one_line(file.path, 100), _size(file)] for file in changes.listed[:_MAX_ROWS]]
     total = f"{count(changes.files, 'file')} changed, +{changes.insertions:,} -{changes.deletions:,}:"
@@ -158,12 +160,14 @@ def _next_steps(result: JobResult) -> list[Step]:
         waits = result.status == JobStatus.WAITING
         approval = [(f"plan --of {job}", "read the plan"), (f"approve {job}", "run it")] if waits else []
         return [*approval, (f"wait {job}", "follow it"), (f"cancel {job}", "stop it")]
+    if result.cause == "gave_up":
+        return _steps_for_unfinished_work(result)
     steps: dict[ReasonCode | None, list[Step]] = {
         ReasonCode.ESCALATED: _steps_for_unfinished_work(result),
         ReasonCode.BUDGET: [_step_for_budget(result)],
         ReasonCode.PLAN: [
             (f"logs {job}", "see what the planner tried"),
-            (f"resume {job} --hint TEXT", "answer it") if result.cause else (f"resume {job}", "let it try again"),
+            (f"resume {job}", "let it try again"),
             ("submit --no-plan GOAL", "or give the goal to one tenant"),
         ],
         ReasonCode.SETUP: [

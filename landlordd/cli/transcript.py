@@ -46,6 +46,8 @@ class TranscriptLayout:
 def lay_out(lines: Iterable[TranscriptLine], layout: TranscriptLayout) -> Iterator[Styled]:
     speaker = None
     purposes: dict[object, str] = {}
+    previous_kinds: dict[str, str] = {}
+    in_batch: dict[str, bool] = {}
     for line in lines:
         about = line.input if line.attempt == 0 and isinstance(line.input, dict) else {}
         run = about.get("run")
@@ -61,6 +63,12 @@ def lay_out(lines: Iterable[TranscriptLine], layout: TranscriptLayout) -> Iterat
         elif run:
             yield layout.block(line.text, "    | "), "red" if line.is_error else "dim"
         else:
+            if line.kind == "call":
+                in_batch[line.role] = previous_kinds.get(line.role) == "call"
+            elif line.kind == "result" and in_batch.get(line.role):
+                # The results of one reply follow all its calls, and would run together.
+                yield f"{clock(line.time)} result of {one_line(line.tool or 'a call')}:", "dim"
+            previous_kinds[line.role] = line.kind
             yield from _entry(line, layout)
 
 

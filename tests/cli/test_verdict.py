@@ -36,6 +36,20 @@ def test_a_question_is_answered_and_the_change_is_proven_and_reviewed(daemon, tm
     assert daemon.client.overview(job).verdict.sentence() == proof
 
 
+def test_a_first_agent_that_gives_up_leads_to_its_work_and_to_a_corrected_check(daemon):
+    daemon.model.script("<red suite>", [(write("a", "1") + give_up("It can never pass.")).held(hold := Hold())])
+    job = daemon.client.submit(goal="<red suite>", verify="false").id
+    eventually(lambda: daemon.client.status(job).baseline)
+    hold.release()
+
+    stopped = daemon.ctl("wait", job, status=1).stdout
+
+    assert "No files changed in the result, which leaves out unfinished work." in stopped
+    assert all(step in stopped for step in (f"resume {job} --verify CMD", f"diff {job} main"))
+    assert "--no-plan" not in stopped
+    assert "result of file_write:\n    | Wrote a" in daemon.ctl("logs", job).stdout
+
+
 def test_a_mistyped_check_is_corrected_and_faults_in_a_correction_are_traced(daemon, tmp_path):
     daemon.model.script("<mistyped>", [write("a", "1") + claim("done")])
     failed = daemon.ctl("submit", "-f", daemon.job_file(contract("mistyped"), verify="tesst -e a"), status=1).stdout

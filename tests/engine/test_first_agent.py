@@ -169,3 +169,30 @@ async def test_the_opening_shows_the_top_of_the_tree_the_versions_and_the_limits
     system = model.requests[0].system
     assert ("/workspace holds: answer, docs/\n" in system, "may take 77 seconds" in system) == (True, True)
     assert re.search(r"python3 3\.\d+\.\d+, .*git \d", system)
+
+
+@pytest.mark.parametrize("verify", ["grep 42 answer", None])
+async def test_only_an_agent_with_checks_is_told_that_handing_in_runs_them(rig, model, verify):
+    model.script(FIRST, [FIX + finish()])
+
+    await rig.run(**PROJECT | {"verify": verify})
+
+    assert ("# Handing in" in model.requests[0].system) == bool(verify)
+
+
+async def test_the_user_sees_what_the_first_agent_reads_before_it_is_main(rig, model):
+    model.script(FIRST, [call("file_read", path="answer"), FIX + finish("It is 42 now.")])
+
+    result = await rig.run(**PROJECT)
+
+    shown = [event["text"] for event in rig.events(result.id, "progress") if event["stage"] == "plan"]
+    assert shown[1:] == ["file_read answer"]
+    assert [event["text"] for event in rig.events(result.id, "tool_called")] == ["answer", "It is 42 now."]
+
+
+async def test_a_first_agent_that_gives_up_at_once_does_not_cost_the_user_the_baseline(rig, model):
+    model.script(FIRST, [give_up("No such file.")])
+
+    result = await rig.run(**PROJECT | {"verify": "sleep 0.5; false"})
+
+    assert (result.cause, result.baseline.passed) == ("gave_up", False)

@@ -67,8 +67,18 @@ async def test_a_corrected_check_accepts_the_same_files_with_no_model_call(rig, 
     result = await rig.resume(stopped.id, verify="test -e fix")
 
     assert (result.status, result.evidence, len(model.requests)) == ("complete", "proven", calls)
-    assert result.summary == ("Fixed." if claims_first else "No less.")
+    assert result.summary == ("Fixed." if claims_first else "Before the job went on, it gave up and said: No less.")
     assert rig.files(result.id) == {"fix": ""}
+
+
+async def test_the_summary_given_with_a_reason_stands_once_the_check_is_corrected(rig, model):
+    model.script("<a>", [write("fix", "") + call("give_up", reason="The check is wrong.", summary="I added fix.")])
+    stopped = await rig.run(contract("a"), verify="false")
+
+    result = await rig.resume(stopped.id, verify="test -e fix")
+
+    assert set(model.requests[0].tools["give_up"]["input_schema"]["properties"]) == {"reason", "summary"}
+    assert (stopped.reason, result.status, result.summary) == ("The check is wrong.", "complete", "I added fix.")
 
 
 async def test_a_corrected_check_that_still_fails_is_told_to_the_agent(rig, model):
@@ -134,7 +144,8 @@ async def test_a_wrong_planned_check_is_repaired_once_and_the_finished_work_is_k
     assert "The check names the wrong file." in repair.system
     assert (statuses(result), result.reason) == ({"a": "complete", "b": "escalated"}, "I am stuck too.")
     assert (len(model.requests_for("<a>")), rig.files(result.id)) == (2, {"right": ""})
-    assert "`test -e wrong`" in result.warnings[0]
+    assert result.warnings[0].endswith("checks: `test -e wrong`. The new checks are: `test -e right`")
+    assert "one that you leave out is dropped" in repair.system
 
 
 async def test_a_planner_that_cannot_repair_leaves_the_tenants_words_as_the_reason(rig, model):

@@ -90,3 +90,13 @@ async def test_a_source_with_no_commits_gives_a_warning(rig, model):
     result, lines = await seen(rig, model, "git log --format=%s", source={"a": ""}, history=5)
     assert lines == ["Starting files"]
     assert "history: the source was uploaded with no commits" in result.warnings[0]
+
+
+async def test_an_agent_with_no_shell_gets_the_messages_and_is_not_told_to_run_git(rig, model, repo):
+    commit(repo, "five\n\nThe reason.", {"lib/a": b"5\n"})
+    model.script("<a>", [claim("done")])
+
+    await rig.run(contract("a", agent_type="Explore"), source=repo, history=2)
+
+    system = model.requests[0].system
+    assert (": five\n>\n>   The reason.\n" in system, "git log" in system) == (True, False)

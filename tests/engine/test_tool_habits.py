@@ -213,3 +213,9 @@ def test_only_a_near_name_is_suggested_and_a_no_break_space_is_named(tmp_path):
         (tmp_path / "config.toml").write_text(f"# a\xa0note\n{line}\n")
         with pytest.raises(BadInput, match=f"a no-break space stands at line 2, column {line.index(chr(0xA0)) + 1},"):
             read_config(tmp_path / "config.toml")
+
+
+async def test_a_commands_colours_do_not_reach_the_model(rig, model):
+    _, heard = await results_of(rig, model, [bash(r"printf '\033[32m3 passed\033[0m'")])
+
+    assert heard[0].text == "3 passed"

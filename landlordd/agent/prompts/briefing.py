@@ -37,7 +37,17 @@ def way_out(tool: str) -> str:
         "If it cannot be done",
         f"Call {tool} as soon as you know that the task cannot be done honestly: it rests on something false, a check "
         "cannot pass for a reason outside your task, or only the user can decide. That is a good outcome. Never make "
-        "a check pass by weakening tests, special-casing them or faking what they need.",
+        "a check pass by weakening tests, special-casing them or faking what they need. If only a check is at fault, "
+        "do the work, and give up in the same reply as its last step: your files are kept for the corrected check.",
+    )
+
+
+def handing_in(max_rejections: int) -> str:
+    return section(
+        "Handing in",
+        "Your checks run when you hand in, and a failure comes back with its output. So if they cover your change and "
+        "you expect them to pass, hand in within the same reply as your last edit, and do not run them first. "
+        f"Report only results that you have seen. After {max_rejections} rejections this attempt ends.",
     )
 
 

@@ -13,8 +13,9 @@ SUMMARY = (
     "what is unfinished, and what to look at. For a question, the whole answer."
 )
 FINISH = "Hand in your work or your answer. Any checks run now, and once it is accepted you are done."
-GIVE_UP = "Stop for good, because the task cannot be done honestly. The user reads your reason and may answer it."
-GIVE_UP_REASON = "What you found, what you have done so far, and what the user must decide or correct."
+GIVE_UP = "Stop, because the task cannot be done honestly. The user reads your reason and may answer it."
+GIVE_UP_REASON = "What stands in the way, and what the user must decide or correct."
+GIVE_UP_SUMMARY = "If you changed files: what you did. It is your summary if a corrected check accepts them."
 GAVE_UP = "You have stopped. If your user answers, you will be told."
 NEEDS_A_REASON = "Give your `reason` as text: it is all that the user will know."
 FILES_LOST = "Your work dir was deleted on the host before you made this claim. Look at the files, then claim again."
@@ -84,5 +85,10 @@ def falls_short(require: str, evidence: Evidence, checks: Sequence[Check]) -> st
     )
 
 
-def with_summary(schema: dict[str, Any]) -> dict[str, Any]:
-    return schema | {"properties": {"summary": {"type": "string", "description": SUMMARY}}}
+def earlier_reason(reason: str) -> str:
+    return f"Before the job went on, it gave up and said: {reason}"
+
+
+def with_summary(schema: dict[str, Any], description: str = SUMMARY) -> dict[str, Any]:
+    summary = {"summary": {"type": "string", "description": description}}
+    return schema | {"properties": schema.get("properties", {}) | summary}

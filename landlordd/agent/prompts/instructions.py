@@ -44,10 +44,9 @@ def skills(listed: Sequence[tuple[str, str, str]]) -> str:
     return section("Skills", "\n".join([start, *lines]))
 
 
-def history(found: History | None, *, with_messages: bool) -> str:
+def history(found: History | None, *, with_messages: bool, has_shell: bool) -> str:
     if found is None:
         return ""
-    text = f"`git log` and `git blame` show the project's last {found.commits:,} commits."
-    if with_messages and found.messages:
-        text += f" These are the messages of the newest:\n{quoted(found.messages)}"
-    return section("History", text)
+    commands = f"`git log` and `git blame` show the project's last {found.commits:,} commits." if has_shell else ""
+    messages = f"These are the messages of the newest commits:\n{quoted(found.messages)}" if found.messages else ""
+    return section("History", joined(commands, messages if with_messages else ""))

@@ -115,8 +115,9 @@ def repair(job: Job, records: Mapping[str, TenantRecord], complete: Collection[s
     lines = [
         "This goal was planned before, and an agent has given up. /workspace holds the work that is complete.",
         "If the fault lies in the plan, such as a wrong check, path or interface, hand in the contracts that are not "
-        "complete, corrected. An agent whose role and dependencies stay the same keeps its files, and if they pass the "
-        "new checks it is done at no cost. Do not drop a part of the goal, or weaken a check that is right.",
+        "complete, corrected. Include those that need no change: one that you leave out is dropped. An agent whose "
+        "role and dependencies stay the same keeps its files, and if they pass the new checks it is done at no cost. "
+        "Do not drop a part of the goal, or weaken a check that is right.",
         "If the fault lies in the goal, or only the user can resolve it, give up at once: the user then gets the "
         "agent's own words. You can repair the plan only this once.",
     ]

@@ -13,6 +13,7 @@ from landlordd.agent.tools import images
 from landlordd.agent.tools.tool import MAX_RESULT_CHARS, Tool, ToolContext, ToolError, ToolResult
 from landlordd.sandbox.protocol import MAX_TEXT_BYTES, NotText, Sandbox
 from landlordd.spec.base import Invalid, SystemText, parse
+from landlordd.spec.text import without_colour
 
 _MAX_CONTEXT_LINES = 50
 _NOTES_CHARS = 150
@@ -103,7 +104,7 @@ async def _bash(given: _Bash, context: ToolContext) -> ToolResult:
     timeout = min(given.timeout or context.command_timeout, context.command_timeout)
     sandbox = await context.sandbox()
     done = await sandbox.run(command, timeout=timeout, max_output=_room(context, MAX_RESULT_CHARS), keep_output=True)
-    text = done.report()
+    text = without_colour(done.report())
     if log := done.log:
         kept = prompts.output_kept(log.path, is_whole=log.is_whole)
         text = prompts.with_note(text, prompts.background_output(log.path) if log.has_background else kept)

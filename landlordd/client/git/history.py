@@ -116,7 +116,8 @@ def _narrowed(git: Git, scratch: Path, parents: dict[str, list[str]], subfolder:
 def _messages(git: Git, commits: list[str]) -> str:
     if not commits:
         return ""
-    options = ("--no-walk=unsorted", "--no-show-signature", "--encoding=UTF-8", "--format=%h %an: %B", "--stdin")
+    indented = "--format=%h %an: %w(0,0,2)%B"  # Otherwise a body reads as part of the next commit.
+    options = ("--no-walk=unsorted", "--no-show-signature", "--encoding=UTF-8", indented, "--stdin")
     return git.run("log", *options, send=_lines(commits)).decode(errors="replace").strip()[:MAX_MESSAGES_CHARS]
 
 

@@ -15,6 +15,8 @@ from landlordd.spec.result import Check
 from landlordd.spec.states import JobStatus, ReasonCode
 from landlordd.spec.text import digest, head_and_tail, redact
 
+_GRACE_SECONDS = 5
+
 
 class FoundPrograms:
     """This remembers which programs an environment has, so that its later jobs need not wait to look for them."""
@@ -72,6 +74,10 @@ class Baseline:
         if self._task:
             await asyncio.wait([self._task], timeout=timeout)
         return self.check
+
+    async def wait_briefly(self) -> None:
+        """A job that stops early gives a running baseline a moment, since it may show that the check is at fault."""
+        await self.wait(_GRACE_SECONDS)
 
     def cancel(self) -> None:
         if self._task:

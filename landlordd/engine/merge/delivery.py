@@ -20,8 +20,6 @@ from landlordd.store.snapshots import Snapshots
 
 JOB_WORKFLOW = "wf"
 """This is the key of the workflow that a job was submitted as."""
-_BASELINE_GRACE = 5
-"""A job that has stopped early waits this many seconds for a baseline that is still running."""
 
 
 @dataclass
@@ -56,7 +54,7 @@ class Delivery:
         if not self.tenants.escalated:
             await self._accept_or_fix(self.snapshot)
         if self.tenants.escalated:
-            await self.comparisons.baseline.wait(_BASELINE_GRACE)
+            await self.comparisons.baseline.wait_briefly()
             return
         checks, evidence = await self.comparisons.on(self.snapshot)
         for doubt in await self.comparisons.doubts([] if evidence == "unchanged" else checks):

@@ -57,6 +57,7 @@ class Planner:
         if record.status is not TenantStatus.COMPLETE:
             words = record.last_words and f"the planner gave no plan, and said: {record.last_words}"
             reason = record.gave_up or words or f"the planner gave no usable plan: {record.last_error}"
+            await self._tenants.comparisons.baseline.wait_briefly()
             await self._tenants.stop.now(
                 JobStatus.FAILED, ReasonCode.PLAN, reason, cause="gave_up" if record.gave_up else None
             )
@@ -114,9 +115,10 @@ class Planner:
                 roster.reopen(record)
         self._tenants.escalated.clear()
         announce_plan(journal)
-        gone = [f"`{one_line(command)}`" for command in _checks_of(before) if command not in _checks_of(after)]
-        dropped = f", and dropped or replaced these checks: {some_of(gone)}" if gone else ""
-        journal.emit(JobWarning(text=f"the planner repaired the plan after {whose} gave up{dropped}"))
+        gone, new = _checks_only_in(before, after), _checks_only_in(after, before)
+        dropped = f", and dropped or replaced these checks: {gone}" if gone else ""
+        added = f". The new checks are: {new}" if new else ""
+        journal.emit(JobWarning(text=f"the planner repaired the plan after {whose} gave up{dropped}{added}"))
 
     def _gave_up(self) -> list[TenantRecord]:
         planned = set(map(key_of, self._journal.state.job.contracts))
@@ -190,3 +192,8 @@ def _with_plan(job: Job, plan: Any) -> Job:
 
 def _checks_of(job: Job) -> dict[str, None]:
     return dict.fromkeys(command for contract in job.contracts for command in contract.verify_commands)
+
+
+def _checks_only_in(job: Job, other: Job) -> str:
+    shared = _checks_of(other)
+    return some_of(f"`{one_line(command)}`" for command in _checks_of(job) if command not in shared)

@@ -16,7 +16,7 @@ from landlordd.engine.containers.slots import Slot
 from landlordd.engine.evidence.baseline import Baseline
 from landlordd.engine.stopping import StopSignal
 from landlordd.engine.tenant.assignment import Assignment
-from landlordd.engine.tenant.claims import Claims
+from landlordd.engine.tenant.claims import MAX_REJECTIONS, Claims
 from landlordd.engine.tenant.instructions import Instructions
 from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.tenant.tool_results import ToolResults
@@ -25,7 +25,7 @@ from landlordd.engine.tenant.workspace import Workspace
 from landlordd.sandbox.egress.proxy import FetchFailed
 from landlordd.sandbox.protocol import DiskLimitBroken, HostDiskLow, ProtocolBroken, Refused, Sandbox, SandboxLost
 from landlordd.spec.contract import AgentType, Effort
-from landlordd.spec.event_types import ToolCalled
+from landlordd.spec.event_types import Progress, ToolCalled
 from landlordd.spec.network import Policy
 from landlordd.spec.result import Check
 from landlordd.spec.states import TenantStatus
@@ -138,10 +138,12 @@ class Attempt:
         baseline = self.baseline.check if assignment.knows_baseline else None
         self.roster.update(self.record, baseline_told=baseline.command if baseline else None)
         is_author = self.workspace.delivers_files
+        has_checks = claims.give_up_tool and claims.examiner.commands(None, is_last=True)
         return opening.system_prompt(
             self.agent_type,
+            briefing.handing_in(MAX_REJECTIONS) if is_author and has_checks else "",
             briefing.way_out(claims.give_up_tool) if claims.give_up_tool and is_author else "",
-            self.instructions.for_system_prompt(is_author=is_author),
+            self.instructions.for_system_prompt(is_author=is_author, has_shell="bash" in self.tools),
             briefing.requirements(state.job, is_lone_author=assignment.terms is not None) if is_author else "",
             briefing.earlier_job(state.earlier_summary()) if assignment.knows_baseline else "",
             assignment.briefing,
@@ -252,6 +254,9 @@ class Attempt:
             if self.assignment.serves_whole_goal and (tool.writes or tool.name == self.claims.finish_tool):
                 self.roster.list_as_main(record)
             self.roster.emit(record, ToolCalled(role=record.role, tool=tool.name, text=call.subject))
+            if self.assignment.plan_tool and not record.listed and tool.in_sandbox:
+                # An agent that is not listed has no events, and the user would see nothing while it reads.
+                self.journal.emit(Progress(stage="plan", text=f"{tool.name} {call.subject}"))
             if tool.writes and not record.touched:
                 self.roster.update(record, touched=True)
 

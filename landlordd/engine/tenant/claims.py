@@ -156,14 +156,16 @@ class Claims:
         if self.plan_tool and self._planning:
             tools.append(tool(self.plan_tool, EMIT_PLAN, self._planning.shown_schema, self._plan))
         if self.give_up_tool:
-            schema = _one_text("reason", prompts.GIVE_UP_REASON)
+            schema = prompts.with_summary(_one_text("reason", prompts.GIVE_UP_REASON), prompts.GIVE_UP_SUMMARY)
             tools.append(tool(self.give_up_tool, prompts.GIVE_UP, schema, self._give_up))
         return tools
 
     async def _give_up(self, given: dict[str, Any], _: ToolContext) -> ToolResult:
         if not (reason := _text_in(given, "reason")):
             return ToolResult(prompts.NEEDS_A_REASON, is_error=True)
-        effect = partial(self._roster.update, self._record, gave_up=reason, summary=reason)
+        effect = partial(
+            self._roster.update, self._record, gave_up=reason, summary=_text_in(given, "summary") or reason
+        )
         return ToolResult(prompts.GAVE_UP, effect=effect)
 
     async def _plan(self, given: dict[str, Any], _: ToolContext) -> ToolResult:
@@ -220,7 +222,7 @@ class Claims:
                 break
             if claim and await self._schemas.fault_in(claim.schema, data, name):
                 break
-            # If it gave up since, its summary is a question that the correction has answered.
+            # The summary of a claim that it made is a better account than what it said when it gave up since.
             summary = _text_in(data, "summary") if claim else str(data)
             result = await self._decide(name, point, data, summary or record.summary or "")
             outcomes.append(notes.claimed_again(name, result.text))

@@ -44,7 +44,7 @@ class Instructions:
     _told: list[str] = field(default_factory=list)
     _untold: list[str] = field(default_factory=list)
 
-    def for_system_prompt(self, *, is_author: bool) -> str:
+    def for_system_prompt(self, *, is_author: bool, has_shell: bool) -> str:
         """A new conversation begins with the instructions of every folder so far, so those count as told."""
         self._told, self._untold = self._told + self._untold, []
         project, own = self.project, self.state.submission.user_instructions
@@ -53,7 +53,7 @@ class Instructions:
             *(prompts.of_folder(folder, project.nested[folder]) for folder in self._told),
             prompts.skills(self.skills),
             prompts.of_user(own.text if own else None, self.state.job.instructions),
-            prompts.history(self.history, with_messages=not is_author),
+            prompts.history(self.history, with_messages=not is_author, has_shell=has_shell),
         )
 
     def notice(self, call: ToolCall) -> None:

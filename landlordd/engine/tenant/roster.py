@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
+from landlordd.agent.prompts.claims import earlier_reason
 from landlordd.agent.prompts.notes import RESUMED
 from landlordd.spec.contract import Contract
 from landlordd.spec.errors import NotFound
@@ -145,6 +146,9 @@ class Roster:
 
     def reopen(self, record: TenantRecord) -> None:
         if record.status is TenantStatus.ESCALATED:
+            if record.gave_up and record.summary == record.gave_up:
+                # Its work may now be accepted with no new summary, and the old words must not read as still true.
+                self.update(record, summary=earlier_reason(record.gave_up))
             self.update(record, retries_used=0, rejections={}, gave_up=None)
         if record.status is not TenantStatus.PENDING:
             self.move(record, TenantStatus.PENDING)

@@ -50,6 +50,6 @@ def test_with_output_piped_the_question_still_comes_to_the_terminal(shared_daemo
     screen.type("c\n")
     assert screen.finish() == 1
     printed = screen.process.stdout.read()
-    assert "unwanted: <unwanted> [done]" in printed
+    assert "unwanted: <unwanted> [owes done]" in printed
     assert "was cancelled" in printed
     assert "\x1b" not in printed
