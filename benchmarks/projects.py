@@ -26,7 +26,8 @@ from tests.support.repositories import git, repository
 
 SETUP_MEGABYTES = {10_000: 500, 100_000: 2000}
 """By the number of files in the source. Any other number gets 50 KB for each."""
-ROUNDS = 5
+ROUNDS = {10_000: 5}
+"""Any other size gets three."""
 TENANTS = 16
 INSTALL = """
 import os, sys
@@ -125,7 +126,9 @@ def image_with(source: Path, base: str) -> Iterator[str]:
         run("docker", "rmi", image)
 
 
-async def measure(folder: Path, empty: Project, large: Project, image: str) -> dict[str, dict[str, Timing]]:
+async def measure(
+    folder: Path, empty: Project, large: Project, image: str, rounds: int
+) -> dict[str, dict[str, Timing]]:
     others: dict[str, list[float]] = defaultdict(list)
 
     async def worktree() -> None:
@@ -146,7 +149,7 @@ async def measure(folder: Path, empty: Project, large: Project, image: str) -> d
         os.sync()
 
     contenders = {EMPTY: empty.run_chain, LARGE: large.run_chain, WORKTREE: worktree, "docker": docker_run}
-    await interleave(contenders, ROUNDS, warm_up=0, between=settle)
+    await interleave(contenders, rounds, warm_up=0, between=settle)
     peers = {name: Timing(seconds) for name, seconds in others.items()}
     timings = {
         title: {EMPTY: Timing(empty.seconds[title]), LARGE: Timing(large.seconds[title])}
@@ -171,7 +174,7 @@ async def one_size(files: int) -> bool:
         subprocess.run(large.install.split(), cwd=large.source, check=True)  # noqa: ASYNC221
         size = disk_use(large.source) - disk_use(large.source / ".git")
         image = stack.enter_context(image_with(large.source, large.daemon.client.build_image("slim")))
-        timings = await measure(folder, empty, large, image)
+        timings = await measure(folder, empty, large, image, ROUNDS.get(files, 3))
         peaks = empty.peak_memory(), large.peak_memory()
         added = large.added_by_live_tenants()
     met = []
