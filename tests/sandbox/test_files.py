@@ -162,7 +162,7 @@ async def test_a_nested_repository_gives_its_files(tenant):
 
 async def test_no_mode_hides_a_file(tenant):
     await tenant.fill({"a/b": b"b"})
-    await tenant.run("mkdir c; echo > c/d; chmod 000 a/b a c/d; chmod 400 c")
+    await tenant.run("mkdir c; echo > c/d; chmod 000 a/b a c/d; chmod 400 c; chmod 000 .")
     assert await tenant.files() == {"a/b": b"b", "c/d": b"\n"}
 
 

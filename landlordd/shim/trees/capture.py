@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import stat
 
 from landlordd.shim.trees import disk, wire
@@ -32,7 +31,7 @@ def capture_written(reader: BinaryIO, writer: BinaryIO, *, home: str, filled_at:
 
 def _inodes(folders: list[str]) -> Iterator[int]:
     """Each folder comes after the one that holds it. What is no longer a folder gets 0."""
-    disk.allow(".", os.stat("."), stat.S_IRUSR | stat.S_IXUSR)
+    disk.enter_top()
     real = {""}
     for path in folders:
         found = disk.status_of(path) if path.rpartition("/")[0] in real else None

@@ -34,6 +34,12 @@ def allow(path: str, found: os.stat_result, bits: int) -> None:
         os.chmod(path, stat.S_IMODE(found.st_mode) | bits)
 
 
+def enter_top() -> os.stat_result:
+    """Make /workspace readable again, and return its status. With mode 000, not even "." can be looked up in it."""
+    allow(os.getcwd(), os.stat(os.getcwd()), stat.S_IRUSR | stat.S_IXUSR)
+    return os.stat(".")
+
+
 def list_folder(path: str, found: os.stat_result) -> list[os.DirEntry[str]]:
     allow(path, found, stat.S_IRUSR | stat.S_IXUSR)
     return list(os.scandir(path))

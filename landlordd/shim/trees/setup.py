@@ -37,7 +37,7 @@ def save(
         if path in tracked and tracked[path] != baseline.describe(disk.git_mode(found), disk.blob_id(path, found))
     }
     skip = {".git", ignore.OWN_FOLDER, f"{home}/{ignore.OWN_FOLDER}", *tracked}
-    added = dict(_walk("", os.stat("."), skip, limits["depth"]))
+    added = dict(_walk("", disk.enter_top(), skip, limits["depth"]))
     members = {**added, **dict(_walk(f"{home}/", os.stat(home), skip, limits["depth"]))}
     for paths in (
         _record(added, folders),

@@ -130,6 +130,7 @@ def test_a_folder_nested_5000_deep_is_refused_clearly_and_deleted_with_the_job(s
 
 def test_folders_with_mode_000_are_saved_and_deleted(street):
     outcome = street.let("mkdir -p a/b; echo kept > a/b/c; chmod 0 a/b/c a/b a ~ /workspace")
+    assert (outcome.status, outcome.evictions) == ("complete", [])
     assert (outcome.files / "a/b/c").read_text() == "kept\n"
 
 
