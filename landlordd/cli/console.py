@@ -10,6 +10,11 @@ import click
 from landlordd.spec.text import defuse
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document on stdout.")
+label_option = click.option(
+    "--label", "labels", metavar="LABEL", multiple=True, help="The jobs that have this label. Repeatable."
+)
+job_or_last_argument = click.argument("job", default="last")
+"""Only a command that changes nothing may guess its job."""
 
 
 def refuse_together(flag: str, others: list[str]) -> None:
@@ -19,6 +24,12 @@ def refuse_together(flag: str, others: list[str]) -> None:
     for other in others:
         if {flag, other} <= given:
             raise click.UsageError(f"{flag} and {other} do not go together", context)
+
+
+def require_job_or_label(job: str | None, labels: tuple[str, ...]) -> None:
+    """Raises a usage error unless the running command was given exactly one of them."""
+    if (job is None) != bool(labels):
+        raise click.UsageError("give a JOB or --label, and not both" if labels else "give a JOB, or --label LABEL")
 
 
 def say(text: str = "", *, style: str = "") -> None:

@@ -47,7 +47,7 @@ class _Commands(click.Group):
 def landlordctl() -> None:
     """Turn a goal into checked code, written by model agents in closed containers.
 
-    JOB is a job's id, a unique prefix of one, or "last".
+    JOB is a job's id, a unique prefix of one, or "last", which is the default where a command only reads.
 
     Exit status: 0 done; 1 the job did not complete; 2 bad input, and nothing was started; 3 the daemon,
     Docker or the model's credentials are not there.

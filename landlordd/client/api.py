@@ -23,7 +23,7 @@ from landlordd.spec.errors import BadInput, LandlordError, NotFound
 from landlordd.spec.events import Event, TranscriptLine
 from landlordd.spec.fields import Contracts, JobFields, Plain, Work, job_of, workflow_of
 from landlordd.spec.job import Budget, Job, Resumption, Submission
-from landlordd.spec.result import JobResult, JobSummary, Spend
+from landlordd.spec.result import Changes, JobResult, JobSummary, Spend
 from landlordd.spec.shells import ShellWanted
 from landlordd.spec.text import one_line
 from landlordd.spec.views import CheckRun, Overview, Report, Review, Spending
@@ -223,8 +223,18 @@ class Client:
             yield Event.model_validate(event)
 
     def transcript(
-        self, job: str, role: str | None = None, *, after: int = 0, follow: bool = False
+        self, job: str, role: str | None = None, *, after: int = 0, follow: bool = False, tail: int | None = None
     ) -> Iterator[TranscriptLine]:
+        """With `tail`, only so many of the lines that are there already come first."""
+        if tail is not None:
+            job = self.status(job).id
+            last: deque[TranscriptLine] = deque(maxlen=tail)
+            for line in self.transcript(job, role, after=after):
+                last.append(line)
+                after = line.seq
+            yield from last
+            if not follow:
+                return
         for lines in self._stream(job, "transcript", after, follow, {"role": role}):
             yield from map(TranscriptLine.model_validate, lines)
 
@@ -236,6 +246,10 @@ class Client:
         """Return the result, or one tenant's work, as a patch that `git apply` takes."""
         with self.connection.download(job_path(job, "diff"), query={"role": role}) as response:
             return response.read()
+
+    def diff_stat(self, job: str, role: str | None = None) -> Changes:
+        """Return every changed file of the result, or of one tenant's work, with its line counts."""
+        return Changes.model_validate(self.connection.json("GET", job_path(job, "stat"), query={"role": role}))
 
     def apply(self, job: str, repository: AnyPath = ".", branch: str | None = None) -> Applied:
         """Commit the result to a new branch, with no checkout."""
@@ -256,6 +270,7 @@ class Client:
         verify: str | None = None,
         model: str | None = None,
         edited: Job | Plain | Contracts | None = None,
+        batch_dollars: float | None = None,
         cancel_on_exit: bool = False,
     ) -> Resumed:
         """Go on with a job that ended in any way but `complete`. A cap in `budget` is the new total.
@@ -264,7 +279,7 @@ class Client:
         """
         job_fields = job_of(edited, {}) if edited else None
         named = {"budget": budget, "role": role, "hint": hint, "verify": verify, "model": model, "job": job_fields}
-        given = {key: value for key, value in named.items() if value}
+        given = {key: value for key, value in (named | {"batch_dollars": batch_dollars}).items() if value}
         body = parse(Resumption, (how.given() if how else {}) | given).given()
         query = {"cancel_on_exit": cancel_on_exit}
         return Resumed.model_validate(self.connection.json("POST", job_path(job, "resume"), body, query=query))

@@ -233,3 +233,5 @@ class Resumption(Spec):
     """This replaces the model of the tier `default`, and the planner's if there is no plan yet."""
     job: Job | None = None
     """These fields replace the job's. Its contracts replace those that are not complete."""
+    batch_dollars: Number | None = Field(default=None, gt=0)
+    """This is the new total for the job's whole batch."""

@@ -68,9 +68,16 @@ def read_json(data: bytes, name: str) -> Any:
     return _read(data, name, parse_json, Any)
 
 
+def read_json_fields(text: str, model: type[Job], environment: Mapping[str, str]) -> Any:
+    """Read job fields from JSON text, with variables filled as in a job file. Raises DocumentError or Invalid."""
+    fields = _value(parse_json(text), model, ())
+    _fill_variables(fields, environment)
+    return fields
+
+
 def locate(data: bytes, name: str, error: Invalid) -> BadInput:
     """Return the same errors, each with its line and column in a file that could be read."""
-    text = _decode(data, name)
+    text = decode(data, name)
     root = _parser_for(name)(text)
     faults = [DocumentError(_offset_of(root, place), cause, tuple(place)) for place, cause in error.problems]
     return BadInput("\n".join(_describe(fault, text, name) for fault in faults))
@@ -104,14 +111,15 @@ def _parser_for(name: str) -> Callable[[str], Node]:
 
 
 def _read(data: bytes, name: str, parser: Callable[[str], Node], wanted: Any) -> Any:
-    text = _decode(data, name)
+    text = decode(data, name)
     try:
         return _value(parser(text), wanted, ())
     except DocumentError as fault:
         raise BadInput(_describe(fault, text, name)) from None
 
 
-def _decode(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str) -> str:
+    """Return the text of a file. Raises BadInput."""
     if len(data) > MAX_BYTES:
         raise TooLarge(f"{name}: larger than the limit of {MAX_BYTES // 1024**2} MiB")
     try:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, JsonValue
 from landlordd.spec.network import Policy
 from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
 
-Cap = Literal["max_dollars", "max_steps", "max_tokens", "max_minutes", "quota"]
+Cap = Literal["max_dollars", "max_steps", "max_tokens", "max_minutes", "quota", "batch_dollars"]
 Evidence = Literal["proven", "checked", "unchecked", "unchanged"]
 Cause = Literal["gave_up", "unproven"]
 Need = Literal["approval", "answer", "budget"]

@@ -4,12 +4,12 @@ import json
 
 import click
 
-from landlordd.cli.console import print_json, say
+from landlordd.cli.console import job_or_last_argument, print_json, say
 from landlordd.cli.follow import open_client
 
 
 @click.command("events")
-@click.argument("job")
+@job_or_last_argument
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
 @click.option("--after", type=click.IntRange(min=0), default=0, metavar="SEQ", help="Only later events.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON list, at the end.")

@@ -2,47 +2,39 @@
 
 import os
 import shutil
-from datetime import datetime
-from typing import Any
 
 import click
 
-from landlordd.cli.console import json_option, note, print_json, say
+from landlordd.cli.console import json_option, label_option, note, print_json, say
+from landlordd.cli.job_table import job_table
 from landlordd.cli.launch import connect
-from landlordd.spec.format import dollars, table
-from landlordd.spec.text import one_line
-from landlordd.spec.users import name_of
+from landlordd.client.connection import Query
+
+_DEFAULT_LIMIT, _MAX_LIMIT = 100, 999_999
 
 
 @click.command("ls")
-@click.option("-n", "--limit", type=click.IntRange(1, 999_999), default=100, metavar="N", help="At most N (100).")
+@click.option(
+    "-n", "--limit", type=click.IntRange(1, _MAX_LIMIT), metavar="N", help="At most N (100, or all with a filter)."
+)
+@label_option
+@click.option("--needs-me", is_flag=True, help="Only jobs that wait for approval, gave up or ran out of budget.")
 @json_option
-def command(limit: int, as_json: bool) -> None:
+def command(limit: int | None, labels: tuple[str, ...], needs_me: bool, as_json: bool) -> None:
     """List jobs, newest first."""
-    found = connect().json("GET", "/v1/jobs", query={"limit": limit + 1})
+    is_filtered = bool(labels or needs_me)
+    limit = limit or (_MAX_LIMIT if is_filtered else _DEFAULT_LIMIT)
+    query: Query = {"limit": limit + 1, "label": list(labels), "needs_me": needs_me, "mine": needs_me}
+    found = connect().json("GET", "/v1/jobs", query=query)
     jobs = found[:limit]
     if as_json:
         print_json(jobs)
     elif jobs:
         width = shutil.get_terminal_size().columns if os.isatty(1) else None
-        say("\n".join(line[:width] for line in table(_rows(jobs))))
+        say("\n".join(line[:width] for line in job_table(jobs, without=["LABELS"] if labels else [])))
+    elif is_filtered:
+        note("No job needs you." if needs_me else "No job has that label.")
     else:
         note('No jobs yet. Start one with: landlordctl submit "GOAL"')
     if len(found) > limit:
         note("There are older jobs: raise --limit to see them.")
-
-
-def _rows(jobs: list[dict[str, Any]]) -> list[list[str]]:
-    """The USER column appears only when an admin sees the jobs of others."""
-    names = {owner: name_of(owner) for owner in {job["owner"] for job in jobs}}
-    rows = [["JOB", "USER", "STATUS", "CREATED", "COST", "VERDICT", "GOAL"]]
-    for job in jobs:
-        cost, goal = dollars(job["cost"]["dollars"]), one_line(job["goal"])
-        status = "queued" if job.get("queued") else job["status"]
-        verdict = (job.get("evidence") or job.get("cause") or "-").replace("_", " ")
-        rows.append([job["id"], names[job["owner"]], status, _local(job["created"]), cost, verdict, goal])
-    return [[row[0], *row[2:]] for row in rows] if names.keys() == {os.geteuid()} else rows
-
-
-def _local(time: str) -> str:
-    return datetime.fromisoformat(time).astimezone().strftime("%F %R")

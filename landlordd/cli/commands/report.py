@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from landlordd.cli.console import json_option, note, print_json, say
+from landlordd.cli.console import job_or_last_argument, json_option, note, print_json, say
 from landlordd.cli.launch import connect
 from landlordd.client.connection import job_path
 from landlordd.spec.errors import BadInput
@@ -13,7 +13,7 @@ _FORMATS = {".html": "html", ".htm": "html", ".md": "md", ".markdown": "md"}
 
 
 @click.command("report")
-@click.argument("job")
+@job_or_last_argument
 @click.option("-o", "--output", metavar="FILE", required=True, help='A .html or .md file, or "-" for stdout.')
 @click.option(
     "--format", "kind", type=click.Choice(["html", "md"]), help="By default, by FILE's ending; md for stdout."

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from landlordd.cli.console import json_option, refuse_together
+from landlordd.cli.console import json_option, label_option, refuse_together, require_job_or_label
 from landlordd.cli.follow import (
     cancel_on_exit_option,
     detach,
@@ -15,23 +15,30 @@ from landlordd.cli.follow import (
     open_client,
     out_option,
 )
+from landlordd.cli.follow_batch import detach_batch, follow_batch
 from landlordd.cli.jobflags import BUDGET_FLAGS, Draft, Flag, flag_options
 from landlordd.cli.summary import opening
+from landlordd.client import Client
 from landlordd.client.download import check_out_dir
 from landlordd.spec.base import parse
+from landlordd.spec.errors import WrongState
 from landlordd.spec.job import Resumption
+from landlordd.spec.states import ReasonCode
 
+_INTERRUPTIONS = (ReasonCode.BUDGET, ReasonCode.CANCELLED, ReasonCode.MODEL, ReasonCode.ENGINE)
 _FLAGS = [
     Flag("--hint", "TEXT", ("hint",), "Advice for the tenants that go on, or the answer to one that gave up."),
     Flag("--role", "ROLE", ("role",), "Give fresh retries, and the hint, to this tenant alone."),
     Flag("--verify", "CMD", ("verify",), "Replaces the job's check. Work that now passes needs no model call."),
     Flag("--model", "ID", ("model",), "Replaces the model of the tenants."),
     *BUDGET_FLAGS,
+    Flag("--batch-dollars", "N", ("batch_dollars",), "The cap on the spending of its whole batch.", float),
 ]
 
 
 @click.command("resume")
-@click.argument("job")
+@click.argument("job", required=False)
+@label_option
 @click.option(
     "-f", "--file", metavar="JOB.yaml", help="Replaces the job's fields and unfinished contracts. - is stdin."
 )
@@ -40,12 +47,23 @@ _FLAGS = [
 @detach_option
 @cancel_on_exit_option
 @json_option
-def command(job: str, out: Path | None, detached: bool, cancel_on_exit: bool, as_json: bool, **given: Any) -> None:
+def command(
+    job: str | None,
+    labels: tuple[str, ...],
+    out: Path | None,
+    detached: bool,
+    cancel_on_exit: bool,
+    as_json: bool,
+    **given: Any,
+) -> None:
     """Go on with a job that did not complete, and follow it.
 
     What is done is kept, and tenants that failed get fresh retries. A cap given here is the new total.
     To correct a plan: landlordctl plan --of JOB > job.yaml, edit it, then resume with -f job.yaml.
+    With --label, go on with those that ran out of budget, were cancelled or met an outage.
     """
+    require_job_or_label(job, labels)
+    refuse_together("--label", ["--out", "--cancel-on-exit", "--role"])
     refuse_together("--detach", ["--out", "--cancel-on-exit"])
     if out:
         check_out_dir(out)
@@ -53,6 +71,8 @@ def command(job: str, out: Path | None, detached: bool, cancel_on_exit: bool, as
     with draft.locating_errors():
         how = parse(Resumption, draft.fields)
         client = open_client(renew=True)
+        if job is None:
+            sys.exit(_resume_labelled(client, labels, how, detached, as_json))
         resumed = client.resume(job, how, cancel_on_exit=cancel_on_exit)
     result = client.status(resumed.id)
     if detached:
@@ -69,6 +89,17 @@ def command(job: str, out: Path | None, detached: bool, cancel_on_exit: bool, as
             cancel_on_exit=cancel_on_exit,
         )
     )
+
+
+def _resume_labelled(client: Client, labels: tuple[str, ...], how: Resumption, detached: bool, as_json: bool) -> int:
+    stopped = [job for job in client.labelled(labels) if job.reason_code in _INTERRUPTIONS]
+    if not stopped:
+        raise WrongState("no job with that label ran out of budget, was cancelled or met an outage")
+    results = [client.status(client.resume(job.id, how).id) for job in stopped]
+    if detached:
+        detach_batch(results, as_json)
+        return 0
+    return follow_batch(client, results, as_json)
 
 
 def _draft(given: dict[str, Any]) -> Draft:

@@ -2,13 +2,13 @@
 
 import click
 
-from landlordd.cli.console import json_option, print_json, say
+from landlordd.cli.console import job_or_last_argument, json_option, print_json, say
 from landlordd.cli.follow import open_client
 from landlordd.cli.summary import summary
 
 
 @click.command("status")
-@click.argument("job")
+@job_or_last_argument
 @json_option
 def command(job: str, as_json: bool) -> None:
     """Show how a job stands."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from landlordd.cli.batch import entries_in, run_batch
 from landlordd.cli.console import json_option, note, refuse_together, say
 from landlordd.cli.follow import cancel_on_exit_option, detach, detach_option, follow_to_end, out_option
 from landlordd.cli.jobflags import Document
@@ -18,6 +19,8 @@ from landlordd.spec.jobfile import read_json
 
 @click.command("submit")
 @job_options
+@click.option("--each", metavar="FILE", help="A job for each line: a goal, or a JSON object. - is stdin.")
+@click.option("--batch-dollars", metavar="N", type=float, help="The cap on what the jobs spend together.")
 @out_option
 @click.option("--no-plan", is_flag=True, help="Give the goal to one tenant, with no planner.")
 @click.option("--approve", is_flag=True, help="Wait for the plan to be approved.")
@@ -36,7 +39,9 @@ def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: boo
     """
     refuse_together("--detach", ["--out", "--cancel-on-exit"])
     refuse_together("--workflow", ["--no-plan", "--approve"])
-    read_stdin_once(given["goal"], given["file"], given["workflow"], "-" if given["args"] == "@-" else None)
+    refuse_together("--each", ["--out", "--cancel-on-exit", "--check", "--resume-from"])
+    args_file = "-" if given["args"] == "@-" else None
+    read_stdin_once(given["goal"], given["file"], given["workflow"], given["each"], args_file)
     if out:
         check_out_dir(out)
     how = {
@@ -45,6 +50,10 @@ def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: boo
         "workflow": _workflow(given["workflow"], given["args"], given["resume_from"]),
         "resume_from": given["resume_from"],
     }
+    if given["each"] is not None:
+        sys.exit(run_batch(entries_in(given["each"]), given, how, detached=detached, as_json=as_json))
+    if given["batch_dollars"] is not None:
+        raise BadInput("--batch-dollars is for a batch: add --each FILE, or cap one job with --max-dollars")
     started = start(given, how, note if as_json or detached else say, cancel_on_exit=cancel_on_exit)
     if detached:
         detach(started.result, started.opening, as_json)

@@ -55,7 +55,8 @@ function field(label, control) {
 
 function resumeFields(job) {
   const escalated = job.tenants.filter((tenant) => tenant.status === "escalated");
-  const spent = job.reason_code === "budget" ? (CAP_UNITS[job.spent_cap] ?? "dollars") : null;
+  const isBatchSpent = job.spent_cap === "batch_dollars";
+  const spent = job.reason_code === "budget" && !isBatchSpent ? (CAP_UNITS[job.spent_cap] ?? "dollars") : null;
   const cap = (unit, placeholder) => field(`New cap in ${unit}, in all`,
     h("input", { name: `max_${unit}`, type: "number", min: 0, step: "any", placeholder, required: unit === spent }),
   );
@@ -71,6 +72,9 @@ function resumeFields(job) {
     escalated.length > 1 && field("Retry", h("select", { name: "role" }, h("option", { value: "" }, "All"), options)),
     cap("dollars", job.max_dollars ? `Now ${job.max_dollars}` : "Now none"),
     spent && spent !== "dollars" && cap(spent),
+    isBatchSpent && field("New cap in dollars, for its whole batch",
+      h("input", { name: "batch_dollars", type: "number", min: 0, step: "any", required: true }),
+    ),
   ];
 }
 
@@ -79,7 +83,7 @@ function resumption(given) {
   for (const [name, value] of given) {
     if (!value.trim()) continue;
     if (name.startsWith("max_")) body.budget[name] = Number(value);
-    else body[name] = value;
+    else body[name] = name === "batch_dollars" ? Number(value) : value;
   }
   return body;
 }

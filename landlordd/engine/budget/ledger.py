@@ -1,4 +1,4 @@
-"""Keeps a job within its budget and its user's quota: the most that a call can cost is set aside first."""
+"""Keeps a job within its budget and the caps that it shares: the most that a call can cost is set aside first."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from math import floor, inf
 from statistics import fmean
 
-from landlordd.engine.budget.quotas import Account
+from landlordd.engine.budget.quotas import Account, BatchAccount, SharedCap
 from landlordd.engine.stopping import Activity
 from landlordd.model.messages import Usage
 from landlordd.model.prices import Pricing
@@ -102,7 +102,7 @@ def tokens_left(estimate: CallEstimate, budget: Budget, taken: Amount) -> tuple[
 class Ledger:
     """The ledger sets money aside before each of a job's model calls, and books the true cost after it."""
 
-    def __init__(self, calls: Calls, budget: Budget, account: Account) -> None:
+    def __init__(self, calls: Calls, budget: Budget, account: Account, batch: BatchAccount | None = None) -> None:
         self.budget = budget
         self.in_flight: dict[int, Amount] = {}
         self.tenants = Activity()
@@ -112,6 +112,7 @@ class Ledger:
         self._lost = calls.unconfirmed_dollars()
         self._calls = calls
         self._account = account
+        self._shared: list[SharedCap] = [account, batch] if batch else [account]
         self._closed = calls.taken()
         """By calls that are over, whether or not their usage was learned."""
         self._queue = asyncio.Lock()
@@ -147,11 +148,14 @@ class Ledger:
 
     def _shared_dollars(self) -> float:
         """What this job's calls in flight hold counts as left, since they will give most of it back."""
-        account, cap = self._account, self.budget.max_dollars
+        cap, in_shared_caps = self.budget.max_dollars, self._left_in_shared_caps()
         left = inf if cap is None else cap - self._closed.dollars
-        if account.quota is None:
+        if in_shared_caps == inf:
             return left
-        return min(left, account.quota - account.use().taken + Amount.total(self.in_flight.values()).dollars)
+        return min(left, in_shared_caps + Amount.total(self.in_flight.values()).dollars)
+
+    def _left_in_shared_caps(self) -> float:
+        return min(shared.left() for shared in self._shared)
 
     def _own_dollars(self, tenant: int, attempt: int, allowance: float | None) -> float:
         return inf if allowance is None else allowance - self._calls.confirmed_in(tenant, attempt)
@@ -185,17 +189,15 @@ class Ledger:
         return estimate.tokens_within(self._own_dollars(estimate.tenant, estimate.attempt, estimate.allowance))
 
     def _affordable(self, estimate: CallEstimate, taken: Amount) -> int:
-        """Return the largest `max_tokens` that the budget, the attempt's allowance and the quota all allow."""
-        limits = [tokens_left(estimate, self.budget, taken)[0], self._in_allowance(estimate)]
-        if self._account.quota is not None:
-            limits.append(estimate.tokens_within(self._account.quota - self._account.use().taken))
-        return min(limits)
+        """Return the largest `max_tokens` that the budget, the attempt's allowance and the shared caps all allow."""
+        in_shared_caps = estimate.tokens_within(self._left_in_shared_caps())
+        return min(tokens_left(estimate, self.budget, taken)[0], self._in_allowance(estimate), in_shared_caps)
 
     def _with_spare(self, estimate: CallEstimate, needed: int) -> int:
         """Return the `max_tokens` of a call that has what it needs, with its share of what each cap has to spare."""
         if needed < estimate.max_tokens or needed >= estimate.ample_tokens:
             return needed
-        budget, account, closed = self.budget, self._account, self._closed
+        budget, closed = self.budget, self._closed
         ample = replace(estimate, max_tokens=estimate.ample_tokens)
         need, lent = estimate.amount(needed), Amount.total(self._lent.values())
         tenants = max(self.tenants.count, len(self.in_flight) + 1)
@@ -206,9 +208,9 @@ class Ledger:
         if budget.max_tokens is not None:
             spare = spare_for_one(budget.max_tokens - closed.tokens, need.tokens, tenants, lent.tokens)
             limits.append(needed + int(spare))
-        if account.quota is not None:
-            # The calls in flight, of all the user's jobs, are already taken off what is left of a quota.
-            left, idle = account.quota - account.use().taken, tenants - len(self.in_flight)
+        if (left := self._left_in_shared_caps()) != inf:
+            # The calls in flight, of all the jobs that share a cap, are already taken off what is left of it.
+            idle = tenants - len(self.in_flight)
             limits.append(ample.tokens_within(need.dollars + spare_for_one(left, need.dollars, idle, 0)))
         return max(needed, min(limits))
 
@@ -225,29 +227,26 @@ class Ledger:
         )
         self.in_flight[number] = amount
         self._lent[number] = Amount(amount.dollars - estimate.amount(needed).dollars, 0, max_tokens - needed)
-        self._account.in_flight += 1
+        for shared in self._shared:
+            shared.in_flight += 1
         return Reservation(number, max_tokens, estimate.model, estimate.pricing)
 
     async def _wait_for_tokens(self, estimate: CallEstimate, wished: int) -> int:
-        """Nothing is awaited after the last look, so no other job of the user can take the same dollars."""
-        account = self._account
+        """Nothing is awaited after the last look, so no other job can take the same dollars."""
         while True:
             in_budget, cap, words = tokens_left(estimate, self.budget, self._taken())
-            in_quota = wished if account.quota is None else estimate.tokens_within(account.quota - account.use().taken)
+            tightest = min(self._shared, key=lambda shared: shared.left())
+            in_shared = estimate.tokens_within(tightest.left())
             if in_budget < wished and self.in_flight:
                 await _next(self._landed)
-            elif in_quota < min(wished, in_budget) and account.in_flight:
-                await _next(account.landed)
+            elif in_shared < min(wished, in_budget) and tightest.in_flight:
+                await _next(tightest.landed)
             elif min(wished, in_budget) < estimate.min_tokens:
                 raise BudgetSpent(cap, f"the budget is spent: the job's {words} leaves no room for another model call")
-            elif in_quota < estimate.min_tokens:
-                raise BudgetSpent(
-                    "quota",
-                    f"the user's daily quota of ${account.quota:g} leaves no room for another model call: "
-                    "resume the job after midnight UTC, or ask the operator for more",
-                )
+            elif in_shared < estimate.min_tokens:
+                raise BudgetSpent(tightest.name, tightest.refusal())
             else:
-                return min(wished, in_budget, in_quota)
+                return min(wished, in_budget, in_shared)
 
     def confirm(self, reservation: Reservation, usage: Usage, *, is_step: bool = True) -> None:
         dollars = reservation.pricing.cost(usage)
@@ -270,8 +269,9 @@ class Ledger:
         del self.in_flight[reservation.number], self._lent[reservation.number]
         self._closed += amount
         self._landed.set()
-        self._account.in_flight -= 1
-        self._account.landed.set()
+        for shared in self._shared:
+            shared.in_flight -= 1
+            shared.landed.set()
 
 
 async def _next(event: asyncio.Event) -> None:

@@ -11,6 +11,7 @@ from landlordd.spec.event_types import JobResumed, PlanApproved
 from landlordd.spec.job import Job, Resumption, overlay
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus, TenantStatus
+from landlordd.store.journal import batches
 from landlordd.store.journal.journal import Journal
 
 MAX_TOLD_CHARS = 20_000
@@ -58,6 +59,7 @@ def reopen(journal: Journal, resumption: Resumption, job: Job) -> None:
         raise WrongState(f'the job chose other work over that of "{resumption.role}", so it is not needed')
     hint = _checked(resumption.hint) if resumption.hint else None
     with journal.transaction():
+        _set_batch_cap(journal, resumption.batch_dollars)
         journal.state.set_job(job)
         journal.set_status(JobStatus.RUNNING)
         journal.emit(JobResumed(reason="its user resumed it"))
@@ -75,6 +77,14 @@ def reopen(journal: Journal, resumption: Resumption, job: Job) -> None:
             if record.recheck and (hint or (record.status is TenantStatus.CANCELLED and not record.last_claims)):
                 roster.update(record, recheck=False)
         roster.revive(resumption.role, hint)
+
+
+def _set_batch_cap(journal: Journal, max_dollars: float | None) -> None:
+    if max_dollars is None:
+        return
+    if journal.batch is None:
+        raise Invalid([(("batch_dollars",), f"job {journal.job} is in no batch: give it max_dollars of its own")])
+    batches.set_cap(journal.database, journal.batch, max_dollars)
 
 
 def _refuse_changes_to_setup(before: Job, job: Job) -> None:

@@ -6,8 +6,8 @@ This is where the parts of the engine are put together. No module beneath this o
 import asyncio
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 
 import structlog
 
@@ -49,6 +49,8 @@ from landlordd.store.snapshots import DamagedStore, Snapshots
 _SECONDS_TO_ACT = 3
 """Once the money is spent, tenants get this long to act on replies that were paid for."""
 _CLOCK_TICK = 10
+_BATCH_TURNS = 16
+"""So many jobs of a batch are under way at once, unless `max_tenants` is set."""
 
 log = structlog.get_logger()
 
@@ -60,14 +62,19 @@ class Run:
         self.journal = journal
         self.roster = Roster(journal)
         self.stop = StopSignal(services.shutdown, services.settings)
-        calls = Calls(services.database, journal.job, journal.owner)
-        self.ledger = Ledger(calls, journal.state.job.budget, account)
+        batch, turns = journal.batch, services.settings.max_tenants or _BATCH_TURNS
+        batch_account = services.accounts.of_batch(batch, turns) if batch else None
+        calls = Calls(services.database, journal.job, journal.owner, batch)
+        self.ledger = Ledger(calls, journal.state.job.budget, account, batch_account)
+        # A job that waits for approval would keep its turn from the others.
+        self._turns = batch_account.turns if batch_account and not journal.state.submission.approve else None
+        self._awaits_turn = self._turns is not None
         self._services = services
         self._slots = JobSlots(services.slots, journal.owner, journal.job)
 
     @property
     def is_queued(self) -> bool:
-        return self._slots.is_queued and self.journal.status is not JobStatus.WAITING
+        return self._awaits_turn or (self._slots.is_queued and self.journal.status is not JobStatus.WAITING)
 
     async def supervise(self, explain: Callable[[Journal, Halt], Awaitable[Halt]]) -> None:
         """Cancelling this leaves the job unfinished in the journal, for the next engine to resume.
@@ -75,11 +82,27 @@ class Run:
         `explain` may add a cure to the reason for a halt.
         """
         try:
-            async with self._services.folders.open(self.journal) as snapshots:
+            async with self._turn(), self._services.folders.open(self.journal) as snapshots:
                 halt, ending = await self._run_on(snapshots)
         except Exception as error:
             halt, ending = self._fail(error), Ending()
         await record_end(self.journal, halt and await explain(self.journal, halt), ending)
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """Wait until the job's batch lets it run, or until it is stopped. Meanwhile it has no file open."""
+        if self._turns is None:
+            yield
+            return
+        taking, stopped = asyncio.create_task(self._turns.acquire()), asyncio.create_task(self.stop.is_over.wait())
+        try:
+            await asyncio.wait([taking, stopped], return_when=asyncio.FIRST_COMPLETED)
+            self._awaits_turn = False
+            yield
+        finally:
+            stopped.cancel()
+            if not taking.cancel() and not taking.cancelled():
+                self._turns.release()
 
     def _fail(self, error: Exception) -> Halt | None:
         log.exception("job stopped by an error", job=self.journal.job)

@@ -27,6 +27,7 @@ from landlordd.spec.result import JobSource
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus
 from landlordd.spec.text import digest, some_of, title_of
+from landlordd.store.journal.batches import add_batch
 from landlordd.store.journal.jobs import Jobs
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.state import JobState
@@ -148,7 +149,7 @@ async def store(
                 if job_id not in sources:
                     sources[job_id] = await Snapshots.source_of(services.folders.path(job_id))
             with services.database.transaction():
-                batch_id = jobs.add_batch(batch.max_dollars) if batch else None
+                batch_id = add_batch(services.database, batch.max_dollars) if batch else None
                 for job_id, each in new.items():
                     _record(jobs, job_id, each, owner, batch_id, sources[job_id], obstacles[job_id])
     except BaseException:

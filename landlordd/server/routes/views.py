@@ -10,6 +10,7 @@ from landlordd.server.context import JobId, TheEngine
 from landlordd.server.routes.files import TheDelivery
 from landlordd.spec.errors import NotFound
 from landlordd.spec.events import Event, ImageData
+from landlordd.spec.result import Changes
 from landlordd.spec.text import one_line
 from landlordd.spec.views import CheckRun, Overview, Report, Review, Spending
 from landlordd.store.journal import queries
@@ -53,6 +54,12 @@ async def image(job: JobId, engine: TheEngine, image_id: Annotated[str, Query(al
 async def review(delivery: TheDelivery) -> Review:
     """The diff by file, cut to a size that can be read."""
     return await delivery.snapshots.review(delivery.start, delivery.end)
+
+
+@router.get("/jobs/{job}/stat")
+async def stat(delivery: TheDelivery) -> Changes:
+    """Every changed file, with its line counts."""
+    return await delivery.snapshots.summarize(delivery.start, delivery.end, list_all=True)
 
 
 @router.get("/jobs/{job}/report")

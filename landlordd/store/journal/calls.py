@@ -47,19 +47,20 @@ class Amount:
 class Calls:
     """This writes and sums the ledger rows of one job."""
 
-    def __init__(self, database: Database, job: str, owner: int) -> None:
+    def __init__(self, database: Database, job: str, owner: int, batch: str | None = None) -> None:
         self._database = database
         self._job = job
         self._owner = owner
+        self._batch = batch
 
     def reserve(
         self, tenant: int, attempt: int, model: str, dollars: float, prompt: int, output: int, *, is_step: bool = True
     ) -> int:
         return self._database.write(
             "INSERT INTO calls"
-            " (job, owner, tenant, attempt, model, time, dollars, input_tokens, output_tokens, is_step)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [self._job, self._owner, tenant, attempt, model, now(), dollars, prompt, output, is_step],
+            " (job, owner, tenant, attempt, model, time, dollars, input_tokens, output_tokens, is_step, batch)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [self._job, self._owner, tenant, attempt, model, now(), dollars, prompt, output, is_step, self._batch],
         )
 
     def confirm(self, number: int, dollars: float, tokens: dict[str, int], *, is_step: bool = True) -> None:
@@ -101,6 +102,11 @@ def dollars_since(database: Database, owner: int, since: str) -> float:
     """Calls in flight and unconfirmed ones count at the most that they can cost."""
     sql = "SELECT round(total(dollars), 9) FROM calls WHERE owner = ? AND time >= ?"
     return float(database.read(sql, [owner, since])[0][0])
+
+
+def dollars_of_batch(database: Database, batch: str) -> float:
+    """Calls in flight and unconfirmed ones count at the most that they can cost."""
+    return float(database.read("SELECT round(total(dollars), 9) FROM calls WHERE batch = ?", [batch])[0][0])
 
 
 def spend(database: Database, owner: int | None, by: Grouping, since: str | None) -> list[Spend]:

@@ -114,11 +114,6 @@ class Jobs:
             summary.needs = need_of(summary.status, summary.reason_code, summary.cause)
         return summaries
 
-    def add_batch(self, max_dollars: float | None) -> str:
-        batch = secrets.token_hex(8)
-        self._database.write("INSERT INTO batches VALUES (?, ?)", [batch, max_dollars])
-        return batch
-
     def unfinished(self) -> list[str]:
         return [row[0] for row in self._database.read("SELECT id FROM jobs WHERE ended IS NULL ORDER BY number")]
 

@@ -37,7 +37,7 @@ def patch(snapshots: Repository, old: str, new: str) -> Iterator[bytes]:
         yield _file_patch(snapshots, Change(path, before, after))
 
 
-def summarize(snapshots: Repository, old: str, new: str) -> Changes:
+def summarize(snapshots: Repository, old: str, new: str, *, list_all: bool = False) -> Changes:
     summary = Changes()
     budget = _EXACT_TOTAL_BYTES
     for change in snapshots.changed(old, new):
@@ -50,7 +50,7 @@ def summarize(snapshots: Repository, old: str, new: str) -> Changes:
         summary.insertions += insertions
         summary.deletions += deletions
         path = scrub(change.path)
-        if len(summary.listed) < MAX_LISTED:
+        if list_all or len(summary.listed) < MAX_LISTED:
             summary.listed.append(
                 FileChange(
                     path=path,

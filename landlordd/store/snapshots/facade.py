@@ -183,8 +183,8 @@ class Snapshots:
 
         return await self.reading(lambda repository: write(files(repository)))
 
-    async def summarize(self, old: str, new: str) -> Changes:
-        return await self.reading(diffs.summarize, old, new)
+    async def summarize(self, old: str, new: str, *, list_all: bool = False) -> Changes:
+        return await self.reading(diffs.summarize, old, new, list_all=list_all)
 
     async def review(
         self, old: str, new: str, secrets: Sequence[str] = (), only: Container[str] | None = None

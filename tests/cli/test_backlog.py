@@ -1,0 +1,51 @@
+"""A backlog from the command line, on a real daemon."""
+
+import json
+
+from landlordd.testing import finish, give_up, write
+from tests.support.engines import contract
+
+
+def test_a_batch_is_submitted_followed_listed_and_read(shared_daemon, tmp_path):
+    daemon, source = shared_daemon, tmp_path / "shop"
+    source.mkdir()
+    (source / "menu").write_text("tea\n")
+    daemon.model.script("Add coffee", [write("menu", "tea\ncoffee\n") + finish("Added it.")])
+    daemon.model.script("Set the prices", [give_up("In which currency?")])
+    lines = ["Add coffee", json.dumps({"name": "prices", "goal": "Set the prices\n\nFor all.", "labels": ["money"]})]
+    submit = ["submit", "--each", "-", "--no-plan", "--source", source, "--label", "menu-night"]
+
+    refused = daemon.ctl(*submit, stdin="\n".join([*lines, '{"goal": "x", "models": {"default": "no"}}']), status=2)
+    assert "stdin, line 3: models.default: " in refused.stderr
+    assert daemon.json("ls", "--label", "menu-night") == []
+
+    done = daemon.ctl(*submit, "--batch-dollars", "5", "--json", stdin="\r\n".join(lines), status=1)
+    coffee, prices = json.loads(done.stdout)
+    assert (coffee["status"], coffee["summary"], coffee["source"]["repository"]) == ("complete", "Added it.", "shop")
+    assert (prices["name"], prices["goal"], prices["labels"]) == ("prices", "Set the prices", ["menu-night", "money"])
+    assert f"{prices['id']} asks: In which currency?" in done.stderr
+
+    daemon.client.record_pull_request(coffee["id"], 7, "https://forge.example.com/shop/pulls/7", "coffee")
+    heading, *rows = (line.split() for line in daemon.ctl("ls", "--label", "menu-night").stdout.splitlines())
+    assert heading == ["JOB", "NAME", "STATUS", "CREATED", "COST", "VERDICT", "REPOSITORY", "PR", "GOAL"]
+    assert (rows[0][:3], rows[1][-5:]) == (
+        [prices["id"], "prices", "partial"],
+        ["unchecked", "shop", "#7", "Add", "coffee"],
+    )
+    assert [job["id"] for job in daemon.json("ls", "--needs-me", "--label", "menu-night")] == [prices["id"]]
+    assert [job["id"] for job in daemon.json("wait", "--label", "money", status=1)] == [prices["id"]]
+    assert 'no job with the label "day"' in daemon.ctl("wait", "--label", "day", status=2).stderr
+    assert daemon.ctl("diff", coffee["id"], "--stat").stdout == " menu  |  changed  +1 -0\n 1 file changed, +1 -0\n"
+    assert daemon.json("logs", "--tail", "1") == [line.model_dump() for line in daemon.client.transcript("last")][-1:]
+
+
+def test_a_label_cancels_its_jobs(shared_daemon):
+    client = shared_daemon.client
+    jobs = client.submit_batch([{"contracts": [contract("idle")]}] * 2, approve=True, labels=["unwanted"])
+    other = client.submit(contracts=[contract("idle")], approve=True, name="kept")
+
+    assert shared_daemon.ctl("cancel", "--label", "unwanted").stdout == "Cancelled 2 jobs.\n"
+
+    assert [job.status for job in client.wait_all(jobs)] == ["cancelled", "cancelled"]
+    assert not client.status(other.id).ended
+    client.cancel(other.id)
