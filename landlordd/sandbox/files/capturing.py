@@ -1,14 +1,14 @@
 """Takes a snapshot of a work dir. The shim lists the changes, and the host believes none of it unchecked."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import IO, Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
-from landlordd.sandbox.files.setup import PATHS, SCAN_LIMITS, Setup, baseline_key, remind
-from landlordd.sandbox.files.tree_stream import CannotSave, TreeStream, open_tree_stream
-from landlordd.sandbox.files.written import WrittenPaths, made_around, tracked_at
+from landlordd.sandbox.files.setup import PATHS, SCAN_LIMITS, Setup
+from landlordd.sandbox.files.tree_stream import CannotSave
+from landlordd.sandbox.files.written import open_scan
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.shim.trees import wire
 from landlordd.spec.errors import BadInput
@@ -29,7 +29,6 @@ from landlordd.store.snapshots.trees import Clash, TreeBuilder
 
 _MAX_LEFT_OUT = 50
 _DELETED = 0
-_INODES = TypeAdapter(list[int])
 _ROWS = TypeAdapter(
     list[
         tuple[
@@ -59,17 +58,9 @@ async def capture(
 
     Raises CannotSave, DiskLimitBroken if the store would grow by more than `max_bytes`, and ProtocolBroken.
     """
-    top, written = sandbox.top_layer, None
-    service, arguments = "capture", dict[str, object](key=baseline_key(start, setup))
-    if top and (written := await snapshots.reading(lambda it: WrittenPaths.list(it.objects, it.tree_id(start), top))):
-        service, arguments = "capture_written", {"filled_at": top.made_at}
     # The contents wait in a file, so that a slow shim never holds the store's lock.
     async with spool_in(snapshots.path) as spool:
-        async with open_tree_stream(sandbox, f"trees.capture.{service}", arguments | {"limits": SCAN_LIMITS}) as stream:
-            if written:
-                await _say_where_to_look(stream, snapshots, written, setup)
-            else:
-                await remind(stream, snapshots, start, setup)
+        async with open_scan(sandbox, snapshots, start, setup, "capture.capture", {"limits": SCAN_LIMITS}) as stream:
             rows = await stream.rows(_ROWS, 2 * MAX_FILES + 1)
             left_out = [show_path(path) for path in (await stream.message(PATHS))[:_MAX_LEFT_OUT]]
             if not rows:
@@ -80,21 +71,6 @@ async def capture(
             await stream.finish()
         commit, stored = await snapshots.writing(lambda _: proposal.store(spool))
     return Captured(commit, left_out, stored)
-
-
-async def _say_where_to_look(
-    stream: TreeStream, snapshots: Snapshots, written: WrittenPaths, setup: Setup | None
-) -> None:
-    await stream.send(snapshots.stream(lambda _: wire.encode_rows(written.folders)))
-    inodes = await stream.rows(_INODES, len(written.folders))
-
-    def pieces(repository: Repository) -> Iterator[bytes]:
-        paths = written.to_scan(inodes)
-        yield from wire.encode_rows(paths)
-        yield from wire.encode_rows(tracked_at(repository.objects, paths))
-        yield from wire.encode_rows(made_around(setup.sorted_made, paths) if setup else [])
-
-    await stream.send(snapshots.stream(pieces))
 
 
 class _Proposal:

@@ -1,11 +1,12 @@
 """Asks a work dir which of its files are new, without taking a snapshot."""
 
+import time
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from landlordd.sandbox.files.setup import Setup, baseline_key, remind
-from landlordd.sandbox.files.tree_stream import open_tree_stream
+from landlordd.sandbox.files.setup import Setup
+from landlordd.sandbox.files.written import open_scan
 from landlordd.sandbox.protocol import Sandbox
 from landlordd.spec.paths import MAX_DEPTH, MAX_FILES
 from landlordd.store.snapshots import Snapshots
@@ -19,9 +20,8 @@ async def new_files(sandbox: Sandbox, snapshots: Snapshots, start: str, setup: S
     if not sandbox.may_have_new_files:
         return []
     sandbox.may_have_new_files = False
-    arguments = {"key": baseline_key(start, setup), "max_depth": MAX_DEPTH}
-    async with open_tree_stream(sandbox, "trees.new_files.find", arguments) as stream:
-        await remind(stream, snapshots, start, setup)
+    arguments = {"max_depth": MAX_DEPTH, "asked_at": time.time_ns()}
+    async with open_scan(sandbox, snapshots, start, setup, "new_files.find", arguments) as stream:
         paths = await stream.rows(_PATHS, 2 * MAX_FILES)
         await stream.finish()
     return [path for path in paths if isinstance(path, str)]

@@ -8,20 +8,64 @@ longer has the inode of the one beneath it, and the shim reports that. Only fold
 import bisect
 import os
 import stat
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from landlordd.sandbox.protocol import TopLayer
+from pydantic import TypeAdapter
+
+from landlordd.sandbox.files.setup import Setup, baseline_key, remind
+from landlordd.sandbox.files.tree_stream import TreeStream, open_tree_stream
+from landlordd.sandbox.protocol import Sandbox, TopLayer
+from landlordd.shim.trees import wire
 from landlordd.spec.paths import folders_of
-from landlordd.store.snapshots import Item
+from landlordd.store.snapshots import Item, Snapshots
 from landlordd.store.snapshots.objects import FOLDER, Objects, TreeNode
+from landlordd.store.snapshots.repository import Repository
 from landlordd.store.snapshots.trees import walk
 
 MAX_NAMES = 50_000
+_INODES = TypeAdapter(list[int])
 _OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+@asynccontextmanager
+async def open_scan(
+    sandbox: Sandbox,
+    snapshots: Snapshots,
+    start: str,
+    setup: Setup | None,
+    service: str,
+    arguments: Mapping[str, object],
+) -> AsyncIterator[TreeStream]:
+    """Start a service that compares the work dir with `start`, and tell it what it needs for that."""
+    arguments = {**arguments, "key": baseline_key(start, setup)}
+    top, written = sandbox.top_layer, None
+    if top and (written := await snapshots.reading(lambda it: WrittenPaths.list(it.objects, it.tree_id(start), top))):
+        arguments["filled_at"] = top.made_at
+    async with open_tree_stream(sandbox, f"trees.{service}", arguments) as stream:
+        if written:
+            await _say_where_to_look(stream, snapshots, written, setup)
+        else:
+            await remind(stream, snapshots, start, setup)
+        yield stream
+
+
+async def _say_where_to_look(
+    stream: TreeStream, snapshots: Snapshots, written: "WrittenPaths", setup: Setup | None
+) -> None:
+    await stream.send(snapshots.stream(lambda _: wire.encode_rows(written.folders)))
+    inodes = await stream.rows(_INODES, len(written.folders))
+
+    def pieces(repository: Repository) -> Iterator[bytes]:
+        paths = written.to_scan(inodes)
+        yield from wire.encode_rows(paths)
+        yield from wire.encode_rows(_tracked_at(repository.objects, paths))
+        yield from wire.encode_rows(_made_around(setup.sorted_made, paths) if setup else [])
+
+    await stream.send(snapshots.stream(pieces))
 
 
 class _TooManyNames(Exception):
@@ -89,7 +133,7 @@ def _real_folders(parents: Sequence[Path], name: str) -> dict[Path, int]:
     return found
 
 
-def tracked_at(objects: Objects, paths: Mapping[str, TreeNode | None]) -> Iterator[Item]:
+def _tracked_at(objects: Objects, paths: Mapping[str, TreeNode | None]) -> Iterator[Item]:
     for path, node in paths.items():
         if node and node.mode == FOLDER:
             yield from walk(objects, node.oid, f"{path}/")
@@ -97,7 +141,7 @@ def tracked_at(objects: Objects, paths: Mapping[str, TreeNode | None]) -> Iterat
             yield Item(path, node.mode, node.oid, node.size)
 
 
-def made_around(made: Sequence[str], paths: Mapping[str, object]) -> Iterator[str]:
+def _made_around(made: Sequence[str], paths: Mapping[str, object]) -> Iterator[str]:
     """Yield those of setup's sorted paths that are one of these, hold one, or lie beneath one."""
     for path in {*paths, *(folder for inner in paths for folder in folders_of(inner))}:
         yield from made[bisect.bisect_left(made, path) : bisect.bisect_right(made, path)]

@@ -13,37 +13,20 @@ if TYPE_CHECKING:
     from typing import BinaryIO, Iterator
 
 
-def capture(reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, limits: dict[str, int]) -> None:
-    """Lists the changes and what was left out, and sends the contents that the host then asks for."""
-    baseline = load_baseline(reader, writer, home, key)
-    _report(reader, writer, baseline, Scan(baseline, limits["files"], limits["depth"]), limits)
+def capture(
+    reader: BinaryIO, writer: BinaryIO, *, home: str, key: str, limits: dict[str, int], filled_at: int | None = None
+) -> None:
+    """Lists the changes and what was left out, and sends the contents that the host then asks for.
 
-
-def capture_written(reader: BinaryIO, writer: BinaryIO, *, home: str, filled_at: int, limits: dict[str, int]) -> None:
-    """As `capture`, on layers. Given the inodes of the folders that it names, the host says which paths to look at."""
-    writer.writelines(wire.encode_rows(_inodes(wire.read_rows(reader))))
-    writer.flush()
-    only = wire.read_rows(reader)
-    baseline = _read_baseline(reader, "")
-    baseline.filled_at = filled_at
-    _report(reader, writer, baseline, Scan(baseline, limits["files"], limits["depth"], only), limits)
-
-
-def _inodes(folders: list[str]) -> Iterator[int]:
-    """Each folder comes after the one that holds it. What is no longer a folder gets 0."""
-    disk.enter_top()
-    real = {""}
-    for path in folders:
-        found = disk.status_of(path) if path.rpartition("/")[0] in real else None
-        if found and stat.S_ISDIR(found.st_mode):
-            disk.allow(path, found, stat.S_IRUSR | stat.S_IXUSR)
-            real.add(path)
-            yield found.st_ino
-        else:
-            yield 0
-
-
-def _report(reader: BinaryIO, writer: BinaryIO, baseline: Baseline, scan: Scan, limits: dict[str, int]) -> None:
+    `filled_at` is given for a work dir on layers, where the host says which paths to look at.
+    """
+    disk.unlock_top()
+    if filled_at is None:
+        baseline, only = load_baseline(reader, writer, home, key), None
+    else:
+        baseline, only = read_written(reader, writer, wire.read_rows(reader), unlock=True)
+        baseline.filled_at = filled_at
+    scan = Scan(baseline, limits["files"], limits["depth"], only)
     sizes = [found.st_size for found in scan.candidates.values()]
     # The host will refuse these by their sizes, and hashing a huge sparse file would take hours.
     is_over_limits = len(sizes) > limits["files"] or sum(sizes) > limits["bytes"]
@@ -58,6 +41,27 @@ def _report(reader: BinaryIO, writer: BinaryIO, baseline: Baseline, scan: Scan, 
     writer.flush()
     for path in wire.read_rows(reader):
         writer.writelines(disk.content(path, scan.candidates[path]))
+
+
+def read_written(reader: BinaryIO, writer: BinaryIO, folders: list[str], *, unlock: bool) -> tuple[Baseline, list[str]]:
+    """Tell the host the inodes of these folders. It answers with the paths to look at, and their baseline."""
+    writer.writelines(wire.encode_rows(_inodes(folders, unlock)))
+    writer.flush()
+    only = wire.read_rows(reader)
+    return _read_baseline(reader, ""), only
+
+
+def _inodes(folders: list[str], unlock: bool) -> Iterator[int]:
+    """Each folder comes after the one that holds it. What is no longer a folder, or stays locked, gets 0."""
+    real = {""}
+    for path in folders:
+        found = disk.status_of(path) if path.rpartition("/")[0] in real else None
+        if found and stat.S_ISDIR(found.st_mode) and (unlock or found.st_mode & disk.READABLE == disk.READABLE):
+            disk.allow(path, found, disk.READABLE)
+            real.add(path)
+            yield found.st_ino
+        else:
+            yield 0
 
 
 def load_baseline(reader: BinaryIO, writer: BinaryIO, home: str, key: str) -> Baseline:

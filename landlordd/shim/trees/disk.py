@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 OLD_TIMES = (946684800, 946684800)
 """A source file has these times unless it has changed since `setup` ran, so that a build redoes only what changed."""
+READABLE = stat.S_IRUSR | stat.S_IXUSR
 _MAX_BASELINE_BYTES = 128 * 1024 * 1024
 
 
@@ -34,14 +35,13 @@ def allow(path: str, found: os.stat_result, bits: int) -> None:
         os.chmod(path, stat.S_IMODE(found.st_mode) | bits)
 
 
-def enter_top() -> os.stat_result:
-    """Make /workspace readable again, and return its status. With mode 000, not even "." can be looked up in it."""
-    allow(os.getcwd(), os.stat(os.getcwd()), stat.S_IRUSR | stat.S_IXUSR)
-    return os.stat(".")
+def unlock_top() -> None:
+    """With mode 000, not even "." can be looked up in /workspace."""
+    allow(os.getcwd(), os.stat(os.getcwd()), READABLE)
 
 
 def list_folder(path: str, found: os.stat_result) -> list[os.DirEntry[str]]:
-    allow(path, found, stat.S_IRUSR | stat.S_IXUSR)
+    allow(path, found, READABLE)
     return list(os.scandir(path))
 
 

@@ -75,7 +75,7 @@ class Scan:
         """These files are new or may have changed. The scan stops once there are too many."""
         self.left_out: list[str] = []
         if only is None:
-            self._visit(_Folder(None, ""), disk.enter_top())
+            self._visit(_Folder(None, ""), os.stat("."))
         else:
             self._visit_only(only)
 

@@ -28,6 +28,7 @@ def save(
     from landlordd.shim.trees.capture import load_baseline
     from landlordd.shim.trees.scan import Scan
 
+    disk.unlock_top()
     baseline = load_baseline(reader, writer, home, key)
     tracked, folders = baseline.tracked, disk.folders_of(baseline.tracked)
     scan = Scan(baseline, limits["files"], limits["depth"])
@@ -37,7 +38,7 @@ def save(
         if path in tracked and tracked[path] != baseline.describe(disk.git_mode(found), disk.blob_id(path, found))
     }
     skip = {".git", ignore.OWN_FOLDER, f"{home}/{ignore.OWN_FOLDER}", *tracked}
-    added = dict(_walk("", disk.enter_top(), skip, limits["depth"]))
+    added = dict(_walk("", os.stat("."), skip, limits["depth"]))
     members = {**added, **dict(_walk(f"{home}/", os.stat(home), skip, limits["depth"]))}
     for paths in (
         _record(added, folders),

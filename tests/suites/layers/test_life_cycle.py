@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from landlordd.engine.containers.environment import Contents
+from landlordd.sandbox.files.new_files import new_files
 from landlordd.sandbox.protocol import DiskLimitBroken, SandboxLost
 from landlordd.spec.job import MiB
 from landlordd.testing import Hold, bash, claim
@@ -21,7 +22,7 @@ from tests.support.engines import contract
 from tests.support.layers import DESCRIBE, open_site, volumes_of
 from tests.support.repositories import git, repository
 from tests.support.sandboxes import JOB
-from tests.support.trees import child, store, write_folder
+from tests.support.trees import child, facade, store, write_folder
 
 PROJECT = {f"src/{number % 10}/{number}": b"%d" % (number % 500) for number in range(600)}
 MAKEFILE = """
@@ -201,3 +202,19 @@ def test_a_daemon_that_is_not_root_sees_renames_and_can_delete_everything(image)
         os.chown(folder, 61234, 61234)
         subprocess.run([sys.executable, "-c", AS_A_USER, folder, image], env=os.environ | {"HOME": folder}, check=True)
         assert {path.lstat().st_uid for path in Path(folder).rglob("*")} == {61234}
+
+
+async def test_new_files_are_found_among_what_was_written_and_only_after_a_write(site, snapshots):
+    source = store(snapshots, PROJECT)
+    async with site.open(source) as sandbox, facade(snapshots) as opened:
+
+        async def after(command):
+            await sandbox.run(f"{command}; sleep 0.05", timeout=60, keep_output=True)
+            return sandbox.may_have_new_files and await new_files(sandbox, opened, source, None)
+
+        assert await after("echo > src/1/1") == []
+        assert await after("echo > src/1/1") is False
+        assert await after("touch src/2/new") == ["src/2/new"]
+        assert await after("chmod 0 src/2; mkdir -p a/b; touch a/b/c") == ["a/b/c"]
+        assert await after("touch a/b/d") == ["a/b/c", "a/b/d"]
+        assert await out(sandbox, "stat -c %a src/2; ls -A ~ | grep -c '^.landlord$' || true") == "0\n0\n"
