@@ -53,7 +53,7 @@ async def test_one_bad_job_is_named_and_starts_nothing(rig):
 
 async def test_jobs_take_turns_in_order_and_a_queued_one_can_be_cancelled(rig, model):
     engine, hold = await rig.open(max_tenants=1), Hold()
-    model.script(lambda _: True, [claim("done")])
+    model.script("", [claim("done")])
     model.script("<a>", [claim("done").held(hold)])
     first, second, third, fourth = await submit(rig, "abcd")
     await hold.reached()
@@ -72,7 +72,7 @@ async def test_the_cap_holds_across_jobs_a_restart_and_a_removal(rig, model):
     prices = {"claude-opus-5-5": {"input": 0, "output": 50}}
     engine, hold = await rig.open(prices=prices), Hold()
     step = bash("true").usage(output_tokens=2000)
-    model.script(lambda _: True, [*[step] * 4, claim("done")])
+    model.script("", [*[step] * 4, claim("done")])
     model.script("<a>", [step, step.held(hold), *[step] * 3, claim("done")])
     jobs = await submit(rig, "abcd", max_dollars=1)
     await until(lambda: len(model.requests_for("<a>")) == 2)
