@@ -94,6 +94,8 @@ async def edit(shim: Shim, stream: ShimStream, *, path: str, old: str, new: str,
         real = resolve(path)
         with open_regular(real) as file:
             content = _whole(file)
+        if text_files.is_binary(content[: text_files.HEAD_BYTES]):
+            raise ServiceError("it is a binary file, or text that is not UTF-8: change it with a command")
         encoding = text_files.Encoding(content)
         content = encoding.to_utf8(content)
         encoding.check_can_hold(content, new.encode())

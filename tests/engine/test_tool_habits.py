@@ -70,6 +70,14 @@ async def test_files_keep_their_line_endings_and_encoding_or_the_tool_says_why_n
     assert files == source | {"dos": b"d\r\ne\r\nd\r\ne\r\n", "wide": "é\r\n".encode("utf-16"), "old": b"caf\xe9\ny\n"}
 
 
+async def test_a_binary_file_or_wide_text_with_no_mark_is_not_edited(rig, model):
+    source = {"wide": "a = 1\n".encode("utf-16-le")}
+
+    result, [edit] = await results_of(rig, model, [call("file_edit", path="wide", old="1", new="20")], source=source)
+
+    assert (edit.is_error, "not UTF-8" in edit.text, result.changes.files) == (True, True, 0)
+
+
 async def test_search_takes_a_glob_and_context_and_lists_files(rig, model):
     source = {"src/a.py": "hit\n2\n3\n4\n5\nhit\n7\nhit\n", "src/deep/b.ts": "hit\n", "c.js": "HIT\n"}
     calls = [
