@@ -17,7 +17,7 @@ MAX_IMPORT_DEPTH = 5
 MAX_WARNINGS = 20
 
 _BYTES_PER_CHAR = 4
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+_FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 _CODE_SPAN = re.compile(r"`+[^`]*`+")
 _IMPORT = re.compile(r"(?<![^\s(*])@((?:\\ |[^\s()])+)")
 _SURELY_A_FILE = re.compile(r"(\.\.?|~|)/.+|.+\.(md|mdc|markdown|txt|rst)", re.IGNORECASE)

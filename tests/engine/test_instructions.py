@@ -12,7 +12,7 @@ from landlordd.spec.job import Submission
 from landlordd.spec.paths import FILE, LINK
 from landlordd.store.snapshots.file_tree import FileTree
 from landlordd.store.snapshots.repository import FileEntry, Repository
-from landlordd.testing import bash, call, claim, offered, verdict, write
+from landlordd.testing import Hold, bash, call, claim, offered, refuse, verdict, write
 from tests.support.engines import contract
 from tests.support.repositories import Link, put
 
@@ -89,6 +89,12 @@ def test_a_fault_is_one_clear_warning_and_the_rest_is_read(project, files, warni
     assert (list(found.nested), [skill.name for skill in found.skills]) == (["lib"], ["release"])
 
 
+def test_a_long_run_of_backticks_opens_no_code_block_unless_it_stands_alone(project):
+    found = project({"AGENTS.md": "`" * 20_000 + "a" * 10_000 + "`\n@b.md\n````\n@c.md", "b.md": "b", "c.md": "c"})
+
+    assert [file.path for file in found.top] == ["AGENTS.md", "b.md"]
+
+
 def test_a_skill_that_both_folders_lead_to_is_listed_once(project):
     found = project({".agents/skills/release/SKILL.md": SKILL, ".claude/skills": Link("../.agents/skills")})
     assert [skill.path for skill in found.skills] == [".agents/skills/release/SKILL.md"]
@@ -116,6 +122,21 @@ async def test_instructions_stand_in_the_system_prompt_and_those_of_a_folder_com
     await rig.run(contract("a"), source=source, instructions="RULE-job", project_instructions=False)
     last = model.requests[-1]
     assert re.findall(r"RULE-\w+|Cuts a", last.system + str(last.messages)) == ["RULE-job"]
+
+
+async def test_a_folders_instructions_are_told_once_across_a_restart_and_open_the_next_attempt(rig, model):
+    hold = Hold()
+    model.script("<a>", [bash("ls a"), bash("ls a/.").held(hold), refuse()], [claim("done")])
+
+    job = await rig.submit(contract("a"), source={"a/AGENTS.md": "RULE-a"})
+    await hold.reached()
+    await rig.close()
+    hold.release()
+    await rig.open()
+
+    assert (await rig.engine.wait(job)).status == "complete"
+    assert str(model.requests[-2].messages).count("RULE-a") == 1
+    assert "RULE-a" in model.requests[-1].system
 
 
 async def test_what_a_model_wrote_instructs_neither_its_reviewer_nor_a_follow_up(rig, model):

@@ -7,7 +7,7 @@ wrote can instruct a later agent, such as its own reviewer.
 import asyncio
 import posixpath
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from landlordd.agent.project import ProjectInstructions, read_project
@@ -16,6 +16,7 @@ from landlordd.agent.prompts.briefing import joined
 from landlordd.agent.prompts.opening import EXTRA_FILES
 from landlordd.agent.tools.tool import ToolCall
 from landlordd.engine.containers.environment import ExtraFiles
+from landlordd.engine.tenant.roster import Roster
 from landlordd.sandbox.protocol import WORKSPACE
 from landlordd.spec.event_types import JobWarning
 from landlordd.spec.instructions import MAX_WARNINGS
@@ -23,6 +24,7 @@ from landlordd.spec.origin import History
 from landlordd.spec.paths import MAX_DEPTH, folders_of
 from landlordd.spec.text import one_line
 from landlordd.store.journal.journal import Journal
+from landlordd.store.journal.records import TenantRecord
 from landlordd.store.journal.state import JobState
 from landlordd.store.snapshots import Snapshots
 
@@ -36,21 +38,20 @@ class Instructions:
     """These are the instructions of one attempt. Those of a folder are told once the agent has worked there."""
 
     state: JobState
+    roster: Roster
+    record: TenantRecord
     project: ProjectInstructions
     history: History | None
     skills: list[tuple[str, str, str]]
     extra_files: ExtraFiles
     """These are copies of the skills that a model has changed, as they were before."""
-    _told: list[str] = field(default_factory=list)
-    _untold: list[str] = field(default_factory=list)
 
     def for_system_prompt(self, *, is_author: bool, has_shell: bool) -> str:
         """A new conversation begins with the instructions of every folder so far, so those count as told."""
-        self._told, self._untold = self._told + self._untold, []
-        project, own = self.project, self.state.submission.user_instructions
+        project, own, entered = self.project, self.state.submission.user_instructions, self.record.folders_entered
         return joined(
-            prompts.of_project(project.top, [folder for folder in project.nested if folder not in self._told]),
-            *(prompts.of_folder(folder, project.nested[folder]) for folder in self._told),
+            prompts.of_project(project.top, [folder for folder in project.nested if folder not in entered]),
+            *self._tell_from(0),
             prompts.skills(self.skills),
             prompts.of_user(own.text if own else None, self.state.job.instructions),
             prompts.history(self.history, with_messages=not is_author, has_shell=has_shell),
@@ -61,17 +62,21 @@ class Instructions:
         for path in _paths_in(call) if self.project.nested else ():
             names = posixpath.normpath(posixpath.join(WORKSPACE, path)).removeprefix(f"{WORKSPACE}/").split("/")
             for folder in ("/".join(names[:depth]) for depth in range(1, min(len(names), MAX_DEPTH) + 1)):
-                if folder in self.project.nested and folder not in self._told and folder not in self._untold:
-                    self._untold.append(folder)
+                if folder in self.project.nested and folder not in self.record.folders_entered:
+                    self.roster.update(self.record, folders_entered=[*self.record.folders_entered, folder])
 
     @property
     def has_news(self) -> bool:
-        return bool(self._untold)
+        return self.record.folders_told < len(self.record.folders_entered)
 
     def take_news(self) -> list[str]:
-        folders, self._untold = self._untold, []
-        self._told += folders
-        return [prompts.of_folder(folder, self.project.nested[folder]) for folder in folders]
+        return self._tell_from(self.record.folders_told)
+
+    def _tell_from(self, first: int) -> list[str]:
+        entered, nested = self.record.folders_entered, self.project.nested
+        if self.has_news:
+            self.roster.update(self.record, folders_told=len(entered))
+        return [prompts.of_folder(folder, nested[folder]) for folder in entered[first:] if folder in nested]
 
 
 def _paths_in(call: ToolCall) -> list[str]:
@@ -95,11 +100,11 @@ class JobInstructions:
         self._project: ProjectInstructions | None = None
         self._reading = asyncio.Lock()
 
-    async def for_attempt(self, start: str) -> Instructions:
+    async def for_attempt(self, roster: Roster, record: TenantRecord, start: str) -> Instructions:
         snapshots, state = self._snapshots, self._journal.state
         async with self._reading:
             project = self._project = self._project or await self._read()
-        changes = await snapshots.changed(snapshots.origin, start) if project.skills else []
+        changes = await snapshots.changed(snapshots.origin, record.start or start) if project.skills else []
         changed = {place for change in changes for place in (change.path, *folders_of(change.path))}
         tampered = [
             skill for skill in project.skills if not changed.isdisjoint({skill.path, posixpath.dirname(skill.path)})
@@ -115,7 +120,7 @@ class JobInstructions:
             )
             for skill in project.skills
         ]
-        return Instructions(state, project, snapshots.history, skills, copies)
+        return Instructions(state, roster, record, project, snapshots.history, skills, copies)
 
     async def _read(self) -> ProjectInstructions:
         journal, snapshots, own = self._journal, self._snapshots, self._journal.state.submission.user_instructions

@@ -107,7 +107,7 @@ class Tenants:
             await self.stop.hold_if_ending()
             self._open_attempt(record)
             try:
-                instructions = await self._instructions.for_attempt(record.start or assignment.start)
+                instructions = await self._instructions.for_attempt(self.roster, record, assignment.start)
                 attempt = self._attempt(assignment, record, slot, await self._last_attempt(record), instructions)
                 await attempt.run(self.driver)
             except GaveUp as reason:

@@ -88,6 +88,10 @@ class TenantRecord(BaseModel):
     """What the engine has still to tell it."""
     baseline_told: str | None = None
     """The command of the baseline that its conversation knows of."""
+    folders_entered: list[str] = []
+    """The folders with instructions of their own in which it has worked."""
+    folders_told: int = 0
+    """Of how many of those it has been given the instructions."""
     told: list[str] = []
     """What its user has said to it."""
     heard: int = 0
