@@ -38,9 +38,12 @@ class Endpoint:
         return self.name if self.is_main and self.name != "anthropic" else None
 
     @property
+    def lacks_version(self) -> bool:
+        return self.api != "anthropic" and "/v1" not in (self.base_url or "")
+
+    @property
     def url_cure(self) -> str:
-        lacks_version = self.api != "anthropic" and "/v1" not in (self.base_url or "")
-        return f"correct {self.url_setting}" + ", which for most servers ends in /v1" * lacks_version
+        return f"correct {self.url_setting}" + ", which for most servers ends in /v1" * self.lacks_version
 
     def check(self) -> None:
         """Raise Unavailable for the faults that show without an SDK."""

@@ -16,8 +16,8 @@ MILLION = 1_000_000
 REGIONAL_SURCHARGE = 1.1
 """Claude costs this much more where inference is kept to one region."""
 
-# genai-prices lacks these. The price of a cache read is taken to be a tenth of the input's, the highest that any
-# current Claude model has, so that the cap holds.
+# genai-prices lacks these. Input and output are from Anthropic's page on each model. A cache read is taken to cost a
+# tenth of the input, the most that it does for any current Claude model, so that the cap holds.
 _NEWER_MODELS = {
     "claude-opus-5-6": Price(input=4, output=20, cache_read=0.4),
     "claude-sonnet-5-6": Price(input=2, output=10, cache_read=0.2),

@@ -146,7 +146,8 @@ class ModelRegistry:
         if price := given or (Price(input=0, output=0) if endpoint.is_free else self._listing(name).price):
             return Pricing.of(price)
         pricing = listed_pricing(model_id, None if endpoint.cloud else endpoint.base_url)
-        if pricing is None:
+        # The tables know a model by the end of its name, which says nothing of a provider that is not configured.
+        if pricing is None or (endpoint.is_main and provider_prefix(name)):
             raise self._unpriced(name, endpoint)
         if endpoint.cloud == "vertex":
             is_regional = os.environ.get("CLOUD_ML_REGION") != "global" and (claude_version(name) or (0, 0)) >= (4, 5)

@@ -1,4 +1,4 @@
-"""Renames the properties of tool schemas that a model API would refuse, and names them back in the model's calls.
+"""Changes what a model API would refuse in tool schemas. A renamed property is named back in the model's calls.
 
 The journal holds only the true names. An alias depends on nothing but its name, so every turn sends the same history.
 """
@@ -24,6 +24,14 @@ _SCHEMAS = {
 }
 _KEYED_BY_PROPERTY = ("properties", "dependentSchemas", "dependentRequired", "dependencies")
 _INSTANCES = ("default", "const", "enum", "examples")
+_STANDARD_KEYWORDS = {
+    *(*_SCHEMAS_BY_NAME, *_SCHEMAS, *_KEYED_BY_PROPERTY, *_INSTANCES),
+    *("$schema", "$id", "$ref", "$anchor", "$dynamicRef", "$dynamicAnchor", "$comment", "title", "description"),
+    *("type", "format", "pattern", "required", "propertyNames", "uniqueItems", "deprecated", "readOnly", "writeOnly"),
+    *("multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength"),
+    *("minItems", "maxItems", "minContains", "maxContains", "minProperties", "maxProperties"),
+    *("contentEncoding", "contentMediaType", "contentSchema"),
+}
 
 
 def rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
@@ -39,6 +47,13 @@ def rewrite(schema: Any, change: Callable[[Schema], Schema]) -> Any:
         elif keyword in _SCHEMAS_BY_NAME and isinstance(value, dict):
             copy[keyword] = {name: rewrite(each, change) for name, each in value.items()}
     return change(copy)
+
+
+def with_standard_keywords(schema: Any) -> Any:
+    """Leave out keywords such as `x-order`, apart from those that a `$ref` leads through."""
+    references = re.findall(r'"\$ref": "([^"]*)"', json.dumps(schema))
+    kept = _STANDARD_KEYWORDS.union(*(reference.split("/") for reference in references))
+    return rewrite(schema, lambda each: {keyword: value for keyword, value in each.items() if keyword in kept})
 
 
 class LegalNames:

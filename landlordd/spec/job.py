@@ -144,7 +144,9 @@ class Job(Spec):
 
     def _model_of_another_provider(self) -> str | None:
         """Return the default model if it is PROVIDER:ID. With no default, all the contracts must name such a model."""
-        names = ["default"] if "default" in self.models else [each.model or "default" for each in self.contracts]
+        of_type = {name: each.model for name, each in self.agent_types.items()}
+        names = [each.model or of_type.get(each.agent_type) or "default" for each in self.contracts]
+        names = ["default"] if "default" in self.models else names
         if names and all(provider_prefix(_followed(self.models, name)) for name in names):
             return _followed(self.models, names[0])
         return None

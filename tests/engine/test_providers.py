@@ -139,9 +139,31 @@ async def test_a_missing_key_or_an_unknown_provider_starts_nothing(rig, model, l
         await rig.submit(contract("a", model="local:m"))
     with pytest.raises(Unavailable, match="set UNSET_KEY"):
         await check_models(engine)
-    with pytest.raises(BadInput, match="unknown provider"):
-        await rig.submit(contract("a", model="locl:m"))
+    for name in ("locl:m", "hub:openai/gpt-5", "hub:anthropic/claude-opus-4-7", "hub:claude-opus-5-6"):
+        with pytest.raises(BadInput, match="unknown provider"):
+            await rig.submit(contract("a", model=name))
     assert not model.requests
+
+
+async def test_a_job_whose_agent_types_name_another_provider_calls_no_claude_model(rig, model, local):
+    await local()
+    model.script("<a>", [claim("done")])
+    model.script(offered("emit_verdict"), [verdict(True)])
+    judged = contract("a", {"name": "done", "description": "It is done.", "judge": True}, agent_type="own")
+
+    result = await rig.run(judged, agent_types={"own": {"model": "local:m"}})
+
+    assert (result.status, [request.model for request in model.requests]) == ("complete", ["m", "m"])
+
+
+async def test_doctor_does_not_blame_a_server_for_having_no_listing(rig, model):
+    def at(path):
+        return {"local": provider(model, "openai-chat") | {"base_url": model.url + path}}
+
+    found = await check_models(await rig.open(providers=at("/other/v1")))
+    assert "not tried, as there is no free call (if its jobs fail, correct providers.local.base_url)" in found
+    with pytest.raises(Unavailable, match="ends in /v1"):
+        await check_models(await rig.open(providers=at("")))
 
 
 async def test_doctor_tries_each_key_and_model_for_free(rig, model, local):

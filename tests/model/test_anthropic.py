@@ -9,8 +9,10 @@ from contextlib import aclosing
 import pytest
 from aiohttp import web
 
+from landlordd.model.anthropic.request import body_of
+from landlordd.model.anthropic.stream import ReplyAssembler
 from landlordd.model.errors import Transient
-from landlordd.model.messages import Usage
+from landlordd.model.messages import Request, Usage
 from landlordd.testing import (
     Answer,
     bash,
@@ -102,3 +104,33 @@ def test_the_sdk_is_not_imported_before_it_is_needed(model):
         "print(sorted({'anthropic', 'openai', 'genai_prices'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("at_end", "booked"),
+    [
+        ({"output_tokens": 9}, Usage(50, 9)),
+        ({"input_tokens": 0, "cache_read_input_tokens": 0, "output_tokens": 9}, Usage(50, 9)),
+        ({"input_tokens": 0, "cache_read_input_tokens": 50, "output_tokens": 9}, Usage(0, 9, 50)),
+        (None, Usage(50, 0)),
+    ],
+)
+def test_a_count_that_a_gateway_leaves_out_at_the_end_is_not_taken_for_a_small_one(at_end, booked):
+    assembler = ReplyAssembler()
+    assembler.add({"type": "message_start", "message": {"usage": {"input_tokens": 50, "output_tokens": 1}}})
+    assembler.add({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": at_end})
+
+    assert assembler.reply().usage == booked
+
+
+def test_the_newest_models_get_only_standard_keywords_in_a_schema():
+    fields = {"x-y": {"type": "string", "x-order": 1, "nullable": True}, "b": {"$ref": "#/shapes/b"}}
+    schema = {"type": "object", "properties": fields, "shapes": {"b": {}}, "markdownDescription": "Text"}
+
+    def sent(model):
+        request = Request(model, "", [{"name": "t", "input_schema": schema}], [{"role": "user", "content": "."}], 1)
+        return body_of(request)["tools"][0]["input_schema"]
+
+    standard = fields | {"x-y": {"type": "string"}}
+    assert sent("claude-sonnet-5-6") == {"type": "object", "properties": standard, "shapes": {"b": {}}}
+    assert sent("claude-sonnet-5-5") == schema

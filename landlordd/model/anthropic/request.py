@@ -6,7 +6,9 @@ Marks go on blocks, since Bedrock refuses the top-level mark. The API looks for 
 
 from typing import Any
 
+from landlordd.model.catalog import claude_version
 from landlordd.model.messages import Block, Request, blocks_of
+from landlordd.model.tool_schemas import with_standard_keywords
 
 
 def body_of(request: Request) -> dict[str, Any]:
@@ -24,11 +26,18 @@ def body_of(request: Request) -> dict[str, Any]:
     if effort := capabilities.nearest_effort(request.effort):
         body["output_config"] = {"effort": effort}
     if request.tools:
-        body["tools"] = request.tools
+        body["tools"] = [_tool_for(request.model, tool) for tool in request.tools]
     if request.system.strip():
         # Tools and system prompt outlive a conversation: the next attempt starts with the same ones.
         body["system"] = _marked(blocks_of(request.system))
     return body | {"messages": messages}
+
+
+def _tool_for(model: str, tool: dict[str, Any]) -> dict[str, Any]:
+    """From 5.6 on, most keywords that JSON Schema does not define are an error."""
+    if (claude_version(model) or (0, 0)) < (5, 6):
+        return tool
+    return tool | {"input_schema": with_standard_keywords(tool["input_schema"])}
 
 
 def _marked(blocks: list[Block]) -> list[Block]:

@@ -34,6 +34,8 @@ class ReplyAssembler(Assembler):
     def __init__(self) -> None:
         self._stop_details: dict[str, Any] = {}
         self._region = ""
+        self._output_tokens = 0
+        """Only the count at the end is of the whole reply. The one at the start is about 1."""
         self._blocks: dict[int, tuple[Block, defaultdict[str, list[str]]]] = {}
 
     def add(self, event: dict[str, Any]) -> None:
@@ -47,14 +49,18 @@ class ReplyAssembler(Assembler):
                 self.has_begun = True
                 self._count(event["message"].get("usage") or {})
             case "message_delta":
-                self._count(event.get("usage") or {})
+                usage = event.get("usage") or {}
+                self._count(usage)
+                self._output_tokens = token_count(usage, "output_tokens") or self._output_tokens
                 self.stop_reason = event["delta"].get("stop_reason")
                 self._stop_details = event["delta"].get("stop_details") or {}
 
     def _count(self, usage: dict[str, Any]) -> None:
         """Counts are running totals, and one that is null or missing has not changed."""
         counts = {name: token_count(usage, sent) for sent, name in USAGE_NAMES.items() if usage.get(sent) is not None}
-        self.usage = replace(self.usage, **counts)
+        counted = replace(self.usage, **counts)
+        # Some gateways fill the last event's counts of the prompt with zeros.
+        self.usage = counted if counted.prompt_tokens else replace(self.usage, output_tokens=counted.output_tokens)
         self._region = str(usage.get("inference_geo") or self._region)
 
     def written(self) -> str:
@@ -65,7 +71,7 @@ class ReplyAssembler(Assembler):
         content: list[Block] = []
         malformed: list[MalformedCall] = []
         for start, pieces in self._blocks.values():
-            joined = {field: start.get(field, "") + "".join(parts) for field, parts in pieces.items()}
+            joined = {field: (start.get(field) or "") + "".join(parts) for field, parts in pieces.items()}
             block = start | joined
             if block["type"] == "tool_use":
                 written = block.get("partial_json", "").strip() or json.dumps(block["input"])
@@ -78,7 +84,8 @@ class ReplyAssembler(Assembler):
                 content.append(storable(block))
             elif block["text"].strip():
                 content.append({"type": "text", "text": scrub(block["text"])})
-        reply = reply_of(content, scrub(str(self.stop_reason)), self.usage, malformed, self._refusal())
+        usage = replace(self.usage, output_tokens=self._output_tokens)
+        reply = reply_of(content, scrub(str(self.stop_reason)), usage, malformed, self._refusal())
         return replace(reply, region=self._region)
 
     def _refusal(self) -> str | None:

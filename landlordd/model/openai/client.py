@@ -40,9 +40,11 @@ class OpenAIModel(SdkModel["AsyncOpenAI"]):
             return None
 
     async def probe(self, model: str, timeout: float) -> bool:
-        if await self.describe(model, timeout) is None:
+        """Some working servers have no listing, so that is a fault only at an unusual address."""
+        has_listing = await self.describe(model, timeout) is not None
+        if not has_listing and self.endpoint.lacks_version:
             raise WrongAddress(f"the model API's URL has no list of models: {self.endpoint.url_cure}")
-        return True
+        return has_listing
 
     async def send(self, request: Request) -> Reply:
         """Servers differ in the optional fields that they take, and say so only by refusing one, which is free."""
