@@ -67,6 +67,8 @@ class Received:
     """This is the wire format that it came in. The other fields are in the terms of the Messages API for all."""
     wants_usage: bool = True
     """A Chat Completions stream has token counts only on request."""
+    was_read: bool = field(default=False, repr=False)
+    """This is set when its messages are looked at, which a function must do to learn that a summary is asked for."""
 
     @property
     def is_refresh(self) -> bool:
@@ -85,6 +87,10 @@ class Received:
     @property
     def messages(self) -> list[Message]:
         """These have all their content as blocks, and no cache marks."""
+        self.was_read = True
+        return self._messages()
+
+    def _messages(self) -> list[Message]:
         return [
             {"role": place, "content": [step.block for step in steps]}
             for place, steps in itertools.groupby(self.prompt.path(), lambda step: step.place)
@@ -105,7 +111,7 @@ class Received:
     @property
     def results(self) -> list[ToolResult]:
         """Return the tool results in the last user message."""
-        blocks = [block for message in self.messages[-2:] for block in message["content"]]
+        blocks = [block for message in self._messages()[-2:] for block in message["content"]]
         names = {block["id"]: block["name"] for block in blocks if block["type"] == "tool_use"}
         return [
             ToolResult(

@@ -41,16 +41,14 @@ class ReplyScript:
     def rank(self) -> float:
         return len(self.when) if isinstance(self.when, str) else float("inf")
 
-    def is_function(self, attempt: int) -> bool:
-        return not isinstance(self._replies(attempt), _Listed)
-
-    def _replies(self, attempt: int) -> Responder:
-        return self._attempts[min(attempt, len(self._attempts)) - 1]
-
     def answer(self, request: Received, attempt: int | None = None) -> Answer:
         """`attempt` is given for a conversation that goes on from an earlier one."""
         request.attempt = attempt or self._attempt(request)
-        answer = self._replies(request.attempt)(request)
+        request.was_read = False
+        replies = self._attempts[min(request.attempt, len(self._attempts)) - 1]
+        answer = replies(request)
+        # A function in a list answers its own turn, whatever else that turn may ask for.
+        request.was_read &= not isinstance(replies, _Listed)
         if not isinstance(answer, Answer):
             raise Unscripted(f"its script gave {answer!r}, which is no answer")
         return answer

@@ -224,11 +224,15 @@ class ScriptedModel:
         except Exception as error:
             if isinstance(error, Unscripted) and is_further_reminder(request):
                 return said_again(request), self.requests
-            if isinstance(error, Unscripted) and (choice := first_rival(request)):
+            if choice := first_rival(request):
                 return choice, self.reminders
             why = str(error) if isinstance(error, Unscripted) else traceback.format_exc()
             self.unscripted.append(_describe(request, why))
             return http_error(400, self.unscripted[-1]), self.requests
+        # A script that fits every request may answer a judge as it would a candidate.
+        is_astray = any(part.type == "tool_use" and part.name not in request.tools for part in answer.parts)
+        if is_astray and (choice := first_rival(request)):
+            return choice, self.reminders
         kinds = {part.type for part in answer.parts if part.text.strip() or part.type != "text"}
         return think() + answer if self.thinking and kinds and "thinking" not in kinds else answer, log
 

@@ -38,10 +38,10 @@ class Summaries:
         return self._bookmarks[int(found[1])] if found and int(found[1]) < len(self._bookmarks) else None
 
     def in_place_of(self, answer: Answer, script: ReplyScript, request: Received) -> Answer:
-        """Return a summary if the request asks for one and `answer` is none. Only a function can mean its text so."""
+        """Return a summary if one is asked for and `answer` is none. Text is one if the script read the request."""
         asked = request.prompt.block.get("text") == ASK_FOR_SUMMARY_TO_SAVE
         is_text = all(part.type != "tool_use" for part in answer.parts)
-        if not asked or answer.is_once or answer.status != 200 or (is_text and script.is_function(request.attempt)):
+        if not asked or answer.is_once or answer.status != 200 or (is_text and request.was_read):
             return answer
         self._bookmarks.append(Bookmark(script, request.attempt, request.turn, answer))
         return say(f"[Scripted summary {len(self._bookmarks) - 1}]").usage(output_tokens=_SUMMARY_TOKENS)

@@ -1,10 +1,13 @@
 """Summing a conversation up to save money, and what a tenant is told of its budget."""
 
+import time
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
 from landlordd.agent import compaction
+from landlordd.agent.prompts.notes import ASK_FOR_SUMMARY_TO_SAVE
 from landlordd.model.messages import Usage
 from landlordd.model.prices import Prices
 from landlordd.spec.settings import Price
@@ -96,6 +99,21 @@ async def test_a_function_can_write_the_summary_which_is_paid_for_and_is_no_step
     assert result.cost.dollars == pytest.approx(model.dollars())
 
 
+async def test_a_function_whose_last_words_fall_on_the_turn_of_a_summary_ends_with_them(rig, model):
+    steps = count()
+
+    def answer(request):
+        assert all(result.is_error for result in request.results)
+        is_due = request.prompt.block.get("text") == ASK_FOR_SUMMARY_TO_SAVE
+        return say("The answer is 42.") if is_due else long_step(next(steps))
+
+    model.script("<a>", answer)
+
+    result = await rig.run({"role": "a", "prompt": "<a>", "tools_allowed": [], "max_steps": 40, "max_retries": 0})
+
+    assert (result.status, result.tenants["a"].output, len(model.restarts)) == ("complete", "The answer is 42.", 1)
+
+
 def dear_step(request):
     return call("ponder", turn=request.turn).usage(output_tokens=2000)
 
@@ -121,6 +139,18 @@ async def test_a_tenant_is_told_once_and_in_time_that_a_cap_is_near(rig, model, 
 
     [turn] = told(model.requests, "budget is running low")
     assert 6 <= len(model.requests) - turn <= 10
+
+
+async def test_a_tenant_is_told_in_time_that_max_minutes_is_near(rig, model, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 60 * len(model.requests))
+    monkeypatch.setattr("landlordd.engine.budget.ledger.time", clock)
+    monkeypatch.setattr("landlordd.engine.tenant.drivers.time", clock)
+    model.script("<a>", lambda request: claim("done") if "running low" in request.last_message else dear_step(request))
+
+    result = await rig.run(bare(), budget={"max_minutes": 20})
+
+    assert result.status == "complete"
+    assert 10 <= told(model.requests, "running low")[0] <= 13
 
 
 async def test_the_opening_gives_the_money_left_and_a_tenant_that_hands_in_completes(rig, model):

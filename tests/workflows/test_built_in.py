@@ -99,6 +99,18 @@ async def test_best_of_n_delivers_the_smallest_change_with_no_verdict(workflows,
     assert len(model.requests_for(is_judge)) == judged
 
 
+@pytest.mark.fast
+async def test_best_of_n_on_another_provider_is_judged_there_and_by_no_candidates_script(workflows, rig, model):
+    texts = iter(["4\n2\n", "42\n"])
+    model.script(lambda _: True, lambda request: claim("done") if request.turn else write("answer", next(texts, "")))
+
+    args = {"n": 2, "models": ["ollama:m"]}
+    result = await workflows.run("best-of-n", args, goal="Answer it.", verify="test -e answer")
+
+    assert (result.status, rig.files(result.id)) == ("complete", {"answer": "42\n"})
+    assert (len(model.requests), list(model.bill)) == (4, ["m"])
+
+
 @pytest.fixture(scope="module")
 def review():
     return SimpleNamespace(**runpy.run_path(str(Path(catalog.__file__).with_name("builtin") / "review.py")))

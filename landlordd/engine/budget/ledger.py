@@ -1,6 +1,7 @@
 """Keeps a job within its budget and the caps that it shares: the most that a call can cost is set aside first."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from math import floor, inf
@@ -107,6 +108,8 @@ class Ledger:
         self.in_flight: dict[int, Amount] = {}
         self.tenants = Activity()
         """The tenants that are at work, any of which may make a call at any time."""
+        self.deadline = inf
+        """When `max_minutes` will be reached if the job runs on, by `time.monotonic`."""
         self._lent: dict[int, Amount] = {}
         """What each call in flight holds beyond its need."""
         self._lost = calls.unconfirmed_dollars()
@@ -131,8 +134,11 @@ class Ledger:
         """Return the dollars and the steps that the job has left. Either is infinite where there is no cap."""
         return self._shared_dollars(), (self.budget.max_steps or inf) - self._closed.steps
 
-    def steps_left(self, estimate: CallEstimate, recent: Sequence[Usage]) -> float:
-        """Return about how many more calls a tenant can make, if all tenants' calls are like its `recent` ones."""
+    def steps_left(self, estimate: CallEstimate, recent: Sequence[Usage], seconds: float) -> float:
+        """Return about how many more calls a tenant can make, if all tenants' calls are like its `recent` ones.
+
+        `seconds` is how long one of its steps takes, or 0 if that is not known.
+        """
         budget, closed, tenants = self.budget, self._closed, max(1, self.tenants.count)
         dollars = fmean(map(estimate.pricing.cost, recent))
         tokens = fmean(usage.prompt_tokens + usage.output_tokens for usage in recent)
@@ -143,6 +149,7 @@ class Ledger:
             (self._own_dollars(estimate.tenant, estimate.attempt, estimate.allowance) - last.dollars, dollars),
             ((budget.max_tokens or inf) - closed.tokens - last.tokens, tokens * tenants),
             ((budget.max_steps or inf) - closed.steps - 1, tenants),
+            (self.deadline - time.monotonic() - seconds, seconds),
         ]
         return max(0, min(1 + left / per_step if per_step else inf for left, per_step in limits))
 

@@ -4,6 +4,7 @@ This is where the parts of the engine are put together. No module beneath this o
 """
 
 import asyncio
+import math
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -150,6 +151,7 @@ class Run:
                 await slots.changed.wait()
                 continue
             began = time.monotonic()
+            self.ledger.deadline = began + (cap or math.inf) * 60 - used
             try:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(_CLOCK_TICK, cap * 60 - used) if cap else _CLOCK_TICK):

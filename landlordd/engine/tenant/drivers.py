@@ -1,6 +1,7 @@
 """Landlord's own driver, which joins the agent loop to an attempt, the journal and the ledger."""
 
 import asyncio
+import time
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
@@ -54,6 +55,7 @@ class _LoopHost:
             partial(journal.append, record.number, record.attempt),
             journal.state.image,
         )
+        self._began, self._steps_before = time.monotonic(), self.conversation.steps
         has_used_another = self.conversation.calls_made > 0 or not workspace.keeps_files
         workspace.container.replaced = record.touched and has_used_another
 
@@ -98,7 +100,10 @@ class _LoopHost:
 
     def _steps_left(self) -> float:
         attempt, conversation = self._attempt, self.conversation
-        affordable = attempt.caller.ledger.steps_left(self._estimate(), conversation.usages[-_RECENT_STEPS:])
+        # Steps differ far more in time than in cost, so the mean is over all that this run has made.
+        made = conversation.steps - self._steps_before
+        seconds = (time.monotonic() - self._began) / made if made else 0
+        affordable = attempt.caller.ledger.steps_left(self._estimate(), conversation.usages[-_RECENT_STEPS:], seconds)
         return min(affordable, attempt.assignment.contract.max_steps - conversation.steps)
 
     def is_summary_cheaper(self) -> bool:

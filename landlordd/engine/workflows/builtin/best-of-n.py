@@ -66,7 +66,9 @@ async def run(wf):
     winner, judge = passed[0], args.get("judge", True)
     why = "It is the smallest change with that evidence." if finalists[1:] else "No other has that evidence."
     if judge and finalists[1:]:
-        chosen = await wf.choose(goal, *finalists, model=None if judge is True else judge)
+        if judge is True:  # Whoever names only PROVIDER:ID models may want nothing sent to the default one.
+            judge = models[0] if all(":" in model for model in models) else None
+        chosen = await wf.choose(goal, *finalists, model=judge)
         winner = chosen or winner
         why = f"Why it was chosen: {chosen.reason}" if chosen else f"The judge gave no verdict. {why}"
 
