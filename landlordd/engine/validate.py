@@ -1,7 +1,7 @@
 """Decides whether a job may start, and with what fields. Nothing has been spent if this refuses."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -113,14 +113,14 @@ class Validator:
             named.setdefault(name, ("contracts", index, "model"))
         return {job.model_id(name): place for name, place in reversed(named.items())}
 
-    def check_providers(self, planned: Job, job: Job) -> None:
-        """Refuse a plan that would send the work to a provider that `job` does not name. Raises Invalid."""
+    def check_providers(self, contracts: Sequence[Contract], job: Job) -> None:
+        """Refuse a model's contracts if they would send work to a provider that `job` does not name. Raises Invalid."""
         types = merged_types(self._types, job.agent_types).values()
         names = {*DEFAULT_MODELS, *job.models, *(each.model for each in types if each.model)}
         names.update(each.model for each in job.contracts if each.model)
         allowed = {self._registry.locate(job.model_id(name))[0] for name in names}
-        for index, contract in enumerate(planned.contracts):
-            if contract.model and self._registry.locate(planned.model_id(contract.model))[0] not in allowed:
+        for index, contract in enumerate(contracts):
+            if contract.model and self._registry.locate(job.model_id(contract.model))[0] not in allowed:
                 raise Invalid([(("contracts", index, "model"), "is of a provider that this job does not use")])
 
     async def wait_for_tools(self, job: Job) -> list[str]:

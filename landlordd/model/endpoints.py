@@ -13,6 +13,8 @@ from landlordd.spec.settings import Settings
 OPENAI_URL = "https://api.openai.com/v1"
 NO_KEY = "none"
 """This is sent to a server that needs no key. Given nothing, an SDK would send its own vendor's key."""
+_TOKEN_VARIABLES = ("ANTHROPIC_AUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK", "AWS_SESSION_TOKEN")
+"""An SDK reads these by itself, and sends them in the place of a key."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,10 @@ class Endpoint:
 
     def hide_key(self, text: str) -> str:
         """Some gateways quote the key that they refuse. A short word, such as "ollama", is only a placeholder."""
-        is_secret = self.key and (len(self.key) > 12 or (len(self.key) > 5 and not self.key.isalpha()))
-        return text.replace(self.key, "[the key]") if self.key and is_secret else text
+        for key in (self.key, *map(_read, _TOKEN_VARIABLES)):
+            if key and (len(key) > 12 or (len(key) > 5 and not key.isalpha())):
+                text = text.replace(key, "[the key]")
+        return text
 
 
 def main_endpoint(settings: Settings, api_key: str | None = None) -> Endpoint:

@@ -156,6 +156,30 @@ async def test_a_job_whose_agent_types_name_another_provider_calls_no_claude_mod
     assert (result.status, [request.model for request in model.requests]) == ("complete", ["m", "m"])
 
 
+async def test_a_script_that_a_model_writes_cannot_name_another_provider(rig, model):
+    body = 'async def run(wf):\n    return await wf.agent("<helper>", model=wf.args)'
+    calls = [call("workflow", script=body, args=name) for name in ("openai:gpt-5", "haiku")]
+    model.script("<a>", [*calls, claim("done")])
+    model.script("<helper>", [say("Helped")])
+
+    await rig.run(contract("a", agent_type="orchestrator"))
+
+    refused, allowed = (request.results[0].text for request in model.requests_for("<a>")[1:])
+    assert ("a provider that this job does not use" in refused, allowed) == (True, "Helped")
+    assert {request.api for request in model.requests} == {"anthropic"}
+
+
+async def test_a_token_that_a_gateway_quotes_is_hidden_like_a_key(rig, model, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "")
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", KEY)
+    model.key = "another"
+
+    result = await rig.run(contract("a"))
+
+    assert "provided: [the key]" in result.reason
+    assert KEY not in json.dumps(rig.events(result.id))
+
+
 async def test_doctor_does_not_blame_a_server_for_having_no_listing(rig, model):
     def at(path):
         return {"local": provider(model, "openai-chat") | {"base_url": model.url + path}}

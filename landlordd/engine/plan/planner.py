@@ -130,7 +130,7 @@ class Planner:
         async def validate(plan: Any) -> str | None:
             try:
                 planned = job_with(plan)
-                self._validator.check_providers(planned, job)
+                self._validator.check_providers(planned.contracts, job)
                 await self._validator.check(planned)
             except (Invalid, BadInput) as error:
                 return prompts.cannot_run(error)

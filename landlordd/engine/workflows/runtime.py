@@ -87,13 +87,16 @@ class Runtime:
     async def admit(self, contract: Contract) -> None:
         """Check a contract as a job file's. They take turns, to keep repeated labels in order. Raises Invalid."""
         checked = digest(contract.model_dump(mode="json", exclude={"role", "objective", "prompt"}))
+        job = self.journal.state.job
         async with self._admitting:
-            if checked not in self._admitted:
-                try:
-                    await self._validator.check(self.journal.state.job.model_copy(update={"contracts": [contract]}))
-                except Invalid as error:
-                    raise Invalid([(place[2:], cause) for place, cause in error.problems]) from None
-                self._admitted.add(checked)
+            try:
+                if STARTED_BY_MODEL.get():
+                    self._validator.check_providers([contract], job)
+                if checked not in self._admitted:
+                    await self._validator.check(job.model_copy(update={"contracts": [contract]}))
+                    self._admitted.add(checked)
+            except Invalid as error:
+                raise Invalid([(place[2:], cause) for place, cause in error.problems]) from None
 
     async def find(self, name: str) -> WorkflowScript | WorkflowFunction:
         """A job keeps the script that it first found under a name, so that it can be replayed. Raises BadInput."""
@@ -126,3 +129,5 @@ class Runtime:
 
 RUNTIME: ContextVar[Runtime] = ContextVar("runtime")
 """This holds the runtime of the current task's run, for the `workflow` tool, which all runs share."""
+STARTED_BY_MODEL = ContextVar("started_by_model", default=False)
+"""This says whether the current task serves a call of the `workflow` tool, whose script a model wrote or chose."""

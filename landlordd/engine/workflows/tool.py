@@ -10,7 +10,7 @@ from landlordd.agent.tools.tool import Tool, ToolContext, ToolError, ToolResult
 from landlordd.engine.tenant.attempt import Attempt
 from landlordd.engine.workflows.catalog import check_script
 from landlordd.engine.workflows.runner import run_workflow
-from landlordd.engine.workflows.runtime import RUNTIME
+from landlordd.engine.workflows.runtime import RUNTIME, STARTED_BY_MODEL
 from landlordd.sandbox.files import CannotSave
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput
@@ -55,10 +55,13 @@ async def _run_for(attempt: Attempt, wanted: Workflow) -> CallResult:
         files = runtime.files(key, captured.commit, delivered=False)
         await workspace.container.close()
     attempt.slot.give_up()
+    before = STARTED_BY_MODEL.set(True)
     try:
         ending = await run_workflow(runtime, key, attempt.assignment.nesting + 1, files, wanted)
     except BadInput as error:
         ending = CallResult(error=str(error))
+    finally:
+        STARTED_BY_MODEL.reset(before)
     await attempt.slot.take()
     if files.head != captured.commit:
         attempt.roster.update(record, snapshot=files.head, filled=False)
