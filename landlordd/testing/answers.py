@@ -77,7 +77,6 @@ class Answer:
     delay: float = 0
     hold: Hold | None = None
     is_once: bool = False
-    is_page: bool = False
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
     error: Mapping[str, Any] | None = None
@@ -85,6 +84,7 @@ class Answer:
     is_counted: bool = True
     needed_tokens: int = 0
     region: str = ""
+    is_page: bool = False
 
     def __add__(self, other: "Answer") -> "Answer":
         unset = vars(Answer())
