@@ -58,7 +58,7 @@ class Project:
         self.source = write_tree(repository(folder / "source"), max(files, 1))
         (self.source / "install.py").write_text(INSTALL)
         (self.source / ".gitignore").write_text("node_modules\n")
-        git(self.source, "add", "--all")
+        git(self.source, "-c", "core.compression=1", "add", "--all")
         git(self.source, "-c", "gc.auto=0", "commit", "--quiet", "--message=Files")
         git(self.source, "repack", "-adq", "--window=0")
         self.install = f"python3 install.py {megabytes}"
