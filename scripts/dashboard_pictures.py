@@ -13,7 +13,7 @@ from benchmarks.large_job import add_large_job
 from benchmarks.rig import warm_daemon
 from landlordd.spec.contract import Contract
 from landlordd.spec.job import Budget, Job, Submission
-from landlordd.testing import Hold, call, demo, say
+from landlordd.testing import Hold, call, demo, finish, give_up, say, write
 from tests.support.browsers import chromium, show
 from tests.support.daemons import Daemon, eventually
 from tests.support.dashboards import dashboard_of, web_server
@@ -72,10 +72,30 @@ def a_refused_host(camera: Camera, daemon: Daemon, host: str) -> None:
     job = daemon.client.submit(Job(goal=contract.objective, contracts=[contract])).id
     hold.wait()
     camera.whole("network", job, "network", 720)
-    camera.page.goto(f"{camera.url}#/")
-    camera.page.wait_for_selector("tr.linked")
-    camera.take("jobs", 0, 720)
     hold.release()
+
+
+def the_inbox(camera: Camera, daemon: Daemon) -> None:
+    question = "Should a refund go back to the card, or become store credit?\nThe issue says both."
+    backlog = {
+        "csv-export": ("Export orders as CSV", write("done", "") + finish()),
+        "refunds": ("Let staff refund an order", give_up(question)),
+        "time-zones": ("Show delivery times in the customer's time zone", write("done", "") + finish()),
+        "slow-search": ("Make search quick for long queries", write("done", "") + finish("It scanned every product.")),
+    }
+    for goal, reply in backlog.values():
+        daemon.model.script(goal, [reply.usage(input_tokens=900 * len(goal), output_tokens=4000)])
+    jobs = [{"name": name, "goal": goal} for name, (goal, _) in backlog.items()]
+    jobs.append({"name": "pdf", "goal": "Attach invoices as PDF", "setup": "wkhtmltopdf --version"})
+    (source := daemon.folder / "shop").mkdir()
+    client = daemon.client
+    results = client.wait_all(
+        client.submit_batch(jobs, source=source, verify="test -e done", labels=["night"], plan=False)
+    )
+    client.record_pull_request(results[0].id, 41, "https://forge.example.com/shop/pulls/41", "csv-export")
+    camera.page.goto(f"{camera.url}#/")
+    camera.page.get_by_role("button", name="night").click()
+    camera.take("jobs", 0, 1000)
 
 
 def main() -> None:
@@ -87,6 +107,7 @@ def main() -> None:
             camera = Camera(page, url)
             the_demo(camera, daemon)
             a_refused_host(camera, daemon, host)
+            the_inbox(camera, daemon)
             page.emulate_media(color_scheme="dark")
             camera.whole("large", large, "graph", 1000)
 

@@ -31,7 +31,7 @@ export function pause(milliseconds) {
 }
 
 export const api = {
-  jobs: async () => (await request("", { limit: 500 })).json(),
+  jobs: async () => (await request("", { limit: 1000 })).json(),
 
   read: async (job, view, role) => (await request(below(job, view), { role })).json(),
 

@@ -92,7 +92,7 @@ function frame() {
       trouble && h(".callout.warn", { key: "trouble", role: "alert" }, icon("warn"),
         h("div", h("strong", isLost ? "Reconnecting…" : "This cannot be shown"), h("p", trouble.message)),
       ),
-      place.job ? job && jobPage(job) : jobs && jobList(jobs),
+      place.job ? job && jobPage(job) : jobs && jobList(jobs, state.steering),
     ),
   ];
 }

@@ -2,6 +2,7 @@
 
 import { h, render } from "./dom.js";
 import { count, dollars } from "./format.js";
+import { jobOf } from "./job.js";
 import { choose, chosen } from "./screen.js";
 
 const CAP_UNITS = { max_steps: "steps", max_tokens: "tokens", max_minutes: "minutes" };
@@ -9,7 +10,7 @@ const CAP_UNITS = { max_steps: "steps", max_tokens: "tokens", max_minutes: "minu
 export function steeringOf(api, refresh) {
   const act = (job, action, body) => api.act(job.id, action, body).then(refresh);
 
-  return {
+  const steering = {
     approve: (job) => ask({
       title: "Run this plan?",
       text: `${count(job.tenants.length, "tenant")} will start, ${capInWords(job)}.`,
@@ -33,6 +34,9 @@ export function steeringOf(api, refresh) {
       confirmed: (given) => act(job, "resume", resumption(given)),
     }),
 
+    /** A row of the inbox lacks what the dialog shows. If that cannot be read, the page says why. */
+    resumeListed: ({ id }) => api.read(id, "overview").then((overview) => steering.resume(jobOf(overview)), refresh),
+
     allow: (job, host) => ask({
       title: host ? `Allow ${host}?` : "Allow a host",
       text: "Every tenant of this job can then reach it, and could send it the job's files.",
@@ -43,6 +47,7 @@ export function steeringOf(api, refresh) {
 
     tellForm: (job, role) => tellForm(role, (text) => act(job, "tell", { role, text })),
   };
+  return steering;
 }
 
 function capInWords(job) {

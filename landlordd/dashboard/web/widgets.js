@@ -10,7 +10,7 @@ const TONES = {
   good: ["complete", "passed", "allowed", "proven"],
   busy: ["running", "planning"],
   ask: ["waiting", "gave up"],
-  warn: ["partial", "evicted", "unchecked", "unproven"],
+  warn: ["partial", "evicted", "unchecked", "unproven", "out of budget"],
   bad: ["escalated", "failed", "refused"],
   off: ["cancelled"],
 };

@@ -15,6 +15,7 @@ export function heading(job, steering) {
         h("h1", job.goal),
         h("p.byline",
           h("span", { role: "status" }, jobBadge(job)),
+          job.name && h("strong.clip", job.name),
           h("span", `Started ${dateAndTime(job.start)}`),
           h("span.clip", `Network: ${policy(job.network)}`),
           job.notice && h("span.clip.notice", job.notice),
