@@ -22,7 +22,7 @@ from landlordd.spec.batch import Batch, batch_of
 from landlordd.spec.errors import BadInput, LandlordError, NotFound
 from landlordd.spec.events import Event, TranscriptLine
 from landlordd.spec.fields import Contracts, JobFields, Plain, Work, job_of, workflow_of
-from landlordd.spec.job import Budget, Job, Resumption, Submission
+from landlordd.spec.job import Budget, Job, Resumption, Submission, with_secrets_named
 from landlordd.spec.result import Changes, JobResult, JobSummary, Spend
 from landlordd.spec.shells import ShellWanted
 from landlordd.spec.text import one_line
@@ -108,9 +108,8 @@ class Client:
             raise BadInput("ref and base name commits of the source: add source=")
         if args is not None and not how["workflow"]:
             raise BadInput("args are for a workflow: add workflow= or script=")
-        body = with_user_instructions(
-            parse(Submission, whole.given() | {key: value for key, value in how.items() if value})
-        ).given()
+        submission = parse(Submission, whole.given() | {key: value for key, value in how.items() if value})
+        body = with_user_instructions(with_secrets_named(submission, os.environ)).given()
         if source is not None:
             body["source"] = self.upload(source, ref=ref, base=base, history=body["job"].get("history")).id
         query = {"cancel_on_exit": cancel_on_exit}
@@ -141,7 +140,8 @@ class Client:
         shared = batch.shared.given() | {key: value for key, value in how.items() if value}
         common = with_user_instructions(parse(Submission, shared | {"job": job_of(batch.shared.job, fields)}))
         cap = batch.max_dollars if batch_dollars is None else batch_dollars
-        body = parse(Batch, {"shared": common, "jobs": batch.jobs, "max_dollars": cap}).given()
+        common, *own = (with_secrets_named(each, os.environ) for each in (common, *batch.jobs))
+        body = parse(Batch, {"shared": common, "jobs": own, "max_dollars": cap}).given()
         if source is not None:
             body["shared"]["source"] = self.upload(source, ref=ref, base=base, history=common.job.history).id
         return [JobResult.model_validate(row) for row in self.connection.json("POST", "/v1/batches", body)]
@@ -280,7 +280,7 @@ class Client:
         job_fields = job_of(edited, {}) if edited else None
         named = {"budget": budget, "role": role, "hint": hint, "verify": verify, "model": model, "job": job_fields}
         given = {key: value for key, value in (named | {"batch_dollars": batch_dollars}).items() if value}
-        body = parse(Resumption, (how.given() if how else {}) | given).given()
+        body = with_secrets_named(parse(Resumption, (how.given() if how else {}) | given), os.environ).given()
         query = {"cancel_on_exit": cancel_on_exit}
         return Resumed.model_validate(self.connection.json("POST", job_path(job, "resume"), body, query=query))
 

@@ -26,6 +26,7 @@ from landlordd.engine.job import control, submit
 from landlordd.engine.job.run import Run, halt_for, record_end
 from landlordd.engine.job.submit import Validated
 from landlordd.engine.job_files import JobFiles
+from landlordd.engine.notifications.notifier import notifying
 from landlordd.engine.services import Services
 from landlordd.engine.stopping import Halt
 from landlordd.engine.tenant.attempt import Driver
@@ -131,6 +132,7 @@ class Engine:
             for part in (services.backend, services.layers, services.model, services.schemas, services.tools):
                 stack.push_async_callback(part.aclose)
             engine = cls(services, instance)
+            await stack.enter_async_context(notifying(settings.notify, database, engine._jobs))
             stack.push_async_callback(engine._stop)
             await services.tools.connect_named([])
             await engine._recover()

@@ -25,7 +25,7 @@ from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.event_types import JobWarning
 from landlordd.spec.events import Event
-from landlordd.spec.job import Job, Submission, overlay
+from landlordd.spec.job import Job, Submission, overlay, with_secrets_named
 from landlordd.spec.result import JobResult
 from landlordd.spec.settings import Settings, load_settings
 from landlordd.spec.states import JobStatus
@@ -98,7 +98,8 @@ class _Call:
         folder = await asyncio.to_thread(StateFolder.make, self._settings.state_dir)
         try:
             # Nothing could resume the job, so there is no use in waiting for its model calls.
-            settings = self._settings.model_copy(update={"state_dir": folder.path, "stop_grace": 0})
+            # Notifications are the daemon's: the caller gets the result.
+            settings = self._settings.model_copy(update={"state_dir": folder.path, "stop_grace": 0, "notify": []})
             async with Engine.open(settings, self._options.get("api_key"), self._tools) as engine:
                 engine.services.catalog.functions.update(self._workflows)
                 source, warnings = await self._upload(engine)
@@ -129,7 +130,7 @@ class _Call:
 
     async def _run_to_end(self, engine: Engine, source: str | None, warnings: list[str]) -> FinishedJob:
         await engine.services.tools.connect()  # They were started for this job, so it waits for slow ones too.
-        submission = await asyncio.to_thread(with_user_instructions, self._submission)
+        submission = await asyncio.to_thread(with_user_instructions, with_secrets_named(self._submission, os.environ))
         job = await engine.submit(submission.model_copy(update={"source": source}), os.geteuid())
         for warning in warnings:
             engine.journal(job).emit(JobWarning(text=warning))

@@ -40,7 +40,7 @@ def combined(shared: dict[str, Any], own: Submission) -> Submission:
     """Return the whole submission of one job of a batch. Raises Invalid."""
     fields = own.given()
     fields["job"] = overlay(shared.get("job", {}), fields.get("job", {}))
-    for name in fields.keys() & shared.keys() & {"labels", "allow_hosts"}:
+    for name in fields.keys() & shared.keys() & {"labels", "allow_hosts", "secret_env"}:
         fields[name] = [*shared[name], *fields[name]]
     return parse(Submission, shared | fields)
 

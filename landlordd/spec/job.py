@@ -1,7 +1,8 @@
 """A job as its file gives it, and the requests that start and steer one."""
 
 import re
-from typing import Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, ByteSize, Field, JsonValue, StringConstraints, model_validator
 
@@ -17,6 +18,7 @@ MiB = 1024**2
 GiB = 1024**3
 DEFAULT_MODELS = {"planner": "claude-opus-5-5", "default": "claude-opus-5-5", "fast": "claude-haiku-5-5"}
 MODEL_ALIASES = {"opus": "claude-opus-5-5", "sonnet": "claude-sonnet-5-5", "haiku": "claude-haiku-5-5"}
+_SHORTEST_SECRET = 8
 
 
 def _at_least(least: int) -> AfterValidator:
@@ -219,6 +221,8 @@ class Submission(Spec):
     """This is a workflow job whose recorded calls may be reused."""
     user_instructions: UserInstructions | None = None
     """The client fills this in from the AGENTS.md in its config folder."""
+    secret_env: list[Name] = []
+    """The client lists here the variables of `env` whose values came from its own environment."""
 
 
 class Resumption(Spec):
@@ -237,3 +241,17 @@ class Resumption(Spec):
     """These fields replace the job's. Its contracts replace those that are not complete."""
     batch_dollars: Number | None = Field(default=None, gt=0)
     """This is the new total for the job's whole batch."""
+    secret_env: list[Name] = []
+    """This is as in a submission, for the variables that `job` gives."""
+
+
+Request = TypeVar("Request", Submission, Resumption)
+
+
+def with_secrets_named(request: Request, environment: Mapping[str, str]) -> Request:
+    """Fill in `secret_env` from the client's environment. A short value would be found in files by chance."""
+    given: dict[str, str] = request.job.env if request.job else {}
+    names: list[str] = [
+        name for name, value in given.items() if len(value) >= _SHORTEST_SECRET and environment.get(name) == value
+    ]
+    return request.model_copy(update={"secret_env": sorted({*request.secret_env, *names})}) if names else request

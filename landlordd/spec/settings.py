@@ -16,7 +16,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from landlordd.spec import places
-from landlordd.spec.base import Command, Invalid, Number, Spec, SystemText, Text, Whole, parse, problem_at
+from landlordd.spec.base import AsList, Command, Invalid, Number, Spec, SystemText, Text, Whole, parse, problem_at
 from landlordd.spec.contract import AgentType, Name, Names
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import Budget, Environment, GiB, Job, Limits, overlay
@@ -38,6 +38,13 @@ def _quotas(value: object, check: ValidatorFunctionWrapHandler) -> object:
         raise ValueError('should be dollars a day, or a table such as {default = 20, ada = "unlimited"}') from None
 
 
+def _notify(value: object, check: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return check(value)
+    except ValidationError:
+        raise ValueError('should be a list of Apprise URLs, or a table of lists such as {ada = ["…"]}') from None
+
+
 def _listening_address(text: str) -> str:
     if (rule := HostRule.parse(text)).port is None or rule.wildcard:
         raise ValueError("should be an address and a port, such as 127.0.0.1:9464")
@@ -54,6 +61,7 @@ def _web_address(text: str) -> str:
 
 
 WebAddress = Annotated[str, AfterValidator(_web_address)]
+Notify = Annotated[list[Text], AsList] | dict[Name, Annotated[list[Text], AsList]]
 Quotas = Dollars | dict[Name, Dollars] | None
 
 
@@ -153,6 +161,8 @@ class Settings(Spec):
     """These are scripts that can be run by name."""
     stop_grace: Number = Field(default=60, ge=0)
     """This is the number of seconds that model calls in flight get to finish when the daemon is told to stop."""
+    notify: Annotated[Notify, WrapValidator(_notify)] = Field(default=[], repr=False)
+    """These Apprise URLs hear of the jobs of the daemon's own user. A table gives them by user, with "*" for all."""
 
     @model_validator(mode="after")
     def _providers_are_whole(self) -> Self:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import mcp
 
@@ -21,13 +22,17 @@ async def test_another_agent_submits_follows_reads_and_cancels(shared_daemon, tm
         async def ask(tool, *, fails=False, **arguments):
             answer = await client.call_tool(tool, arguments)
             assert answer.is_error == fails, answer
-            return answer.content[0].text if fails or tool == "diff" else json.loads(answer.content[0].text)
+            return answer.content[0].text if fails or tool in ("diff", "logs") else json.loads(answer.content[0].text)
 
         names = [tool.name for tool in (await client.list_tools()).tools]
-        assert names == ["submit", "status", "diff", "cancel", "resume"]
-        job = await ask("submit", goal="Count for MCP", source=str(tmp_path), plan=False, max_dollars=3)
+        assert names == ["submit", "status", "diff", "cancel", "resume", "list", "logs", "tell", "apply"]
+        job = await ask("submit", goal="Count for MCP", source=str(tmp_path), plan=False, max_dollars=3, labels=["mcp"])
         ended = await ask("status", job=job["id"], wait_seconds=300)
         assert (ended["status"], ended["max_dollars"]) == ("complete", 3)
+
+        assert [each["id"] for each in (await ask("list", label="mcp"))["jobs"]] == [job["id"]]
+        assert "seq $(cat limit)" in await ask("logs", job=job["id"])
+        assert "seq $(cat limit)" not in await ask("logs", job=job["id"], tail=1)
 
         start, offset = re.fullmatch(r"(?s)(.*)\[.*offset=(\d+)]", await ask("diff", job=job["id"])).groups()
         rest = await ask("diff", job=job["id"], offset=int(offset))
@@ -35,12 +40,21 @@ async def test_another_agent_submits_follows_reads_and_cancels(shared_daemon, tm
 
         slow = await ask("submit", job={"contracts": [contract("slow for MCP", tools_allowed=[])]})
         assert (await ask("status", job=slow["id"], wait_seconds=0.1))["status"] == "running"
+        await ask("tell", job=slow["id"], role="slow for MCP", text="Hurry")
+        assert [each.text for each in shared_daemon.client.events(slow["id"]) if each.type == "tenant_told"] == [
+            "Hurry"
+        ]
         assert (await ask("cancel", job=slow["id"]))["status"] == "cancelled"
 
         shared_daemon.model.script("Latin for MCP", [bash(r"printf 'caf\351\n' > menu"), say("Written.")])
         latin = await ask("submit", goal="Latin for MCP", plan=False)
         await ask("status", job=latin["id"], wait_seconds=300)
         assert "not UTF-8" in await ask("diff", job=latin["id"], fails=True)
+
+        subprocess.run(["git", "init", "-q", tmp_path / "repository"], check=True)
+        applied = await ask("apply", job=latin["id"], repository=str(tmp_path / "repository"), branch="menu")
+        assert subprocess.check_output(["git", "-C", tmp_path / "repository", "show", "menu:menu"]) == b"caf\351\n"
+        assert applied["branch"] == "menu"
 
         shared_daemon.model.script("Ask for MCP", [give_up("Which file?"), write("a", "") + finish("Wrote a.")])
         asks = await ask("submit", goal="Ask for MCP", plan=False, verify="test -e b", require="proven")

@@ -1,6 +1,6 @@
 """What a tenant is told of its claims: the tools that make them, and why one was accepted or rejected."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from landlordd.spec.contract import Checkpoint
@@ -57,6 +57,15 @@ def forbidden_changes(protected: Collection[str], outside: Collection[str], only
     if outside:
         faults.append(f"You may touch only {some_of(only)}, and these are outside it: {some_of(outside, 20)}.")
     return " ".join([*faults, "Put them back as they were (`git status` and `git checkout -- PATH` help)."])
+
+
+def secrets_in_files(variables: Mapping[str, Iterable[str]]) -> str:
+    """`variables` gives the names of the secrets that each file holds."""
+    files = some_of((f"{path} ({', '.join(names)})" for path, names in variables.items()), 20)
+    return (
+        f"These files hold the value of a secret variable, and so cannot be delivered: {files}. "
+        "Take the value out, and have the code read the variable from its environment when it runs."
+    )
 
 
 def objects(who: str, reason: object) -> str:

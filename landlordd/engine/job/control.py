@@ -61,6 +61,7 @@ def reopen(journal: Journal, resumption: Resumption, job: Job) -> None:
     with journal.transaction():
         _set_batch_cap(journal, resumption.batch_dollars)
         journal.state.set_job(job)
+        journal.state.add_secrets(resumption.secret_env, {})
         journal.set_status(JobStatus.RUNNING)
         journal.emit(JobResumed(reason="its user resumed it"))
         if job.setup != before.setup:

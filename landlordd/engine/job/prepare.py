@@ -9,6 +9,7 @@ from landlordd.engine.containers.installs import InstallFailed, JobInstalls
 from landlordd.engine.containers.setup import JobSetups, SetupFailed
 from landlordd.engine.containers.slots import JobSlots, Slots
 from landlordd.engine.path_rules import unmatched
+from landlordd.engine.secrets import rule_out_public_values
 from landlordd.engine.services import Services
 from landlordd.sandbox.protocol import HostDiskLow, ImageBuildFailed, SandboxError
 from landlordd.spec.errors import BadInput, Unavailable
@@ -24,6 +25,7 @@ async def prepare(
 ) -> None:
     journal, snapshots, job = containers.journal, containers.snapshots, containers.journal.state.job
     await containers.stop.if_disk_is_low()
+    await rule_out_public_values(journal.state, snapshots)
     for warning in await services.validator.wait_for_tools(job):
         journal.emit(JobWarning(text=warning))
     containers.image = await _image(containers, services.slots)

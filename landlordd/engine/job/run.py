@@ -40,7 +40,7 @@ from landlordd.sandbox.files.setup import DamagedSetup
 from landlordd.spec.commands import with_install_advice
 from landlordd.spec.event_types import ApprovalNeeded, JobComplete
 from landlordd.spec.states import JobStatus, ReasonCode
-from landlordd.spec.text import one_line
+from landlordd.spec.text import one_line, redact
 from landlordd.store.disk_errors import disk_trouble
 from landlordd.store.journal.calls import Calls
 from landlordd.store.journal.journal import Journal
@@ -270,6 +270,7 @@ async def record_end(journal: Journal, halt: Halt | None, ending: Ending) -> Non
         try:
             with journal.transaction():
                 roster = Roster(journal)
+                reason = reason and redact(reason, journal.state.secrets().values())
                 roster.cancel_unfinished(one_line(reason or "it is no longer needed"))
                 ending.summary = ending.summary or summary_of(roster, ending.changes, halt)
                 journal.state.set_ending(ending)

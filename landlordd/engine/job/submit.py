@@ -203,6 +203,8 @@ def _record(
     name, labels = submission.name, submission.labels
     journal = jobs.add(job_id, owner, goal, status, name=name, labels=labels, batch=batch, source=source)
     journal.state.set_submission(submission)
+    before = earlier or redone
+    journal.state.add_secrets(submission.secret_env, before.state.secrets() if before else {})
     if earlier:
         journal.state.set_prologue(earlier_job(result_of(earlier)))
         journal.state.set_earlier_summary(earlier.ending().summary)

@@ -11,6 +11,7 @@ from typing import Any
 from landlordd.agent.prompts import claims as prompts
 from landlordd.engine.evidence.comparison import Comparisons
 from landlordd.engine.path_rules import violation
+from landlordd.engine.secrets import leaks
 from landlordd.engine.tenant.assignment import Assignment, Rejection
 from landlordd.engine.tenant.judge import judge_assignment
 from landlordd.spec.contract import Checkpoint
@@ -55,7 +56,7 @@ class Examiner:
         self, snapshot: str, point: Checkpoint | None, data: Any, summary: str, *, is_last: bool
     ) -> Rejection | None:
         assignment, record = self.assignment, self.record
-        if fault := await self._path_violation(snapshot):
+        if fault := await self._path_violation(snapshot) or await self._leak(snapshot):
             return Rejection(fault)
         if is_last and assignment.validate and (fault := await assignment.validate(data, snapshot)):
             return Rejection(fault)
@@ -78,6 +79,11 @@ class Examiner:
         since_source = await snapshots.changed(snapshots.source, snapshot) if job.protect_existing else []
         existing = sorted({change.path for change in since_source if change.old}.intersection(paths))
         return await asyncio.to_thread(violation, paths, self.protect, job.only, existing, job.protect_existing)
+
+    async def _leak(self, snapshot: str) -> str | None:
+        start = self.record.start or self.snapshots.source
+        found = await leaks(self.state.secrets(), self.snapshots, start, snapshot)
+        return prompts.secrets_in_files(found) if found else None
 
     async def _objection(self, point: Checkpoint, data: Any, snapshot: str) -> str | None:
         task = self.assignment.contract.instructions

@@ -2,13 +2,10 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Sequence
-from enum import Enum
-from typing import Any
-
-from pydantic import BaseModel
+from collections.abc import Sequence
 
 from landlordd.engine.job_files import JobFolders
+from landlordd.engine.views.masking import with_texts
 from landlordd.engine.views.overview import activity_of, checks_of, overview_of
 from landlordd.engine.views.results import job_file_of, transcript_of
 from landlordd.spec.errors import WrongState
@@ -21,9 +18,6 @@ from landlordd.store.journal.journal import Journal
 
 _CHARS_PER_TEXT = 6000
 _CHARS_OF_TRANSCRIPTS = 12_000_000
-# Landlord writes these itself. A variable set to "complete" or "2026" must not take them away.
-_OWN_FIELDS = {"id", "job", "type", "kind", "stage", "status", "outcome", "evidence", "cause", "before", "spent_cap"}
-_OWN_FIELDS |= {"time", "start", "end", "created", "ended", "now", "points"}
 
 
 async def report_of(journal: Journal, result: JobResult, folders: JobFolders) -> Report:
@@ -39,7 +33,7 @@ async def report_of(journal: Journal, result: JobResult, folders: JobFolders) ->
         review=await _review(journal, folders, secrets),
         transcripts=await _transcripts(journal, overview, secrets),
     )
-    return await asyncio.to_thread(_with_texts, report, lambda text: redact(text, secrets)) if secrets else report
+    return await asyncio.to_thread(with_texts, report, lambda text: redact(text, secrets)) if secrets else report
 
 
 async def _review(journal: Journal, folders: JobFolders, secrets: Sequence[str]) -> Review | None:
@@ -58,7 +52,7 @@ async def _transcripts(journal: Journal, overview: Overview, secrets: Sequence[s
     excerpts: dict[str, _Excerpt] = {}
     async for batch in transcript_of(journal, None, 0, follow=False):
         for line in (each for each in batch if each.attempt or each.role in overview.logs):
-            line.text, line.input = shorten(line.text), _with_texts(line.input, shorten)
+            line.text, line.input = shorten(line.text), with_texts(line.input, shorten)
             if line.role in excerpts:
                 excerpts[line.role].add(line)
             else:
@@ -87,20 +81,3 @@ class _Excerpt:
         text = f"{self._dropped:,} entries are left out of this report. `landlordctl logs` has them all."
         gap = [self._first.model_copy(update={"kind": "note", "text": text})] if self._dropped else []
         return [self._first, *gap, *(line for line, _ in self._end)]
-
-
-def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
-    """Copy a model or JSON data, with each text in it changed."""
-    match value:
-        case Enum():
-            return value
-        case str():
-            return change(value)
-        case list():
-            return [_with_texts(item, change) for item in value]
-        case dict():
-            return {change(key): _with_texts(item, change) for key, item in value.items()}
-        case BaseModel():
-            changed = {name: _with_texts(item, change) for name, item in value if name not in _OWN_FIELDS}
-            return value.model_copy(update=changed)
-    return value

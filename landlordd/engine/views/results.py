@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from landlordd.agent.transcript import lines_of
 from landlordd.engine.containers.network import network_of
+from landlordd.engine.views.masking import masked
 from landlordd.spec.errors import NotFound
 from landlordd.spec.events import TranscriptLine
 from landlordd.spec.job import Job
@@ -42,7 +43,7 @@ def result_of(journal: Journal, in_flight: Collection[int] = ()) -> JobResult:
         for record in records
     }
     row = journal.row()
-    return JobResult(
+    result = JobResult(
         **summary_fields(row),
         needs=need_of(row["status"], row["reason_code"], ending.cause),
         **ending.model_dump(exclude={"snapshot"}),
@@ -55,6 +56,7 @@ def result_of(journal: Journal, in_flight: Collection[int] = ()) -> JobResult:
         warnings=journal.warnings(),
         last_seq=journal.last_seq(),
     )
+    return masked(result, journal.state.secrets().values())
 
 
 def job_file_of(journal: Journal) -> Job:

@@ -2,10 +2,11 @@
 
 import re
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from landlordd.spec.errors import BadInput, NotFound
+from landlordd.spec.event_types import TypedEvent
 from landlordd.spec.result import JobSource, JobSummary, need_of
 from landlordd.spec.states import JobStatus
 from landlordd.spec.text import one_line, scrub, some_of, title_of
@@ -44,6 +45,10 @@ class Jobs:
 
     def journal(self, job: str) -> Journal:
         return Journal(self._database, self._watchers, job)
+
+    def listen(self, listener: Callable[[Journal, TypedEvent], None]) -> None:
+        """Call back with every event from now on, in the transaction that stores it."""
+        self._watchers.listeners.append(listener)
 
     def new_id(self) -> str:
         """An id that no job has had. It starts with a letter, so that YAML and spreadsheets read it as text."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -44,6 +44,8 @@ class Watchers:
 
     def __init__(self) -> None:
         self._by_job: dict[str, set[asyncio.Event]] = {}
+        self.listeners: list[Callable[[Journal, TypedEvent], None]] = []
+        """These are called with every event of every job, in the transaction that stores it."""
 
     @contextmanager
     def watch(self, job: str) -> Iterator[asyncio.Event]:
@@ -125,7 +127,10 @@ class Journal:
     def emit(self, event: TypedEvent, *, time: str | None = None) -> None:
         seq = self.last_seq() + 1
         stored = {"seq": seq, "time": time or now(), "job": self.job, "type": event.type, **event.stored_fields()}
-        self._write_and_wake("INSERT INTO events VALUES (?, ?, ?, ?)", self.job, seq, event.type, to_json(stored))
+        with self.transaction():
+            self._write_and_wake("INSERT INTO events VALUES (?, ?, ?, ?)", self.job, seq, event.type, to_json(stored))
+            for listener in self._watchers.listeners:
+                listener(self, event)
 
     def last_seq(self) -> int:
         return self.database.read("SELECT max(seq) FROM events WHERE job = ?", [self.job])[0][0] or 0

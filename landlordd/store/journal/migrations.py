@@ -107,6 +107,18 @@ MIGRATIONS = [
     ALTER TABLE calls ADD COLUMN batch TEXT;
     CREATE INDEX calls_by_batch ON calls (batch, dollars) WHERE batch IS NOT NULL;
     """,
+    """
+    CREATE TABLE outbox (
+        number INTEGER PRIMARY KEY,
+        channel TEXT NOT NULL,
+        title TEXT NOT NULL,
+        body TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        tries INTEGER NOT NULL DEFAULT 0,
+        due REAL NOT NULL
+    );
+    CREATE INDEX outbox_by_channel ON outbox (channel, due)
+    """,
 ]
 
 

@@ -86,6 +86,18 @@ class JobState:
         cap: float | None = self._get("max_dollars")
         return cap
 
+    def secrets(self) -> dict[str, str]:
+        """Return the variables of `env` whose values no file of the result and no summary may hold."""
+        return dict(self._get("secrets") or {})
+
+    def set_secrets(self, secrets: dict[str, str]) -> None:
+        self._put("secrets", secrets)
+
+    def add_secrets(self, names: Iterable[str], inherited: dict[str, str]) -> None:
+        """Mark these variables of `env` as secret, beside any that already are and those of an earlier job."""
+        if added := inherited | {name: self.job.env[name] for name in names if self.job.env.get(name)}:
+            self.set_secrets(self.secrets() | added)
+
     def allowed_hosts(self) -> list[str]:
         return self._get_all("allowed:")
 

@@ -16,7 +16,7 @@ from landlordd.spec.filestream import File, in_chunks
 from landlordd.spec.origin import ChangesHeading, History
 from landlordd.spec.result import Changes, JobSource
 from landlordd.spec.views import Review
-from landlordd.store.snapshots import deliveries, diffs, merges
+from landlordd.store.snapshots import deliveries, diffs, merges, search
 from landlordd.store.snapshots.file_tree import FileTree
 from landlordd.store.snapshots.merges import Merge
 from landlordd.store.snapshots.objects import EMPTY_COMMIT, FOLDER
@@ -166,6 +166,10 @@ class Snapshots:
             return {change.path for change in repository.changed(old, new) if touches_tests(repository, change)}
 
         return await self.reading(find)
+
+    async def find_texts(self, old: str, new: str, texts: Sequence[str]) -> dict[str, set[str]]:
+        """The added and changed files that hold any of these texts, each with those that it holds."""
+        return await self.reading(search.find_texts, old, new, texts)
 
     async def cherry_pick(self, old: str, new: str, paths: Iterable[str]) -> str:
         """A snapshot that is `old` with only these paths as they are in `new`."""

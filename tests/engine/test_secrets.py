@@ -1,0 +1,36 @@
+"""The value of a variable that came from the user's environment stays out of what a job delivers."""
+
+import pytest
+
+from landlordd.spec.job import Submission, with_secrets_named
+from landlordd.testing import bash, claim, give_up
+from tests.support.engines import contract
+
+pytestmark = pytest.mark.fast
+
+TOKEN = "tok-4f9a27c1"
+
+
+def test_only_a_long_value_from_the_environment_is_named():
+    env = {"TOKEN": TOKEN, "SHORT": "1234567", "TYPED": "typed by hand"}
+
+    assert with_secrets_named(Submission(job={"env": env}), env | {"TYPED": "other"}).secret_env == ["TOKEN"]
+
+
+async def test_a_claim_is_rejected_while_a_file_holds_a_secret_and_in_a_follow_up_too(rig, model):
+    # In the large file, the value lies across two of the pieces in which it is read.
+    leak = "echo key=$TOKEN > app.ini; (head -c 1048570 /dev/zero; echo $TOKEN) > big; touch $TOKEN; echo $SHOP > name"
+    done = claim("done", {"summary": f"It uses {TOKEN} for teashop-online."})
+    model.script("<a>", [bash(leak) + done, bash("rm app.ini big $TOKEN") + done])
+    model.script("<b>", [bash("echo $TOKEN > again") + claim("done"), give_up(f"May I keep {TOKEN}?")])
+    env = {"TOKEN": TOKEN, "SHOP": "teashop-online"}
+
+    first = await rig.run(contract("a"), env=env, source={"README": "teashop-online"}, how={"secret_env": list(env)})
+    second = await rig.run(contract("b"), how={"follows": first.id})
+
+    (rejection,) = rig.events(first.id, "checkpoint_failed")
+    assert "delivered: app.ini (TOKEN), big (TOKEN), [hidden] (TOKEN)." in rejection["reason"]
+    assert rig.files(first.id) == {"README": "teashop-online", "name": "teashop-online\n"}
+    assert (first.summary, second.reason) == ("It uses [hidden] for teashop-online.", "May I keep [hidden]?")
+    assert "again (TOKEN)" in rig.events(second.id, "checkpoint_failed")[0]["reason"]
+    assert not any(TOKEN in each.model_dump_json() for each in (first, second, *rig.engine.jobs(None, 2)))
