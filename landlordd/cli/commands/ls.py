@@ -4,26 +4,33 @@ import os
 import shutil
 
 import click
+from click.core import ParameterSource
 
 from landlordd.cli.console import json_option, label_option, note, print_json, say
 from landlordd.cli.job_table import job_table
 from landlordd.cli.launch import connect
 from landlordd.client.connection import Query
 
-_DEFAULT_LIMIT, _MAX_LIMIT = 100, 999_999
+_MAX_LIMIT = 999_999
 
 
 @click.command("ls")
 @click.option(
-    "-n", "--limit", type=click.IntRange(1, _MAX_LIMIT), metavar="N", help="At most N (100, or all with a filter)."
+    "-n",
+    "--limit",
+    type=click.IntRange(1, _MAX_LIMIT),
+    default=100,
+    metavar="N",
+    help="At most N (100, or all with a filter).",
 )
 @label_option
 @click.option("--needs-me", is_flag=True, help="Only jobs that wait for approval, gave up or ran out of budget.")
 @json_option
-def command(limit: int | None, labels: tuple[str, ...], needs_me: bool, as_json: bool) -> None:
+def command(limit: int, labels: tuple[str, ...], needs_me: bool, as_json: bool) -> None:
     """List jobs, newest first."""
     is_filtered = bool(labels or needs_me)
-    limit = limit or (_MAX_LIMIT if is_filtered else _DEFAULT_LIMIT)
+    if is_filtered and click.get_current_context().get_parameter_source("limit") is ParameterSource.DEFAULT:
+        limit = _MAX_LIMIT
     query: Query = {"limit": limit + 1, "label": list(labels), "needs_me": needs_me, "mine": needs_me}
     found = connect().json("GET", "/v1/jobs", query=query)
     jobs = found[:limit]
