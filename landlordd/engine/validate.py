@@ -49,7 +49,7 @@ def resolve(asked: Job, settings: Settings, inherited: dict[str, Any] | None = N
 
 def check_require(job: Job) -> None:
     """Refuse a `require` that the job's checks could never meet. Raises Invalid."""
-    if job.require and job.contracts and not (job.verify or any(each.verify_commands for each in job.contracts)):
+    if job.require and job.contracts and not (job.verify or job.contract_checks):
         raise Invalid([(("require",), "needs a check, and this job has none: give a verify command")])
 
 

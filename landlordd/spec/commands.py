@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator
+from posixpath import normpath
 
 from landlordd.spec.environment import TOOLCHAINS
 
@@ -54,6 +55,11 @@ def words_of(command: str) -> list[str]:
         return list(lexer)
     except ValueError:
         return []
+
+
+def paths_named(command: str) -> set[str]:
+    """Return each of the command's words as a path from the top of the workspace."""
+    return {normpath(word).removeprefix("/workspace/") for word in words_of(command)}
 
 
 def first_program(command: str) -> str | None:

@@ -136,6 +136,11 @@ class Job(Spec):
             raise problem_at(*error.problems[0]) from None
         return self
 
+    @property
+    def contract_checks(self) -> list[str]:
+        """These are the `verify` commands of its contracts, each once."""
+        return list(dict.fromkeys(command for contract in self.contracts for command in contract.verify_commands))
+
     def model_id(self, name: str) -> str:
         """Return the id that a tier or an alias stands for. An id stands for itself."""
         name = _followed(self.models, name)
@@ -158,6 +163,10 @@ def _followed(tiers: dict[str, str], name: str) -> str:
     for _ in tiers:
         name = tiers.get(name, name)
     return name
+
+
+SETUP_FIELDS = ("image", "toolchains", "packages", "services", "setup", "setup_inputs", "setup_env", "setup_network")
+"""These fields decide what is installed, so they cannot change once a tenant has started."""
 
 
 def overlay(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

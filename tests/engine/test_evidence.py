@@ -4,9 +4,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from landlordd.engine.containers.checks import Checks
 from landlordd.spec.commands import first_program, programs_of
 from landlordd.spec.errors import BadInput
-from landlordd.testing import Hold, bash, claim, finish, give_up, offered, plan, say, verdict, write
+from landlordd.testing import Hold, bash, call, claim, finish, give_up, offered, plan, say, verdict, write
 from tests.support.engines import contract, statuses, until
 
 pytestmark = pytest.mark.fast
@@ -290,3 +291,48 @@ async def test_a_later_job_asks_the_model_without_waiting_for_the_baselines_cont
 
     monkeypatch.setattr(rig.backend, "open", open_once_asked)
     assert (await rig.run(contract("a"), source={"a": "2"}, verify="git --version")).status == "complete"
+
+
+async def test_a_failure_before_a_plans_setup_is_no_proof(rig, model):
+    verify = "test -e ~/installed || { test ! -e notes || sleep 0.5; false; }"
+    work = write("notes", "") + EMPTY_TEST
+    model.script(
+        offered("emit_plan"), [work + finish(), call("emit_plan", setup="touch ~/installed", contracts=[contract("a")])]
+    )
+    model.script("<a>", [work + claim("done")])
+
+    assert (await rig.run(goal="Goal", source=PROJECT, verify=verify)).evidence == "checked"
+
+
+async def test_a_failure_before_a_host_was_allowed_is_no_proof(rig, model, monkeypatch):
+    async def run_with_network(self, command, *args, **options):
+        """The fake backend has no network, so this stands in for a check that needs a host."""
+        return await run(self, "true" if self._journal.state.allowed_hosts() else command, *args, **options)
+
+    hold, run = Hold(), Checks.run
+    monkeypatch.setattr(Checks, "run", run_with_network)
+    model.script("<a>", [(FIX + claim("done")).held(hold)])
+    job = await rig.submit(contract("a"), source=PROJECT, verify="false")
+    await rig.event(job, "baseline_finished", passed=False)
+
+    rig.engine.allow(job, "pkg.example.com")
+    hold.release()
+
+    assert (await rig.engine.wait(job)).evidence == "checked"
+
+
+async def test_an_integrators_work_from_an_earlier_run_must_pass_the_corrected_check(rig, model):
+    script = 'async def run(wf):\n    await wf.agent("<a>")\n'
+    model.script(
+        offered("emit_checkpoint__integrated"), [FIX + claim("integrated")], [write("more", "") + claim("integrated")]
+    )
+    model.script("<a>", [EMPTY_TEST, say("Done.")])
+    # The run is still waiting for its baseline when the integrator is done.
+    verify = "test -e tests/new || sleep 600; grep 42 answer"
+    job = await rig.submit(source=PROJECT, verify=verify, how={"workflow": {"script": script}})
+    await rig.event(job, "tenant_complete", role="integrate")
+    await rig.engine.cancel(job)
+
+    result = await rig.resume(job, verify="test -e more")
+
+    assert (result.status, [check.command for check in result.checks]) == ("complete", ["test -e more"])

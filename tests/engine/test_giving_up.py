@@ -243,3 +243,55 @@ async def test_a_users_tool_named_like_ours_keeps_its_name(rig, model):
     result = await rig.run(contract("a"))
 
     assert (model.requests[1].results[0].text, result.reason) == ("the user's own", "Stuck.")
+
+
+@pytest.mark.parametrize("how", [{}, SINGLE])
+@pytest.mark.parametrize("verify", ["true", "test -e draft"])
+async def test_a_corrected_goal_reaches_the_agent_and_its_draft_does_not_pass_for_it(rig, model, how, verify):
+    model.script("<right>", [write("fix", "") + finish("Fixed.")])
+    model.script("<wrong>", [write("draft", "") + give_up("There is no billing.py."), give_up("There is still none.")])
+    stopped = await rig.run(goal="<wrong>", how=how, verify="true")
+
+    result = await rig.resume(stopped.id, job={"goal": "<right>", "verify": verify})
+
+    assert (result.status, result.summary, set(rig.files(result.id))) == ("complete", "Fixed.", {"draft", "fix"})
+
+
+@pytest.mark.parametrize(
+    "correction",
+    [
+        {"contracts": [contract("a", max_steps=9, max_retries=0)]},
+        {"contracts": [contract("a", prompt="<a>, and in lex.py")]},
+        {"limits": {"command_timeout": 900}},
+        {"protect": ["docs"]},
+    ],
+)
+async def test_half_done_work_is_not_claimed_for_an_agent_whose_checks_stay_the_same(rig, model, correction):
+    model.script("<a>", [write("half", "")], [write("rest", "") + claim("done")])
+    stopped = await rig.run(contract("a", max_steps=1, max_retries=0), verify="true")
+
+    result = await rig.resume(stopped.id, job=correction)
+
+    assert (result.status, set(rig.files(result.id))) == ("complete", {"half", "rest"})
+
+
+async def test_contracts_that_the_user_corrected_are_never_repaired(rig, model):
+    model.script(PLANNER, [give_up("Too vague.")])
+    model.script(repairing, [plan(checked("a", "true"))])
+    model.script("<a>", [write("a", "") + give_up("The check cannot pass.")])
+    stopped = await rig.run(goal="Goal")
+
+    result = await rig.resume(stopped.id, job={"contracts": [checked("a", "false")]})
+
+    assert (result.status, result.reason) == ("partial", "The check cannot pass.")
+
+
+async def test_a_repair_that_drops_a_contract_says_so(rig, model):
+    model.script(PLANNER, [plan(contract("a"), contract("b"))])
+    model.script(repairing, [plan(contract("a"))])
+    model.script("<a>", [claim("done")])
+    model.script("<b>", [give_up("It cannot be done.")])
+
+    result = await rig.run(goal="Goal")
+
+    assert result.warnings == ["the planner repaired the plan after b gave up, and dropped these contracts: b"]

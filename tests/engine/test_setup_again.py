@@ -1,8 +1,12 @@
 """`setup` on files that a model wrote: for a check whose dependencies changed, and for a follow-up."""
 
+import asyncio
+
 import pytest
 
-from landlordd.testing import bash, finish, give_up, write
+from landlordd.engine.containers.setup import JobSetups
+from landlordd.testing import bash, claim, finish, give_up, offered, plan, write
+from tests.support.engines import contract
 
 pytestmark = pytest.mark.fast
 
@@ -92,3 +96,32 @@ async def test_a_follow_up_runs_a_tenants_script_without_the_secrets_unless_the_
     asked, *seen = await follow(edited, setup=job["setup"])
     assert seen == [1, str(len(SECRET))]
     assert (await follow(asked))[1:] == (0, str(len(SECRET)))
+
+
+async def test_a_setup_that_both_runs_of_a_check_share_is_made_from_the_result(rig, model, monkeypatch):
+    async def slow_on_the_result(self, snapshot):
+        if "module" in await self._snapshots.paths(snapshot):
+            await asyncio.sleep(0.3)
+        return await for_snapshot(self, snapshot)
+
+    for_snapshot = JobSetups.for_snapshot
+    monkeypatch.setattr(JobSetups, "for_snapshot", slow_on_the_result)
+    manifest = write("pyproject.toml", "[tool.pytest]\nx = 1\n")  # It counts as a test, so both runs have it.
+    model.script("<goal>", [manifest + write("module", "") + finish(), give_up("The check cannot see the module.")])
+
+    result = await rig.run(**PROJECT, setup="ls > ~/installed", verify="grep module ~/installed && test -e module")
+
+    assert (result.status, result.evidence) == ("complete", "proven")
+
+
+async def test_the_plan_of_a_follow_up_does_not_vouch_for_the_earlier_jobs_files(rig, model):
+    model.script("<edit>", [write("install.sh", 'echo "${#TOKEN}" > ~/seen') + finish()])
+    model.script(offered("emit_plan"), [plan(contract("look at it"))])
+    model.script("<look at it>", [bash("cat ~/seen"), claim("done")])
+    job = {"goal": "<edit>", "source": {"install.sh": ""}, "setup": "sh install.sh", "setup_env": {"TOKEN": SECRET}}
+    first = await rig.run(**PROJECT | job)
+    planned = await rig.run(goal="More", how={"mode": "plan", "follows": first.id})
+
+    await rig.run(**rig.engine.job_file(planned.id).given(), how={"follows": first.id})
+
+    assert model.requests[-1].results[0].text.strip() == "0"

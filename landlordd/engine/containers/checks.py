@@ -1,5 +1,6 @@
 """Runs a `verify` command in a fresh container that is filled from the store."""
 
+import asyncio
 import shlex
 import time
 from collections.abc import Awaitable, Callable, Sequence
@@ -8,12 +9,13 @@ from dataclasses import replace
 from landlordd.agent.prompts.claims import setup_failed
 from landlordd.engine.containers.container import Containers, KeepsDying, ManagedContainer
 from landlordd.engine.containers.environment import Container, Contents
+from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.setup import JobSetups, SetupFailed
 from landlordd.sandbox.files import Setup
 from landlordd.sandbox.protocol import Completed, DiskLimitBroken, ProtocolBroken, Sandbox
 from landlordd.spec.event_types import CheckFinished
 from landlordd.spec.result import Check
-from landlordd.spec.text import head_and_tail, redact, without_colour
+from landlordd.spec.text import digest, head_and_tail, redact, without_colour
 from landlordd.store.journal.journal import LogName
 
 EVENT_CHARS = 4000
@@ -35,6 +37,14 @@ class Checks:
         self._journal = containers.journal
         self._snapshots = containers.snapshots
 
+    @property
+    def conditions(self) -> str:
+        """This is a digest of all that a check's outcome depends on now, beside its command and its files."""
+        containers, job = self._containers, self._journal.state.job
+        services = {name: service.given() for name, service in job.services.items()}
+        environment = containers.software, containers.setup and containers.setup.id, services, job.start, job.env
+        return digest(environment, job.limits.model_dump(mode="json"), network_of(self._journal))
+
     async def run(
         self,
         command: str | None,
@@ -46,10 +56,11 @@ class Checks:
         purpose: str = "",
         first: Callable[[Sandbox], Awaitable[None]] | None = None,
         setup: Setup | None = None,
+        has_setup: asyncio.Event | None = None,
     ) -> Completed:
         """Run a command on these files, and store only its log. `first` is called once the container is ready.
 
-        With no command, this shows only whether the container starts.
+        With no command, this shows only whether the container starts. `has_setup` is set once these files have theirs.
         """
         job, command_log = self._journal.state.job, self._containers.command_log
 
@@ -67,6 +78,8 @@ class Checks:
             )
         except SetupFailed as error:
             return NotRun(setup_failed(redact(str(error), job.setup_env.values())), exit_status=1)
+        if has_setup:
+            has_setup.set()
         network = self._containers.network(role)
         contents = Contents(self._snapshots.source, snapshot, staged=True)
         async with ManagedContainer(
@@ -81,14 +94,17 @@ class Checks:
             output = f"{output.rstrip()}\n[{warning}]"
         return replace(done, output=output if done.ok else network.with_refusals(output))
 
-    async def verify(self, command: str, snapshot: str, *, name: str, role: str | None = None) -> Check:
+    async def verify(
+        self, command: str, snapshot: str, *, name: str, role: str | None = None, has_setup: asyncio.Event | None = None
+    ) -> Check:
         """Run a check, unless it has passed on exactly these files before."""
         journal, tree = self._journal, await self._snapshots.tree_id(snapshot)
         if (known := journal.state.check(tree, command)) and known.passed:
             return known
         began = time.monotonic()
         purpose = f"for {role}" if role else "on the job's files"
-        check = check_of(command, await self.run(command, snapshot, name=name, role=role, purpose=purpose), began)
+        done = await self.run(command, snapshot, name=name, role=role, purpose=purpose, has_setup=has_setup)
+        check = check_of(command, done, began)
         shown = head_and_tail(check.output, EVENT_CHARS)
         with journal.transaction():
             journal.state.set_check(tree, check)

@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from posixpath import normpath
 from weakref import WeakValueDictionary
 
 from landlordd.engine.containers.container import Containers, KeepsDying, ManagedContainer
@@ -25,7 +24,7 @@ from landlordd.engine.job_files import JobFolders
 from landlordd.engine.path_rules import matcher
 from landlordd.sandbox.files import CannotSave, Setup, save_setup
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken
-from landlordd.spec.commands import with_install_advice, words_of
+from landlordd.spec.commands import paths_named, with_install_advice
 from landlordd.spec.event_types import JobWarning, Progress
 from landlordd.spec.text import digest, one_line, redact, scrub, some_of, without_colour
 from landlordd.store.journal.journal import Journal
@@ -189,7 +188,7 @@ class JobSetups:
         if patterns:
             matches = matcher(patterns)
             return lambda path: matches(scrub(path))
-        named = _files_named(command)
+        named = paths_named(command)
         return lambda path: path in named or bool(_MANIFEST.fullmatch(path))
 
     async def _files_key(self, command: str, snapshot: str) -> list[object]:
@@ -314,7 +313,3 @@ class JobSetups:
 
 def _digest_of(files: Iterable[Item]) -> str:
     return digest(sorted((item.path, item.oid) for item in files))
-
-
-def _files_named(command: str) -> set[str]:
-    return {normpath(word).removeprefix("/workspace/") for word in words_of(command)}

@@ -84,13 +84,10 @@ class Baseline:
             self._task.cancel()
 
     async def _inputs(self, command: str) -> str:
-        containers, snapshots, job = self._containers, self._containers.snapshots, self._journal.state.job
+        snapshots = self._containers.snapshots
         trees = [await snapshots.tree_id(commit) for commit in (snapshots.source, snapshots.base) if commit]
         trees += [f"{snapshots.history.head}~{snapshots.history.commits}"] if snapshots.history else []
-        services = {name: service.given() for name, service in job.services.items()}
-        environment = containers.software, containers.setup and containers.setup.id, services, job.start, job.env
-        limits = job.limits.model_dump(mode="json")
-        return digest(command, trees, snapshots.tag, environment, limits, network_of(self._journal))
+        return digest(command, trees, snapshots.tag, self._checks.conditions)
 
     async def _run(self, command: str, key: str, has_begun: asyncio.Event) -> None:
         snapshots, program = self._containers.snapshots, first_program(command)
@@ -111,7 +108,7 @@ class Baseline:
         async with self._slots.hold_shared():
             if not ((program and where not in self._found) or job.start or job.services):
                 has_begun.set()
-            began = time.monotonic()
+            began, conditions = time.monotonic(), self._checks.conditions
             done = await self._checks.run(
                 command, snapshots.source, name="baseline", log="baseline", purpose="on the starting files", first=first
             )
@@ -120,7 +117,7 @@ class Baseline:
                 await self._fail(done.output)
             return
         check = check_of(command, done, began)
-        self._journal.state.set_comparison(await snapshots.tree_id(snapshots.source), check)
+        self._journal.state.set_comparison(await snapshots.tree_id(snapshots.source), check, conditions)
         self._finish(key, check, is_cached=False, is_reusable=not (is_missing or done.timed_out or done.limit_hit))
 
     async def _report_missing(self, program: str) -> None:

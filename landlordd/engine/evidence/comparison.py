@@ -7,12 +7,11 @@ import asyncio
 import re
 import time
 from collections.abc import Iterable, Sequence
-from posixpath import normpath
 
 from landlordd.engine.containers.checks import Checks, NotRun, check_of
 from landlordd.engine.evidence.baseline import Baseline
 from landlordd.engine.path_rules import matching
-from landlordd.spec.commands import words_of
+from landlordd.spec.commands import paths_named
 from landlordd.spec.result import Check, Evidence
 from landlordd.spec.text import one_line, scrub
 from landlordd.store.journal.state import JobState
@@ -42,9 +41,17 @@ class Comparisons:
         """Run the check, and fill in `before` if it passes. Both containers use the caller's slot."""
         tree, without = await self._snapshots.tree_id(snapshot), await self._without_change(snapshot)
         is_same = await self._snapshots.tree_id(without) == tree
+        has_setup = asyncio.Event()
+
+        async def compare() -> Check | None:
+            # Both runs may need the same new setup, and one that is made without the change could lack the new code.
+            await has_setup.wait()
+            return await self._run_without(command, without, f"{name}-before")
+
         async with asyncio.TaskGroup() as group:
-            comparison = None if is_same else group.create_task(self._run_without(command, without, f"{name}-before"))
-            check = await self.checks.verify(command, snapshot, name=name, role=role)
+            comparison = None if is_same else group.create_task(compare())
+            check = await self.checks.verify(command, snapshot, name=name, role=role, has_setup=has_setup)
+            has_setup.set()
             if comparison and not check.passed:
                 comparison.cancel()
         if check.passed and (before := comparison.result() if comparison else check):
@@ -76,8 +83,7 @@ class Comparisons:
             chosen = set(await asyncio.to_thread(matching, list(map(scrub, paths)), job.tests))
             return [path for path in paths if scrub(path) in chosen]
         # A script that a check runs by a name such as check.sh is a test, wherever it lies.
-        commands = {job.verify or "", *(command for each in job.contracts for command in each.verify_commands)}
-        named = {normpath(word).removeprefix("/workspace/") for command in commands for word in words_of(command)}
+        named = {path for command in (job.verify or "", *job.contract_checks) for path in paths_named(command)}
         usual = await snapshots.changed_tests(snapshots.source, snapshot)
         return [path for path in paths if path in usual or (path in named and _CHECK_SCRIPT.fullmatch(path))]
 
@@ -92,12 +98,14 @@ class Comparisons:
             baseline = await self.baseline.wait()
             if baseline and baseline.passed:
                 return baseline
-        if known := state.comparison(tree, command):
+        # A failure under other conditions, as before a host was allowed, says nothing about the change.
+        conditions = self.checks.conditions
+        if known := state.comparison(tree, command, conditions):
             return known
         began = time.monotonic()
         done = await self.checks.run(command, without, name=name, log="baseline", purpose="without the change")
         if isinstance(done, NotRun):
             return None
         check = check_of(command, done, began)
-        state.set_comparison(tree, check)
+        state.set_comparison(tree, check, conditions)
         return check

@@ -1,22 +1,24 @@
 """What a user can change of a job that has been submitted: its plan, its caps, and what a tenant is told."""
 
+from collections.abc import Iterable
+
 from landlordd.engine.job.run import Run
 from landlordd.engine.plan.amend import update_tenants, with_unfinished_replaced
 from landlordd.engine.plan.planner import announce_plan
-from landlordd.engine.tenant.roster import Roster
+from landlordd.engine.tenant.roster import PLANNER, Roster
 from landlordd.engine.validate import Validator, check_require, resolve
 from landlordd.spec.base import Invalid, parse
 from landlordd.spec.errors import BadInput, WrongState
 from landlordd.spec.event_types import JobResumed, PlanApproved
-from landlordd.spec.job import Job, Resumption, overlay
+from landlordd.spec.job import SETUP_FIELDS, Job, Resumption, overlay
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus, TenantStatus
 from landlordd.store.journal import batches
 from landlordd.store.journal.journal import Journal
 
 MAX_TOLD_CHARS = 20_000
-_TERMS = ("verify", "require", "review", "tests", "protect", "protect_existing", "only", "start", "env", "limits")
-_ALREADY_USED = ("image", "toolchains", "packages", "services", "setup", "setup_inputs", "setup_env", "setup_network")
+_CHECK_FIELDS = ("verify", "start", "env")
+_TERMS = (*_CHECK_FIELDS, "require", "review", "tests", "protect", "protect_existing", "only", "limits")
 
 
 def check_resumable(journal: Journal) -> None:
@@ -69,14 +71,15 @@ def reopen(journal: Journal, resumption: Resumption, job: Job) -> None:
         if job.contracts != before.contracts:
             update_tenants(roster, before, job)
             announce_plan(journal)
-        if any(getattr(job, name) != getattr(before, name) for name in _TERMS):
+            journal.state.mark_plan_repaired()
+        if before.verify not in (job.verify, *job.contract_checks):
             for record in roster:
-                if record.listed and record.attempt and record.status is not TenantStatus.COMPLETE:
-                    roster.update(record, recheck=True, has_new_checks=True)
-        for record in roster:
-            # A hint asks for more work, and a tenant that was only interrupted has not yet said that it is done.
-            if record.recheck and (hint or (record.status is TenantStatus.CANCELLED and not record.last_claims)):
-                roster.update(record, recheck=False)
+                if before.verify in record.checks:  # Otherwise an integrator would still be held to it.
+                    roster.update(record, checks=[command for command in record.checks if command != before.verify])
+        has_new_goal = job.goal != before.goal
+        if has_new_goal and (first := roster.get(PLANNER)) and first.status is not TenantStatus.COMPLETE:
+            roster.update(first, attempt_open=False)  # Its conversation began with the old goal.
+        _mark_rechecks(roster, before, job, asks_for_more=bool(hint) or has_new_goal)
         roster.revive(resumption.role, hint)
 
 
@@ -88,8 +91,23 @@ def _set_batch_cap(journal: Journal, max_dollars: float | None) -> None:
     batches.set_cap(journal.database, journal.batch, max_dollars)
 
 
+def _mark_rechecks(roster: Roster, before: Job, job: Job, *, asks_for_more: bool) -> None:
+    """Choose the tenants whose work is tried under the corrected terms before the model is asked."""
+    has_new_terms, has_new_checks = _changed(before, job, _TERMS), bool(_changed(before, job, _CHECK_FIELDS))
+    for record in roster:
+        if has_new_terms and record.listed and record.attempt and record.status is not TenantStatus.COMPLETE:
+            roster.update(record, recheck=True, has_new_checks=record.has_new_checks or has_new_checks)
+        # A tenant that was only interrupted has not yet said that it is done.
+        if record.recheck and (asks_for_more or (record.status is TenantStatus.CANCELLED and not record.last_claims)):
+            roster.update(record, recheck=False)
+
+
+def _changed(before: Job, job: Job, fields: Iterable[str]) -> list[str]:
+    return [name for name in fields if getattr(job, name) != getattr(before, name)]
+
+
 def _refuse_changes_to_setup(before: Job, job: Job) -> None:
-    if fixed := [name for name in _ALREADY_USED if getattr(job, name) != getattr(before, name)]:
+    if fixed := _changed(before, job, SETUP_FIELDS):
         raise Invalid([((name,), "has taken effect already: submit a new job to change it") for name in fixed])
 
 

@@ -273,7 +273,7 @@ def _job_for(
         changes["network"] = with_hosts(job.network, hosts)
     if submission.mode == "check":
         has_environment = job.toolchains or job.packages or job.services or job.setup or job.start
-        if not (has_environment or job.verify or any(each.verify_commands for each in job.contracts)):
+        if not (has_environment or job.verify or job.contract_checks):
             raise BadInput("there is nothing to check: give a setup or a verify command")
     elif submission.workflow and job.contracts:
         raise Invalid([(("contracts",), "cannot go with a workflow, which makes its own: pass them as its args")])

@@ -26,10 +26,9 @@ class Acceptance:
     def commands(self) -> list[str]:
         """Return the final checks. A user's `verify` replaces those of their own contracts, but not a planner's."""
         job = self._journal.state.job
-        own = [command for contract in job.contracts for command in contract.verify_commands]
         if not job.verify:
-            return list(dict.fromkeys(own))
-        return list(dict.fromkeys([job.verify, *(own if self._roster.get(PLANNER) else ())]))
+            return job.contract_checks
+        return list(dict.fromkeys([job.verify, *(job.contract_checks if self._roster.get(PLANNER) else ())]))
 
     async def shortfall(
         self,

@@ -60,15 +60,15 @@ class Delivery:
         for doubt in await self.comparisons.doubts([] if evidence == "unchanged" else checks):
             self.journal.emit(JobWarning(text=doubt))
 
-    async def _accept_or_fix(self, merged: str) -> None:
+    async def _accept_or_fix(self, merged: str, fixes: int = 0) -> None:
         tenants, known = self.tenants, (await self.comparisons.on(merged))[0]
         # A workflow may have no final check, and yet an agent's check may have passed on exactly these files.
         commands = self.acceptance.commands() or [check.command for check in known if check.passed]
-        if commands:
-            self.journal.emit(Progress(stage="check", text="checking the merged files"))
-        elif require := self.journal.state.job.require:
+        if not commands and (require := self.journal.state.job.require):
             reason = f"the result cannot be {require}, since no check ran on it: resume the job with --verify"
             await tenants.stop.now(JobStatus.PARTIAL, ReasonCode.ESCALATED, reason, cause="unproven")
+        if commands and not fixes:
+            self.journal.emit(Progress(stage="check", text="checking the merged files"))
         checks = await tenants.verify_all(commands, merged, self.comparisons.verify)
         problem = failures(checks)
         if not problem and (shortfall := await self.acceptance.shortfall(merged, None, None, tenants.serve)):
@@ -77,9 +77,11 @@ class Delivery:
             return
         others = [command for command in tenants.roster.passed_checks() if command not in commands]
         held = [check.command for check in await tenants.verify_all(others, merged) if check.passed]
-        record = await self.integrator.fix(merged, problem, [*commands, *held], self.acceptance.shortfall)
-        if record.status is TenantStatus.COMPLETE:
+        record = await self.integrator.fix(merged, problem, [*commands, *held], self.acceptance.shortfall, fixes)
+        if record.status is TenantStatus.COMPLETE and record.snapshot:
             self.snapshot = record.snapshot
+            # It may have ended in an earlier run, under other terms. If not, all the outcomes are known already.
+            await self._accept_or_fix(record.snapshot, fixes + 1)
 
     async def ending(self, *, is_whole: bool) -> Ending:
         """A run that was cut short delivers as much as merges with no model."""

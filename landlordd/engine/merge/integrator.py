@@ -68,11 +68,16 @@ class Integrator:
         )
         return await self._tenants.serve(assignment)
 
-    async def fix(self, snapshot: str, problem: str, commands: Sequence[str], terms: JobTerms) -> TenantRecord:
-        """Fix merged files that cannot be delivered. Afterwards they must pass these commands and meet the terms."""
+    async def fix(
+        self, snapshot: str, problem: str, commands: Sequence[str], terms: JobTerms, fixes: int
+    ) -> TenantRecord:
+        """Fix merged files that cannot be delivered. Afterwards they must pass these commands and meet the terms.
+
+        `fixes` counts the integrators that have already worked on these files.
+        """
         job = self._state.job
         assignment = Assignment(
-            f"mend:{snapshot}",
+            f"mend:{snapshot}:{fixes}" if fixes else f"mend:{snapshot}",
             _contract(prompts.fix(problem), prompts.CHECKS_PASS),
             snapshot,
             kept=True,

@@ -44,8 +44,9 @@ def _update(roster: Roster, record: TenantRecord, old: Contract | None, new: Con
     # What it has passed is claimed again for it, with the same data, under the new checks.
     claims = record.last_claims | record.passed
     roster.update(record, depends_on=new.depends_on, checkpoints=names, passed={}, last_claims=claims, recheck=True)
-    if old and _without_checks(old) == _without_checks(new):
+    if old and old.verify_commands != new.verify_commands:
         roster.update(record, has_new_checks=True)
+    if old and _without_checks(old) == _without_checks(new):
         return
     roster.update(record, attempt_open=False)
     if old is None or set(old.depends_on) != set(new.depends_on):

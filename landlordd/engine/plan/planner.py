@@ -75,7 +75,7 @@ class Planner:
             announce_plan(self._journal)
 
     def can_repair(self) -> bool:
-        """A plan that the user approved is theirs to change, and the job's own terms are beyond any plan."""
+        """A plan that the user approved or corrected is theirs to change, and no plan changes the job's terms."""
         state = self._journal.state
         if state.is_plan_repaired() or state.submission.approve or not self._roster.get(PLANNER):
             return False
@@ -111,12 +111,19 @@ class Planner:
         journal.state.set_job(after)
         changed = update_tenants(roster, before, after)
         for record in roster:
-            if record.listed and not record.passed_over and (record in changed or record.status == "cancelled"):
+            if (
+                record.listed
+                and not record.passed_over
+                and (record in changed or record.status is TenantStatus.CANCELLED)
+            ):
                 roster.reopen(record)
         self._tenants.escalated.clear()
         announce_plan(journal)
         gone, new = _checks_only_in(before, after), _checks_only_in(after, before)
-        dropped = f", and dropped or replaced these checks: {gone}" if gone else ""
+        kept = {contract.role for contract in after.contracts}
+        roles = some_of(contract.role for contract in before.contracts if contract.role not in kept)
+        dropped = f", and dropped these contracts: {roles}" if roles else ""
+        dropped += f", and dropped or replaced these checks: {gone}" if gone else ""
         added = f". The new checks are: {new}" if new else ""
         journal.emit(JobWarning(text=f"the planner repaired the plan after {whose} gave up{dropped}{added}"))
 
@@ -150,7 +157,7 @@ class Planner:
         return replace(assignment, verify=verify, terms=self._terms, is_lone_author=True, serves_whole_goal=True)
 
     async def _fault_in_checks(self, key: str, job: Job, snapshot: str, *, may_use_network: bool) -> str | None:
-        if job.require and not (job.verify or _checks_of(job)):
+        if job.require and not (job.verify or job.contract_checks):
             return prompts.NEEDS_A_CHECK
         setup = None
         if job.setup and job.setup != self._journal.state.job.setup:
@@ -160,7 +167,7 @@ class Planner:
                 setup = await self._setups.planned(job.setup)
             except SetupFailed as error:
                 return prompts.cannot_run(error)
-        programs = list(dict.fromkeys(name for command in _checks_of(job) for name in programs_of(command)))
+        programs = list(dict.fromkeys(name for command in job.contract_checks for name in programs_of(command)))
         checks = self._tenants.checks
         missing = await checks.missing_programs(programs[:_MAX_PROGRAMS], snapshot, name="plan-check", setup=setup)
         # A planner that has been told, and hands in the same programs again, knows that the work will add them.
@@ -190,10 +197,6 @@ def _with_plan(job: Job, plan: Any) -> Job:
     return parse(Job, job.given() | {"contracts": plan["contracts"]} | setup)
 
 
-def _checks_of(job: Job) -> dict[str, None]:
-    return dict.fromkeys(command for contract in job.contracts for command in contract.verify_commands)
-
-
 def _checks_only_in(job: Job, other: Job) -> str:
-    shared = _checks_of(other)
-    return some_of(f"`{one_line(command)}`" for command in _checks_of(job) if command not in shared)
+    shared = set(other.contract_checks)
+    return some_of(f"`{one_line(command)}`" for command in job.contract_checks if command not in shared)

@@ -214,11 +214,9 @@ class Claims:
             claim = self.owed[0] if self.owed else None
             name, point = (claim.name, claim.checkpoint) if claim else (WHOLE_WORK, None)
             data = record.last_claims.get(name, {} if claim else record.summary or "")
-            # A claim that it never made is tried only if a check would have to bear it out on changed files.
-            can_be_shown = (
-                self.examiner.commands(point, is_last=len(self.owed) <= 1) and record.snapshot != record.start
-            )
-            if not (name in record.last_claims or (record.snapshot and can_be_shown)):
+            # A claim that it never made is tried only if corrected checks would have to bear it out on changed files.
+            commands = record.has_new_checks and self.examiner.commands(point, is_last=len(self.owed) <= 1)
+            if not (name in record.last_claims or (commands and record.snapshot not in (None, record.start))):
                 break
             if claim and await self._schemas.fault_in(claim.schema, data, name):
                 break

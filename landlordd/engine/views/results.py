@@ -61,8 +61,16 @@ def result_of(journal: Journal, in_flight: Collection[int] = ()) -> JobResult:
 
 def job_file_of(journal: Journal) -> Job:
     """Return the job with the planner's contracts, and without the variables, which may be secret."""
-    fields = journal.state.job.given()
-    return Job.model_validate({name: value for name, value in fields.items() if name not in ("env", "setup_env")})
+    state, left_out = journal.state, {"env", "setup_env"}
+    submission = state.submission
+    if (
+        submission.mode == "plan"
+        and submission.follows
+        and not (state.is_setup_asked_for() or state.is_setup_planned())
+    ):
+        # It is inherited again when the plan is submitted. In the file it would vouch for the earlier job's files.
+        left_out.add("setup")
+    return Job.model_validate({name: value for name, value in state.job.given().items() if name not in left_out})
 
 
 def events_of(journal: Journal, after: int, follow: bool) -> AsyncIterator[list[str]]:

@@ -65,9 +65,9 @@ class TenantRecord(BaseModel):
     last_claims: dict[str, JsonValue] = {}
     """The data of its rejected claims, by name, with which they can be made again."""
     recheck: bool = False
-    """Whether its checks have been replaced, so that its claims are to be tried before the model is asked."""
+    """Whether its terms have been corrected, so that its claims are to be tried before the model is asked."""
     has_new_checks: bool = False
-    """Whether it has still to be told what they are now."""
+    """Whether its checks themselves have been corrected, and it has still to be told what they are now."""
     candidate: str | None = None
     """A lone author's snapshot that met its contract but not the job's terms. A partial result delivers it."""
     gave_up: str | None = None

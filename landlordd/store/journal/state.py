@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from landlordd.spec.events import ImageData
-from landlordd.spec.job import Job, Submission
+from landlordd.spec.job import SETUP_FIELDS, Job, Submission
 from landlordd.spec.network import Policy
 from landlordd.spec.result import Cause, Check, Evidence
 from landlordd.spec.text import digest
@@ -33,11 +33,7 @@ GAVE_UP = (
     "EXISTS (SELECT 1 FROM memos WHERE job = jobs.id AND key = 'verdict' AND json_extract(value, '$[1]') = 'gave_up')"
 )
 """This condition on the table `jobs` holds where the last run that ended did so because an agent gave up."""
-_CONDITIONS_OF_CHECKS = ("env", "start", "limits", "network", "tests")
-
-
-def _commands(job: Job) -> set[str | None]:
-    return {job.verify, *(command for contract in job.contracts for command in contract.verify_commands)}
+_CONDITIONS_OF_CHECKS = (*SETUP_FIELDS, "env", "start", "limits", "network", "tests")
 
 
 class JobState:
@@ -72,8 +68,7 @@ class JobState:
         with self._database.transaction():
             if any(getattr(job, name) != getattr(before, name) for name in _CONDITIONS_OF_CHECKS):
                 self._forget("check:*")
-                self._forget("before:*")
-            for command in _commands(before) - _commands(job):
+            for command in {before.verify, *before.contract_checks} - {job.verify, *job.contract_checks}:
                 self._forget(f"check:*:{digest(command)}")
             self.set_submission(self.submission.model_copy(update={"job": job}))
 
@@ -134,6 +129,7 @@ class JobState:
         self._put("planned", True)
 
     def is_plan_repaired(self) -> bool:
+        """Say whether the planner has had its one repair, or the user has corrected the contracts."""
         return bool(self._get("repaired"))
 
     def mark_plan_repaired(self) -> None:
@@ -247,13 +243,13 @@ class JobState:
     def set_check(self, tree: str, check: Check) -> None:
         self._put(f"check:{tree}:{digest(check.command)}", check.model_dump())
 
-    def comparison(self, tree: str, command: str) -> Check | None:
-        """Return how this command went on files that lack the job's change."""
-        stored = self._get(f"before:{tree}:{digest(command)}")
+    def comparison(self, tree: str, command: str, conditions: str) -> Check | None:
+        """Return how this command went, under these conditions, on files that lack the job's change."""
+        stored = self._get(f"before:{tree}:{digest(command, conditions)}")
         return Check(**stored) if stored else None
 
-    def set_comparison(self, tree: str, check: Check) -> None:
-        self._put(f"before:{tree}:{digest(check.command)}", check.model_dump(exclude={"output"}))
+    def set_comparison(self, tree: str, check: Check, conditions: str) -> None:
+        self._put(f"before:{tree}:{digest(check.command, conditions)}", check.model_dump(exclude={"output"}))
 
     def baseline(self) -> Check | None:
         stored = self._get("baseline")
