@@ -52,6 +52,7 @@ _PROBES = "probes"
 _LAYER_PROBE = (
     "python3 -ISc \"import os; os.rename('folder', 'moved'); os.rmdir('moved/inner'); os.rmdir('gone')\" && : > new"
 )
+_LAYERS_CURE = "it must run as root on this machine, with the state folder on a file system such as ext4, XFS or Btrfs"
 _MAX_TENANTS = 16
 _MEMORY_PER_TENANT = GiB
 _DELETION_THREADS = JobThreads("delete", 4)
@@ -265,7 +266,7 @@ class DockerBackend:
             is_right = os.path.lexists(written) and os.path.lexists(layer.workspace / "folder/inner")
             return None if is_right else "the engine does not mount them as it is asked to"
         except SandboxLost as error:
-            return f"the engine cannot mount overlayfs in {self._base}: {error}"
+            return f"the engine cannot mount overlayfs in {self._base} ({error}): {_LAYERS_CURE}"
         except OSError as error:
             return f"a work dir cannot be moved to {layers}: {error.strerror}"
         finally:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -27,6 +28,8 @@ _GONE = "the container is gone"
 _UNREACHABLE = 900
 """aiodocker gives this status to a failed connection."""
 _STDOUT = 1
+_MOUNT_DETAILS = re.compile("error while mounting volume .* lowerdir=.*,index=off")
+"""These run to a thousand characters, and the cause comes after them."""
 _BROKEN = (DockerError, aiohttp.ClientError, OSError)
 
 
@@ -163,7 +166,8 @@ class Containers:
                 yield
         except _BROKEN as error:
             if isinstance(error, DockerError) and error.status != _UNREACHABLE:
-                raise SandboxLost(f"Docker could not {purpose}: {one_line(error.message, 400)}") from None
+                message = _MOUNT_DETAILS.sub("cannot mount the work dir's layers", error.message)
+                raise SandboxLost(f"Docker could not {purpose}: {one_line(message, 400)}") from None
             raise SandboxLost(str(self.endpoint.unavailable(error))) from None
 
 

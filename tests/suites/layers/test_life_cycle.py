@@ -117,12 +117,14 @@ async def test_a_check_sees_its_changes_staged_and_no_tenants_output(site, snaps
 
 
 async def test_an_engine_that_cannot_mount_is_found_out_once(site, snapshots, monkeypatch):
-    monkeypatch.setattr("landlordd.sandbox.docker.volumes._OPTIONS", "no-such-option")
+    monkeypatch.setattr("landlordd.sandbox.docker.volumes._OPTIONS", "no-such-option,index=off")
     source = store(snapshots, PROJECT)
     async with site.open(source) as sandbox:
         assert (sandbox.top_layer, await site.files(sandbox, source)) == (None, PROJECT)
     monkeypatch.undo()
-    assert "filled with a copy: the engine cannot mount overlayfs" in await site.cache.describe()
+    said = await site.cache.describe()
+    assert "filled with a copy: the engine cannot mount overlayfs" in said
+    assert "cannot mount the work dir's layers: invalid argument" in said
 
 
 async def test_a_container_that_somebody_removes_leaves_no_volume(site, snapshots):
