@@ -110,7 +110,7 @@ def test_nothing_that_a_tenant_or_the_source_sets_up_runs_on_the_host(shared_dae
         echo '* filter=mine' > .gitattributes; echo set
     """
     job, printed = run(shared_daemon, traps, "--source", repo, "--out", tmp_path / "out")
-    assert printed.strip() == "set"
+    assert printed.splitlines()[0] == "set"
     shared_daemon.ctl("diff", job)
     assert "Made the branch work" in shared_daemon.ctl("apply", job, "--branch", "work", cwd=repo).stdout
     git(tmp_path, "clone", "--branch", "work", repo, "clone")

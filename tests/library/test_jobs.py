@@ -45,7 +45,7 @@ async def test_a_goal_becomes_files_and_nothing_else_is_left(home, model, tmp_pa
     assert result.cost.dollars == pytest.approx(model.dollars())
     assert [event.seq for event in events] == list(range(1, result.last_seq + 1))
     assert (events[0].type, events[-1].type, events[-1].status) == ("job_submitted", "job_complete", "complete")
-    assert str(events[-1]) == f"{events[-1].time} job_complete status='complete'"
+    assert str(events[-1]) == f"{events[-1].time} job_complete status='complete' evidence='proven'"
     assert (tmp_path / "out/out").read_text() == "QUIET\n"
     assert [path.name for path in source.iterdir()] == ["in"]
     assert (home.litter(), home.containers(result.id)) == ([], [])
@@ -183,7 +183,8 @@ async def test_a_schema_adds_its_tool_to_the_types_own_and_types_are_merged_in_l
     (request,) = model.requests
     assert (result.status, result.output, result.artifacts) == ("complete", [1, 2], {"count": {"looked": {}}})
     assert (request.model, request.system.splitlines()[0]) == ("claude-opus-4-7", "The caller's.")
-    assert [*request.tools] == [*BUILT_IN_AGENT_TYPES["Explore"].tools, "emit_checkpoint__looked", "structured_output"]
+    offline_tools = [name for name in BUILT_IN_AGENT_TYPES["Explore"].tools if name != "web_fetch"]
+    assert [*request.tools] == [*offline_tools, "emit_checkpoint__looked", "structured_output", "give_up"]
 
 
 async def test_the_terms_of_a_verdict_are_keywords_and_the_result_has_the_verdict(home, model):

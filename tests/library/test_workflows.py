@@ -48,7 +48,7 @@ async def test_a_function_runs_here_with_the_callers_tools_types_and_named_workf
 
     assert (result.status, result.value) == ("complete", [os.getpid(), 3, [3]])
     clerk = model.requests_for("Price tea")[0]
-    assert (clerk.model, list(clerk.tools)) == ("claude-opus-4-7", ["price", "structured_output"])
+    assert (clerk.model, list(clerk.tools)) == ("claude-opus-4-7", ["price", "structured_output", "give_up"])
     assert clerk.system.startswith("You price.")
     assert (tmp_path / "out/note").read_text() == "kept"
 

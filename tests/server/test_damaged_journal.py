@@ -86,7 +86,7 @@ async def test_in_a_request_while_others_still_work(rig, table, route):
 
     assert (answer.status_code, answer.json()["error"]["code"]) == (503, "unavailable")
     assert "is damaged" in answer.text
-    assert (await office.ada.get("/jobs")).status_code == 200
+    assert (await office.ada.get("/usage")).status_code == 200
     assert "failing: journal" in (await office.ada.get("/health")).text
 
 

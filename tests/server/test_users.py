@@ -34,6 +34,7 @@ OTHER_ROUTES = {
     "GET /v1/quota": 200,
     "GET /v1/usage": 200,
     "GET /v1/workflows": 200,
+    "POST /v1/batches": 400,
     "POST /v1/daemon/stop": 403,
     "POST /v1/gc": 200,
     "POST /v1/images": 400,

@@ -198,5 +198,5 @@ async def test_types_and_lists_decide_who_gets_a_custom_tool(home, model):
     )
 
     for role, (_, tools) in wanted.items():
-        assert list(model.requests_for(f"<{role}>")[0].tools) == [*tools, "emit_checkpoint__done"]
+        assert list(model.requests_for(f"<{role}>")[0].tools) == [*tools, "emit_checkpoint__done", "give_up"]
     assert ran == ["write"]
