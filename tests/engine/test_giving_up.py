@@ -3,7 +3,7 @@
 import pytest
 
 from landlordd import tool
-from landlordd.testing import bash, call, claim, finish, give_up, offered, plan, say, verdict, write
+from landlordd.testing import Hold, bash, call, claim, finish, give_up, offered, plan, say, verdict, write
 from tests.support.engines import contract, statuses
 
 pytestmark = pytest.mark.fast
@@ -295,3 +295,24 @@ async def test_a_repair_that_drops_a_contract_says_so(rig, model):
     result = await rig.run(goal="Goal")
 
     assert result.warnings == ["the planner repaired the plan after b gave up, and dropped these contracts: b"]
+
+
+async def test_a_plans_setup_a_repair_and_a_review_need_one_slot_and_survive_restarts(rig, model):
+    holds = [Hold(), Hold(), Hold()]
+    first = call("emit_plan", setup="true", contracts=[checked("a", "test -e wrong"), contract("b")])
+    model.script(PLANNER, [bash("true"), first.held(holds[0])])
+    model.script(repairing, [plan(checked("a", "test -e right")).held(holds[1])])
+    model.script(offered("emit_verdict"), [verdict(True).held(holds[2])])
+    model.script("<a>", [write("right", "") + give_up("The check names the wrong file.")])
+    model.script("<b>", [write("requirements.txt", "") + claim("done")])
+    await rig.open(max_tenants=1)
+    job = await rig.submit(goal="Goal", verify="test -e right", review=True, require="proven")
+
+    for hold in holds:
+        await hold.reached()
+        await rig.open()
+        hold.release()
+    result = await rig.engine.wait(job)
+
+    assert (statuses(result), result.evidence) == ({"a": "complete", "b": "complete"}, "proven")
+    assert [len(model.requests_for(role)) for role in ("<a>", "<b>")] == [1, 1]
