@@ -85,7 +85,7 @@ def falls_short(require: str, evidence: Evidence, checks: Sequence[Check]) -> st
     if evidence == "unchanged":
         return f"{start}, and no file has changed. Make the change, or give up and say why none is needed."
     if evidence == "unchecked":
-        return f"{start}, and no check runs on these files."
+        return f"{start}, and the job has no check. Hand in a plan that has one, or give up and ask for one."
     commands = some_of(f"`{check.command}`" for check in checks if check.passed)
     return (
         f"{start}, and nothing shows that the change is needed: {commands} also passes on the starting files plus "

@@ -83,6 +83,8 @@ def how_to_plan(
     lines = [_ONLY_PLAN if only_plans else _DO_OR_PLAN, _RULES]
     if may_give_setup and network != "none":
         lines.append(_SETUP)
+    if job.require and not job.verify:
+        lines.append("- The user requires a checked result and gave no check, so only a plan with a `verify` can do.")
     lines.append(f"- Agent types: {types}.")
     if only_plans:
         lines.append(f"- For the agents and their checks: {network_sentence(network)}")
