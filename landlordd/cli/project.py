@@ -9,6 +9,7 @@ from pathlib import Path
 from landlordd.cli.console import note
 from landlordd.cli.terminal import can_ask
 from landlordd.client.project.project_file import NAME, ProjectFile, repository_top
+from landlordd.client.project.recipe import in_order
 from landlordd.spec.errors import BadInput
 from landlordd.spec.jobfile import write_compact
 
@@ -32,7 +33,7 @@ def show_difference(old: ProjectFile, new: ProjectFile) -> None:
 
 def requests_of(file: ProjectFile) -> str:
     """Show the fields as they were read, since comments and aliases could hide some in the file itself."""
-    fields = "".join(write_compact(key, value) for key, value in file.fields.items() if key != "project")
+    fields = "".join(write_compact(key, value) for key, value in in_order(file.fields).items() if key != "project")
     lines = [f"    {line}" for line in fields.split("\n") if line] or ["    (only the repository as the source)"]
     taken = [f"It takes these variables from your environment: {', '.join(file.variables)}"] if file.variables else []
     return "\n".join([*lines, *taken])

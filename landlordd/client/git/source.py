@@ -194,7 +194,11 @@ class Source:
 def listed_paths(folder: Path) -> tuple[list[str], list[str]]:
     """Return the tracked paths, and the untracked ones that are not ignored. Raises BadInput."""
     if git := Git.around(folder):
-        return list(_index_of(git)), git.records("ls-files", "-z", "--others", "--exclude-standard")
+        try:
+            tracked = git.records("ls-files", "-z")
+        except GitFailed as error:
+            raise _damaged_index(git, str(error)) from None
+        return tracked, git.records("ls-files", "-z", "--others", "--exclude-standard")
     with _as_new_repository(folder) as git:
         return [], git.records("ls-files", "-z", "--others", "--exclude-standard")
 
@@ -218,8 +222,12 @@ def _index_of(git: Git) -> dict[str, int]:
         cause = "it lists an impossible mode"
     except GitFailed as error:
         cause = str(error)
+    raise _damaged_index(git, cause)
+
+
+def _damaged_index(git: Git, cause: str) -> BadInput:
     index = shlex.quote(str(git.folder / git.line("rev-parse", "--git-path", "index")))
-    raise BadInput(
+    return BadInput(
         f"git's index is damaged or unreadable ({cause}). This rebuilds it, keeps your files, and forgets only what "
         f"was staged: rm {index} && git -C {shlex.quote(str(git.folder))} reset"
     )

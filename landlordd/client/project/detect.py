@@ -38,7 +38,7 @@ _UNNEEDED_PACKAGE = re.compile(
     r"|language-pack|software-properties|texlive).*|.*-(?:multilib|cross|i386)|valgrind|lcov|gcovr|doxygen|cppcheck|ccache|sudo"
 )
 _LOCALE = re.compile("[a-z]{2}_[A-Z]{2}")
-_SETTINGS_VARIABLE = re.compile(r"DJANGO_\w+|SECRET_KEY|(?:APP|FLASK)_ENV|TZ")
+_SETTINGS_VARIABLE = re.compile(r"DJANGO_\w+|SECRET_KEY|(?:APP|FLASK)_ENV|TZ|LANG|LC_ALL")
 _CONTAINER_VARIABLE = re.compile(r"(?i)\w*(?:PATH|_PROXY|HOME)|USER|SHELL|DISPLAY|DOCKER_\w+|SSH_\w+")
 
 
@@ -106,10 +106,7 @@ def _environment(files: ProjectFiles, declared: Declarations) -> Recipe:
         name: value for job in jobs[:1] for name, value in job.env.items() if _SETTINGS_VARIABLE.fullmatch(name)
     }
     variables |= {name: value for name, value in devcontainer.env.items() if not _CONTAINER_VARIABLE.fullmatch(name)}
-    if any(
-        "locale-gen" in job.script or _LOCALE.match(job.env.get("LC_ALL") or job.env.get("LANG", ""))
-        for job in jobs[:1]
-    ):
+    if any(map(_LOCALE.match, variables.values())) or any("locale-gen" in job.script for job in jobs[:1]):
         packages.append("locales-all")
     own = Recipe(
         toolchains={name: pin for name, pin in declared.pins.items() if numbers(pin.version)},

@@ -103,6 +103,11 @@ def as_yaml(fields: Mapping[str, Any], notes: Iterable[str] = ()) -> str:
     return "\n".join(filter(None, blocks))
 
 
+def in_order(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Put the fields of a recipe in the order in which they take effect, and any others after them."""
+    return {key: fields[key] for key in [*_COMMENTS, *fields] if key in fields}
+
+
 def _printable(note: str) -> str:
     return "".join(each if each.isprintable() else "?" for each in defuse(one_line(note, 400)))
 

@@ -274,7 +274,7 @@ def test_a_test_job_gives_services_and_packages_and_other_jobs_give_none():
     fields = fields_of(files)
     assert fields["packages"] == ["gettext", "libyaml-dev", "locales-all"]
     assert fields["services"] == {"postgresql": {"password": "pw", "host": "postgres"}}
-    assert fields["env"] == {"DB_HOST": "localhost"}
+    assert fields["env"] == {"DB_HOST": "localhost", "LANG": "en_US.UTF-8"}
 
 
 def test_gitlab_and_devcontainer_files_are_read():
