@@ -1,7 +1,7 @@
 """The engine: runs many jobs on one state folder. The daemon and the library are both thin shells around it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
@@ -11,7 +11,7 @@ from contextlib import (
     suppress,
 )
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import filelock
 import structlog
@@ -28,7 +28,7 @@ from landlordd.engine.job.submit import Validated
 from landlordd.engine.job_files import JobFiles
 from landlordd.engine.notifications.notifier import notifying
 from landlordd.engine.services import Services
-from landlordd.engine.stopping import Halt
+from landlordd.engine.stopping import Activity, Halt
 from landlordd.engine.tenant.attempt import Driver
 from landlordd.engine.tenant.drivers import LoopDriver
 from landlordd.engine.views import results
@@ -56,6 +56,11 @@ from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import Ending
 from landlordd.store.snapshots.uploads import Uploads
 
+T = TypeVar("T")
+
+_JOBS_AT_A_TIME = 50
+_LAUNCH_TIMEOUT = 60
+
 log = structlog.get_logger()
 
 
@@ -75,6 +80,14 @@ def _own(state_dir: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+async def _giving_way(items: Iterable[T]) -> AsyncIterator[T]:
+    """Let other tasks run now and then, so that a large batch does not hold up the event loop."""
+    for number, item in enumerate(items, 1):
+        yield item
+        if number % _JOBS_AT_A_TIME == 0:
+            await asyncio.sleep(0)
 
 
 class Engine:
@@ -97,6 +110,8 @@ class Engine:
             self.settings.state_dir, services.database, self._jobs, services.folders, self.backend, services.layers
         )
         self._runs: dict[str, Run] = {}
+        self._launching = Activity()
+        """Batches whose jobs are stored, and do not all have a run yet."""
         self._tasks: set[asyncio.Task[None]] = set()
 
     @classmethod
@@ -206,10 +221,10 @@ class Engine:
         account = await self.services.accounts.of(owner)
         with self._limit.reserve(owner, len(validated)):
             journals = await submit.store(self.services, self._jobs, self.uploads, validated, owner, batch)
-        for journal in journals:
-            self._launch(journal, account)
-        with self.services.database.transaction():
-            for journal, each in zip(journals, validated, strict=True):
+        with self._launching.during():
+            async for journal, each in _giving_way(zip(journals, validated, strict=True)):
+                if not self.services.shutdown.has_begun:  # Otherwise the next start runs it.
+                    self._launch(journal, account)
                 job = each.submission.job
                 self._record_action(
                     owner,
@@ -258,6 +273,9 @@ class Engine:
         result.queued = self._is_queued(job)
         return result
 
+    async def results(self, jobs: Iterable[str]) -> list[JobResult]:
+        return [self.result(job) async for job in _giving_way(jobs)]
+
     def job_file(self, job: str) -> Job:
         return results.job_file_of(self.journal(job))
 
@@ -290,6 +308,8 @@ class Engine:
 
         `uid` is for the audit log, and None if nobody asked but the job's client is gone.
         """
+        if job not in self._runs:
+            await self._launching.let_finish(_LAUNCH_TIMEOUT)
         if run := self._runs.get(job):
             who = "its user" if uid in (None, run.journal.owner) else "an admin"
             run.stop.request(Halt(JobStatus.CANCELLED, ReasonCode.CANCELLED, f"cancelled by {who}"))

@@ -16,7 +16,7 @@ from landlordd.spec.jobfile import decode, read_json_fields
 _MAX_ERRORS = 10
 _LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|\Z)")
 # "#12" may be the number of an issue, so a comment has a space after its marks.
-_COMMENT = re.compile(r"#+(?:\s|\Z)")
+_COMMENT = re.compile(r"(?:#+|//+)(?:\s|\Z)")
 _JSON_LIST = re.compile(r'\[\s*(?:[{"]|\Z)')
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f]")
 
@@ -60,6 +60,8 @@ def _job_in(text: str, environment: Mapping[str, str]) -> BatchLine:
         raise BadInput(f"the control character U+{ord(control[0]):04X} is not allowed: save the file as UTF-8 text")
     if _JSON_LIST.match(text):
         raise BadInput("a JSON list begins here: write one goal or one JSON object on each line, with no list around")
+    if text.startswith("```"):
+        raise BadInput("remove this Markdown fence")
     if not text.startswith("{"):
         return parse(BatchLine, {"goal": _goal_in(text)})
     try:

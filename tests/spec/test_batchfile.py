@@ -35,6 +35,7 @@ def read(data):
     "data",
     [
         TEXT.encode(),
+        TEXT.replace("# For", "// For").encode(),
         TEXT.rstrip().encode("utf-8-sig"),
         TEXT.replace("\n", "\r\n").encode("utf-16"),
         TEXT.replace("\n", "\r").encode(),
@@ -59,6 +60,7 @@ def test_a_file_reads_the_same_however_it_was_saved(data):
         ('{"goal": "x", "name": "a\\nb"}', "name: should be one line"),
         ('{"goal": "x", "env": {"UNSET": null}}', "env.UNSET: has no value"),
         ('[{"goal": "x"}]', "a JSON list"),
+        ("```json", "Markdown fence"),
         ("---", "no words"),
         ("a\0b", "U\\+0000"),
     ],

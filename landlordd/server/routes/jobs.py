@@ -48,7 +48,7 @@ async def submit_batch(batch: Batch, engine: TheEngine, caller: TheCaller) -> li
     """Starts all the jobs or none, and answers once they are on disk."""
     shared, *jobs = (_with_ids(each, engine, caller) for each in (batch.shared, *batch.jobs))
     started = await engine.submit_batch(batch.model_copy(update={"shared": shared, "jobs": jobs}), caller.uid)
-    return [engine.result(job) for job in started]
+    return await engine.results(started)
 
 
 @router.get("/jobs")
