@@ -70,7 +70,9 @@ def run(capsys, monkeypatch):
         (["resume", "last", "--max-steps", "0"], "--max-steps: "),
         (["plan", "x", "--of", "last"], "--of"),
         (["sumbit"], "submit"),
-        (["status"], "landlordctl status --help"),
+        (["cancel"], "landlordctl cancel --help"),
+        (["wait", "last", "--label", "night"], "a JOB or --label, and not both"),
+        (["submit", "x", "--batch-dollars", "5"], "is for a batch"),
     ],
 )
 def test_bad_input_is_exit_2_with_the_cause_and_one_json_document(run, arguments, words):
