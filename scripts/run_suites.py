@@ -17,6 +17,7 @@ NEEDS = {
     "test-chaos": ["Docker", "root", "dockerd"],
     "test-engines": ["Docker", "root", "dockerd", "apt-get"],
     "test-environments": ["Docker", "root", "apt-get"],
+    "test-gitea": ["Docker", "gitea or micromamba"],
     "test-images": ["root", "apt-get"],
     "test-jsonschema": ["JSON_SCHEMA_SUITE"],
     "test-kubernetes": ["Docker", "root", "apt-get", "micromamba"],
@@ -46,6 +47,7 @@ def what_this_machine_has() -> set[str]:
         "root": os.geteuid() == 0,
         "cgroup v1": Path("/sys/fs/cgroup/memory").is_dir() and not Path("/sys/fs/cgroup/cgroup.controllers").exists(),
         "JSON_SCHEMA_SUITE": os.environ.get("JSON_SCHEMA_SUITE"),
+        "gitea or micromamba": shutil.which("gitea") or shutil.which("micromamba"),
         "llama-server or micromamba": shutil.which("llama-server") or shutil.which("micromamba"),
         **{program: shutil.which(program) for program in ("apt-get", "chromium", "dockerd", "micromamba")},
     }

@@ -9,6 +9,7 @@ pytest_plugins = [
     "tests.support.models",
     "tests.support.repositories",
     "tests.support.sandboxes",
+    "tests.support.served",
     "tests.support.terminals",
     "tests.support.trees",
     "tests.support.workflows",

@@ -10,7 +10,7 @@ from landlordd.cli.console import note, say
 from landlordd.cli.follow import open_client
 from landlordd.cli.follow_batch import detach_batch, follow_batch
 from landlordd.cli.jobflags import Document, Draft
-from landlordd.cli.submission import draft_of, submission_fields, upload
+from landlordd.cli.submission import Started, draft_of, submission_fields, submit_draft, upload
 from landlordd.cli.views import Show
 from landlordd.client import Client
 from landlordd.spec.base import Invalid, Place, parse
@@ -55,6 +55,15 @@ def run_batch(
     cap = f" Cap on them all: {dollars(given['batch_dollars'])}." if given["batch_dollars"] else ""
     show(f"Started {count(len(jobs), 'job')}.{cap}")
     return follow_batch(client, jobs, as_json)
+
+
+def start_entry(
+    entry: BatchEntry, given: dict[str, Any], how: dict[str, Any], show: Show, *, cancel_on_exit: bool
+) -> Started:
+    """Submit an entry that has only a goal as a job by itself, as `start` does."""
+    draft, given = draft_of(given, how, show, needs_goal=False)
+    draft.set(("goal",), entry.job["goal"], entry.origin)
+    return submit_draft(draft, given, how | entry.how, show, cancel_on_exit=cancel_on_exit)
 
 
 def start_batch(

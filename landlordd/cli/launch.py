@@ -13,7 +13,7 @@ from landlordd.cli.console import note
 from landlordd.client.connection import Connection, Disconnected
 from landlordd.client.discovery import find_daemon
 from landlordd.spec.errors import BadInput, LandlordError, Unavailable, WrongState
-from landlordd.spec.fingerprints import fingerprints, would_lose_a_key
+from landlordd.spec.fingerprints import daemon_environment, fingerprints, would_lose_a_key
 from landlordd.spec.version import __version__
 
 # This is `spec.api.DaemonInfo`, without the wait for pydantic.
@@ -119,7 +119,12 @@ def _start(connection: Connection, log: Path) -> None:
         # -P: the caller's folder may be a repository that nobody has read, and must not be imported from.
         command = [sys.executable, "-P", "-m", "landlordd.cli.daemon", "--spawned"]
         process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=daemon_environment(),
+            start_new_session=True,
         )
     deadline = time.monotonic() + _START_SECONDS
     while not connection.is_listening():

@@ -40,6 +40,8 @@ _OPTIONS: list[Callable[[Any], Any]] = [
     click.option("--ref", metavar="REV", help="Take the source from this commit, not from the disk."),
     click.option("--base", metavar="REV", help="Also give tenants this commit, tagged base."),
     click.option("--from", "follows", metavar="JOB", help="Start from that job's files and settings."),
+    click.option("--role", metavar="ROLE", help="With --from: start from that tenant's files."),
+    click.option("--checkpoint", metavar="NAME", help="With --role: take them as they passed this checkpoint."),
     click.option("--no-project", is_flag=True, help="Do not use the repository's landlord.yaml."),
     click.option("--name", metavar="NAME", help="What lists and notifications call the job."),
     click.option("--label", "labels", metavar="LABEL", multiple=True, help="To find the job by. Repeatable."),
@@ -103,7 +105,7 @@ def submission_fields(draft: Draft, given: dict[str, Any], how: dict[str, Any]) 
     """Return the fields of the Submission, all but its source."""
     fields = how | {"job": draft.job(), "follows": given["follows"]}
     fields["allow_hosts"] = _hosts(draft, given["allow_host"], _remembered_hosts(draft))
-    for key, flag in (("name", "--name"), ("labels", "--label")):
+    for key, flag in (("name", "--name"), ("labels", "--label"), ("role", "--role"), ("checkpoint", "--checkpoint")):
         if given.get(key) not in (None, ()):
             fields[key], draft.origins[(key,)] = given[key], flag
     return fields
@@ -131,6 +133,8 @@ def submit_draft(
     is_listed = remembered and isinstance(result.network, list)
     reminder = [f"Always allowed, by {allowed_hosts_file()}: {', '.join(remembered)}"] if is_listed else []
     files = f"the files of job {given['follows']}" if given["follows"] else "no files"
+    if submission.role:
+        files = f"the files of {submission.role} in job {given['follows']}"
     if submission.resume_from:
         files = f"the same files as job {submission.resume_from}"
     beginning = [] if submission.source else [f"Nothing uploaded: starting from {files}."]

@@ -226,6 +226,8 @@ def _steps_for_files(result: JobResult, is_written: bool, has_source: bool) -> l
     steps = [(f"diff {job}", "read the changes")]
     if has_source or any(file.kind != "added" for file in result.changes.listed):
         steps.append((f"apply {job}", "commit them to a new branch"))
+        if result.source and result.source.commit:
+            steps.append((f"pr {job}", "or push them, and open or update a pull request"))
     if not is_written:
         steps.append((f"export {job} DIR", "write the files to a folder"))
     if result.status == JobStatus.COMPLETE:

@@ -2,17 +2,19 @@
 
 import os
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from landlordd.client.connection import Connection, Disconnected, Query, error_of, job_path
 from landlordd.client.discovery import find_daemon
 from landlordd.client.download import export_files
-from landlordd.client.git.apply import Applied, apply_job
+from landlordd.client.git.apply import Applied, apply_job, repository_around
+from landlordd.client.landing import landing_target
 from landlordd.client.shells import RemoteShell, open_shell
 from landlordd.client.upload import Uploaded, upload_source
 from landlordd.client.user_instructions import with_user_instructions
@@ -28,6 +30,9 @@ from landlordd.spec.shells import ShellWanted
 from landlordd.spec.text import one_line
 from landlordd.spec.views import CheckRun, Overview, Report, Review, Spending
 from landlordd.spec.workflows import NamedWorkflow
+
+if TYPE_CHECKING:
+    from landlordd.client.forges.publish import Published
 
 AnyPath = str | os.PathLike[str]
 Progress = Callable[[str], None]
@@ -77,6 +82,8 @@ class Client:
         plan: bool = True,
         approve: bool = False,
         follows: str | None = None,
+        role: str | None = None,
+        checkpoint: str | None = None,
         allow_hosts: Sequence[str] = (),
         workflow: str | None = None,
         script: str | None = None,
@@ -98,6 +105,8 @@ class Client:
             "mode": not plan and "single",
             "approve": approve,
             "follows": follows,
+            "role": role,
+            "checkpoint": checkpoint,
             "allow_hosts": allow_hosts,
             "workflow": (workflow or script) and workflow_of(workflow, script, args),
             "resume_from": resume_from,
@@ -251,9 +260,70 @@ class Client:
         """Return every changed file of the result, or of one tenant's work, with its line counts."""
         return Changes.model_validate(self.connection.json("GET", job_path(job, "stat"), query={"role": role}))
 
-    def apply(self, job: str, repository: AnyPath = ".", branch: str | None = None) -> Applied:
-        """Commit the result to a new branch, with no checkout."""
-        return apply_job(self.connection, job, Path(repository), branch)
+    def apply(self, job: str, repository: AnyPath = ".", branch: str | None = None, *, update: bool = False) -> Applied:
+        """Commit the result to a new branch, with no checkout. With `update`, add to an earlier job's branch."""
+        return apply_job(self.connection, job, Path(repository), branch, update=update)
+
+    def land(
+        self,
+        jobs: str | Sequence[str],
+        repository: AnyPath = ".",
+        *,
+        onto: str = "HEAD",
+        name: str | None = None,
+        labels: Sequence[str] = (),
+        **fields: Unpack[JobFields],
+    ) -> JobResult:
+        """Start a job that merges these jobs onto a commit of the repository, and runs their checks on the result."""
+        job, named = job_of(None, fields), [jobs] if isinstance(jobs, str) else jobs
+        target = landing_target(self.connection, named, Path(repository), onto, gave_setup="setup" in job.given())
+        if target.history and "history" not in job.given():
+            job = job_of(job, {"history": target.history})
+        submission = Submission(job=job, land=target.landing)
+        return self.submit(submission, source=target.folder, ref=target.ref, name=name, labels=labels)
+
+    def pull_request(
+        self,
+        job: str,
+        repository: AnyPath = ".",
+        *,
+        branch: str | None = None,
+        base: str | None = None,
+        draft: bool = False,
+        allow_ci_changes: bool = False,
+        allow_uncommitted: bool = False,
+    ) -> "Published":
+        """Push the job's branch to the repository's `origin`, and open or update its pull request."""
+        from landlordd.client.forges.discovery import open_origin
+        from landlordd.client.forges.publish import PublishOptions, PullRequests
+
+        options = PublishOptions(branch, base, draft, allow_ci_changes, allow_uncommitted)
+        with open_origin(repository_around(Path(repository))) as origin:
+            return PullRequests(self.connection, origin).publish(job, options)
+
+    def from_issues(
+        self, issues: Sequence[int | str], repository: AnyPath = ".", *, warn: Progress = warnings.warn
+    ) -> list[Submission]:
+        """Return a submission for each issue of the repository's forge, to pass to `submit` or `submit_batch`."""
+        from landlordd.client.forges.discovery import open_origin
+        from landlordd.client.forges.goals import issue_goals
+
+        with open_origin(repository_around(Path(repository))) as origin:
+            goals = issue_goals(origin.forge, map(str, issues))
+        for warning in (text for each in goals for text in each.warnings):
+            warn(warning)
+        return [Submission(job=Job(goal=each.goal), name=each.name, issue=each.url) for each in goals]
+
+    def from_feedback(self, job: str, repository: AnyPath = ".", *, warn: Progress = warnings.warn) -> Submission:
+        """Return the follow-up for the new review comments and failed checks of the job's pull request."""
+        from landlordd.client.forges.discovery import open_origin
+        from landlordd.client.forges.publish import PullRequests
+
+        with open_origin(repository_around(Path(repository))) as origin:
+            earlier, feedback = PullRequests(self.connection, origin).feedback(job)
+        for warning in feedback.warnings:
+            warn(warning)
+        return Submission(job=Job(goal=feedback.goal), follows=earlier, feedback=feedback.ids)
 
     def cancel(self, job: str) -> JobResult:
         """Cancel a job, and return once it has ended."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from landlordd.spec import places
 
+FORGE_TOKENS = {"github": ("GITHUB_TOKEN", "GH_TOKEN"), "gitea": ("GITEA_TOKEN", "FORGEJO_TOKEN")}
 # The variables of one group stand in for each other.
 _CREDENTIALS = (
     {"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"},
@@ -45,6 +46,14 @@ def fingerprints(salt: str) -> dict[str, str]:
     # Joining the docker group is the usual cure for a socket that may not be used.
     taken["user groups"] = repr(sorted({os.getegid(), *os.getgroups()}))
     return {name: hashlib.blake2s(os.fsencode(value), key=salt.encode()).hexdigest() for name, value in taken.items()}
+
+
+def daemon_environment() -> dict[str, str]:
+    """Return this process's environment without the tokens of forges, unless a provider takes its key from one."""
+    config = places.config_file()
+    withheld = {name for names in FORGE_TOKENS.values() for name in names}
+    withheld -= _key_variables(places.read_config(config) if config else {})
+    return {name: value for name, value in os.environ.items() if name not in withheld}
 
 
 def would_lose_a_key(daemons_variables: Collection[str]) -> bool:

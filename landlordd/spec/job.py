@@ -16,6 +16,7 @@ from landlordd.spec.text import defuse
 
 MiB = 1024**2
 GiB = 1024**3
+MAX_LANDED, MAX_MERGED = 100, 2000
 DEFAULT_MODELS = {"planner": "claude-opus-5-5", "default": "claude-opus-5-5", "fast": "claude-haiku-5-5"}
 MODEL_ALIASES = {"opus": "claude-opus-5-5", "sonnet": "claude-sonnet-5-5", "haiku": "claude-haiku-5-5"}
 _SHORTEST_SECRET = 8
@@ -207,6 +208,14 @@ def _printable_line(text: str) -> str:
 Label = Annotated[Text, StringConstraints(max_length=200), AfterValidator(_printable_line)]
 
 
+class Landing(Spec):
+    """A landing merges the changes of other jobs onto the source, and runs their checks on the result."""
+
+    jobs: list[Name] = Field(min_length=1, max_length=MAX_LANDED)
+    merged: list[Name] = Field(default=[], max_length=MAX_MERGED)
+    """The source already holds the work of these jobs, so a follow-up of one brings only what came after it."""
+
+
 class Submission(Spec):
     """A submission is everything that starts a job. Send it as `given()`, so the operator's defaults fill the rest."""
 
@@ -225,6 +234,15 @@ class Submission(Spec):
     """This is the id of an upload that holds the starting files."""
     follows: Name | None = None
     """This is a job whose files, settings and summary this one starts from."""
+    role: Name | None = None
+    """Start from the files of this tenant of that job, and not from its result."""
+    checkpoint: Name | None = None
+    """Take that tenant's files as they passed this checkpoint."""
+    land: Landing | None = None
+    issue: str | None = Field(default=None, max_length=2000)
+    """This is the address of the issue that the goal came from. The daemon never opens it."""
+    feedback: list[Name] = Field(default=[], max_length=10_000)
+    """These identify the review comments and failed checks that the goal came from."""
     workflow: Workflow | None = None
     resume_from: Name | None = None
     """This is a workflow job whose recorded calls may be reused."""

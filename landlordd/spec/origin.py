@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StringConstraints
 
+from landlordd.spec.branch import Contribution
 from landlordd.spec.errors import BadInput
 from landlordd.spec.paths import check_path
 
@@ -81,3 +82,5 @@ class ChangesHeading(BaseModel):
     goal: str
     status: str
     origin: Origin | None = None
+    contributions: list[Contribution] | None = None
+    """If this is set, one tree of changes follows the source for each of them."""

@@ -12,6 +12,13 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters but tab and newline, the marks that reorder a line, and surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;:]*[mK]|\(B)")
+_MENTION = re.compile(r"(?<![^\W_])@(?=\w)")
+_CLOSING = re.compile(
+    r"(?<![a-z])((?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|reopen(?:s|ed)?)[\s:*_~]{0,20})"
+    r"(?=[\[(<]?(?:[\w.-]{1,100}/[\w.-]{1,100})?[#!]\d|[\[(<]?GH-\d|[\[(<]?https?://\S{1,300}/(?:issues|pulls?)/\d)",
+    re.IGNORECASE,
+)
+_SKIP_CI = re.compile(r"\[((?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)]", re.IGNORECASE)
 
 
 def scrub(value: Any) -> Any:
@@ -28,6 +35,13 @@ def scrub(value: Any) -> Any:
 def defuse(text: str) -> str:
     """Spell out every character that a terminal would act on."""
     return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def inert(text: str) -> str:
+    """Rewrite text so that on a forge it mentions nobody, closes no issue and turns off no CI run."""
+    text = _MENTION.sub("@\N{ZERO WIDTH SPACE}", text)
+    text = _CLOSING.sub(lambda found: f"{found[1]}{'' if found[1][-1].isspace() else ' '}issue ", text)
+    return _SKIP_CI.sub(r"(\1)", text)
 
 
 def without_colour(text: str) -> str:

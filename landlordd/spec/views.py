@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, JsonValue
 
+from landlordd.spec.branch import Branch
 from landlordd.spec.events import Event, TranscriptLine
 from landlordd.spec.result import Check, FileChange, JobResult
 from landlordd.spec.verdict import Verdict
@@ -119,3 +120,5 @@ class Report(BaseModel):
     activity: list[Event]
     review: Review | None
     transcripts: dict[str, list[TranscriptLine]]
+    branch: Branch | None = None
+    """This is null until the job has files."""

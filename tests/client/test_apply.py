@@ -87,7 +87,7 @@ def test_the_branch_holds_the_result_on_top_of_the_submitted_commit(tmp_path, jo
     ("goal", "message"),
     [
         ("Add a flag\n\n- one\n  - two\n", "Add a flag\n\n- one\n  - two"),
-        ("word " * 20, f"{('word ' * 15)[:71]}…\n\n{'word ' * 13}word\n{'word ' * 5}word"),
+        ("word " * 20, f"{'word ' * 13}word…\n\n{'word ' * 13}word\n{'word ' * 5}word"),
     ],
 )
 def test_the_message_is_the_whole_goal_under_a_short_subject(repo, job, goal, message):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from landlordd.dashboard.markdown import MAX_BYTES, as_markdown
+from landlordd.client.markdown import MAX_BYTES, as_markdown
 from landlordd.dashboard.page import report_page
 from landlordd.engine.views.report import report_of
 from landlordd.spec.paths import EXECUTABLE, FILE, LINK

@@ -15,6 +15,7 @@ ALL_CONFLICTS_FILE = "conflicts/all.txt"
 _FAILURE_CHARS = 30_000
 
 EARLIER_WORK = "earlier work"
+TARGET = "the current branch"
 CONFLICTS_SETTLED = "Every conflict is settled."
 CHECKS_PASS = "The checks pass."
 
@@ -35,6 +36,20 @@ def background(job: Job, roles: Collection[str], purposes: Iterable[str] = ()) -
 
 def purpose(role: str, instructions: str) -> str:
     return f"- {role}: {one_line(instructions, 1000)}"
+
+
+def landed_job(job: str) -> str:
+    return f"job {job}"
+
+
+def landed_purpose(job: str, goal: str, summary: str) -> str:
+    said = f" Its author said: {one_line(summary, 2000)}" if summary else ""
+    return f"- {landed_job(job)} was done on an older commit. Its goal: {one_line(goal, 2000)}{said}"
+
+
+def target_purpose(subjects: Iterable[str]) -> str:
+    listed = some_of(subjects, 20)
+    return f"- {TARGET} has the project's newer commits" + (f", and these changes: {listed}" if listed else "")
 
 
 def conflict(found: Conflict, sides: Iterable[Side]) -> str:

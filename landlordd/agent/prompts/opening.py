@@ -71,6 +71,11 @@ def earlier_job(result: JobResult) -> str:
     return head_and_tail("\n".join(lines), 8000)
 
 
+def files_of_tenant(role: str, checkpoint: str | None) -> str:
+    when = f"as they passed its checkpoint {checkpoint}" if checkpoint else "as it left them"
+    return f"Your files are not that job's result, but those of {role}, {when}."
+
+
 def artifacts(inputs: Mapping[str, Any]) -> tuple[str, dict[str, bytes]]:
     """Give the dependencies' artifacts as text for the prompt, and as extra files where they are too large for it."""
     lines = []

@@ -48,7 +48,7 @@ def command(job: str, output: str, kind: str | None, as_json: bool) -> None:
 
 def _written(document: object, kind: str) -> str:
     from landlordd.cli.summary import summary
-    from landlordd.dashboard.markdown import as_markdown
+    from landlordd.client.markdown import as_markdown
     from landlordd.dashboard.page import report_page
     from landlordd.spec.views import Report
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from landlordd.cli.batch import entries_in, run_batch
+from landlordd.cli.batch import entries_in, run_batch, start_entry
 from landlordd.cli.console import json_option, note, refuse_together, say
 from landlordd.cli.follow import cancel_on_exit_option, detach, detach_option, follow_to_end, out_option
 from landlordd.cli.jobflags import Document
@@ -20,6 +20,8 @@ from landlordd.spec.jobfile import read_json
 @click.command("submit")
 @job_options
 @click.option("--each", metavar="FILE", help="A job for each line: a goal, or a JSON object. - is stdin.")
+@click.option("--issue", metavar="N_OR_URL", multiple=True, help="Take the goal from this issue. Repeatable.")
+@click.option("--feedback", is_flag=True, help="With --from: answer the review and failed checks of its pull request.")
 @click.option("--batch-dollars", metavar="N", type=float, help="The cap on what the jobs spend together.")
 @out_option
 @click.option("--no-plan", is_flag=True, help="Give the goal to one tenant, with no planner.")
@@ -40,6 +42,13 @@ def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: boo
     refuse_together("--detach", ["--out", "--cancel-on-exit"])
     refuse_together("--workflow", ["--no-plan", "--approve"])
     refuse_together("--each", ["--out", "--cancel-on-exit", "--check", "--resume-from"])
+    refuse_together("--issue", ["--each", "--feedback", "--check", "--resume-from"])
+    refuse_together("--feedback", ["--each", "--source", "--check", "--resume-from"])
+    is_batch = given["each"] is not None or len(given["issue"]) > 1
+    if is_batch:
+        refuse_together("--issue", ["--out", "--cancel-on-exit"])
+    elif given["batch_dollars"] is not None:
+        raise BadInput("--batch-dollars is for a batch: add --each FILE, or cap one job with --max-dollars")
     args_file = "-" if given["args"] == "@-" else None
     read_stdin_once(given["goal"], given["file"], given["workflow"], given["each"], args_file)
     if out:
@@ -50,11 +59,18 @@ def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: boo
         "workflow": _workflow(given["workflow"], given["args"], given["resume_from"]),
         "resume_from": given["resume_from"],
     }
-    if given["each"] is not None:
-        sys.exit(run_batch(entries_in(given["each"]), given, how, detached=detached, as_json=as_json))
-    if given["batch_dollars"] is not None:
-        raise BadInput("--batch-dollars is for a batch: add --each FILE, or cap one job with --max-dollars")
-    started = start(given, how, note if as_json or detached else say, cancel_on_exit=cancel_on_exit)
+    entries = [] if given["each"] is None else entries_in(given["each"])
+    if given["issue"] or given["feedback"]:
+        from landlordd.cli.forge_jobs import entries_from_forge
+
+        entries, given = entries_from_forge(given)
+    if is_batch:
+        sys.exit(run_batch(entries, given, how, detached=detached, as_json=as_json))
+    show = note if as_json or detached else say
+    if entries:
+        started = start_entry(entries[0], given, how, show, cancel_on_exit=cancel_on_exit)
+    else:
+        started = start(given, how, show, cancel_on_exit=cancel_on_exit)
     if detached:
         detach(started.result, started.opening, as_json)
         return

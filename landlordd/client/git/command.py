@@ -4,6 +4,7 @@ The program is used, and no library, since it reads whatever it wrote (split and
 and alone decides what is ignored.
 """
 
+import copy
 import os
 import subprocess
 import tempfile
@@ -35,6 +36,9 @@ _FILTER_KEYS = ("clean", "smudge", "process", "required")
 class GitFailed(BadInput):
     """A git command failed. The message includes git's own."""
 
+    output = b""
+    """This is what it wrote to stdout."""
+
 
 class Committed(NamedTuple):
     """This is the mode, id and size of a file in a commit."""
@@ -53,6 +57,7 @@ class Git:
         self._environment = {k: v for k, v in os.environ.items() if k not in _LOCATIONS} | _VARIABLES
         self._override(_SETTINGS)
         self._override({f"filter.{name}.{key}": "" for name in self.filters for key in _FILTER_KEYS})
+        self._override({f"merge.{name}.driver": "false" for name in self._subsections("merge")})
         # Newer versions of git also take hooks from their configuration.
         self._override({f"hook.{name}.enabled": "false" for name in self._subsections("hook")})
 
@@ -66,6 +71,18 @@ class Git:
             if "not a git repository" in str(error):
                 return None
             raise
+        return git
+
+    def at_top(self) -> "Git":
+        """Return a runner at the top of the work tree."""
+        return Git(self.folder / self.line("rev-parse", "--show-cdup"))
+
+    def configured(self, settings: Iterable[tuple[str, str]], variables: dict[str, str]) -> "Git":
+        """Return a runner with these settings and environment variables added."""
+        git = copy.copy(self)
+        git._environment = self._environment | variables
+        for key, value in settings:
+            git._override({key: value})
         return git
 
     @cached_property
@@ -88,7 +105,9 @@ class Git:
             output, errors = process.communicate(data)
         if process.returncode:
             said = one_line(errors.decode(errors="replace"), 500)
-            raise GitFailed(f"git {command} failed in {self._shown}: {said}")
+            failure = GitFailed(f"git {command} failed in {self._shown}: {said}")
+            failure.output = output
+            raise failure
         return output
 
     def line(self, command: str, *arguments: str | bytes, send: bytes | IO[bytes] = b"") -> str:
@@ -110,6 +129,13 @@ class Git:
         if not found or found.startswith("^"):
             return None
         return self.maybe("rev-parse", "--quiet", "--verify", f"{found}^{{commit}}")
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        """A commit counts as its own ancestor."""
+        return self.maybe("merge-base", "--is-ancestor", older, newer) is not None
+
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        return self.records("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
 
     def tree(self, commit: str) -> dict[str, Committed]:
         files = {}

@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-import time
 from dataclasses import dataclass
+from datetime import datetime
 from typing import IO
 
 from landlordd.client.git.command import Committed, Git
@@ -57,21 +57,25 @@ class CommitWriter:
         if self.tree.pop(path, None):
             self._deletions.append(b"D %b\n" % _quoted(path))
 
-    def commit(self, subject: str, body: str) -> None:
-        """Commit what was put and deleted since the last commit, if that changed anything."""
+    def commit(self, subject: str, body: str, time: str) -> bool:
+        """Commit what was put and deleted since the last commit, and say whether that changed anything.
+
+        Nothing in a commit depends on the clock, so writing the same one again gives the same id.
+        """
         changes = self._deletions + self._additions
         if not changes:
-            return
+            return False
         self._marks += 1
         message = f"{subject}\n\n{body}\n".encode()
         self._spool.write(b"commit %b\nmark :%d\n" % (_SCRATCH_REF, self._marks))
-        self._spool.writelines(map(self._signature, ("author", "committer")))
+        self._spool.writelines(self._signature(role, time) for role in ("author", "committer"))
         self._spool.write(b"data %d\n%b" % (len(message), message))
         if self._parent and not self._made:
             self._spool.write(b"from %b\n" % self._parent.encode())
         self._spool.writelines([*changes, b"\nget-mark :%d\n" % self._marks])
         self._made.append((subject, len(changes)))
         self._deletions, self._additions = [], []
+        return True
 
     def write(self) -> list[NewCommit]:
         """Write the commits to the repository. No ref leads to them yet."""
@@ -80,9 +84,15 @@ class CommitWriter:
         ids = self._git.line("fast-import", "--quiet", "--done", send=self._spool).split()
         return [NewCommit(oid, *made) for oid, made in zip(ids, self._made, strict=True)]
 
-    def _signature(self, role: str) -> bytes:
-        nobody = f"Landlord <landlord@localhost> {int(time.time())} +0000"
-        return encode_path(f"{role} {self._git.maybe('var', f'GIT_{role.upper()}_IDENT') or nobody}\n")
+    def _signature(self, role: str, time: str) -> bytes:
+        ident = self._git.maybe("var", f"GIT_{role.upper()}_IDENT")
+        person = ident.rsplit(" ", 2)[0] if ident else "Landlord <landlord@localhost>"
+        return encode_path(f"{role} {person} {seconds_of(time)} +0000\n")
+
+
+def seconds_of(time: str) -> int:
+    """Return a job's time as a commit holds it. A daemon of an earlier release gives none, and then it is now."""
+    return int((datetime.fromisoformat(time) if time else datetime.now().astimezone()).timestamp())
 
 
 def _quoted(path: str) -> bytes:

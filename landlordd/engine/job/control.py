@@ -45,6 +45,8 @@ def corrected(settings: Settings, journal: Journal, resumption: Resumption) -> J
         _refuse_changes_to_setup(before, job)
     if contracts and submission.workflow:
         raise Invalid([(("contracts",), "cannot go with a workflow, which makes its own")])
+    if contracts and submission.land:
+        raise Invalid([(("contracts",), "cannot go with a job that lands others")])
     if not contracts and job.goal and job.goal != before.goal and submission.mode == "single":
         contracts = [each.given() | {"objective": job.goal} for each in job.contracts if each.objective == before.goal]
     job = with_unfinished_replaced(job, roster, contracts) if contracts else job

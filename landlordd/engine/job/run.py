@@ -27,6 +27,7 @@ from landlordd.engine.job.prepare import prepare, run_setup
 from landlordd.engine.merge.acceptance import Acceptance
 from landlordd.engine.merge.delivery import Delivery
 from landlordd.engine.merge.integrator import Integrator
+from landlordd.engine.merge.landing import land
 from landlordd.engine.merge.merger import Merger
 from landlordd.engine.plan.planner import Planner
 from landlordd.engine.plan.scheduler import Scheduler
@@ -206,6 +207,8 @@ class _Work:
                 await self._baseline.start(background)
                 if submission.workflow:
                     await run_job_workflow(self._runtime, self.delivery, submission.workflow)
+                elif submission.land:
+                    await land(self.delivery)
                 else:
                     await self._run_contracts(background)
                 self._baseline.cancel()

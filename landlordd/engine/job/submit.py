@@ -5,11 +5,12 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from landlordd.agent.prompts.opening import earlier_job
+from landlordd.agent.prompts.opening import earlier_job, files_of_tenant
 from landlordd.engine.containers.network import allowable, network_of
+from landlordd.engine.job import follow_up, land
 from landlordd.engine.services import Services
 from landlordd.engine.tenant.roster import MAIN
 from landlordd.engine.validate import check_require, resolve
@@ -19,7 +20,7 @@ from landlordd.engine.workflows.resume_from import take_over_calls, take_over_fi
 from landlordd.spec.base import Invalid
 from landlordd.spec.batch import Batch, combined
 from landlordd.spec.contract import Contract
-from landlordd.spec.errors import BadInput, TooLarge, WrongState
+from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.event_types import JobSubmitted
 from landlordd.spec.job import Job, Submission
 from landlordd.spec.network import with_hosts
@@ -30,6 +31,7 @@ from landlordd.spec.text import digest, some_of, title_of
 from landlordd.store.journal.batches import add_batch
 from landlordd.store.journal.jobs import Jobs
 from landlordd.store.journal.journal import Journal
+from landlordd.store.journal.records import StoredWork, WorkToLand
 from landlordd.store.journal.state import JobState
 from landlordd.store.snapshots import Snapshots
 from landlordd.store.snapshots.uploads import Uploads
@@ -68,8 +70,18 @@ class Validated:
     """This is a submission as it will run."""
 
     submission: Submission
-    gave_setup: bool
-    """Whether its user gave `setup` for this very job."""
+    given: set[str]
+    """The job fields that its user gave for this very job."""
+
+
+@dataclass
+class _Taken:
+    """This is what a new job has taken over from the jobs that it builds on."""
+
+    earlier_work: list[StoredWork] = field(default_factory=list)
+    work_to_land: list[WorkToLand] = field(default_factory=list)
+    obstacle: str | None = None
+    """Why `resume_from` can reuse nothing."""
 
 
 async def validated(
@@ -79,11 +91,12 @@ async def validated(
 
     `passed` is shared by the jobs of a batch, so that those which differ only in their goals are checked once.
     """
-    gave_setup = "setup" in submission.job.model_fields_set
-    earlier, redone = _related(jobs, submission)
+    given = set(submission.job.model_fields_set)
+    _, redone = _related(jobs, submission)
     if submission.workflow or redone:
         submission = await _with_workflow_checked(services.catalog, submission, redone)
-    submission = submission.model_copy(update={"job": _job_for(services.settings, submission, owner, earlier, redone)})
+    job = _job_for(services.settings, submission, _all_inherited(jobs, submission, owner))
+    submission = submission.model_copy(update={"job": job})
     if submission.mode != "check":
         check_require(submission.job)
     prose: dict[str, Any] = {"goal": True, "contracts": {"__all__": {"objective"}}}
@@ -94,7 +107,7 @@ async def validated(
             await uploads.peek(submission.source, owner)
         await check_available(services, submission)
         passed.add(kind)
-    return Validated(submission, gave_setup)
+    return Validated(submission, given)
 
 
 async def validated_batch(
@@ -116,7 +129,8 @@ async def validated_batch(
 
 def built_on(submission: Submission) -> list[str]:
     """Return the jobs whose files this one starts from."""
-    return [job for job in (submission.follows, submission.resume_from) if job]
+    landed = submission.land.jobs if submission.land else []
+    return [job for job in (submission.follows, submission.resume_from, *landed) if job]
 
 
 async def check_available(services: Services, submission: Submission) -> None:
@@ -143,15 +157,15 @@ async def store(
         with services.folders.using(*new):
             submissions = {job_id: each.submission for job_id, each in new.items()}
             sources = await _claim_uploads(services, uploads, submissions, owner)
-            obstacles = {}
+            taken = {}
             for job_id, submission in submissions.items():
-                obstacles[job_id] = await _take_earlier_files(services, jobs, job_id, submission, owner)
+                taken[job_id] = await _take_earlier_files(services, jobs, job_id, submission, owner)
                 if job_id not in sources:
                     sources[job_id] = await Snapshots.source_of(services.folders.path(job_id))
             with services.database.transaction():
                 batch_id = add_batch(services.database, batch.max_dollars) if batch else None
                 for job_id, each in new.items():
-                    _record(jobs, job_id, each, owner, batch_id, sources[job_id], obstacles[job_id])
+                    _record(jobs, job_id, each, owner, batch_id, sources[job_id], taken[job_id])
     except BaseException:
         for job_id in new:
             await asyncio.to_thread(shutil.rmtree, services.folders.path(job_id), ignore_errors=True)
@@ -173,18 +187,22 @@ async def _claim_uploads(
 
 async def _take_earlier_files(
     services: Services, jobs: Jobs, job_id: str, submission: Submission, owner: int
-) -> str | None:
-    """Give a job the files of the jobs that it builds on. Returns why `resume_from` can reuse nothing, if so."""
+) -> _Taken:
+    """Give a job the files of the jobs that it builds on."""
     earlier, redone = _related(jobs, submission)
     job, folders, folder = submission.job, services.folders, services.folders.path(job_id)
+    taken = _Taken()
     if earlier:
-        await Snapshots.inherit(folders.path(earlier.job), _delivered(earlier), folder, with_history=job.history != 0)
+        taken.earlier_work = await follow_up.inherit_files(folders, earlier, job_id, submission)
         if earlier.owner == owner:
             await services.setups.inherit(earlier.job, job_id)
-    if not redone:
-        return None
-    old_folder, with_source = folders.path(redone.job), not submission.source
-    return await take_over_files(redone.state.job, job, old_folder, folder, with_source=with_source)
+    if submission.land:
+        taken.work_to_land = await land.copy_work(folders, _landed(jobs, submission), job_id, submission.land.merged)
+    if redone:
+        old_folder, with_source = folders.path(redone.job), not submission.source
+        taken.obstacle = await take_over_files(redone.state.job, job, old_folder, folder, with_source=with_source)
+        taken.earlier_work = redone.state.earlier_work() if with_source else []
+    return taken
 
 
 def _record(
@@ -194,7 +212,7 @@ def _record(
     owner: int,
     batch: str | None,
     source: JobSource | None,
-    obstacle: str | None,
+    taken: _Taken,
 ) -> None:
     submission, job = new.submission, new.submission.job
     earlier, redone = _related(jobs, submission)
@@ -206,12 +224,17 @@ def _record(
     before = earlier or redone
     journal.state.add_secrets(submission.secret_env, before.state.secrets() if before else {})
     if earlier:
-        journal.state.set_prologue(earlier_job(result_of(earlier)))
+        whose = [files_of_tenant(submission.role, submission.checkpoint)] if submission.role else []
+        journal.state.set_prologue("\n".join([earlier_job(result_of(earlier)), *whose]))
         journal.state.set_earlier_summary(earlier.ending().summary)
-    _record_trust_in_setup(journal.state, earlier or redone, gave_setup=new.gave_setup)
+    if taken.earlier_work:
+        journal.state.set_earlier_work(taken.earlier_work)
+    _record_trust_in_setup(journal.state, earlier or redone, gave_setup="setup" in new.given)
     journal.emit(JobSubmitted(goal=title_of(goal), network=job.network, max_dollars=job.budget.max_dollars))
+    if submission.land:
+        land.record_landing(journal, _landed(jobs, submission), taken.work_to_land, new.given)
     if redone:
-        take_over_calls(redone, journal, obstacle)
+        take_over_calls(redone, journal, taken.obstacle)
 
 
 def _record_trust_in_setup(state: JobState, before: Journal | None, *, gave_setup: bool) -> None:
@@ -230,8 +253,12 @@ def _related(jobs: Jobs, submission: Submission) -> tuple[Journal | None, Journa
     return jobs.journal(follows) if follows else None, jobs.journal(resume_from) if resume_from else None
 
 
+def _landed(jobs: Jobs, submission: Submission) -> list[Journal]:
+    return [jobs.journal(job) for job in dict.fromkeys(submission.land.jobs)] if submission.land else []
+
+
 def _will_plan(submission: Submission) -> bool:
-    return not (submission.job.contracts or submission.workflow) and submission.mode != "check"
+    return not (submission.job.contracts or submission.workflow or submission.land) and submission.mode != "check"
 
 
 async def _with_workflow_checked(catalog: Catalog, submission: Submission, redone: Journal | None) -> Submission:
@@ -259,14 +286,19 @@ def _title(submission: Submission, job: Job) -> str:
     return some_of(contract.role for contract in job.contracts) or "check the environment"
 
 
-def _job_for(
-    settings: Settings, submission: Submission, owner: int, earlier: Journal | None, redone: Journal | None
-) -> Job:
-    if earlier and submission.source:
-        raise BadInput("a follow-up starts from the earlier job's files, so it takes no source")
-    inherited = _inherited(earlier, owner) if earlier else None
+def _all_inherited(jobs: Jobs, submission: Submission, owner: int) -> dict[str, Any] | None:
+    """Return the job fields that it takes over from the jobs that it builds on. Raises BadInput."""
+    earlier, redone = _related(jobs, submission)
+    follow_up.check_starting_point(submission)
+    if landed := _landed(jobs, submission):
+        land.check_landing(submission, landed)
+        return land.inherited_fields(landed, [_inherited(each, owner) for each in landed])
     if redone:
-        inherited = _inherited(redone, owner) | {"goal": redone.state.job.goal}
+        return _inherited(redone, owner) | {"goal": redone.state.job.goal}
+    return _inherited(earlier, owner) if earlier else None
+
+
+def _job_for(settings: Settings, submission: Submission, inherited: dict[str, Any] | None) -> Job:
     job = resolve(submission.job, settings, inherited)
     changes: dict[str, Any] = {}
     if hosts := [_allowed(settings, index, host) for index, host in enumerate(submission.allow_hosts)]:
@@ -297,10 +329,3 @@ def _inherited(earlier: Journal, owner: int) -> dict[str, Any]:
     secret = () if earlier.owner == owner else ("env", "setup_env")
     fields = earlier.state.job.given() | {"network": network_of(earlier)}
     return {name: value for name, value in fields.items() if name not in ("goal", "contracts", *secret)}
-
-
-def _delivered(earlier: Journal) -> str:
-    snapshot = earlier.ending().snapshot
-    if snapshot is None:
-        raise WrongState(f"job {earlier.job} has no files to start from yet (see: landlordctl wait {earlier.job})")
-    return snapshot

@@ -26,6 +26,8 @@ class Acceptance:
     def commands(self) -> list[str]:
         """Return the final checks. A user's `verify` replaces those of their own contracts, but not a planner's."""
         job = self._journal.state.job
+        if landed := self._journal.state.landed_checks():
+            return list(dict.fromkeys(filter(None, [job.verify, *landed])))
         if not job.verify:
             return job.contract_checks
         return list(dict.fromkeys([job.verify, *(job.contract_checks if self._roster.get(PLANNER) else ())]))

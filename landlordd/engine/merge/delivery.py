@@ -36,11 +36,12 @@ class Delivery:
     snapshot: str | None = None
     value: JsonValue = None
     summary: str | None = None
-    """A workflow's own account of its value."""
+    """A workflow's own account of its value, or what a landing did."""
 
     def kept(self) -> list[str]:
         """Return the snapshots that belong in the result so far."""
-        merged = self.journal.state.workflow_files(JOB_WORKFLOW) or self.snapshots.source
+        state, landed = self.journal.state, self.journal.state.landed_work()
+        merged = landed[-1].snapshot if landed else state.workflow_files(JOB_WORKFLOW) or self.snapshots.source
         unfinished = (each for each in self.tenants.roster if each.status is not TenantStatus.COMPLETE)
         return [merged, *self._complete().values(), *(each.candidate for each in unfinished if each.candidate)]
 
@@ -95,7 +96,7 @@ class Delivery:
             snapshot=snapshot,
             value=self.value,
             summary=self.summary,
-            is_value_in_summary=bool(self.summary),
+            is_value_in_summary=bool(self.summary and not self.journal.state.submission.land),
             changes=changes,
             checks=checks,
             evidence=evidence if is_whole else None,

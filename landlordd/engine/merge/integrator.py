@@ -28,6 +28,8 @@ class Integrator:
         self._tenants = tenants
         self._state = tenants.journal.state
         self._roster = tenants.roster
+        self.names: dict[str, str] = {}
+        """What an integrator is to call the snapshots that no tenant made."""
 
     async def settle(self, commits: Sequence[str]) -> TenantRecord:
         """Settle the conflicts between these snapshots."""
@@ -96,6 +98,7 @@ class Integrator:
 
     def _authors(self, commits: Sequence[str]) -> dict[str, str]:
         roles = {record.snapshot: record.role for record in reversed(list(self._roster)) if record.listed}
+        roles.update(self.names.items())
         return {commit: roles.get(commit, prompts.EARLIER_WORK) for commit in commits}
 
 

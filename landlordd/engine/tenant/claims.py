@@ -271,6 +271,7 @@ class Claims:
         roster.update(record, summary=summary or record.summary, rejected_for=None, failed_check=None)
         if point:
             roster.update(record, passed=record.passed | {point.name: data}, last_rejection=None)
+            roster.update(record, passed_on=record.passed_on | {point.name: verdict.snapshot})
             roster.emit(record, CheckpointPassed(role=record.role, checkpoint=point.name))
         if point is None or not self.owed:
             if verdict.left_out:

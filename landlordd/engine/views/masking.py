@@ -11,7 +11,7 @@ from landlordd.spec.text import redact
 
 # Landlord writes these itself. A variable set to "complete" or "2026" must not take them away.
 _OWN_FIELDS = {"id", "job", "type", "kind", "stage", "status", "outcome", "evidence", "cause", "before", "spent_cap"}
-_OWN_FIELDS |= {"time", "start", "end", "created", "ended", "now", "points"}
+_OWN_FIELDS |= {"time", "start", "end", "created", "ended", "now", "points", "landed_by"}
 _OWN_FIELDS |= {"needs", "batch"}
 
 

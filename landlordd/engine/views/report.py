@@ -5,9 +5,11 @@ from collections import deque
 from collections.abc import Sequence
 
 from landlordd.engine.job_files import JobFolders
+from landlordd.engine.views.branch import branch_of
 from landlordd.engine.views.masking import with_texts
 from landlordd.engine.views.overview import activity_of, checks_of, overview_of
 from landlordd.engine.views.results import job_file_of, transcript_of
+from landlordd.spec.branch import Branch
 from landlordd.spec.errors import WrongState
 from landlordd.spec.events import TranscriptLine
 from landlordd.spec.result import JobResult
@@ -24,24 +26,28 @@ async def report_of(journal: Journal, result: JobResult, folders: JobFolders) ->
     spec = journal.state.job
     secrets = [*spec.env.values(), *spec.setup_env.values()]
     overview = overview_of(journal, result)
+    review, branch = await _changes(journal, folders, secrets)
     report = Report(
         overview=overview,
         plan=job_file_of(journal).given(),
         spend=queries.spending(journal),
         checks=checks_of(journal),
         activity=activity_of(journal),
-        review=await _review(journal, folders, secrets),
+        review=review,
+        branch=branch,
         transcripts=await _transcripts(journal, overview, secrets),
     )
     return await asyncio.to_thread(with_texts, report, lambda text: redact(text, secrets)) if secrets else report
 
 
-async def _review(journal: Journal, folders: JobFolders, secrets: Sequence[str]) -> Review | None:
+async def _changes(
+    journal: Journal, folders: JobFolders, secrets: Sequence[str]
+) -> tuple[Review | None, Branch | None]:
     try:
         async with folders.files(journal) as files:
-            return await files.snapshots.review(files.start, files.end, secrets)
+            return await files.snapshots.review(files.start, files.end, secrets), await branch_of(journal, files)
     except WrongState:
-        return None
+        return None, None
 
 
 async def _transcripts(journal: Journal, overview: Overview, secrets: Sequence[str]) -> dict[str, list[TranscriptLine]]:

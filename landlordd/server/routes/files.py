@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from starlette.types import Send
 
 from landlordd.engine.job_files import JobFiles
+from landlordd.engine.views.branch import work_of
 from landlordd.server import bodies
 from landlordd.server.context import TheCaller, TheEngine, WorkingJobId
 from landlordd.spec.origin import ChangesHeading
@@ -75,13 +76,22 @@ async def diff(delivery: TheDelivery, check: Check = False) -> Response:
 
 
 @router.get("/jobs/{job}/changes", response_class=StreamingResponse, responses=_STREAM)
-async def changes(job: WorkingJobId, engine: TheEngine, delivery: TheDelivery, check: Check = False) -> Response:
+async def changes(
+    job: WorkingJobId,
+    engine: TheEngine,
+    delivery: TheDelivery,
+    check: Check = False,
+    by_job: Annotated[bool, Query(description="Keep the changes of each job apart, and describe them.")] = False,
+) -> Response:
     """What a branch is made from: the source, the changes of the jobs that this one follows, and its own."""
     result = engine.result(job)
     goal = head_and_tail(engine.job_file(job).goal or result.goal, _GOAL_CHARS)
     about = ChangesHeading(job=job, goal=goal, status=result.status)
-    chunks = delivery.snapshots.change_stream(about, delivery.snapshots.origin, delivery.start, delivery.end)
-    return await _streamed(chunks, check)
+    journal, snapshots, commits = engine.journal(job), delivery.snapshots, [delivery.start, delivery.end]
+    if by_job and delivery.end == journal.ending().snapshot:
+        work = work_of(journal, snapshots.source)
+        about.contributions, commits = [each.about for each in work], [each.snapshot for each in work]
+    return await _streamed(snapshots.change_stream(about, snapshots.origin, *commits), check)
 
 
 async def _streamed(chunks: AsyncIterator[bytes], check: bool) -> Response:

@@ -25,6 +25,9 @@ def _with_ids(submission: Submission, engine: Engine, caller: Caller) -> Submiss
     """Replace each reference to a job with the whole id of one that the caller may see. Raises NotFound."""
     references = {"follows": submission.follows, "resume_from": submission.resume_from}
     ids = {field: caller.find(engine, each, skip_checks=True) for field, each in references.items() if each}
+    if land := submission.land:
+        jobs = [caller.find(engine, each, skip_checks=True) for each in land.jobs]
+        submission = submission.model_copy(update={"land": land.model_copy(update={"jobs": jobs})})
     return submission.model_copy(update=ids)
 
 

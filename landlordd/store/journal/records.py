@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, JsonValue
 
+from landlordd.spec.branch import Contribution
 from landlordd.spec.result import Cap, Cause, Changes, Check, Evidence
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import scrub
@@ -80,6 +81,8 @@ class TenantRecord(BaseModel):
     last_error: str | None = None
 
     passed: dict[str, JsonValue] = {}
+    passed_on: dict[str, str] = {}
+    """The snapshot that passed each checkpoint."""
     output: JsonValue = None
     summary: str | None = None
     checks: list[str] = []
@@ -115,6 +118,19 @@ class Ending(BaseModel):
     summary: str | None = None
     evidence: Evidence | None = None
     cause: Cause | None = None
+
+
+class StoredWork(BaseModel):
+    """Stored work is one commit of a job's branch: what it is, and the snapshot of the files after it."""
+
+    about: Contribution
+    snapshot: str
+
+
+class WorkToLand(StoredWork):
+    """This is another job's work, with the snapshot of the files that it was done on."""
+
+    base: str
 
 
 class TrustedSetup(NamedTuple):

@@ -22,8 +22,10 @@ from landlordd.store.journal.records import (
     PendingMerge,
     ReusableWork,
     Settlement,
+    StoredWork,
     TrustedSetup,
     WorkflowScript,
+    WorkToLand,
     to_json,
 )
 
@@ -113,6 +115,35 @@ class JobState:
 
     def set_earlier_summary(self, summary: str | None) -> None:
         self._put("earlier_summary", summary)
+
+    def earlier_work(self) -> list[StoredWork]:
+        """Return the work of the jobs that this one follows, oldest first."""
+        return [StoredWork.model_validate(stored) for stored in self._get("earlier_work") or ()]
+
+    def set_earlier_work(self, work: Iterable[StoredWork]) -> None:
+        self._put("earlier_work", [each.model_dump() for each in work])
+
+    # Landing other jobs
+
+    def work_to_land(self) -> list[WorkToLand]:
+        return [WorkToLand.model_validate(stored) for stored in self._get("work_to_land") or ()]
+
+    def set_work_to_land(self, work: Iterable[WorkToLand]) -> None:
+        self._put("work_to_land", [each.model_dump() for each in work])
+
+    def landed_work(self) -> list[StoredWork]:
+        """Return as much of that work as has been merged, each with the files after its merge."""
+        return [StoredWork.model_validate(stored) for stored in self._get("landed_work") or ()]
+
+    def set_landed_work(self, work: Iterable[StoredWork]) -> None:
+        self._put("landed_work", [each.model_dump() for each in work])
+
+    def landed_checks(self) -> list[str]:
+        """Return the checks of the landed jobs that run beside this job's `verify`."""
+        return list(self._get("landed_checks") or ())
+
+    def set_landed_checks(self, commands: list[str]) -> None:
+        self._put("landed_checks", commands)
 
     # How far the job has come
 

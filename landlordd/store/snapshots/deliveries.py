@@ -1,6 +1,7 @@
 """Snapshots on their way to a client, in the format of `spec.filestream` and in flat memory."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from landlordd.spec.filestream import DELETED, END_MARK, file_start, heading
 from landlordd.spec.origin import ChangesHeading
@@ -12,11 +13,11 @@ def files(snapshots: Repository, commit: str) -> Iterator[bytes]:
     yield from _tree(snapshots, snapshots.entries(commit))
 
 
-def changes(snapshots: Repository, about: ChangesHeading, source: str, start: str, end: str) -> Iterator[bytes]:
-    """All of `source`, then what differs from there to `start`, and from there to `end`."""
+def changes(snapshots: Repository, about: ChangesHeading, source: str, *commits: str) -> Iterator[bytes]:
+    """All of `source`, then how each of the commits differs from the one before it."""
     yield heading(about.model_dump() | {"origin": snapshots.meta.get("origin")})
     yield from _tree(snapshots, snapshots.entries(source))
-    for old, new in ((source, start), (start, end)):
+    for old, new in pairwise([source, *commits]):
         changed = snapshots.changed(old, new)
         yield from (file_start(change.path, DELETED, 0) for change in changed if not change.new)
         yield from _tree(snapshots, (change.new for change in changed if change.new))

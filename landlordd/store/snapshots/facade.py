@@ -176,6 +176,10 @@ class Snapshots:
         chosen = set(paths)
         return await self.writing(Repository.cherry_pick, old, new, chosen) if chosen else old
 
+    async def with_parent(self, commit: str, parent: str, message: str) -> str:
+        """A snapshot with the files of `commit`, which merges take for a change to `parent`."""
+        return await self.writing(Repository.with_parent, commit, parent, message)
+
     async def read(self, oid: str) -> bytes:
         return await self.reading(Repository.read, oid)
 
@@ -204,9 +208,9 @@ class Snapshots:
         """All files of a commit, in the format of `spec.filestream`."""
         return self.stream(deliveries.files, commit)
 
-    def change_stream(self, heading: ChangesHeading, source: str, start: str, end: str) -> AsyncGenerator[bytes]:
-        """All of `source`, then what differs from there to `start`, and from there to `end`."""
-        return self.stream(deliveries.changes, heading, source, start, end)
+    def change_stream(self, heading: ChangesHeading, source: str, *commits: str) -> AsyncGenerator[bytes]:
+        """All of `source`, then how each of the commits differs from the one before it."""
+        return self.stream(deliveries.changes, heading, source, *commits)
 
     async def merge(self, commits: Sequence[str], settlements: Sequence[tuple[str, Sequence[str]]] = ()) -> Merge:
         """The clean merge of as many commits as fit, earlier ones first.
@@ -277,6 +281,16 @@ class Snapshots:
             return JobSource(repository=meta.get("repository"), commit=meta.get("origin", {}).get("commit"))
 
         return await in_thread(read)
+
+    @staticmethod
+    async def copy_files(old_folder: Path, commits: Sequence[str], new_folder: Path) -> list[str]:
+        """Copy the files of these snapshots to another job's store, and return their snapshots there."""
+
+        def copy() -> list[str]:
+            with closing(Repository(old_folder)) as old, closing(Repository(new_folder)) as new:
+                return [new.copy_from(old, commit) for commit in commits]
+
+        return await in_thread(copy)
 
     @staticmethod
     async def copy(old_folder: Path, new_folder: Path, *, with_source: bool) -> bool:

@@ -99,6 +99,11 @@ class Repository:
             self.objects.add_tree_from(other.objects, root.oid)
             return self.objects.add_commit(root, [], message)
 
+    def with_parent(self, commit: str, parent: str, message: str) -> str:
+        """The same files as a child of `parent`."""
+        with self.objects.transaction():
+            return self.objects.add_commit(self.objects.commit(commit).root, [parent], message)
+
     def inherit(self, old: "Repository", delivered: str, *, with_history: bool = True) -> None:
         """Take what an earlier job delivered as the source, and keep what that job knew of its own source."""
         self.set_ref("source", self.copy_from(old, delivered))

@@ -1,7 +1,7 @@
 """Writes a job's report as the body of a pull request.
 
 All text that Landlord did not write goes in a code span or a fence. There it can be no markup, link or
-@mention, and can close no issue.
+@mention, and can close no issue. It is made inert as well, since a forge may copy the body into a commit's message.
 """
 
 import json
@@ -9,11 +9,12 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+from landlordd.spec.branch import Contribution
 from landlordd.spec.format import count, dollars
 from landlordd.spec.network import describe
-from landlordd.spec.result import Check, FileChange, JobResult
+from landlordd.spec.result import Changes, Check, FileChange, JobResult
 from landlordd.spec.states import JobStatus, TenantStatus
-from landlordd.spec.text import defuse, head_and_tail, one_line
+from landlordd.spec.text import defuse, head_and_tail, inert, one_line
 from landlordd.spec.verdict import BEFORE, output_of, verdict_of
 from landlordd.spec.views import Overview, Report
 
@@ -26,23 +27,33 @@ _MARKS = {"complete": "✅", "escalated": "❌", "cancelled": "⏹️", "running
 
 
 def as_markdown(report: Report) -> str:
-    """Each part has a share of the limit, so that no flood in one can push another out."""
+    """Each part has a share of the limit, so that no flood in one can push another out.
+
+    The goal, the changes, the cautions and the cost are those of the whole branch, with the jobs before this one.
+    """
     overview = report.overview
     result = overview.result
-    goal = report.plan.get("goal")
+    contributions = report.branch.contributions if report.branch else []
+    others = [each for each in contributions if each.job != result.id]
+    is_follow_up = bool(others) and contributions[-1].job == result.id
+    changes = report.branch.changes if report.branch else result.changes
+    goal = (is_follow_up and others[0].goal) or report.plan.get("goal")
     verdict = verdict_of(result)
+    sentence = verdict.model_copy(update={"title": verdict.title and f"**{verdict.title}**"}).sentence(_code)
     parts = [
         f"## Landlord job {result.id}: {'queued' if result.queued else result.status}",
-        verdict.model_copy(update={"title": verdict.title and f"**{verdict.title}**"}).sentence(_code),
+        f"For the last job on this branch: {sentence}" if is_follow_up and sentence else sentence,
         _fenced(goal if isinstance(goal, str) else result.goal, 1000),
         _figures(overview),
+        f"All jobs on this branch cost **{dollars(sum(each.dollars for each in contributions))}**." * bool(others),
         _section("Why it stopped", [_fenced(verdict.reason, 1200)] if verdict.reason else [], 5000),
         _section("Summary", [_fenced(verdict.summary, 8000, 8500)] if verdict.summary else [], 9000),
-        _section("Before you merge", _cautions(result), 5000),
+        _section("Before you merge", _cautions(result, changes, others), 5000),
+        _section("Jobs on this branch", _jobs(contributions, result.id) if others else [], 8000),
         _section("Output", _output(result), 5000),
-        _section("Checks", [*_checks(result), *_baseline(result)], 12_000),
-        _section("Changes", _changes(result), 7000),
-        _section("Tenants", _tenants(overview), 7000),
+        _section("Checks", [*_checks(result), *_baseline(result)], 6000 if others else 12_000),
+        _section("Changes", _changes(changes), 7000),
+        _section("Tenants", _tenants(overview), 3000 if others else 7000),
         _graph(overview),
         _section("Network", _network(overview), 3000),
     ]
@@ -50,7 +61,7 @@ def as_markdown(report: Report) -> str:
 
 
 def _code(text: str, limit: int = 120) -> str:
-    line = one_line(defuse(text), limit) or " "
+    line = inert(one_line(defuse(text), limit)) or " "
     ticks = _ticks(line, 1)
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
@@ -62,7 +73,7 @@ def _cell(text: str, limit: int = 120) -> str:
 
 def _fenced(text: str, limit: int, max_bytes: int = 4900) -> str:
     """Keep `limit` characters, or fewer if wide characters or a long fence would pass `max_bytes`."""
-    body = head_and_tail(defuse(text).strip(), limit)
+    body = inert(head_and_tail(defuse(text).strip(), limit))
     ticks = _ticks(body, 3)
     block = f"{ticks}text\n{body}\n{ticks}"
     return block if len(block.encode()) <= max_bytes else _fenced(text, limit // 2, max_bytes)
@@ -104,12 +115,27 @@ def _figures(overview: Overview) -> str:
     )
 
 
-def _cautions(result: JobResult) -> list[str]:
-    touched = result.changes.tests_touched if result.changes else []
+def _jobs(contributions: Sequence[Contribution], job: str) -> list[str]:
+    """The job's own summary has a section to itself."""
+    share, entries = max(5000 // len(contributions), 200), []
+    for each in contributions:
+        state = (
+            f"the files of {_code(each.role)}" if each.role else ", ".join(filter(None, [each.status, each.evidence]))
+        )
+        entry = f"**Job {each.job}** ({state or 'earlier work'})" + (f": {_code(each.subject)}" if each.goal else "")
+        summary = _fenced(each.summary, share, 2 * share) if each.summary and each.job != job else ""
+        entries.append(f"{entry}\n\n{summary}\n" if summary else f"{entry}\n")
+    return entries
+
+
+def _cautions(result: JobResult, changes: Changes | None, others: Sequence[Contribution]) -> list[str]:
+    touched = changes.tests_touched if changes else []
+    earlier = {text: each.job for each in others for text in each.warnings if text not in result.warnings}
     return [
         *([f"- Left out, since it could not be merged: the work of {_some(result.left_out)}"] * bool(result.left_out)),
         *([f"- Tests or their configuration changed, so read them: {_some(touched)}"] * bool(touched)),
         *(f"- Warning: {_code(warning, 300)}" for warning in result.warnings),
+        *(f"- Warning of job {job}: {_code(warning, 300)}" for warning, job in earlier.items()),
     ]
 
 
@@ -146,8 +172,7 @@ def _check(check: Check) -> str:
     return f"{verdict}\n<details{opened}><summary>Output</summary>\n\n{_fenced(check.output, 1500)}\n\n</details>\n"
 
 
-def _changes(result: JobResult) -> list[str]:
-    changes = result.changes
+def _changes(changes: Changes | None) -> list[str]:
     if not (changes and changes.files):
         return ["No files changed."] if changes else []
     total = f"{count(changes.files, 'file')} changed, +{changes.insertions:,} -{changes.deletions:,}\n"
