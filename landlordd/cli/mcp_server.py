@@ -184,9 +184,11 @@ async def apply(
     job: JobName,
     repository: Annotated[str, Field(description="The absolute path of the git repository.")] = ".",
     branch: Annotated[str | None, Field(description="The branch. The default is landlord/JOB.")] = None,
+    update: Annotated[bool, Field(description="Add a follow-up to the branch of the job before it.")] = False,
 ) -> dict[str, Any]:
-    """Commit a job's result to a new branch. Nothing is checked out, so no file of yours changes."""
-    return asdict(await _ask(lambda client: client.apply(job, os.path.expanduser(repository), branch)))
+    """Commit a job's result to a branch. Nothing is checked out, so no file of yours changes."""
+    folder = os.path.expanduser(repository)
+    return asdict(await _ask(lambda client: client.apply(job, folder, branch, update=update)))
 
 
 def _served(function: Callable[..., Any], *, name: str | None = None, structured: bool = True, **hints: Any) -> Tool:

@@ -148,6 +148,18 @@ def test_a_follow_up_from_a_tenant_or_a_checkpoint(jobs, repo):
             client.submit("Go on", follows=stuck.id, **options)
 
 
+def test_secrets_stay_out_of_a_follow_up_from_a_tenant_and_out_of_a_landing(jobs, repo, monkeypatch):
+    client = jobs.client
+    monkeypatch.setenv("KEY", "hunter2hunter2")
+    jobs.model.script("<api>", [bash("echo $KEY > leak") + claim("done"), give_up("Stuck")])
+    stuck = client.wait(client.submit(contracts=[contract("api")], source=repo, env={"KEY": "hunter2hunter2"}).id)
+    with pytest.raises(BadInput, match="a secret's value is in: leak"):
+        client.submit("Go on", follows=stuck.id, role="api")
+
+    jobs.model.script(INTEGRATOR, [bash("echo $KEY > leak") + claim("integrated"), give_up("Stuck")])
+    assert jobs.land(stuck, repository=repo, verify="test -e leak").status == "partial"
+
+
 def test_landing_is_free_when_nothing_conflicts_and_gives_a_commit_for_each_job(jobs, repo):
     client = jobs.client
     put(repo, {"mine": b"uncommitted\n"})

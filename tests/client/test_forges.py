@@ -1,10 +1,12 @@
 """Issues, pull requests and feedback, against a stand-in for GitHub. tests/suites/gitea has a real forge."""
 
+import json
 import time
 from types import SimpleNamespace
 
 import pytest
 
+from landlordd.cli import ctl
 from landlordd.client.forges import rest
 from landlordd.client.forges.ci_files import ci_configuration
 from landlordd.client.forges.discovery import locate, open_origin, repository_at
@@ -13,6 +15,7 @@ from landlordd.client.forges.protocol import Repository
 from landlordd.client.git.command import Git
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.fingerprints import daemon_environment
+from landlordd.testing import bash, finish
 from tests.support.github import TOKEN, serving
 from tests.support.repositories import commit, committed, git, put, repository
 
@@ -194,6 +197,47 @@ def test_from_an_issue_through_a_review(jobs, hub, repo, tmp_path):
         client.pull_request(fourth.id, repo)
     assert len(hub.pulls) == 4
     assert TOKEN.encode() not in b"".join(path.read_bytes() for path in (tmp_path / "state").glob("journal*"))
+
+
+def test_the_commands(jobs, hub, repo, monkeypatch, capsys):
+    monkeypatch.setenv("LANDLORD_SOCKET", str(jobs.client.connection.socket_path))
+    monkeypatch.chdir(repo)
+
+    def run(*arguments, status=0):
+        try:
+            ended = ctl._run([*arguments, "--json"])
+        except SystemExit as ending:
+            ended = ending.code
+        printed = capsys.readouterr()
+        assert ended == status, printed.err
+        (document,) = (line for line in printed.out.splitlines() if line.startswith(("{", "[")))  # The engine logs too.
+        return json.loads(document)
+
+    hub.add_issue("package.json", None)
+    hub.add_issue("Only look", "", author="eve")
+    jobs.model.script("package.json", [bash("touch package.json") + finish()])
+    jobs.model.script("Only look", [finish()])
+    jobs.model.script("Fill it in, please", [bash("echo {} > package.json") + finish()])
+    first, _ = run("submit", "--issue", "1", "--issue", "#2", "--label", "night", "--no-plan", "--verify", "true")
+    assert first["name"] == "#1 package.json"
+    (opened,) = run("pr", "--label", "night")
+    assert (opened["job"], opened["branch"], opened["draft"]) == (first["id"], f"landlord/{first['id']}", False)
+    hub.add(f"issues/{opened['number']}/comments", "bob", "Fill it in, please")
+    run("submit", "--from", first["id"], "--feedback", "--no-plan")
+    assert len(run("apply", "last", "--update")["commits"]) == 1
+    assert run("pr", "last")["number"] == opened["number"]
+    head = commit(repo, {"later": b""})
+    assert run("land", "last", "--name", "Again")["source"]["commit"] == head
+    assert committed(repo, run("apply", "last")["branch"])["package.json"] == b"{}\n"
+    assert run("submit", "--issue", "2", "--no-plan", "Be brief")["evidence"] == "unchanged"
+    for arguments, words in [
+        (["pr"], "either JOB or --label"),
+        (["submit", "--feedback"], "add --from"),
+        (["submit", "--issue", "99"], "404"),
+        (["submit", "--issue", "1", "--issue", "2", "--out", "folder"], "do not go together"),
+        (["submit", "Go", "--from", first["id"], "--role", "nobody"], "unknown tenant"),
+    ]:
+        assert words in run(*arguments, status=2)["error"]["message"]
 
 
 def test_what_pr_refuses(jobs, hub, repo):

@@ -1,11 +1,16 @@
 """Every state folder that a release has written opens whole, and its unfinished jobs go on."""
 
 import asyncio
+import io
 import json
 import tarfile
 
+from landlordd.client.git.apply import apply_changes
+from landlordd.client.git.command import Git
+from landlordd.server.routes.files import changes
 from landlordd.testing import Hold, bash, claim, say, write
 from tests.support.engines import contract
+from tests.support.repositories import committed, repository
 from tests.support.stored import FIXTURES, read_back
 from tests.support.stored_midway import STOPPED_AT, asker_of, reply_to
 
@@ -22,6 +27,16 @@ def what_was_known(now, then):
 def unpack(name, folder):
     with tarfile.open(FIXTURES / f"{name}.tar.xz") as archive:
         archive.extractall(folder, numeric_owner=True, filter="fully_trusted")
+
+
+async def check_apply(rig, job):
+    async with rig.engine.files(job) as files:
+        response = await changes(job, rig.engine, files, by_job=True)
+        stream = b"".join([chunk async for chunk in response.body_iterator])
+    repo = repository(rig.folder / f"repo-{job}")
+    first, second = (apply_changes(io.BytesIO(stream).read, Git(repo), name) for name in ("first", "second"))
+    assert first.commits == second.commits
+    assert {path: content.decode() for path, content in committed(repo, "first").items()} == rig.files(job)
 
 
 async def test_jobs_in_each_status(rig, model):
@@ -49,6 +64,7 @@ async def test_jobs_in_each_status(rig, model):
         "midway": {"n": "once\n"},
         "workflow": {"first": ""},
     }
+    await check_apply(rig, jobs["complete"])
 
 
 async def test_jobs_with_every_kind_of_stored_key_go_on_from_midway(rig, model):

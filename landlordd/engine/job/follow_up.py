@@ -1,12 +1,13 @@
 """Gives a follow-up its starting files: the earlier job's result, or the files of one of its tenants."""
 
 from landlordd.engine.job_files import JobFolders
+from landlordd.engine.secrets import leaks
 from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.views.branch import earlier_work, own_contribution, summary_for_branch, work_of
 from landlordd.spec.errors import BadInput, NotFound, WrongState
 from landlordd.spec.job import Submission
 from landlordd.spec.states import TenantStatus
-from landlordd.spec.text import unknown
+from landlordd.spec.text import some_of, unknown
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import StoredWork, TenantRecord
 from landlordd.store.snapshots import Snapshots
@@ -29,10 +30,13 @@ async def inherit_files(folders: JobFolders, earlier: Journal, job: str, submiss
     """
     async with folders.open(earlier) as snapshots:
         source = snapshots.source
-    if submission.role:
-        work = [*earlier_work(earlier, source), _work_of_tenant(earlier, submission.role, submission.checkpoint)]
-    else:
-        work = work_of(earlier, source)
+        if submission.role:
+            work = [*earlier_work(earlier, source), _work_of_tenant(earlier, submission.role, submission.checkpoint)]
+            # These files may have been rejected for that very reason, and they would become a commit.
+            if found := await leaks(earlier.state.secrets(), snapshots, source, work[-1].snapshot):
+                raise BadInput(f"no job can start from these files, since a secret's value is in: {some_of(found)}")
+        else:
+            work = work_of(earlier, source)
     old, new = folders.path(earlier.job), folders.path(job)
     await Snapshots.inherit(old, work[-1].snapshot, new, with_history=submission.job.history != 0)
     copies = await Snapshots.copy_files(old, [each.snapshot for each in work], new)

@@ -127,6 +127,8 @@ def record_landing(journal: Journal, landed: Sequence[Journal], work: Sequence[W
     """Store what the landing needs of the jobs. `given` names the job fields that its user gave."""
     state = journal.state
     state.set_work_to_land(work)
+    for each in reversed(landed):
+        state.add_secrets((), each.state.secrets())
     if "setup" not in given and _job_with_setup(landed).state.is_setup_planned():
         state.mark_setup_planned()
     if "verify" not in given:
