@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.support.library",
     "tests.support.models",
     "tests.support.repositories",
+    "tests.support.github",
     "tests.support.sandboxes",
     "tests.support.served",
     "tests.support.terminals",

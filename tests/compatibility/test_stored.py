@@ -104,6 +104,7 @@ async def test_jobs_with_every_kind_of_stored_key_go_on_from_midway(rig, model):
         "merging": [None, "left done", "right done"],
         "redone": ["north done", "south done"],
     }
+    await check_apply(rig, jobs["follow-up"])
     assert model.requests_for("<boss>")[0].results[0].text == '["scouted", "worked"]'
     said = [event.get("text") or event["title"] for event in rig.events(jobs["steps"], "phase_started", "log")]
     assert said == ["Design", "too slow", "Finish", "nested", "finished"]

@@ -9,6 +9,10 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
+import pytest
+
+from tests.support.repositories import git
+
 TOKEN = "ghp_standin0123456789"
 _PAGE = 2
 _REPO = "/api/v3/repos/acme/shop"
@@ -141,3 +145,17 @@ def serving(bare):
             yield hub
         finally:
             server.shutdown()
+
+
+@pytest.fixture
+def hub(tmp_path, repo, monkeypatch):
+    """This makes the stand-in the origin of the test module's own `repo`."""
+    git(tmp_path, "clone", "-q", "--bare", repo, "bare")
+    with serving(tmp_path / "bare") as hub:
+        url = f"{hub.site}/acme/shop.git"
+        git(repo, "remote", "add", "origin", url)
+        git(repo, "config", f"url.{hub.bare}.insteadOf", url)
+        git(repo, "config", "landlord.forge", "github")
+        monkeypatch.setenv("GITHUB_TOKEN", f"{TOKEN}\n")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield hub

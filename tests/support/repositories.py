@@ -113,3 +113,14 @@ def set_traps(folder, marker):
     for key in ("core.fsmonitor", "filter.a=b.c.clean", "filter.a=b.c.smudge", "diff.trap.textconv"):
         git(folder, "config", key, folder / ".git/trap")
     git(folder, "config", "filter.a=b.c.required", "true")
+
+
+def subjects(repo, branch):
+    return git(repo, "log", "--reverse", "--format=%s", f"main..{branch}").splitlines()
+
+
+def commit_on(repo, branch, files):
+    git(repo, "switch", "-q", branch)
+    made = commit(repo, files)
+    git(repo, "switch", "-q", "main")
+    return made
