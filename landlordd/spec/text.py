@@ -12,9 +12,9 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters but tab and newline, the marks that reorder a line, and surrogates.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOUR = re.compile(r"\x1b(?:\[[0-9;:]*[mK]|\(B)")
-_MENTION = re.compile(r"(?<![^\W_])@(?=\w)")
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=\w)")
 _CLOSING = re.compile(
-    r"(?<![a-z])((?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|reopen(?:s|ed)?)[\s:*_~]{0,20})"
+    r"(?<![a-z])((?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|reopen(?:s|ed)?)[\s:*_~]*+)"
     r"(?=[\[(<]?(?:[\w.-]{1,100}/[\w.-]{1,100})?[#!]\d|[\[(<]?GH-\d|[\[(<]?https?://\S{1,300}/(?:issues|pulls?)/\d)",
     re.IGNORECASE,
 )

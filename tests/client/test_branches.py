@@ -40,6 +40,7 @@ def test_subjects(goal, subject):
         ("resolved\nhttps://example.com/o/r/issues/6", "resolved\nissue https://example.com/o/r/issues/6"),
         ("**fix**#7 fix GH-8", "**fix** issue #7 fix issue GH-8"),
         ("@ada (@org/team) _@bob_", "@\u200bada (@\u200borg/team) _@\u200bbob_"),
+        (f"é@ada closes{' ' * 99}#9", f"é@\u200bada closes{' ' * 99}issue #9"),
         ("[skip ci] [CI SKIP]", "(skip ci) (CI SKIP)"),
         ("ada@example.com fixed a prefix #1, see #2", "ada@example.com fixed a prefix #1, see #2"),
     ],

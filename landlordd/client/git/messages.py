@@ -46,7 +46,8 @@ def message_of(about: Contribution) -> tuple[str, str]:
     first, _, rest = goal.partition("\n")
     is_said = one_line(first, 1000).lstrip("# ").rstrip(".:") == subject.lstrip("# ").rstrip(".:")
     parts = [_wrapped(rest if is_said else goal), _wrapped(_safe(about.summary)), mark]
-    return subject, "\n\n".join(filter(None, parts))
+    # One part could end with a keyword, and the next begin with the number of an issue.
+    return subject, inert("\n\n".join(filter(None, parts)))
 
 
 def uncommitted_body(first: Contribution) -> str:
