@@ -45,7 +45,7 @@ def trusted_project(source: str | None = None) -> ProjectFile | None:
     Raises BadInput if it has errors, or if the user has not accepted it and does not now.
     """
     here = Path.cwd()
-    file = ProjectFile.find((repository_top(here) or here) if source is None else Path(source).resolve())
+    file = ProjectFile.find((repository_top(here) or here) if source is None else Path(os.path.realpath(source)))
     if file is None or file.is_trusted():
         return file
     asks = f"{file.name} is new or has changed, and you have not accepted it. It asks for:\n{requests_of(file)}"

@@ -90,6 +90,22 @@ def test_init_follows_no_link_out_of_the_project_and_reads_no_ignored_file(repo,
     assert (tmp_path / "outside").read_bytes() == b"3.12"
 
 
+@pytest.mark.fast
+def test_a_committed_link_does_not_bring_the_users_own_variables_into_the_file(repo):
+    compose = b"services: {db: {image: postgres, env_file: shared.env}}"
+    commit(repo, {"compose.yaml": compose, "shared.env": Link(".env")})
+    put(repo, {".env": b"POSTGRES_PASSWORD=the-users-own"})
+    assert ctl("init", "--no-check") == 0
+    assert trusted_project().fields["services"] == {"postgresql": {"host": "db"}}
+
+
+@pytest.mark.fast
+def test_a_source_that_is_a_loop_of_links_is_bad_input(repo, capsys):
+    os.symlink("loop", "loop")
+    assert ctl("submit", "Fix it", "--source", "loop") == 2
+    assert "is not a folder" in capsys.readouterr().err
+
+
 def test_a_failed_check_is_repaired_with_consent_and_submit_then_needs_no_flag(shared_daemon, terminal, tmp_path):
     repo = repository(tmp_path / "repo", {"go.sh": b"echo ran", "Makefile": b"test:\n\tfalse\n", "src/a": b""})
     recipe = {"explanation": "The tests are in go.sh.", "verify": "bash go.sh"}

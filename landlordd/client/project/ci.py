@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from landlordd.client.project.files import ProjectFiles, Table, list_at, table_at, text_at, texts_at, value_at
+from landlordd.client.project.files import (
+    MAX_ENTRIES,
+    ProjectFiles,
+    Table,
+    entries_at,
+    list_at,
+    table_at,
+    text_at,
+    texts_at,
+    value_at,
+)
 from landlordd.client.project.scripts import Words, commands_in
 from landlordd.client.project.services import Container, variables_in
 from landlordd.client.project.versions import toolchain_of_image
@@ -63,10 +73,11 @@ def jobs_that_test(files: ProjectFiles) -> list[CiJob]:
 
 
 def _github(path: str, workflow: Table) -> Iterator[CiJob]:
-    for name, job in table_at(workflow, "jobs").items():
+    for name, job in entries_at(workflow, "jobs"):
         if _is_for_another_system(" ".join(texts_at(job, "runs-on"))):
             continue
-        steps = [step for step in list_at(job, "steps") if not _is_for_another_system(text_at(step, "if"))]
+        steps = list_at(job, "steps")[:MAX_ENTRIES]
+        steps = [step for step in steps if not _is_for_another_system(text_at(step, "if"))]
         env = variables_in(value_at(workflow, "env")) | variables_in(value_at(job, "env"))
         versions = [each for step in steps for each in _versions_in(step, table_at(job, "strategy", "matrix"), env)]
         for step in steps:
@@ -104,11 +115,10 @@ def _choices(written: str, matrix: Table, env: dict[str, str]) -> list[str]:
 
 
 def _gitlab(path: str, pipeline: Table) -> Iterator[CiJob]:
-    for name in pipeline:
-        if name.startswith(".") or "script" not in table_at(pipeline, name):
-            continue
+    names = [name for name in pipeline if not name.startswith(".") and "script" in table_at(pipeline, name)]
+    for name in names[:MAX_ENTRIES]:
         job = pipeline | table_at(pipeline, "default")
-        for part in [*texts_at(pipeline, name, "extends"), name]:
+        for part in [*texts_at(pipeline, name, "extends")[:MAX_ENTRIES], name]:
             job |= table_at(pipeline, part)
         env = variables_in(pipeline.get("variables")) | variables_in(job.get("variables"))
         containers = [
@@ -122,7 +132,7 @@ def _gitlab(path: str, pipeline: Table) -> Iterator[CiJob]:
 
 
 def _circleci(path: str, config: Table) -> Iterator[CiJob]:
-    for name, job in table_at(config, "jobs").items():
+    for name, job in entries_at(config, "jobs"):
         first, *others = list_at(job, "docker") or [{}]
         containers = [
             Container(path, "localhost", text_at(each, "image"), variables_in(value_at(each, "environment")))

@@ -133,11 +133,15 @@ def _valid(recipe: Recipe) -> Recipe:
         except Invalid as error:
             (key, *inside), cause = error.problems[0]
             values = getattr(recipe, str(key))
+            place = (key, *inside[: 2 if key == "services" else 1])
+            # A service does without a setting that it cannot have, such as a port that is out of range.
+            if key == "services" and inside[1:]:
+                values, inside = values[inside[0]], inside[1:]
             # If the error names no single value, or there have been many, the whole field goes.
             if inside and len(recipe.notes) < _MAX_NOTES and (isinstance(inside[0], int) or inside[0] in values):
                 values.pop(inside[0])
             else:
                 values.clear()
-            recipe.notes.append(f"Left out {spell((key, *inside[:1]))}, from the project's files: {cause}.")
+            recipe.notes.append(f"Left out {spell(place)}, from the project's files: {cause}.")
         else:
             return recipe

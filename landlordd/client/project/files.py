@@ -10,6 +10,7 @@ import os
 import posixpath
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -18,10 +19,15 @@ from pathlib import Path
 from typing import Any
 
 from landlordd.client.git.source import listed_paths
-from landlordd.spec.documents import DocumentError, Node, parse_either, parse_json
+from landlordd.spec.documents import MAX_DEPTH, DocumentError, Node, parse_either, parse_json
 from landlordd.spec.text import one_line
 
 MAX_FILE_BYTES = 2 * 2**20
+MAX_ENTRIES = 100
+"""Only this many jobs, steps or services of one file are read, since each can draw on all the rest of it."""
+_MAX_TOTAL_BYTES = 32 * 2**20
+_MAX_INI_LINES = 10_000
+_DEEP_TOML_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
 
 Table = dict[str, Any]
 
@@ -37,21 +43,25 @@ class ProjectFiles:
     folder: str = ""
     skipped: dict[str, str] = field(default_factory=dict)
     """This gives the reason for each file that could not be read. All views of a project share it."""
+    bytes_read: Counter[str] = field(default_factory=Counter)
+    """All views share this too. One file can name another any number of times."""
 
     @classmethod
     def on_disk(cls, root: Path) -> "ProjectFiles":
         """Raises BadInput."""
         tracked, untracked = listed_paths(root)
-        paths, top = dict.fromkeys([*tracked, *untracked]), Path(os.path.realpath(root))
+        paths, own, top = dict.fromkeys([*tracked, *untracked]), frozenset(untracked), Path(os.path.realpath(root))
 
         def read(path: str) -> bytes:
             place = Path(os.path.realpath(top / path))
-            if not (place.is_relative_to(top) and str(place.relative_to(top)) in paths and place.is_file()):
+            target = os.path.relpath(place, top)
+            # Through a committed link, a file of the user's own would pass for a committed one.
+            if target not in paths or (target in own and path not in own) or not place.is_file():
                 raise ValueError("it is missing, or a link to something that is not one of the project's files")
             with place.open("rb") as file:
                 return file.read(MAX_FILE_BYTES + 1)
 
-        return cls(paths, read, frozenset(untracked))
+        return cls(paths, read, own)
 
     def within(self, folder: str) -> "ProjectFiles":
         paths = dict.fromkeys(path[len(folder) + 1 :] for path in self.paths if path.startswith(f"{folder}/"))
@@ -82,12 +92,15 @@ class ProjectFiles:
         if path not in self:
             return ""
         try:
+            if self.bytes_read["total"] > _MAX_TOTAL_BYTES:
+                raise ValueError(f"{_MAX_TOTAL_BYTES // 2**20} MiB of the project's files have been read already")
             data = self.read(self.from_top(path))
             if len(data) > MAX_FILE_BYTES:
                 raise ValueError(f"it is larger than {MAX_FILE_BYTES // 2**20} MiB")
         except (OSError, ValueError) as error:
             self.skip(path, getattr(error, "strerror", None) or str(error))
             return ""
+        self.bytes_read["total"] += len(data)
         return re.sub("\r\n?", "\n", data.decode(json.detect_encoding(data), "replace"))
 
     def first_line(self, path: str) -> str:
@@ -97,7 +110,7 @@ class ProjectFiles:
         return ""
 
     def toml(self, path: str) -> Table:
-        return self._parsed(path, "TOML", tomllib.loads)
+        return self._parsed(path, "TOML", _toml)
 
     def yaml(self, path: str) -> Table:
         """Every scalar is text as it was spelled, so that the version 3.10 stays 3.10. A null is ""."""
@@ -141,9 +154,21 @@ def _plain(node: Node) -> object:
     return {key: _plain(entry.node) for key, entry in node.value.items()}
 
 
+def _toml(source: str) -> Table:
+    # tomllib takes memory that grows with the square of a key's depth.
+    if _DEEP_TOML_KEY.search(source):
+        raise ValueError(f"a key is nested deeper than the limit of {MAX_DEPTH} levels")
+    document = tomllib.loads(source)
+    str(document)  # Detection searches values as text, so one that is too deep or too long for that fails here.
+    return document
+
+
 def _sections(source: str) -> Table:
+    # configparser takes time that grows with the square of the number of bad lines, and of a run of blanks.
+    if source.count("\n") > _MAX_INI_LINES:
+        raise ValueError(f"it has more than the limit of {_MAX_INI_LINES:,} lines")
     parser = configparser.ConfigParser(interpolation=None, strict=False)
-    parser.read_string(source)
+    parser.read_string(re.sub(r"(?<=\S)[^\S\n]+", " ", source))
     return {name: dict(parser[name]) for name in parser.sections()}
 
 
@@ -155,6 +180,10 @@ def value_at(document: object, *keys: str) -> object:
 
 def table_at(document: object, *keys: str) -> Table:
     return found if isinstance(found := value_at(document, *keys), dict) else {}
+
+
+def entries_at(document: object, *keys: str) -> list[tuple[str, Any]]:
+    return list(table_at(document, *keys).items())[:MAX_ENTRIES]
 
 
 def text_at(document: object, *keys: str) -> str:

@@ -41,17 +41,18 @@ def values_of(words: Words, *options: str) -> list[str]:
 
 def apt_packages(commands: list[Words]) -> list[str]:
     installs = (words for words in commands if words[0] in ("apt", "apt-get") and "install" in words)
-    names = (word.partition("=")[0] for words in installs for word in words[words.index("install") + 1 :])
+    pairs = (pair for words in installs for pair in pairwise(words[words.index("install") :]))
+    names = (word.partition("=")[0] for before, word in pairs if before not in ("-t", "--target-release"))
     return [name for name in names if _APT_PACKAGE.fullmatch(name)]
 
 
 def expanded(text: str, known: Mapping[str, str]) -> str | None:
-    """Fill in `$NAME` and `${NAME:-default}` from `known`. Returns None if the value depends on anything else."""
-    parts, position = [], 0
+    """Fill in `$NAME` and `${NAME:-default}` from `known`. Returns None if it needs more, or grows too long."""
+    parts, position, length = [], 0, len(text)
     for found in _VARIABLE.finditer(text):
         name = found["bare"] or found["name"]
         value = known.get(name) or found["default"] if name else "$"
-        if value is None:
+        if value is None or (length := length + len(value)) > _MAX_LINE_CHARS:
             return None
         parts += [text[position : found.start()], value]
         position = found.end()
@@ -62,4 +63,5 @@ def make_rules(files: ProjectFiles) -> dict[str, str]:
     """Return the commands of each target in the Makefile."""
     source = "".join(map(files.text, files.present(*MAKEFILES)[:1])).replace("\\\n", " ")
     rules = re.findall(r"^([\w./ -]++)::?(?![:=]).*+((?:\n(?:[\t#].*+)?$)*+)", source, re.MULTILINE)
-    return {target: re.sub(r"\n\t[@-]*", "\n", body) for targets, body in rules for target in targets.split()}
+    bodies = ((targets, re.sub(r"\n\t[@-]*", "\n", body)) for targets, body in rules)
+    return {target: body for targets, body in bodies for target in targets.split()}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from landlordd.client.project.files import ProjectFiles, list_at, table_at, text_at, texts_at, unique, value_at
+from landlordd.client.project.files import ProjectFiles, entries_at, list_at, text_at, texts_at, unique, value_at
 from landlordd.client.project.recipe import Recipe
 from landlordd.client.project.scripts import commands_in, expanded, values_of
 
@@ -68,9 +68,11 @@ def compose_containers(files: ProjectFiles, named: list[str]) -> list[Container]
 
 def _containers_in(files: ProjectFiles, path: str) -> list[Container]:
     folder = posixpath.dirname(path)
-    known = _committed_variables(files, posixpath.join(folder, ".env"))
+    known: dict[str, str] = {}
+    for name, written in _committed_variables(files, posixpath.join(folder, ".env")).items():
+        known[name] = expanded(written, known) or ""
     containers = []
-    for name, service in table_at(files.yaml(path), "services").items():
+    for name, service in entries_at(files.yaml(path), "services"):
         env: dict[str, str] = {}
         for item in list_at(service, "env_file"):
             env |= _committed_variables(files, posixpath.join(folder, text_at(item, "path") or text_at(item)))
@@ -94,8 +96,8 @@ def _containers_in(files: ProjectFiles, path: str) -> list[Container]:
 def _committed_variables(files: ProjectFiles, path: str) -> dict[str, str]:
     """A .env file that is not committed is the user's own, and may hold secrets."""
     source = "" if files.from_top(path) in files.untracked else files.text(path)
-    pairs = re.findall(r"^(?:export )?(\w+)=(?:\"(.*?)\"|'(.*?)'|([^\s#]*))", source, re.MULTILINE)
-    return {name: "".join(values) for name, *values in pairs}
+    pairs = re.findall(r"^(?:export )?(\w+)=(?:\"(.*?)\"|'(.*?)'|(\S*))", source, re.MULTILINE)
+    return {name: quoted + literal.replace("$", "$$") + bare for name, quoted, literal, bare in pairs}
 
 
 def kind_of(container: Container) -> str | None:

@@ -27,7 +27,7 @@ _VERSION_FILES = {
 }
 _NODE_CODE_NAMES = {"gallium": "16", "hydrogen": "18", "iron": "20", "jod": "22", "krypton": "24"}
 # A vendor's name may come first, as in temurin-21.0.2+13. Other interpreters, such as pypy3.10, do not match.
-_VERSION = re.compile(r"(?:v|go|[a-z]+-)?(?<!pypy-)(\d{1,4}(?:\.\d{1,4}){0,2})(?:\.[x*])*(?:[+_.-][\w.+-]*)?")
+_VERSION = re.compile(r"(?:v|go|[a-z]+-)?(?<!pypy-)(\d{1,4}(?:\.\d{1,4}){0,2})(?:\.[x*]){0,2}(?:[+_.-][\w.+-]*)?")
 
 
 def version_of(toolchain: str, written: str) -> str | None:

@@ -253,6 +253,31 @@ def test_services_have_the_names_and_credentials_of_the_compose_file_and_none_of
     assert with_no_client.services["postgresql"]["port"] == 5433
 
 
+DATABASE = "services: {db: {image: postgres, ports: ['65432:5432'], environment: {POSTGRES_PASSWORD: '${P}'}}}"
+
+
+@pytest.mark.parametrize(
+    ("dotenv", "password"),
+    [
+        ("P=a#b # Why.", "a#b"),
+        ("P='a$b'", "a$b"),
+        ("A=a\nP=${A}b", "ab"),
+        ("P=${THE_USERS}", None),
+        ("A0=a\n" + "".join(f"A{n + 1}=$A{n}$A{n}\n" for n in range(60)) + "P=$A60", None),
+    ],
+    ids=range(5),
+)
+def test_a_service_is_kept_without_the_settings_that_it_cannot_have(dotenv, password):
+    recipe = recipe_of({"compose.yaml": DATABASE, ".env": dotenv})
+    assert recipe.services == {"postgresql": {"host": "db"} | ({"password": password} if password else {})}
+    assert "Left out services.postgresql.port" in recipe.notes[-1]
+
+
+def test_a_file_that_is_named_without_end_is_not_read_without_end():
+    files = {"compose.yaml": f"services: {{db: {{image: redis, env_file: [{'e,' * 5000}]}}}}", "e": b"#" * 2**21}
+    assert recipe_of(files).notes[-1].startswith("Skipped e: 32 MiB")
+
+
 def test_a_test_job_gives_services_and_packages_and_other_jobs_give_none():
     files = {
         **PYTHON,
@@ -266,7 +291,7 @@ def test_a_test_job_gives_services_and_packages_and_other_jobs_give_none():
                 steps:
                   - {if: "runner.os == 'macOS'", run: apt install never}
                   - run: |
-                      sudo apt-get install -y gettext gcc-13 \\
+                      sudo apt-get install -y -t stable gettext gcc-13 \\
                         libyaml-dev > /dev/null
                       pytest
             """,
@@ -300,6 +325,8 @@ def test_setup_depends_on_included_requirements_and_on_the_sources_of_extensions
     fields = fields_of(files | TESTS)
     assert fields["setup_inputs"] == ["setup.py", "requirements.txt", "req/base.txt", "*.c"]
     assert (fields["packages"], fields["protect_existing"]) == (["libpq-dev"], ["tests/**"])
+    files["setup.py"] = "setup(install_requires=read('requirements.txt'), extras_require={'test': ['pytest']})"
+    assert fields_of(files | TESTS)["setup_inputs"] == ["setup.py", "requirements.txt", "req/base.txt"]
 
 
 @pytest.mark.parametrize(
@@ -314,12 +341,17 @@ def test_setup_depends_on_included_requirements_and_on_the_sources_of_extensions
         ("tox.ini", "no section"),
         ("mise.toml", "a = " + "[" * 50_000),
         ("setup.cfg", "#" * (MAX_FILE_BYTES + 1)),
+        ("mise.toml", "a." * 400_000 + "a = 1"),
+        ("mise.toml", "a = 0x" + "f" * 9000),
+        ("tox.ini", "[a]\n" + "b\n" * 400_000),
+        ("tox.ini", "[a]\nb" + " " * 400_000 + "c"),
+        ("go.mod", "\n" * 400_000),
     ],
-    ids=range(9),
+    ids=range(14),
 )
 def test_a_malformed_file_is_skipped_with_a_note(path, content):
     recipe = recipe_of({**PYTHON, path: content})
-    assert recipe.verify == [PYTEST]
+    assert recipe.verify[0] == PYTEST
     assert [note.partition(":")[0] for note in recipe.notes] == [f"Skipped {path}"]
 
 
@@ -334,7 +366,8 @@ def test_text_from_a_project_cannot_add_a_field():
     escape = "x\nsetup_env: {SECRET: }\u2028network: public\x85#"
     services = {escape: {"image": escape}, "db": {"image": "postgres", "environment": {"POSTGRES_USER": escape}}}
     recipe = recipe_of({**PYTHON, "compose.yaml": json.dumps({"services": services})})
-    assert recipe.fields().keys() == {"setup", "setup_inputs", "verify", "protect_existing"}
+    assert recipe.fields().keys() == {"services", "setup", "setup_inputs", "verify", "protect_existing"}
+    assert recipe.services == {"postgresql": {"host": "db"}}
     assert [note[:28] for note in recipe.notes] == ["compose.yaml has the service", "Left out services.postgresql"]
 
 

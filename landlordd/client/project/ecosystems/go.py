@@ -18,7 +18,7 @@ def detect(files: ProjectFiles, declared: Declarations) -> Recipe | None:
     if not (markers := files.present("go.work", "go.mod")):
         return None
     source = re.sub("//.*", "", files.text(markers[0]))
-    if not re.search(r"^\s*(?:module|use)\b", source, re.MULTILINE):
+    if not re.search(r"^[ \t]*(?:module|use)\b", source, re.MULTILINE):
         files.skip(markers[0], "it names no module")
     used = re.findall(r'(?:^|\buse)[ \t(]*"?(\.[\w./-]*)"?[ \t)]*$', source, re.MULTILINE)
     modules = [posixpath.normpath(each) for each in used if f"{each}/go.mod" in files] or ["."]
@@ -35,7 +35,7 @@ def detect(files: ProjectFiles, declared: Declarations) -> Recipe | None:
 
 def _version(source: str, origin: str, declared: Declarations) -> Pin:
     """Both lines give a minimum, which the newest patch of that release meets."""
-    written = re.findall(r"^\s*(?:go\s+|toolchain\s+go)(\d+\.\d+)", source, re.MULTILINE)
+    written = re.findall(r"^[ \t]*(?:go\s+|toolchain\s+go)(\d+\.\d+)", source, re.MULTILINE)
     least = Pin(max(written, key=numbers), origin) if written else Pin(LATEST)
     if numbers(least.version) >= _STRICT_SINCE:
         return least

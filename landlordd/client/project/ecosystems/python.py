@@ -109,9 +109,17 @@ def _recipe(files: ProjectFiles, declared: Declarations) -> Recipe:
     recipe, prefix = installer(project)
     recipe.toolchains = ({"python": pin} if pin else {}) | recipe.toolchains
     recipe.verify = [shlex.join([*prefix, "python", *runner])] if runner else []
-    recipe.setup_inputs = unique([*files.present(*_MANIFESTS), *recipe.setup_inputs])
+    recipe.setup_inputs = unique([*_manifests(files), *recipe.setup_inputs])
     recipe.env = {name: value for name, value in tox.env.items() if name in _TOX_VARIABLES and is_literal(value)}
     return recipe | _native_parts(files, recipe.setup_inputs)
+
+
+def _manifests(files: ProjectFiles) -> list[str]:
+    """Add the requirement files that a manifest names, since it may take its dependencies from them."""
+    manifests = files.present(*_MANIFESTS)
+    source = "\n".join(map(files.text, manifests))
+    named = [path for path in files.matching(_REQUIREMENTS) if posixpath.basename(path) in source]
+    return [*manifests, *_with_included(files, named)]
 
 
 def _version(files: ProjectFiles, pyproject: Table, declared: Declarations) -> Pin | None:
