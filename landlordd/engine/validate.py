@@ -15,6 +15,7 @@ from landlordd.model.protocol import Model
 from landlordd.model.registry import ModelRegistry
 from landlordd.spec.base import Invalid, Place, parse
 from landlordd.spec.contract import AgentType, Contract, Schema
+from landlordd.spec.environment import with_runtimes
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import DEFAULT_MODELS, Job, overlay
 from landlordd.spec.network import describe, is_within, lowered
@@ -40,7 +41,7 @@ def resolve(asked: Job, settings: Settings, inherited: dict[str, Any] | None = N
                 problems.append(((name,), f"is wider than the operator's ceiling ({describe(ceiling)})"))
     if images is not None and not any(fnmatchcase(job.image, pattern) for pattern in images):
         problems.append((("image",), f'"{job.image}" is outside the operator\'s ceiling ({some_of(images)})'))
-    problems += _outside_ceiling("toolchains", job.toolchains, settings.ceilings.toolchains)
+    problems += _outside_ceiling("toolchains", with_runtimes(job.toolchains), settings.ceilings.toolchains)
     problems += _outside_ceiling("packages", job.packages, settings.ceilings.packages)
     if problems:
         raise Invalid(problems)

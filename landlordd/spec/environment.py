@@ -17,6 +17,8 @@ ToolchainName = Literal[
     "python", "node", "rust", "go", "java", "uv", "poetry", "pnpm", "yarn", "maven", "gradle", "cmake", "ninja", "meson"
 ]
 TOOLCHAINS: tuple[str, ...] = get_args(ToolchainName)
+RUNS_ON = {"pnpm": "node", "yarn": "node", "maven": "java", "gradle": "java"}
+"""These build tools use the job's toolchain of that language, and get no copy of their own."""
 ServiceName = Literal["postgresql", "redis"]
 SERVICES: tuple[str, ...] = get_args(ServiceName)
 
@@ -149,6 +151,11 @@ def _fit_together(services: dict[str, Service]) -> dict[str, Service]:
     if len(set(ports)) < len(ports):
         raise ValueError("two services have the same port, and they run in one container")
     return services
+
+
+def with_runtimes(wanted: Mapping[str, str]) -> dict[str, str]:
+    """Add the language that a build tool runs on, where the job names none."""
+    return {RUNS_ON[name]: LATEST for name in wanted if name in RUNS_ON} | dict(wanted)
 
 
 def port_of(name: str, service: Service) -> int:

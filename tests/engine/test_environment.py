@@ -59,6 +59,13 @@ async def test_a_toolchain_is_installed_once_with_no_secret_and_is_kept_while_a_
     assert not list(rig.state_dir.glob("installs/*/*"))
 
 
+async def test_a_toolchain_that_a_custom_image_installed_serves_no_other_image(rig, installer):
+    for image in ("strangers", "slim", "default", "another", "strangers"):
+        await rig.run(how=CHECK, toolchains=["uv"], image=image)
+
+    assert [spec.image for spec in installer.specs] == ["strangers", "slim", "another"]
+
+
 async def test_toolchains_that_were_installed_before_one_failed_are_kept(rig, installer):
     installer.command = "test {name} != go && mkdir {name} && echo 1"
 
@@ -88,10 +95,12 @@ async def test_a_backend_that_installs_nothing_says_so_before_any_model_call(rig
 
 
 async def test_the_operator_can_narrow_toolchains_and_packages(rig):
-    await rig.open(ceilings={"toolchains": ["python"], "packages": ["lib*"]})
+    await rig.open(ceilings={"toolchains": ["python", "pnpm"], "packages": ["lib*"]})
 
     with pytest.raises(BadInput, match=r'toolchains: "go" is outside .*\npackages: "gcc" is outside the operator'):
         await rig.submit(goal="Anything", toolchains=["python", "go"], packages=["libpq-dev=1", "gcc"])
+    with pytest.raises(BadInput, match='toolchains: "node" is outside'):
+        await rig.submit(goal="Anything", toolchains=["pnpm"])
 
 
 @pytest.mark.parametrize("field", ["setup", "start", "verify"])

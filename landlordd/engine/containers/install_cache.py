@@ -56,8 +56,9 @@ class InstallCache:
         self.servers_in: dict[str, list[str]] = {}
         """These are the services that an image has programs for, by the image's fixed reference."""
 
-    def toolchain_entry(self, owner: int, name: str, version: str) -> Path:
-        return self._entry(owner, name, self._settings.conda_channel, conda_arguments(name, version))
+    def toolchain_entry(self, owner: int, custom_image: str | None, name: str, version: str) -> Path:
+        """The installer runs on an image's programs, so what a custom image installs serves no other image."""
+        return self._entry(owner, custom_image, name, self._settings.conda_channel, conda_arguments(name, version))
 
     def packages_entry(self, owner: int, image: str, packages: Iterable[str]) -> Path:
         return self._entry(owner, image, self._settings.apt_mirror, sorted(set(packages)))

@@ -16,7 +16,8 @@ from landlordd.engine.containers.databases import FIND_SERVERS
 from landlordd.engine.containers.install_cache import InstallCache, InstallRecord
 from landlordd.engine.containers.network import Network
 from landlordd.engine.containers.slots import JobSlots
-from landlordd.engine.containers.toolchains import MOUNT, Toolchain, conda_arguments, with_runtimes
+from landlordd.engine.containers.toolchains import MOUNT, Toolchain, conda_arguments
+from landlordd.sandbox.images import flavours
 from landlordd.sandbox.protocol import (
     Backend,
     DiskLimitBroken,
@@ -28,9 +29,9 @@ from landlordd.sandbox.protocol import (
 )
 from landlordd.sandbox.scripts import script_command
 from landlordd.sandbox.threads import in_own_thread
-from landlordd.spec.environment import LATEST
+from landlordd.spec.environment import LATEST, with_runtimes
 from landlordd.spec.event_types import Progress
-from landlordd.spec.job import Limits
+from landlordd.spec.job import Job, Limits
 from landlordd.spec.settings import Settings
 from landlordd.spec.text import defuse, one_line, some_of, without_colour
 from landlordd.store.journal.journal import Journal
@@ -71,14 +72,15 @@ class JobInstalls:
 
     async def prepare(self, image: str) -> Installed:
         """Raises InstallFailed, or SandboxError and Unavailable where another try may help."""
-        job, entries = self._job, []
+        job, owner, entries = self._job, self._journal.owner, []
+        custom = _if_custom(job, image)
         try:
             if job.packages:
-                entries.append(self._cache.packages_entry(self._journal.owner, image, job.packages))
+                entries.append(self._cache.packages_entry(owner, image, job.packages))
                 self._journal.state.set_installs([entry.name for entry in entries])
                 image = await self._with_packages(image, entries[0])
             wanted = with_runtimes(job.toolchains) | await self._missing_servers(image)
-            places = {name: self._cache.toolchain_entry(self._journal.owner, name, wanted[name]) for name in wanted}
+            places = {name: self._cache.toolchain_entry(owner, custom, name, wanted[name]) for name in wanted}
             if entries or places:
                 self._journal.state.set_installs([entry.name for entry in [*entries, *places.values()]])
             return Installed(image, await self._toolchains(image, wanted, places))
@@ -213,6 +215,10 @@ class JobInstalls:
         self._journal.emit(Progress(stage="image", text=text))
 
 
+def _if_custom(job: Job, image: str) -> str | None:
+    return None if job.image in flavours() else image
+
+
 def _roomy(limits: Limits, ceilings: Limits) -> Limits:
     """A job's limits fit its own commands, so an installer gets at least the defaults, within the ceilings."""
     amounts = {name: max(getattr(limits, name), default) for name, default in Limits()}
@@ -224,6 +230,7 @@ def _roomy(limits: Limits, ceilings: Limits) -> Limits:
 async def still_installed(cache: InstallCache, backend: Backend, journal: Journal, image: str) -> Installed | None:
     """Return what the job's last run had, if all of that is still there. This installs nothing."""
     job = journal.state.job
+    custom = _if_custom(job, image)
     if job.packages:
         key = cache.packages_entry(journal.owner, image, job.packages).name
         if not (found := backend.installer and await backend.installer.find_image(key)):
@@ -232,7 +239,7 @@ async def still_installed(cache: InstallCache, backend: Backend, journal: Journa
     servers = {name: service.version or LATEST for name, service in job.services.items()}
     toolchains = []
     for name, version in (with_runtimes(job.toolchains) | servers).items():
-        entry = cache.toolchain_entry(journal.owner, name, version)
+        entry = cache.toolchain_entry(journal.owner, custom, name, version)
         if name in servers and entry.name not in journal.state.installs():
             continue  # The image has this server.
         if not (toolchain := await cache.toolchain(entry)):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from landlordd.sandbox.protocol import HOME, Additions
-from landlordd.spec.environment import LATEST
+from landlordd.spec.environment import LATEST, RUNS_ON
 
 MOUNT = "/opt/toolchains"
 """Each toolchain has a folder here. It is installed where it is used, since conda writes the path into files."""
@@ -17,8 +17,6 @@ class Recipe:
 
     packages: Sequence[str]
     """The version applies to the first."""
-    runs_on: str | None = None
-    """It uses the job's toolchain of this name, and gets no copy of its own."""
     env: Mapping[str, str] = field(default_factory=dict)
     installs_to: str | None = None
     """It installs programs in this folder of $HOME, which goes on PATH."""
@@ -35,10 +33,10 @@ RECIPES = {
     "java": Recipe(["openjdk"], env={"JAVA_HOME": f"{MOUNT}/java/home"}),
     "uv": Recipe(["uv"]),
     "poetry": Recipe(["poetry"]),
-    "pnpm": Recipe(["pnpm"], runs_on="node"),
-    "yarn": Recipe(["yarn"], runs_on="node"),
-    "maven": Recipe(["maven"], runs_on="java"),
-    "gradle": Recipe(["gradle"], runs_on="java"),
+    "pnpm": Recipe(["pnpm"]),
+    "yarn": Recipe(["yarn"]),
+    "maven": Recipe(["maven"]),
+    "gradle": Recipe(["gradle"]),
     "cmake": Recipe(["cmake"]),
     "ninja": Recipe(["ninja"]),
     "meson": Recipe(["meson"]),
@@ -59,18 +57,12 @@ class Toolchain:
         return f"{self.name} {self.version}"
 
 
-def with_runtimes(wanted: Mapping[str, str]) -> dict[str, str]:
-    """Add the language that a build tool runs on, where the job names none."""
-    return {runtime: LATEST for name in wanted if (runtime := RECIPES[name].runs_on)} | dict(wanted)
-
-
 def conda_arguments(name: str, version: str) -> list[str]:
-    recipe = RECIPES[name]
-    first, *others = recipe.packages
+    first, *others = RECIPES[name].packages
     if name == "java" and version.startswith("1."):  # Java 8 is also called 1.8.
         version = version.split(".")[1]
     constraint = "" if version == LATEST else f"={version}" if version[0].isdigit() else version
-    return [*(["--no-deps"] if recipe.runs_on else []), first + constraint, *others]
+    return [*(["--no-deps"] if name in RUNS_ON else []), first + constraint, *others]
 
 
 def additions_of(toolchains: Sequence[Toolchain]) -> Additions:
