@@ -19,6 +19,8 @@ from landlordd.sandbox.walk import WalkEntry, walk
 ENTRY_BYTES = 4096
 """Every file or folder counts for at least this much, so a disk limit also limits their number."""
 MAX_ENTRIES = 2_000_000
+_MARKS = (stat.S_IFDIR, stat.S_IFCHR)
+"""In a top layer, an empty folder can stand for a rename, and a device stands for a deletion."""
 
 
 @dataclass(frozen=True)
@@ -127,18 +129,20 @@ class WorkDir:
             start = self._first_command.stat().st_ctime_ns
         except FileNotFoundError:
             start = 0
-        marks_stay = False
+        marks: Counter[int] = Counter()
         if self.layers():
             self._trimmed.touch()
-            marks_stay = sum(_cost(found) for found in walk(self.root) if _may_be_mark(found)) <= limit // 4
-        self._drop_groups(limit, start, folders_stay=False, marks_stay=marks_stay)
+            for found in walk(self.root):
+                marks[stat.S_IFMT(found.status.st_mode)] += _cost(found)
+        kept = {kind for kind in _MARKS if 0 < marks[kind] <= limit // 4}
+        self._drop_groups(limit, start, kept, folders_stay=False)
         for since in (start, 0):
             if self.measure(limit).exceeds(limit):
-                self._drop_groups(limit, since, folders_stay=True, marks_stay=marks_stay)
+                self._drop_groups(limit, since, kept, folders_stay=True)
 
-    def _drop_groups(self, limit: int, since: int, *, folders_stay: bool, marks_stay: bool) -> None:
+    def _drop_groups(self, limit: int, since: int, kept: set[int], *, folders_stay: bool) -> None:
         def may_go(found: WalkEntry) -> bool:
-            return _is_new(found, since) and not (marks_stay and _may_be_mark(found))
+            return _is_new(found, since) and stat.S_IFMT(found.status.st_mode) not in kept
 
         groups: Counter[tuple[int, int]] = Counter()
         fixed = 0
@@ -197,11 +201,6 @@ def _heaviest(groups: Counter[tuple[int, int]], excess: int) -> Iterator[tuple[i
         if excess > 0:
             yield group
             excess -= size
-
-
-def _may_be_mark(found: WalkEntry) -> bool:
-    """In a top layer, an empty folder can stand for a rename, and a device stands for a deletion."""
-    return found.is_folder or stat.S_ISCHR(found.status.st_mode)
 
 
 def _group(found: WalkEntry) -> tuple[int, int]:

@@ -1,5 +1,9 @@
 """Work dirs on layers look like filled ones, and their snapshots agree. tests/suites/layers has the slower cases."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,7 +40,7 @@ async def test_a_work_dir_on_another_commits_layer_is_like_a_filled_one(site, sn
     async with site.open(first) as neighbour:
         untouched = await out(neighbour, DESCRIBE)
         changes = {".env": None, "same/1/f": None, "a/x": (EXECUTABLE, b"next"), "gen/tracked": b"", "link/f": b"f"}
-        source = child(snapshots, first, changes | {"bin/run": None, "bin": (LINK, b"a"), "dist": b"file"})
+        source = child(snapshots, first, changes | {"bin/run": None, "bin": (LINK, b"same"), "dist": b"file"})
         contents = Contents(source, child(snapshots, source, {"a/x": TWINS["a/x"], "no-newline": None, "z": b""}), True)
         async with site.open(source, contents, on_layers=False) as filled:
             expected = await out(filled, DESCRIBE)
@@ -61,6 +65,26 @@ async def test_a_work_dir_on_another_commits_layer_is_like_a_filled_one(site, sn
             assert (files["d/sub/y"], files["moved/x"], "g/x" in files) == (b"esub/y", b"fx", False)
         assert await out(neighbour, DESCRIBE) == untouched
     assert len(site.layers()) == 1
+
+
+LIST_NAMES = """
+import pathlib, sys
+from landlordd.sandbox.files.written import WrittenPaths
+from landlordd.sandbox.protocol import TopLayer
+from landlordd.store.snapshots.repository import Repository
+store, top = Repository(pathlib.Path(sys.argv[1])), TopLayer(pathlib.Path(sys.argv[2]), [], 0)
+paths = WrittenPaths.list(store.objects, sys.argv[3], top).to_scan([])
+print(ascii({path: bool(node) for path, node in paths.items()}))
+"""
+
+
+def test_written_names_match_the_tracked_ones_whatever_the_daemons_locale(snapshots, tmp_path):
+    tree = snapshots.tree_id(store(snapshots, {"é": b""}))
+    (top := tmp_path / "top").mkdir()
+    (top / "é").touch()
+    env = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"}
+    listed = subprocess.check_output([sys.executable, "-c", LIST_NAMES, snapshots.path, top, tree], env=env, text=True)
+    assert listed.strip() == ascii({"é": True})
 
 
 _PATHS = st.text("ab/", min_size=1, max_size=12).map(str.encode)

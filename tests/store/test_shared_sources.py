@@ -173,3 +173,18 @@ def test_the_client_remembers_its_last_upload_and_does_without_it(shared_daemon,
     (record,) = (tmp_path / "cache/landlord/uploads").iterdir()
     record.write_text("[1")
     assert bytes_sent() > 2 * MiB
+
+
+async def test_a_job_that_is_half_deleted_is_not_built_on(site):
+    await site.submit()
+    (site.project / "a").write_text("second")
+    await site.submit()
+    first, second = packs_in(site.state / "jobs/1")
+    first.unlink()
+    shared = second.read_bytes()
+    (site.project / "a").write_text("third")
+    with pytest.raises(NotFound):
+        await site.submit()
+    with pytest.raises(NotFound):
+        await site.claim(site.earlier.id)
+    assert second.read_bytes() == shared

@@ -89,7 +89,7 @@ class LayerCache:
         family = self._folder / str(user.owner) / (setup.id if setup else "source")
         while True:
             layer = self._chosen.get((user.job, family)) or await self._choose(user, family, spec, snapshots, setup)
-            if layer is None or (layer.folder.is_dir() and WorkDir(layer.folder).is_whole()):
+            if layer is None or WorkDir(layer.folder).is_whole():
                 break
             self._chosen.pop((user.job, family), None)
         with self._holding(layer):
@@ -115,7 +115,9 @@ class LayerCache:
             return None
         # Sources with no setup are of any project, and one need not wait for another.
         async with self._locks.setdefault(family if setup else family / wanted.tree, asyncio.Lock()):
-            layer, difference = await snapshots.reading(wanted.nearest)
+            layer, difference = await snapshots.reading(wanted.nearest, setup)
+            if layer and difference > _SMALL_DIFFERENCE and len(layer.stack) >= _MAX_DEPTH:
+                layer, difference = await snapshots.reading(wanted.nearest, setup, True)
             if layer is None or difference > _SMALL_DIFFERENCE:
                 layer = await self._make(replace(wanted, history=None), spec, snapshots, setup, layer)
             if layer.history != wanted.history:
@@ -131,18 +133,16 @@ class LayerCache:
     async def _make(
         self, wanted: "_Wanted", spec: SandboxSpec, snapshots: Snapshots, setup: Setup | None, parent: Layer | None
     ) -> Layer:
-        if parent and len(parent.stack) >= _MAX_DEPTH and not wanted.history:
-            parent = await in_own_thread(Layer.load, parent.stack[-1])
+        if parent and not WorkDir(parent.folder).is_whole():  # It has been released since it was chosen.
+            parent = None
         name, family = secrets.token_hex(8), wanted.family
-        originals = await snapshots.reading(originals_of, wanted.tree, setup, parent)
-        layer = Layer(family.with_name(f"{family.name}-{name}"), wanted.tree, originals, wanted.history)
         draft = family.with_name(f".new-{name}")
         below = parent.folder if parent else None
         # The job's limit has to cover only the setup, as the source has limits of its own.
         limits = spec.limits.model_copy(update={"disk": spec.limits.disk + 3 * MAX_BYTES})
         spec = SandboxSpec(_FOLDER, name, spec.image, NoEgress(), limits, refill=True, layer=below)
 
-        def finish(repository: Repository) -> None:
+        def finish(repository: Repository, layer: Layer) -> None:
             layer.save(repository, draft, parent)
             _sync_file_system(draft)
             draft.rename(layer.folder)
@@ -150,11 +150,13 @@ class LayerCache:
 
         try:
             with self._holding(parent):
+                originals = await snapshots.reading(originals_of, wanted.tree, setup, parent)
+                layer = Layer(family.with_name(f"{family.name}-{name}"), wanted.tree, originals, wanted.history)
                 async with self._backend.open(spec) as sandbox:
                     await fill_layer(sandbox, snapshots, layer, setup, parent)
                 await in_own_thread(draft.parent.mkdir, mode=0o700, parents=True, exist_ok=True)
                 await self._backend.keep_as_layer(_FOLDER, name, draft)
-                await snapshots.reading(finish)
+                await snapshots.reading(finish, layer)
         finally:
             self._tasks.start(self._clean_up(name, draft))
         return layer
@@ -190,7 +192,11 @@ class LayerCache:
 
     def _survey(self, owner: int | None) -> tuple[set[Path], list[tuple[list[Path], str]]]:
         """Return the layers beneath work dirs, and each layer's stack and last job, the latest first."""
-        needed = {layer.root for work in self._work.glob("*/*") if work.is_dir() for layer in WorkDir(work).layers()}
+        needed: set[Path] = set()
+        for parent in self._work.glob("*"):
+            with suppress(FileNotFoundError, NotADirectoryError):  # A job may end meanwhile.
+                works = [WorkDir(work) for work in parent.iterdir() if work.is_dir()]
+                needed.update(layer.root for work in works for layer in work.layers())
         found = []
         for folder in self._folder.glob(f"{'[0-9]*' if owner is None else owner}/[!.]*"):
             job = ""
@@ -232,20 +238,27 @@ class _Wanted:
         cost = root.size + root.files * _FILE_COST + archive * _ARCHIVE_FACTOR + history.size
         return cls(family, root.oid, history.oid if history.size > _SMALL_DIFFERENCE else None, cost)
 
-    def nearest(self, repository: Repository) -> tuple[Layer | None, int]:
-        """Return the layer that differs least, if any saves half of the work, and the cost of the difference."""
+    def nearest(self, repository: Repository, setup: Setup | None, lowest: bool = False) -> tuple[Layer | None, int]:
+        """Return the layer that differs least, if any saves half of the work, and the cost of the difference.
+
+        With `lowest`, only layers that lie on no other are compared.
+        """
         folders = sorted(self.family.parent.glob(f"{self.family.name}-*"), key=_last_use, reverse=True)
         layers = [layer for folder in folders if (layer := Layer.load(folder))]
         for history in (self.history, None):
             if same := [layer for layer in layers if (layer.tree, layer.history) == (self.tree, history)]:
                 return same[0], 0
         best, least = None, self.cost // 2
-        for layer in [layer for layer in layers if not layer.history][:MAX_UNUSED]:
+        usable = [layer for layer in layers if not (layer.history or (lowest and len(layer.stack) > 1))]
+        for layer in usable[:MAX_UNUSED]:
             cost = 0
             # A layer can be deleted meanwhile. If it is the job's own store that is damaged, the next read says so.
             with suppress(DamagedStore, OSError, sqlite3.Error), layer.trees() as trees:
                 for change in compare(repository.objects, layer.tree, self.tree, old_store=trees):
-                    if (cost := cost + _FILE_COST + (change.new.size if change.new else 0)) >= least:
+                    cost += _FILE_COST + (change.new.size if change.new else 0)
+                    if setup and not change.new and any(setup.made_around([change.path])):
+                        cost = least  # The layer lacks what setup made there, since its own file took the place.
+                    if cost >= least:
                         break
                 if cost < least:
                     best, least = layer, cost

@@ -5,6 +5,7 @@ trailer with the length and checksum of all those. A file whose trailer does not
 again. Files of the first release have no list.
 """
 
+import bisect
 import functools
 import heapq
 import itertools
@@ -12,7 +13,7 @@ import os
 import struct
 import tempfile
 import zlib
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,8 +104,17 @@ class Setup:
                     differing["/".join(names)] = versions.get(0, "")
         return differing
 
+    def made_around(self, others: Collection[str]) -> Iterator[str]:
+        """Yield the paths in `made` that are one of these, hold one, or lie beneath one."""
+        made = self._sorted_made
+        for path in {*others, *(folder for inner in others for folder in paths.folders_of(inner))}:
+            yield from made[bisect.bisect_left(made, path) : bisect.bisect_right(made, path)]
+        for path in others:
+            # "0" is the character after "/".
+            yield from made[bisect.bisect_left(made, f"{path}/") : bisect.bisect_left(made, f"{path}0")]
+
     @functools.cached_property
-    def sorted_made(self) -> list[str]:
+    def _sorted_made(self) -> list[str]:
         return sorted(self.made)
 
 
@@ -200,14 +210,15 @@ async def save_setup(
             made, not_ignored, changed, copies = [await stream.rows(PATHS, MAX_MADE) for _ in range(4)]
             setup = Setup(target, os.urandom(8).hex(), made, not_ignored, list(_warnings(changed, copies)), True)
             await in_thread(lambda: file.write(wire.encode([setup.id, made, not_ignored, setup.warnings, True])))
-            await write_in_thread(snapshots.stream(_source_list, start), file.write)
+            await write_in_thread(snapshots.stream(_source_list, start, set(changed)), file.write)
             await write_in_thread(_receive(stream, max_bytes), file.write)
         await in_thread(file.publish)
     return setup
 
 
-def _source_list(repository: Repository, start: str) -> Iterator[bytes]:
-    return wire.encode_rows((item.path, version_of(item)) for item in repository.entries(start))
+def _source_list(repository: Repository, start: str, changed: set[str]) -> Iterator[bytes]:
+    """A file that setup changed is left out: what was built from it does not fit any version that a job has."""
+    return wire.encode_rows((it.path, version_of(it)) for it in repository.entries(start) if it.path not in changed)
 
 
 async def _receive(stream: TreeStream, max_bytes: int) -> AsyncIterator[bytes]:

@@ -5,7 +5,6 @@ place, looks like any other: only root may read the attributes that tell. But th
 longer has the inode of the one beneath it, and the shim reports that. Only folders are opened, and no link is followed.
 """
 
-import bisect
 import os
 import stat
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
@@ -20,7 +19,7 @@ from landlordd.sandbox.files.setup import Setup, baseline_key, remind
 from landlordd.sandbox.files.tree_stream import TreeStream, open_tree_stream
 from landlordd.sandbox.protocol import Sandbox, TopLayer
 from landlordd.shim.trees import wire
-from landlordd.spec.paths import folders_of
+from landlordd.spec.paths import decode_path
 from landlordd.store.snapshots import Item, Snapshots
 from landlordd.store.snapshots.objects import FOLDER, Objects, TreeNode
 from landlordd.store.snapshots.repository import Repository
@@ -63,7 +62,7 @@ async def _say_where_to_look(
         paths = written.to_scan(inodes)
         yield from wire.encode_rows(paths)
         yield from wire.encode_rows(_tracked_at(repository.objects, paths))
-        yield from wire.encode_rows(_made_around(setup.sorted_made, paths) if setup else [])
+        yield from wire.encode_rows(setup.made_around(paths) if setup else [])
 
     await stream.send(snapshots.stream(pieces))
 
@@ -97,8 +96,9 @@ class WrittenPaths:
             nodes = objects.tree(tree)
             with os.scandir(folder) as entries:
                 for entry in entries:
-                    path = prefix + entry.name
-                    node = self._tracked[path] = nodes.get(entry.name)
+                    name = decode_path(os.fsencode(entry.name))  # The daemon's locale need not be UTF-8.
+                    path = prefix + name
+                    node = self._tracked[path] = nodes.get(name)
                     if len(self._tracked) > MAX_NAMES:
                         raise _TooManyNames
                     if node and node.mode == FOLDER and (lowers := _real_folders(beneath, entry.name)):
@@ -139,12 +139,3 @@ def _tracked_at(objects: Objects, paths: Mapping[str, TreeNode | None]) -> Itera
             yield from walk(objects, node.oid, f"{path}/")
         elif node:
             yield Item(path, node.mode, node.oid, node.size)
-
-
-def _made_around(made: Sequence[str], paths: Mapping[str, object]) -> Iterator[str]:
-    """Yield those of setup's sorted paths that are one of these, hold one, or lie beneath one."""
-    for path in {*paths, *(folder for inner in paths for folder in folders_of(inner))}:
-        yield from made[bisect.bisect_left(made, path) : bisect.bisect_right(made, path)]
-    for path in paths:
-        # "0" is the character after "/".
-        yield from made[bisect.bisect_left(made, f"{path}/") : bisect.bisect_left(made, f"{path}0")]

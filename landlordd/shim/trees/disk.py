@@ -91,6 +91,23 @@ def backdate_folders(folders: set[str], newer: Iterable[str]) -> None:
         os.utime(folder, OLD_TIMES)
 
 
+def date_link_targets(newer: Iterable[str]) -> None:
+    """Build tools follow links. So the source's files that one of the `newer` links leads to must be new as well."""
+    top, seen = f"{os.getcwd()}/", set()
+    waiting = list(filter(os.path.islink, newer))
+    while waiting:
+        path = os.path.realpath(waiting.pop())
+        if path in seen or path == f"{top}.git" or not f"{path}/".startswith(top):
+            continue
+        seen.add(path)
+        with contextlib.suppress(OSError):  # A link may lead nowhere.
+            found = os.stat(path)
+            if found.st_mtime == OLD_TIMES[1]:
+                os.utime(path)
+            if stat.S_ISDIR(found.st_mode):
+                waiting += (entry.path for entry in os.scandir(path))
+
+
 def status_of(path: str) -> os.stat_result | None:
     try:
         return os.lstat(path)

@@ -59,6 +59,7 @@ def fill(
         unpack(reader, set(paths), folders)
     if backdate:
         disk.backdate_folders(folders, newer)
+        disk.date_link_targets(newer)
     baseline.filled_at = disk.create(".git/index", 0o644, [git.index(index)]).st_ctime_ns
     baseline.save(home)
 

@@ -40,9 +40,12 @@ def create(reader: BinaryIO, writer: BinaryIO, *, home: str, backdate: bool, wit
 
 def update(reader: BinaryIO, writer: BinaryIO, *, home: str, backdate: bool, refs: dict[str, str]) -> None:
     """Reads edits. With `refs`, a list of more git objects follows, and then their contents."""
-    _Editor(reader, backdate).apply()
+    editor = _Editor(reader, backdate)
+    editor.apply()
     if not refs:
         return
+    if backdate:
+        disk.date_link_targets(editor.newer)
     git.write_refs(".git", refs)
     extras = wire.read_rows(reader)
     with open(f"{git.START_PACK}.pack", "wb") as file:

@@ -43,7 +43,7 @@ def save(
     for paths in (
         _record(added, folders),
         [path for path in scan.candidates if path not in tracked],
-        sorted(changed)[:_MAX_NAMED],
+        sorted(changed),
         [path for path, found in members.items() if _is_installed_copy(path, found)][:_MAX_NAMED],
     ):
         writer.writelines(wire.encode_rows(paths))

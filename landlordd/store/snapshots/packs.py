@@ -59,7 +59,8 @@ def mark_damaged(packs: Sequence[Path]) -> None:
 
 
 def is_sound(packs: Sequence[Path]) -> bool:
-    return all(pack.stat().st_mtime != _DAMAGED for pack in packs)
+    """A chain has gaps while its job is being deleted."""
+    return all(pack == pack_path(pack.parent, at) and pack.stat().st_mtime != _DAMAGED for at, pack in enumerate(packs))
 
 
 def sync(path: Path) -> None:

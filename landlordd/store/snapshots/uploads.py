@@ -196,7 +196,9 @@ def _sample(spool: IO[bytes]) -> list[str]:
 
 
 def _share(old_folder: Path, new_folder: Path) -> None:
-    link_packs(packs_in(old_folder), new_folder)
+    if not is_sound(packs := packs_in(old_folder)):
+        raise _not_found(old_folder.name)
+    link_packs(packs, new_folder)
     with (
         closing(Repository(old_folder, has_source=True)) as old,
         closing(Repository(new_folder)) as new,

@@ -1,5 +1,6 @@
 """How layers are made, shared, lost and collected, and that a daemon need not be root for them."""
 
+import asyncio
 import os
 import random
 import shutil
@@ -12,9 +13,11 @@ from pathlib import Path
 import pytest
 
 from landlordd.engine.containers.environment import Contents
+from landlordd.sandbox.files import layer_cache
 from landlordd.sandbox.files.new_files import new_files
 from landlordd.sandbox.protocol import DiskLimitBroken, SandboxLost
 from landlordd.spec.job import MiB
+from landlordd.spec.paths import LINK
 from landlordd.testing import Hold, bash, claim
 from tests.support.conformance import out
 from tests.support.daemons import eventually
@@ -220,3 +223,87 @@ async def test_new_files_are_found_among_what_was_written_and_only_after_a_write
         assert await after("chmod 0 src/2; mkdir -p a/b; touch a/b/c") == ["a/b/c"]
         assert await after("touch a/b/d") == ["a/b/c", "a/b/d"]
         assert await out(sandbox, "stat -c %a src/2; ls -A ~ | grep -c '^.landlord$' || true") == "0\n0\n"
+
+
+@pytest.mark.parametrize("on_layers", [True, False])
+async def test_a_build_is_redone_for_a_link_that_leads_elsewhere_and_a_file_that_setup_edited(
+    site, snapshots, on_layers
+):
+    files = dict.fromkeys(["one", "two", "v1/in", "v2/deep/in", "v3/in", "edited", "same"], b"")
+    links = {"file": (LINK, b"one"), "folder": (LINK, b"v1"), "v2/in": (LINK, b"../v3/in"), "v2/loop": (LINK, b".")}
+    source = store(snapshots, files | links)
+    await site.set_up(source, "echo patch > edited; touch built")
+    changes = {"file": (LINK, b"two"), "folder": (LINK, b"v2"), "odd": (LINK, b"/"), "made": (LINK, b"built")}
+    contents = Contents(source, child(snapshots, source, changes), True)
+    async with site.open(source, contents, on_layers=on_layers) as check:
+        script = "for path in file folder/in folder/deep/in edited same one; do [ $path -nt built ] && echo $path; done"
+        assert (await out(check, f"{script}; true")).split() == ["file", "folder/in", "folder/deep/in", "edited"]
+        assert (await site.capture(check, source)).commit == contents.files
+
+
+async def test_a_file_of_setups_is_not_lost_because_another_commit_tracked_it(site, snapshots):
+    source = store(snapshots, PROJECT)
+    await site.set_up(source, "echo made > config.h; mkdir dist; echo built > dist/a")
+    async with site.open(child(snapshots, source, {"config.h": b"tracked", "dist": b"file"})):
+        pass
+    async with site.open(source) as sandbox:
+        assert await out(sandbox, "cat config.h dist/a") == "made\nbuilt\n"
+
+
+async def test_a_flood_of_folders_brings_no_deleted_file_back(site, snapshots):
+    first = store(snapshots, PROJECT | {".env": b"another commit's"})
+    source = child(snapshots, first, {".env": None})
+    async with site.open(first):
+        pass
+    async with site.open(source, name="t", limits={"disk": MiB}) as sandbox:
+        await out(sandbox, "rm src/2/2")
+        expected = await site.files(sandbox, source)
+        with suppress(DiskLimitBroken):
+            await out(sandbox, "mkdir folder{1..100}; touch {.,src/2}/flood{1..200}")
+    async with site.open(source, name="t", refill=False, trim=True, limits={"disk": MiB}) as sandbox:
+        assert await site.files(sandbox, source) == expected
+
+
+@pytest.mark.parametrize("moment", ["nearest", "originals_of"])
+async def test_gc_while_a_layer_is_built_on_another_fails_no_job(site, snapshots, monkeypatch, moment):
+    first, loop = store(snapshots, PROJECT), asyncio.get_running_loop()
+    async with site.open(first):
+        pass
+    await site.cache.aclose()
+    await site.backend.discard(JOB)
+    holder = layer_cache._Wanted if moment == "nearest" else layer_cache
+    real = getattr(holder, moment)
+
+    def with_gc(*arguments):
+        found = real(*arguments)
+        asyncio.run_coroutine_threadsafe(site.cache.release(None, lambda job: False, dry_run=False), loop).result()
+        return found
+
+    monkeypatch.setattr(holder, moment, with_gc)
+    source = child(snapshots, first, {"large": bytes(MiB + 1)})
+    async with site.open(source) as sandbox:
+        assert await out(sandbox, "git status --porcelain; wc -c < large") == f"{MiB + 1}\n"
+
+
+async def test_a_work_dir_comes_through_a_backup_and_restore(site, snapshots, tmp_path):
+    source = store(snapshots, PROJECT)
+    async with site.open(source, name="t") as sandbox:
+        await out(sandbox, "mv src/1 one; rm -r src/2/2 src/3; mkdir src/3; echo mine > src/4/4")
+        expected = await site.files(sandbox, source)
+    await site.cache.aclose()
+    await site.backend.aclose()
+    script = """tar -C state --xattrs --sparse -cf backup.tar . && find state -mindepth 1 -delete &&
+        tar -C state --xattrs --xattrs-include='*' -xpf backup.tar"""
+    subprocess.run(script, shell=True, cwd=tmp_path, check=True)
+    async with site.open(source, name="t", refill=False) as sandbox:
+        assert await site.files(sandbox, source) == expected
+
+
+async def test_a_stack_that_is_too_deep_starts_again_from_its_lowest_layer(site, snapshots, monkeypatch):
+    monkeypatch.setattr(layer_cache, "_MAX_DEPTH", 2)
+    source, depths = store(snapshots, PROJECT | {"large": bytes(8 * MiB)}), []
+    for number in range(3):
+        async with site.open(source) as sandbox:
+            depths.append(len(sandbox.top_layer.beneath))
+        source = child(snapshots, source, {f"more/{number}": bytes(MiB + number)})
+    assert depths == [1, 2, 2]
