@@ -91,12 +91,12 @@ def test_init_follows_no_link_out_of_the_project_and_reads_no_ignored_file(repo,
 
 
 @pytest.mark.fast
-def test_a_committed_link_does_not_bring_the_users_own_variables_into_the_file(repo):
-    compose = b"services: {db: {image: postgres, env_file: shared.env}}"
-    commit(repo, {"compose.yaml": compose, "shared.env": Link(".env")})
-    put(repo, {".env": b"POSTGRES_PASSWORD=the-users-own"})
+def test_only_what_is_committed_of_a_file_of_variables_is_read(repo):
+    compose = b"services: {db: {image: postgres, env_file: [edited, link, .env]}}"
+    commit(repo, {"compose.yaml": compose, "edited": b"POSTGRES_USER=shop", "link": Link(".env")})
+    put(repo, {".env": b"POSTGRES_PASSWORD=the-users-own", "edited": b"POSTGRES_USER=the-users-own"})
     assert ctl("init", "--no-check") == 0
-    assert trusted_project().fields["services"] == {"postgresql": {"host": "db"}}
+    assert trusted_project().fields["services"] == {"postgresql": {"user": "shop", "host": "db"}}
 
 
 @pytest.mark.fast

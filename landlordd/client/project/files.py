@@ -14,10 +14,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from landlordd.client.git.command import Git, GitFailed
 from landlordd.client.git.source import listed_paths
 from landlordd.spec.documents import MAX_DEPTH, DocumentError, Node, parse_either, parse_json
 from landlordd.spec.text import one_line
@@ -39,7 +40,8 @@ class ProjectFiles:
     paths: Collection[str]
     read: Callable[[str], bytes]
     """This takes a path from the top of the project, and raises OSError or ValueError."""
-    untracked: Collection[str] = ()
+    read_committed: Callable[[str], bytes]
+    """This is like `read`, for the file as it is in the last commit. One that is not there is empty."""
     folder: str = ""
     skipped: dict[str, str] = field(default_factory=dict)
     """This gives the reason for each file that could not be read. All views of a project share it."""
@@ -50,22 +52,31 @@ class ProjectFiles:
     def on_disk(cls, root: Path) -> "ProjectFiles":
         """Raises BadInput."""
         tracked, untracked = listed_paths(root)
-        paths, own, top = dict.fromkeys([*tracked, *untracked]), frozenset(untracked), Path(os.path.realpath(root))
+        paths, top = dict.fromkeys([*tracked, *untracked]), Path(os.path.realpath(root))
 
         def read(path: str) -> bytes:
             place = Path(os.path.realpath(top / path))
-            target = os.path.relpath(place, top)
-            # Through a committed link, a file of the user's own would pass for a committed one.
-            if target not in paths or (target in own and path not in own) or not place.is_file():
+            if not (place.is_relative_to(top) and str(place.relative_to(top)) in paths and place.is_file()):
                 raise ValueError("it is missing, or a link to something that is not one of the project's files")
             with place.open("rb") as file:
                 return file.read(MAX_FILE_BYTES + 1)
 
-        return cls(paths, read, own)
+        @cache
+        def read_committed(path: str) -> bytes:
+            with suppress(GitFailed):
+                return Git(root).run("cat-file", "blob", f"HEAD:./{path}")
+            return b""
+
+        return cls(paths, read, read_committed)
 
     def within(self, folder: str) -> "ProjectFiles":
         paths = dict.fromkeys(path[len(folder) + 1 :] for path in self.paths if path.startswith(f"{folder}/"))
         return replace(self, paths=paths, folder=self.from_top(folder))
+
+    @cached_property
+    def committed(self) -> "ProjectFiles":
+        """This view has none of the user's own edits, and follows no link."""
+        return replace(self, read=self.read_committed)
 
     def from_top(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, path))

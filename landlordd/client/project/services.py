@@ -94,9 +94,9 @@ def _containers_in(files: ProjectFiles, path: str) -> list[Container]:
 
 
 def _committed_variables(files: ProjectFiles, path: str) -> dict[str, str]:
-    """A .env file that is not committed is the user's own, and may hold secrets."""
-    source = "" if files.from_top(path) in files.untracked else files.text(path)
-    pairs = re.findall(r"^(?:export )?(\w+)=(?:\"(.*?)\"|'(.*?)'|(\S*))", source, re.MULTILINE)
+    """What is not committed of a .env file is the user's own, and may hold secrets."""
+    source = files.committed.text(path)
+    pairs = re.findall(r"^[ \t]*(?:export )?(\w+) *= *(?!#)(?:\"(.*?)\"|'(.*?)'|(\S*))", source, re.MULTILINE)
     return {name: quoted + literal.replace("$", "$$") + bare for name, quoted, literal, bare in pairs}
 
 

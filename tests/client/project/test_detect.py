@@ -27,7 +27,7 @@ WORKFLOW = ".github/workflows/ci.yml"
 def recipe_of(files, untracked=()):
     """Every recipe must also read back from its file as the same job, with no variable of the user's."""
     data = {path: dedent(text).encode() if isinstance(text, str) else text for path, text in files.items()}
-    recipe = detect(ProjectFiles(data, lambda path: data.get(path, b""), untracked))
+    recipe = detect(ProjectFiles(data, data.__getitem__, lambda path: b"" if path in untracked else data[path]))
     written = read_job(as_yaml(recipe.fields(), recipe.notes).encode(), "landlord.yaml")
     assert written == parse(Job, recipe.fields() | {"project": True})
     return recipe
@@ -260,7 +260,7 @@ DATABASE = "services: {db: {image: postgres, ports: ['65432:5432'], environment:
     ("dotenv", "password"),
     [
         ("P=a#b # Why.", "a#b"),
-        ("P='a$b'", "a$b"),
+        (" P = 'a$b'", "a$b"),
         ("A=a\nP=${A}b", "ab"),
         ("P=${THE_USERS}", None),
         ("A0=a\n" + "".join(f"A{n + 1}=$A{n}$A{n}\n" for n in range(60)) + "P=$A60", None),
