@@ -307,3 +307,25 @@ async def test_a_stack_that_is_too_deep_starts_again_from_its_lowest_layer(site,
             depths.append(len(sandbox.top_layer.beneath))
         source = child(snapshots, source, {f"more/{number}": bytes(MiB + number)})
     assert depths == [1, 2, 2]
+
+
+ODD_EDITS = [
+    "chmod +x src/1/1; ln src/2/2 hard; echo more >> hard; printf 9 > src/3/3; touch -r src/4/4 src/3/3",
+    "mv src/5 away; rm away/5; mv away src/5; rm -r gen; mv src/6 gen",
+    "echo > .gitignore; rm src/7/made; echo 8 > src/.gitignore; touch src/8/new",
+    "mv src old; mkdir src; mv old/9 src/9; rm old/0/0; ln -s ../1/1 old/0/0; mv node_modules/p vendored",
+]
+
+
+async def test_odd_edits_give_the_snapshot_that_a_filled_work_dir_gives(tmp_path, image, snapshots):
+    source = store(snapshots, PROJECT | {".gitignore": b"gen\n*.o\n"})
+    async with open_site(tmp_path / "a state\\folder", image, snapshots) as site:
+        await site.set_up(source, "mkdir -p gen node_modules/p; touch gen/a src/7/made src/1/a.o node_modules/p/i")
+        async with site.open(source) as layered, site.open(source, on_layers=False) as filled:
+            assert layered.top_layer
+            commits = {source}
+            for command in ODD_EDITS:
+                for box in (layered, filled):
+                    await out(box, f"set -e; {command}")
+                commits |= {(await site.capture(box, source)).commit for box in (layered, filled)}
+            assert len(commits) == 1 + len(ODD_EDITS)
