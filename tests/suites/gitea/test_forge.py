@@ -2,6 +2,7 @@
 
 from landlordd.client.forges.discovery import open_origin
 from landlordd.client.git.command import Git
+from tests.support.daemons import eventually
 from tests.support.repositories import commit, git, repository
 
 REPO = "repos/ada/plain"
@@ -21,6 +22,8 @@ def test_the_forge(gitea, tmp_path, plain_git, monkeypatch):
     with open_origin(Git(repo)) as origin:
         forge = origin.forge
         origin.remote.push(git(repo, "rev-parse", "HEAD"), "main", has_lfs_files=False)
+        # Gitea notices a first push a little later, and takes no pull request until then.
+        eventually(lambda: not gitea.call("GET", REPO)["empty"])
         head = commit(repo, {"list": b"2\n"})
         origin.remote.push(head, "a/b", has_lfs_files=False)
         assert (origin.remote.fetch("a/b"), origin.remote.fetch("b"), forge.default_branch()) == (head, None, "main")
