@@ -49,3 +49,26 @@ def test_a_label_cancels_its_jobs(shared_daemon):
     assert [job.status for job in client.wait_all(jobs)] == ["cancelled", "cancelled"]
     assert not client.status(other.id).ended
     client.cancel(other.id)
+
+
+def test_a_label_resumes_its_jobs_under_a_new_cap(shared_daemon):
+    daemon, client = shared_daemon, shared_daemon.client
+    daemon.model.script("Sweep the", [finish("Swept.")])
+    outside = client.submit(contracts=[contract("idle")], approve=True, labels=["sweep"])
+    client.cancel(outside.id)
+    client.wait(outside.id)
+    submit = ["submit", "--each", "-", "--no-plan", "--label", "sweep", "--label", "floors", "--json"]
+    stopped = daemon.ctl(*submit, "--batch-dollars", "0.000001", stdin="Sweep the hall\nSweep the yard", status=1)
+    assert [job["reason_code"] for job in json.loads(stopped.stdout)] == ["budget", "budget"]
+
+    # One total cannot cover a job outside the batch, so nothing is resumed.
+    refused = daemon.ctl("resume", "--label", "sweep", "--batch-dollars", "5", status=2)
+    assert "are not all of one batch" in refused.stderr
+    assert [job["status"] for job in daemon.json("ls", "--label", "sweep")] == ["partial", "partial", "cancelled"]
+
+    resumed = daemon.json("resume", "--label", "floors", "--batch-dollars", "5")
+    assert [(job["goal"], job["status"]) for job in resumed] == [
+        ("Sweep the hall", "complete"),
+        ("Sweep the yard", "complete"),
+    ]
+    assert "no job with that label" in daemon.ctl("resume", "--label", "floors", status=2).stderr

@@ -21,7 +21,7 @@ from landlordd.cli.summary import opening
 from landlordd.client import Client
 from landlordd.client.download import check_out_dir
 from landlordd.spec.base import parse
-from landlordd.spec.errors import WrongState
+from landlordd.spec.errors import BadInput, WrongState
 from landlordd.spec.job import Resumption
 from landlordd.spec.states import ReasonCode
 
@@ -95,6 +95,12 @@ def _resume_labelled(client: Client, labels: tuple[str, ...], how: Resumption, d
     stopped = [job for job in client.labelled(labels) if job.reason_code in _INTERRUPTIONS]
     if not stopped:
         raise WrongState("no job with that label ran out of budget, was cancelled or met an outage")
+    batches = {job.batch for job in stopped}
+    if how.batch_dollars is not None and len(batches) > 1:  # Each batch would get the whole amount.
+        raise BadInput(
+            "--batch-dollars is one total, and the jobs with that label are not all of one batch: "
+            "raise each batch's cap with resume JOB --batch-dollars N, and then resume the label without it"
+        )
     results = [client.status(client.resume(job.id, how).id) for job in stopped]
     if detached:
         detach_batch(results, as_json)
