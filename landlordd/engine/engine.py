@@ -58,7 +58,7 @@ from landlordd.store.snapshots.uploads import Uploads
 
 T = TypeVar("T")
 
-_JOBS_AT_A_TIME = 50
+_JOBS_AT_A_TIME = 5
 _LAUNCH_TIMEOUT = 60
 
 log = structlog.get_logger()
