@@ -18,7 +18,7 @@ _CLOSING = re.compile(
     r"(?=[\[(<]?(?:[\w.-]{1,100}/[\w.-]{1,100})?[#!]\d|[\[(<]?GH-\d|[\[(<]?https?://\S{1,300}/(?:issues|pulls?)/\d)",
     re.IGNORECASE,
 )
-_SKIP_CI = re.compile(r"\[((?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)]", re.IGNORECASE)
+_SKIP_CI = re.compile(r"\[((?:skip|no)[\s-]++(?:ci|actions)|(?:ci|actions)[\s-]++skip)]", re.IGNORECASE)
 
 
 def scrub(value: Any) -> Any:

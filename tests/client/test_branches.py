@@ -2,8 +2,9 @@
 
 import pytest
 
+from landlordd.client.git.messages import message_of
 from landlordd.client.markdown import as_markdown
-from landlordd.spec.branch import subject_of
+from landlordd.spec.branch import Contribution, subject_of
 from landlordd.spec.errors import BadInput
 from landlordd.spec.text import inert
 from landlordd.testing import offered
@@ -41,12 +42,18 @@ def test_subjects(goal, subject):
         ("**fix**#7 fix GH-8", "**fix** issue #7 fix issue GH-8"),
         ("@ada (@org/team) _@bob_", "@\u200bada (@\u200borg/team) _@\u200bbob_"),
         (f"é@ada closes{' ' * 99}#9", f"é@\u200bada closes{' ' * 99}issue #9"),
-        ("[skip ci] [CI SKIP]", "(skip ci) (CI SKIP)"),
+        ("[skip ci] [CI SKIP] [no\t ci]", "(skip ci) (CI SKIP) (no\t ci)"),
         ("ada@example.com fixed a prefix #1, see #2", "ada@example.com fixed a prefix #1, see #2"),
     ],
 )
 def test_inert_text(text, safe):
     assert inert(text) == inert(safe) == safe
+
+
+def test_a_subject_and_a_body_close_no_issue_together():
+    subject, body = message_of(Contribution(job="aaaaaa", goal="A quick fix.", status="complete", summary="#3 is gone"))
+
+    assert (subject, body.partition("\n")[0]) == ("A quick fix", "issue #3 is gone")
 
 
 def test_a_follow_up_extends_the_branch_whatever_happened_to_it(jobs, repo, monkeypatch):

@@ -114,3 +114,7 @@ def test_text_mentions_nobody_and_reads_the_same(text):
 
     assert safe.replace("\u200b", "") == text
     assert all(safe[index + 1] == "\u200b" for index, character in enumerate(safe) if character in "@<")
+
+
+def test_text_closes_no_issue():
+    assert as_text("Fixes #3 for @ada") == "Fixes issue #3 for @\u200bada"

@@ -18,7 +18,7 @@ from landlordd.client.forges.protocol import Pull, Refused
 from landlordd.client.git import branches
 from landlordd.client.git.apply import changes_of, move_branch
 from landlordd.client.git.job_commits import JobCommits, write_commits
-from landlordd.client.git.messages import marked_commits
+from landlordd.client.git.messages import job_with_uncommitted, marked_commits
 from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, NotFound, WrongState
 from landlordd.spec.filestream import read_heading
@@ -222,8 +222,12 @@ class PullRequests:
             if fork is None:
                 raise BadInput(f'job {work.job} shares no history with "{base}" on origin')
             paths = set(git.changed_paths(theirs or fork, tip)) & set(git.changed_paths(base_tip, tip))
-            _check_is_safe(work, paths, options, is_published=is_published)
-            warnings += self._unpushed(work, base, [base_tip, *filter(None, [theirs])])
+            not_on_origin = [f"^{each}" for each in (base_tip, theirs) if each]
+            holds_own = (work.uncommitted and not is_published) or work.has_hidden_edits
+            # The job may have started from the branch of another, or have been landed onto it.
+            dirty_job = work.job if holds_own else job_with_uncommitted(git, tip, *not_on_origin)
+            _check_is_safe(work, paths, dirty_job, options)
+            warnings += self._unpushed(work, base, not_on_origin)
             filters = {found["filter"] for found in git.attributes(paths, "filter").values()}
             self._remote.push(tip, name, has_lfs_files="lfs" in filters & git.filters)
         if ours != tip:
@@ -252,26 +256,29 @@ class PullRequests:
             raise BadInput(f'"{name}" and origin/{name} each have commits that the other lacks: merge them first')
         return theirs
 
-    def _unpushed(self, work: JobCommits, base: str, published: Iterable[str]) -> list[str]:
+    def _unpushed(self, work: JobCommits, base: str, not_on_origin: Iterable[str]) -> list[str]:
         if work.parent is None:
             return []
-        found = int(self._git.line("rev-list", "--count", work.parent, *(f"^{each}" for each in published), "--"))
+        found = int(self._git.line("rev-list", "--count", work.parent, *not_on_origin, "--"))
         held = f"the branch also holds {count(found, 'commit')} from before the job that origin/{base} lacks"
         return [held] if found else []
 
 
-def _check_is_safe(work: JobCommits, paths: Iterable[str], options: PublishOptions, *, is_published: bool) -> None:
-    """Raises BadInput, with both refusals if both apply."""
+def _check_is_safe(work: JobCommits, paths: Iterable[str], dirty_job: str | None, options: PublishOptions) -> None:
+    """`dirty_job` is the job whose uncommitted files would be pushed. Raises BadInput, with each refusal."""
     refusals = []
     if (found := ci_configuration(paths)) and not options.allow_ci_changes:
         refusals.append(
             f"the branch changes CI configuration ({some_of(map(show_path, found), 5)}), which the forge would run "
             "with the repository's secrets: read it, and then add --allow-ci-changes"
         )
-    if ((work.uncommitted and not is_published) or work.has_hidden_edits) and not options.allow_uncommitted:
+    if dirty_job and not options.allow_uncommitted:
+        which, onto = (
+            ("the job", "") if dirty_job == work.job else (f"job {dirty_job}", " --onto a commit without them")
+        )
         refusals.append(
-            "the branch holds changes that you had not committed when you submitted the job: add --allow-uncommitted "
-            f"to publish them, or leave them out with landlordctl land {work.job}"
+            f"the branch holds changes that you had not committed when you submitted {which}: add --allow-uncommitted "
+            f"to publish them, or leave them out with landlordctl land {work.job}{onto}"
         )
     if refusals:
         raise BadInput(f"nothing of job {work.job} was pushed, since " + "; and ".join(refusals))

@@ -7,6 +7,9 @@ from pydantic import BaseModel
 
 from landlordd.client.forges.protocol import Comment, Issue, Pull, Refused, Repository
 from landlordd.client.forges.rest import RestApi
+from landlordd.spec.text import one_line
+
+_IMPORTED = " (imported)"
 
 
 class UserData(BaseModel):
@@ -21,9 +24,13 @@ class AuthoredData(BaseModel):
     id: int
     user: UserData | None = None
     body: str | None = None
+    original_author: str | None = None
+    """Gitea names here who wrote a text on another forge. `user` may then be whoever imported it."""
 
     @property
     def author(self) -> str:
+        if self.original_author:
+            return one_line(self.original_author, 80) + _IMPORTED
         return self.user.login if self.user else ""
 
     def as_comment(self, kind: str, place: str = "", hunk: str = "") -> Comment:
@@ -108,12 +115,14 @@ class SharedApi:
         self.repository = repository
         self._api = api
         self._path = f"repos/{repository.name}"
-        self._writers: dict[str, bool | None] = {"": False}
+        self._writers: dict[str, bool | None] = {}
 
     def default_branch(self) -> str:
         return self._api.call(_RepositoryData, "GET", self._path).default_branch
 
     def can_write(self, user: str) -> bool | None:
+        if not user or user.endswith(_IMPORTED):
+            return False
         if user not in self._writers:
             path = f"{self._path}/collaborators/{quote(user, safe='')}/permission"
             try:

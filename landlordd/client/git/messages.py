@@ -14,6 +14,7 @@ from landlordd.spec.text import defuse, inert, one_line
 UNCOMMITTED = "Add uncommitted changes"
 _MAX_SEARCHED = 1000
 _MARK = re.compile(r"^Landlord job ([a-z][a-z0-9]{5}), ([^\n]+)\.$", re.MULTILINE)
+_UNCOMMITTED_MARK = "As they were submitted for Landlord job "
 _LIST_ITEM = re.compile(r"\s*(?:[-*+]|\d+\.)\s+|\s*")
 
 
@@ -47,11 +48,19 @@ def message_of(about: Contribution) -> tuple[str, str]:
     is_said = one_line(first, 1000).lstrip("# ").rstrip(".:") == subject.lstrip("# ").rstrip(".:")
     parts = [_wrapped(rest if is_said else goal), _wrapped(_safe(about.summary)), mark]
     # One part could end with a keyword, and the next begin with the number of an issue.
-    return subject, inert("\n\n".join(filter(None, parts)))
+    subject, _, body = inert("\n\n".join(filter(None, [subject, *parts]))).partition("\n\n")
+    return subject, body
 
 
 def uncommitted_body(first: Contribution) -> str:
-    return f"As they were submitted for Landlord job {first.landed_by or first.job}."
+    return f"{_UNCOMMITTED_MARK}{first.landed_by or first.job}."
+
+
+def job_with_uncommitted(git: Git, *revisions: str) -> str | None:
+    """Return a job whose source's uncommitted files are a commit among these revisions."""
+    options = ("--no-show-signature", "--encoding=UTF-8", f"--grep=^{_UNCOMMITTED_MARK}", "--format=%B")
+    found = re.search(rf"^{_UNCOMMITTED_MARK}(\w+)\.$", git.line("log", *options, *revisions, "--"), re.MULTILINE)
+    return found[1] if found else None
 
 
 def marked_commits(git: Git, *revisions: str) -> list[MarkedCommit]:

@@ -1,9 +1,12 @@
 """Fetches from `origin` and pushes to it. No push is ever forced."""
 
+import re
 from urllib.parse import urlsplit
 
 from landlordd.client.git.command import Git, GitFailed
+from landlordd.spec.text import redact
 
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@")
 _TOKEN_VARIABLE = "LANDLORD_FORGE_TOKEN"
 _HELPER = f'!f() {{ test "$1" = get && echo username=x-access-token && echo "password=${_TOKEN_VARIABLE}"; }}; f'
 
@@ -16,6 +19,7 @@ class Remote:
 
     def __init__(self, git: Git, site: str, token: str) -> None:
         self._git = git.configured([], {"GIT_TERMINAL_PROMPT": "0"})
+        self._token = token
         address = urlsplit(site)
         # The user's own helpers are switched off, or git would have them store the token.
         helpers = [("credential.helper", ""), (f"credential.{address.scheme}://{address.netloc}.helper", _HELPER)]
@@ -40,6 +44,12 @@ class Remote:
         )
 
     def _run(self, *arguments: str) -> str:
+        try:
+            return self._run_with_either_credentials(*arguments)
+        except GitFailed as error:  # Git passes on what the server says, and may quote a URL with its user name.
+            raise GitFailed(_CREDENTIALS.sub("", redact(str(error), [self._token]))) from None
+
+    def _run_with_either_credentials(self, *arguments: str) -> str:
         try:
             return self._git.line(*arguments)
         except GitFailed:

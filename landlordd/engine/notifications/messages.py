@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from landlordd.spec.format import count, dollars
 from landlordd.spec.result import JobResult, JobSummary
 from landlordd.spec.states import JobStatus
-from landlordd.spec.text import defuse, head_and_tail, one_line
+from landlordd.spec.text import defuse, head_and_tail, inert, one_line
 from landlordd.spec.verdict import verdict_of
 from landlordd.store.journal.outbox import Notification, NotificationKind
 
@@ -15,7 +15,7 @@ MAX_LISTED = 10
 _WORDS_CHARS = 1200
 """With the rest of a message, this fits the 2,000 characters that the chat services with the least room take."""
 # Chat services begin a mention with @, and their other markup, such as <!channel> and <url|text>, with <.
-_MARKUP = re.compile(r"[@<](?=\S)")
+_MARKUP = re.compile(r"[@<](?=[^\s\u200b])")
 _NEEDS = {"approval": "waits for approval", "answer": "asks a question", "budget": "ran out of budget"}
 _ENDINGS = {JobStatus.PARTIAL: "is unfinished", JobStatus.FAILED: "failed", JobStatus.CANCELLED: "was cancelled"}
 _NEXT_STEPS = {"approval": "plan --of {0}, then approve {0}", "answer": "resume {0} --hint TEXT"}
@@ -50,8 +50,8 @@ def about_batch(jobs: Sequence[JobSummary], listed: Sequence[JobResult]) -> Noti
 
 
 def as_text(text: str) -> str:
-    """Rewrite text so that in a chat it looks the same, and mentions nobody."""
-    return _MARKUP.sub("\\g<0>\N{ZERO WIDTH SPACE}", defuse(text))
+    """Rewrite text so that it mentions nobody in a chat, and closes no issue if it is passed on to a forge."""
+    return _MARKUP.sub("\\g<0>\N{ZERO WIDTH SPACE}", inert(defuse(text)))
 
 
 def _title(job: JobSummary, limit: int = 100) -> str:
