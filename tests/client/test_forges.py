@@ -213,3 +213,14 @@ def test_what_git_says_of_a_failed_push_holds_no_token(hub, repo):
         origin.remote.push(git(repo, "rev-parse", "HEAD"), "new", has_lfs_files=False)
 
     assert "[hidden] may not push to https://example.com/a/b" in str(refusal.value)
+
+
+def test_a_job_gets_no_second_pull_request_after_that_of_its_follow_up(jobs, hub, repo):
+    first = jobs.run("Spell one", "sed -i s/1/one/ list", source=repo)
+    second = jobs.run("Spell two", "sed -i s/2/two/ list", follows=first.id)
+    number = jobs.client.pull_request(second.id, repo).number
+    hub.pulls[number]["state"] = "closed"
+
+    again = jobs.client.pull_request(first.id, repo)
+
+    assert (again.number, again.action, list(hub.pulls)) == (number, "unchanged", [number])

@@ -111,8 +111,7 @@ class PullRequests:
             if (body.split(), is_draft) != (pull.body.split(), pull.is_draft):
                 pull, action = self._forge.update_pull(pull, body, is_draft=is_draft), "updated"
         self._remember(pull)
-        record = {"number": pull.number, "url": pull.url, "branch": name}
-        self._connection.json("POST", job_path(work.job, "pull-request"), record)
+        self._record(work, pull, name)
         return Published(work.job, pull.number, pull.url, name, pull.is_draft, action, [*work.warnings, *warnings])
 
     def _commits_of(self, job: str) -> JobCommits:
@@ -143,11 +142,22 @@ class PullRequests:
         if self._open is not None:
             self._open[pull.number] = pull
 
+    def _record(self, work: JobCommits, pull: Pull, branch: str) -> None:
+        """The jobs before this one get the record too, or each could open another once this pull request is closed."""
+        record = {"number": pull.number, "url": pull.url, "branch": branch}
+        for job in dict.fromkeys([work.job, *work.owners]):
+            with suppress(NotFound):  # The job has been removed.
+                if job == work.job or not self._result_of(job).pull_request:
+                    self._connection.json("POST", job_path(job, "pull-request"), record)
+
+    def _result_of(self, job: str) -> JobResult:
+        return JobResult.model_validate(self._connection.json("GET", job_path(job)))
+
     def _recorded(self, jobs: Iterable[str]) -> Pull | None:
         """Return the pull request of the first of these jobs that has one in this repository."""
         for job in dict.fromkeys(jobs):
             with suppress(NotFound):  # The job has been removed.
-                if record := JobResult.model_validate(self._connection.json("GET", job_path(job))).pull_request:
+                if record := self._result_of(job).pull_request:
                     pull = self._forge.pull(record.number)
                     if pull.url != record.url and (pull.branch != record.branch or pull.is_from_fork):
                         raise BadInput(f"job {job} has a pull request in another repository: {one_line(record.url)}")
