@@ -30,7 +30,8 @@ image-%: install
 program-%:
 	@PATH="$$PATH:/usr/sbin:/sbin" command -v $* >/dev/null || scripts/install_package.sh $* "This suite needs $*"
 
-test: lint image-slim
+test: install
+	$(MAKE) --no-print-directory --jobs 2 lint image-slim
 	$(BIN)/pytest --quiet --numprocesses 3
 
 # Each worker would spend seconds importing the files that lack the marker.
