@@ -10,7 +10,7 @@ from aiohttp.test_utils import TestServer
 
 from landlordd.sandbox.background_tasks import BackgroundTasks
 from landlordd.sandbox.docker import containers
-from landlordd.sandbox.docker.endpoint import find_endpoint
+from landlordd.sandbox.docker.endpoint import Endpoint, find_endpoint
 from landlordd.sandbox.images import ensure_image
 from landlordd.sandbox.images.builder import Builder
 from landlordd.sandbox.kubernetes import api, pods
@@ -101,3 +101,21 @@ async def test_a_pull_that_fails_is_waited_for_unless_the_registry_said_no(monke
     monkeypatch.setattr(pods, "PULL_SECONDS", 0)
     with pytest.raises(UnfitImage, match="i/o timeout"):
         await waited_for(timed_out, running)
+
+
+@pytest.mark.fast
+async def test_an_engine_that_answers_only_on_old_connections_counts_as_down(tmp_path_factory):
+    async def answer(request):
+        return web.json_response({"ApiVersion": "1.41"})
+
+    app, path = web.Application(), tmp_path_factory.mktemp("e") / "s"
+    app.router.add_get("/{any:.*}", answer)
+    await (runner := web.AppRunner(app)).setup()
+    await web.UnixSite(runner, path).start()
+    async with aclosing(containers.Containers(Endpoint(f"unix://{path}"))) as client:
+        await client.inspect_image("any")
+        path.unlink()
+        await client.inspect_image("any")
+        with pytest.raises(Unavailable, match="Docker is not running"):
+            await client.info()
+    await runner.cleanup()

@@ -47,6 +47,7 @@ class Containers:
 
     async def info(self) -> DockerInfo:
         """Raises Unavailable."""
+        self.endpoint.check_socket()
         try:
             async with asyncio.timeout(_INFO_SECONDS):
                 return DockerInfo.from_info(await self._docker.system.info(), sys.platform)

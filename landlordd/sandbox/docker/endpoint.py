@@ -47,6 +47,12 @@ class Endpoint:
         connector = aiohttp.TCPConnector(limit=0, ssl=_ssl_context(self.tls) if self.tls else True)
         return aiodocker.Docker(f"{scheme}://{self.url.partition('://')[2]}", connector)
 
+    def check_socket(self) -> None:
+        """An engine that is stopping still answers on open connections, but takes no new one. Raises Unavailable."""
+        error = _try_connecting(self.socket_path) if self.socket_path else None
+        if isinstance(error, FileNotFoundError | ConnectionRefusedError):
+            raise self.unavailable(error)
+
     def unavailable(self, error: BaseException) -> Unavailable:
         """Explain why a call did not reach Docker. The libraries hide the cause, so the socket is tried again."""
         cause = _try_connecting(self.socket_path) if self.socket_path else None
