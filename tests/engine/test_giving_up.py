@@ -166,7 +166,7 @@ async def test_a_planners_checks_run_on_the_result_beside_the_jobs(rig, model):
 
     result = await rig.run(goal="Goal", verify="true")
 
-    assert {check.command for check in result.checks} == {"true", "test -e a"}
+    assert [check.command for check in result.checks] == ["true", "test -e a"]
 
 
 async def test_main_is_sent_back_once_and_then_its_answer_stands(rig, model):

@@ -60,9 +60,9 @@ class Comparisons:
         return check
 
     async def on(self, snapshot: str) -> tuple[list[Check], Evidence]:
-        """Return the checks that have run on exactly these files, and what they show."""
-        tree = await self._snapshots.tree_id(snapshot)
-        checks = self._state.checks_on(tree)
+        """Return the checks that have run on exactly these files, the job's own first, and what they show."""
+        tree, verify = await self._snapshots.tree_id(snapshot), self._state.job.verify
+        checks = sorted(self._state.checks_on(tree), key=lambda check: check.command != verify)
         return checks, evidence_of(checks, has_changes=tree != await self._snapshots.tree_id(self._snapshots.source))
 
     async def doubts(self, checks: Iterable[Check]) -> list[str]:

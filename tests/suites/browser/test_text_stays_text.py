@@ -87,7 +87,8 @@ def test_in_the_markdown_report(daemon, page):
     markdown = daemon.ctl("report", "last", "-o", "-").stdout
     page.set_content(MarkdownIt("commonmark").enable("table").render(markdown))
 
-    expect(page.locator("pre").first).to_have_text(f"{SPELLED_OUT} {NAME}")
+    without_references = NAME.replace("@", "@\u200b").replace("fixes #", "fixes issue #")
+    expect(page.locator("pre").first).to_have_text(f"{SPELLED_OUT} {without_references}")
     assert page.locator("img, script, a").count() == 0
     page.evaluate("document.querySelectorAll('code').forEach(code => code.remove())")
     assert not set("@#<`") & set(page.locator("body").text_content())

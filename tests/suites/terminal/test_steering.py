@@ -11,7 +11,7 @@ def test_a_plan_waits_across_a_restart_and_a_tenant_is_told_at_its_next_step(dae
     model.script(offered("emit_plan"), [plan(contract("planned"))])
     model.script("<edited>", [bash("true").held(hold), claim("done")])
     screen = terminal("submit", "Build it", "--approve", daemon=daemon)
-    screen.until(r"planned: <planned> \[done\]", "Run this plan")
+    screen.until(r"planned: <planned> \[owes done\]", "Run this plan")
     daemon.restart()
     screen.until("the daemon went away", "the daemon was restarted", "waiting", "Run this plan")
     assert len(model.requests) == 1
