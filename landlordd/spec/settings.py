@@ -137,8 +137,8 @@ class Settings(Spec):
     """These are hosts that may resolve to a loopback or private address. A job must still allow them."""
     ca_bundle: FullPath | None = None
     """These are certificates that containers and `web_fetch` should trust too."""
-    conda_channel: WebAddress = "https://conda.example.com/conda-forge"
-    """Toolchains and services come from this channel, which is conda-forge or a mirror of it."""
+    conda_channel: WebAddress | None = None
+    """Toolchains and services come from this mirror of conda-forge, or else from conda-forge itself."""
     apt_mirror: WebAddress | None = None
     """For `packages`, this takes the place of the scheme and the host in each of the image's apt sources."""
     prices: dict[Name, Price] = {}

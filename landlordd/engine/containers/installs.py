@@ -4,6 +4,7 @@ Install scripts are code, so all of it happens in containers, through the egress
 job's files or variables. That is why they may reach any public host within the operator's ceiling.
 """
 
+import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
@@ -16,7 +17,7 @@ from landlordd.engine.containers.databases import FIND_SERVERS
 from landlordd.engine.containers.install_cache import InstallCache, InstallRecord
 from landlordd.engine.containers.network import Network
 from landlordd.engine.containers.slots import JobSlots
-from landlordd.engine.containers.toolchains import MOUNT, Toolchain, conda_arguments
+from landlordd.engine.containers.toolchains import MOUNT, Toolchain, conda_arguments, conda_forge_address
 from landlordd.sandbox.images import flavours
 from landlordd.sandbox.protocol import (
     Backend,
@@ -156,7 +157,7 @@ class JobInstalls:
             raise failure
 
     async def _install_one(self, sandbox: Sandbox, network: Network, name: str, version: str) -> InstallRecord:
-        channel = self._settings.conda_channel
+        channel = self._settings.conda_channel or await asyncio.to_thread(conda_forge_address)
         self._progress(f"installing {name} {version} from {channel}")
         command = script_command("install_toolchain.py", channel, name, *conda_arguments(name, version))
         failure = f"{name} {version} could not be installed from {channel}"

@@ -73,3 +73,9 @@ def additions_of(toolchains: Sequence[Toolchain]) -> Additions:
         last_path=[f"{MOUNT}/{each.name}/fallback" for each in toolchains if RECIPES[each.name].has_fallback],
         env={name: value for each in toolchains for name, value in RECIPES[each.name].env.items()},
     )
+
+
+def conda_forge_address() -> str:
+    from rattler import Channel  # It is large, and only an install needs it.
+
+    return Channel("conda-forge").base_url.rstrip("/")

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from landlordd.engine.containers.toolchains import conda_forge_address
 from landlordd.sandbox.images.bootstrap import _host_indexes
-from landlordd.spec.settings import Settings
 from tests.support.engines import Rig
 from tests.support.sites import authority, site, tls_site  # noqa: F401
 
@@ -19,7 +19,7 @@ def settings(tmp_path_factory, authority):  # noqa: F811
     folder = tmp_path_factory.mktemp("environments")
     with open(ssl.get_default_verify_paths().cafile, "rb") as system:
         (folder / "ca.pem").write_bytes(system.read() + authority.cert_pem.bytes())
-    addresses = [Settings().conda_channel, *(address for address, _, _ in _host_indexes())]
+    addresses = [conda_forge_address(), *(address for address, _, _ in _host_indexes())]
     hosts = sorted({urlsplit(address).hostname for address in addresses} - {None})
     settings = {"state_dir": folder / "state", "ca_bundle": folder / "ca.pem", "private_hosts": hosts}
     yield settings
