@@ -18,6 +18,7 @@ from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.budget.quotas import Account
 from landlordd.engine.containers.checks import Checks
 from landlordd.engine.containers.container import Containers
+from landlordd.engine.containers.programs import JobPrograms
 from landlordd.engine.containers.setup import JobSetups
 from landlordd.engine.containers.slots import JobSlots
 from landlordd.engine.evidence.baseline import Baseline
@@ -179,6 +180,7 @@ class _Work:
             roster=run.roster,
             slots=slots,
             containers=self.containers,
+            programs=JobPrograms(self.containers),
             comparisons=comparisons,
             caller=ModelCaller(services.model, services.registry, services.backoffs, run.ledger, journal, stop),
             stop=stop,

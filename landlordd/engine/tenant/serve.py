@@ -13,6 +13,7 @@ from landlordd.agent.types import merged_types, tools_for
 from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.containers.checks import Checks
 from landlordd.engine.containers.container import Containers
+from landlordd.engine.containers.programs import JobPrograms
 from landlordd.engine.containers.slots import JobSlots, Slot
 from landlordd.engine.evidence.comparison import Comparisons
 from landlordd.engine.schemas import Schemas
@@ -45,6 +46,7 @@ class Tenants:
     roster: Roster
     slots: JobSlots
     containers: Containers
+    programs: JobPrograms
     comparisons: Comparisons
     caller: ModelCaller
     stop: StopSignal
