@@ -12,6 +12,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from landlordd.dashboard.markup import Markup
 from landlordd.spec.text import defuse
 
 _WEB = Path(__file__).with_name("web").resolve()
@@ -30,14 +31,16 @@ _PAGE = """\
 <style>{style}</style>
 </head>
 <body>
+{body}
+</body>
+</html>
+"""
+_APP = """\
 <noscript><pre>{fallback}</pre></noscript>
 <div id="app"></div>
 <dialog id="dialog" aria-labelledby="dialog-title"></dialog>
 <script type="application/json" id="data">{data}</script>
-<script type="module">{script}</script>
-</body>
-</html>
-"""
+<script type="module">{script}</script>"""
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,30 @@ def report_page(title: str, summary: str, report: object) -> Page:
     return _page("report.js", title, summary, report, connect="'none'")
 
 
+def static_page(title: str, body: Markup, stylesheet: str) -> Page:
+    """Return a page with no script. `stylesheet` is a file of web/ that adds to the dashboard's styles."""
+    return _document(title, body.html, [*_styles(), _WEB / stylesheet], scripts="'none'", connect="'none'")
+
+
 def _page(entry: str, title: str, fallback: str, data: object, *, connect: str) -> Page:
     script = _linked(_WEB / entry)
-    style = "".join(path.read_text(encoding="utf-8") for path in sorted(_WEB.glob("styles/*.css")))
+    body = _APP.format(
+        fallback=html.escape(defuse(fallback)),
+        # With no "<" in it, nothing can end the element early.
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        script=script,
+    )
+    return _document(title, body, _styles(), scripts=_hash(script), connect=connect)
+
+
+def _styles() -> list[Path]:
+    return sorted(_WEB.glob("styles/*.css"))
+
+
+def _document(title: str, body: str, styles: list[Path], *, scripts: str, connect: str) -> Page:
+    style = "".join(path.read_text(encoding="utf-8") for path in styles)
     policy = (
-        f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
+        f"default-src 'none'; script-src {scripts}; style-src {_hash(style)}; img-src data:; "
         f"connect-src {connect}; base-uri 'none'; form-action 'none'; "
         "require-trusted-types-for 'script'; trusted-types 'none'"
     )
@@ -71,10 +93,7 @@ def _page(entry: str, title: str, fallback: str, data: object, *, connect: str) 
         title=html.escape(defuse(title)),
         icon=base64.b64encode((_WEB / "icon.svg").read_bytes()).decode(),
         style=style,
-        fallback=html.escape(defuse(fallback)),
-        # With no "<" in it, nothing can end the element early.
-        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
-        script=script,
+        body=body,
     )
     return Page(text, policy)
 

@@ -31,7 +31,7 @@ def command(job: str, output: str, kind: str | None, as_json: bool) -> None:
     if as_json and output == "-":
         raise BadInput("--json needs stdout for itself: give -o a file")
     report = connect().json("GET", job_path(job, "report"))
-    text = _written(report, kind)
+    text = written(report, kind)
     if output == "-":
         say(text.removesuffix("\n"))
         return
@@ -46,7 +46,7 @@ def command(job: str, output: str, kind: str | None, as_json: bool) -> None:
         note(f"Wrote the report of job {found} to {output}")
 
 
-def _written(document: object, kind: str) -> str:
+def written(document: object, kind: str) -> str:
     from landlordd.cli.summary import summary
     from landlordd.client.markdown import as_markdown
     from landlordd.dashboard.page import report_page

@@ -1,0 +1,1 @@
+"""Measures agents on tasks that are made from a repository's history."""
