@@ -399,6 +399,11 @@ class Client:
         """Return all the views and transcripts, with the values of `env` and `setup_env` hidden."""
         return Report.model_validate(self.connection.json("GET", job_path(job, "report")))
 
+    def trajectory(self, job: str, role: str | None = None, *, link_images: bool = False) -> dict[str, Any]:
+        """Return the conversations in Harbor's ATIF. `link_images` gives each image a path whose stem is its id."""
+        query: Query = {"role": role, "link_images": link_images}
+        return dict(self.connection.json("GET", job_path(job, "trajectory"), query=query))
+
     def info(self) -> DaemonInfo:
         return DaemonInfo.model_validate(self.connection.json("GET", "/v1/daemon"))
 

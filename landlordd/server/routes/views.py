@@ -1,11 +1,12 @@
 """A job arranged for reading. The dashboard and reports are drawn from these."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
 from landlordd.engine.views.overview import activity_of, checks_of, overview_of
 from landlordd.engine.views.report import report_of
+from landlordd.engine.views.trajectory import trajectory_of
 from landlordd.server.context import JobId, TheEngine
 from landlordd.server.routes.files import TheDelivery
 from landlordd.spec.errors import NotFound
@@ -66,3 +67,14 @@ async def stat(delivery: TheDelivery) -> Changes:
 async def report(job: JobId, engine: TheEngine) -> Report:
     """All the views and transcripts, with the values of `env` and `setup_env` hidden."""
     return await report_of(engine.journal(job), engine.result(job), engine.services.folders)
+
+
+@router.get("/jobs/{job}/trajectory")
+async def trajectory(
+    job: JobId,
+    engine: TheEngine,
+    role: str | None = None,
+    link_images: Annotated[bool, Query(description="Give each image as a path whose stem is its id.")] = False,
+) -> dict[str, Any]:
+    """The conversations in Harbor's ATIF, with the values of `env` and `setup_env` hidden."""
+    return await trajectory_of(engine.journal(job), engine.result(job), role, link_images=link_images)

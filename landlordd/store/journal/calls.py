@@ -7,7 +7,7 @@ unconfirmed. A call that the API broke off, or that only kept the prompt cache w
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from landlordd.spec.result import Cost, Spend
 from landlordd.store.journal.database import Database, now
@@ -42,6 +42,17 @@ class Amount:
         """Every call adds up those in flight, and this is several times as fast as `sum` with `+`."""
         dollars, steps = sum(each.dollars for each in amounts), sum(each.steps for each in amounts)
         return Amount(dollars, steps, sum(each.tokens for each in amounts))
+
+
+class PaidCall(NamedTuple):
+    """A paid call is one whose usage was confirmed. Its prompt tokens include those of the cache."""
+
+    model: str
+    dollars: float
+    prompt_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
 
 
 class Calls:
@@ -96,6 +107,18 @@ def cost_of(database: Database, job: str, in_flight: Collection[int] = ()) -> Co
 def dollars_by_tenant(database: Database, job: str) -> dict[int, float]:
     sql = "SELECT tenant, round(total(dollars), 9) FROM calls WHERE job = ? AND confirmed GROUP BY tenant"
     return {row[0]: row[1] for row in database.read(sql, [job])}
+
+
+def paid_calls(database: Database, job: str) -> dict[tuple[int, int], list[PaidCall]]:
+    """Return the calls by tenant and attempt: first those that were steps, in order, and then the others."""
+    sql = (
+        "SELECT tenant, attempt, model, dollars, input_tokens + cache_read_tokens + cache_write_tokens, output_tokens,"
+        " cache_read_tokens, cache_write_tokens FROM calls WHERE job = ? AND confirmed ORDER BY is_step DESC, number"
+    )
+    calls: dict[tuple[int, int], list[PaidCall]] = {}
+    for tenant, attempt, *call in database.read(sql, [job]):
+        calls.setdefault((tenant, attempt), []).append(PaidCall(*call))
+    return calls
 
 
 def dollars_since(database: Database, owner: int, since: str) -> float:
