@@ -53,8 +53,8 @@ test-kubernetes test-systemd: program-mmdebstrap
 test-browser: .venv/.browser
 test-images: program-mmdebstrap program-debootstrap
 
-# These two need no Docker.
-test-images test-jsonschema: test-%: install
+# These need no Docker.
+test-atif test-images test-jsonschema: test-%: install
 	$(BIN)/pytest tests/suites/$*
 
 .venv/.browser: $(INSTALLED)

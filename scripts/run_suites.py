@@ -13,6 +13,7 @@ from landlordd.spec.errors import Unavailable
 
 ROOT = Path(__file__).resolve().parents[1]
 NEEDS = {
+    "test-atif": [],
     "test-browser": ["Docker", "chromium"],
     "test-chaos": ["Docker", "root", "dockerd"],
     "test-engines": ["Docker", "root", "dockerd", "apt-get"],

@@ -12,6 +12,7 @@ pytest_plugins = [
     "tests.support.sandboxes",
     "tests.support.served",
     "tests.support.terminals",
+    "tests.support.trajectories",
     "tests.support.trees",
     "tests.support.workflows",
 ]

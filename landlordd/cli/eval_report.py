@@ -1,5 +1,6 @@
 """Prints the report of an evaluation, and writes it into a folder with a page for each job."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,28 +10,28 @@ from landlordd.client.api import Client
 from landlordd.client.evaluation.findings import as_text
 from landlordd.client.evaluation.scores import Evaluation
 from landlordd.dashboard.evaluation import evaluation_page
-from landlordd.spec.errors import BadInput, NotFound, Unavailable
+from landlordd.spec.errors import LandlordError
 from landlordd.spec.text import identifier
 
 
 def show_report(evaluation: Evaluation, folder: Path, client: Client, *, as_json: bool) -> None:
     """Write report.html, report.json and jobs/ into `folder`, and print the report.
 
-    Raises BadInput if the folder cannot be written, after printing.
+    A folder that cannot be written is only a warning, since the scores have been paid for.
     """
     page = folder / "report.html"
     try:
         _write_job_pages(evaluation, folder, client)
         page.write_text(evaluation_page(evaluation).html, encoding="utf-8")
-        (folder / "report.json").write_text(evaluation.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        (folder / "report.json").write_text(json.dumps(evaluation.model_dump(), indent=2) + "\n", encoding="utf-8")
+        ending = f"The full report is in {page}"
     except OSError as error:
-        raise BadInput(f"cannot write the report into {folder} ({error.strerror})") from None
-    finally:
-        if as_json:
-            print_json(evaluation.model_dump(mode="json"))
-        else:
-            say("\n".join(as_text(evaluation)))
-    note(f"The full report is in {page}")
+        ending = f"landlordctl: cannot write the report into {folder} ({error.strerror})"
+    if as_json:
+        print_json(evaluation.model_dump())
+    else:
+        say("\n".join(as_text(evaluation)))
+    note(ending)
 
 
 def _write_job_pages(evaluation: Evaluation, folder: Path, client: Client) -> None:
@@ -40,7 +41,7 @@ def _write_job_pages(evaluation: Evaluation, folder: Path, client: Client) -> No
         for each in score.tries:
             if each.job:
                 path = f"jobs/{identifier(each.job, 64)}.html"
-                with suppress(NotFound, Unavailable):
+                with suppress(LandlordError):
                     report = client.report(each.job).model_dump(mode="json")
                     (folder / path).write_text(written(report, "html"), encoding="utf-8")
                 each.transcript = path if (folder / path).exists() else None

@@ -10,7 +10,7 @@ from landlordd.dashboard.cost_plot import cost_plot
 from landlordd.dashboard.markup import Markup, element
 from landlordd.dashboard.page import Page, static_page
 from landlordd.spec.format import count, dollars
-from landlordd.spec.text import head_and_tail, one_line, title_of
+from landlordd.spec.text import head_and_tail, identifier, one_line, title_of
 
 _HOME = "M2.75 13.25V6.9L8 2.5l5.25 4.4v6.35h-3.5V9.5h-3.5v3.75z"
 _MAX_TEXT = 2000
@@ -168,5 +168,7 @@ def _outcome(score: Score, each: Try) -> Markup:
 
 
 def _link(each: Try) -> str | None:
-    """Quoting keeps the address relative, whatever the path holds."""
-    return each.transcript and f"{quote(each.transcript.lstrip('/'))}#/{quote(each.job or '-', safe='')}/transcripts"
+    """Quoting keeps a colon in the path from making it a scheme."""
+    if not (each.job and each.transcript):
+        return None
+    return f"{quote(each.transcript, errors='replace')}#/{identifier(each.job, 64)}/transcripts"

@@ -41,7 +41,9 @@ def wrong_controls(evaluation: Evaluation) -> list[str]:
     for score in evaluation.configurations:
         if score.is_wrong_control:
             wrong, what = (
-                ("failed", "The true patch failed") if score.control == "true_patch" else ("solved", "No change passed")
+                ("failed", "The true patch failed")
+                if score.control == "true_patch"
+                else ("solved", "Doing nothing passed")
             )
             tasks = dict.fromkeys(one_line(each.task, 60) for each in score.tries if each.outcome == wrong)
             lines.append(f"{what} the hidden tests of {some_of(tasks)}. Fix or remove such a task.")
