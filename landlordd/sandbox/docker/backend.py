@@ -94,7 +94,8 @@ class DockerBackend:
             if not (newest := await self._newest_flavour()):
                 return "no image is built yet, so no container was tried (see: landlordctl image build slim)"
             async with self._probing.setdefault(_PROBES, asyncio.Lock()):
-                await self._probe(newest)
+                # A wrong `ca_bundle` is a finding of its own, and no fault of the engine.
+                await self._probe(newest, ca_bundle=None)
         except SandboxError as error:
             raise Unavailable(f"no container starts: {error}{_cure(await self._docker_info(), error)}") from None
         return "a container started, and kept its limits"
@@ -219,10 +220,10 @@ class DockerBackend:
         async with self._probing.setdefault(reference, asyncio.Lock()):
             known = self._images.get(reference)
             if not known or not all(path.is_file() for path in known.files.values()):
-                self._images[reference] = await self._probe(reference)
+                self._images[reference] = await self._probe(reference, self._settings.ca_bundle)
         return self._images[reference]
 
-    async def _probe(self, reference: str) -> DockerImage:
+    async def _probe(self, reference: str, ca_bundle: Path | None) -> DockerImage:
         """Prove that the shim runs on the image, under its limits, and writes where the host can delete."""
         user = await self._user()
         image = DockerImage.from_inspection(await self._containers.inspect_image(reference))
@@ -233,7 +234,7 @@ class DockerBackend:
                 if written.exit_status == 126:
                     raise BadInput(f"the image has no bash that a tenant can run: {one_line(written.output)}")
                 _check_written(work_dir(self._base, spec.job, spec.name), written.output)
-                files = await make_overlays(sandbox, self._overlays, user, self._settings.ca_bundle)
+                files = await make_overlays(sandbox, self._overlays, user, ca_bundle)
         finally:
             self._tasks.start(self.discard(spec.job, spec.name))
         return dataclasses.replace(image, files=files)
@@ -248,7 +249,7 @@ class DockerBackend:
         if not await self._try_layers(image):
             return None
         # The first failure may have been the engine's, and a probe with no layers raises if that goes on.
-        await self._probe(reference)
+        await self._probe(reference, ca_bundle=None)
         return await self._try_layers(image)
 
     async def _try_layers(self, image: DockerImage, script: str = _LAYER_PROBE) -> str | None:
