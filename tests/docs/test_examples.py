@@ -15,7 +15,8 @@ from pathlib import Path
 import pytest
 
 from landlordd import JobResult, run_workflow_script
-from landlordd.testing import call, plan, say, verdict
+from landlordd.testing import bash, call, plan, say, verdict
+from tests.support.repositories import repository
 
 ROOT = Path(__file__).parents[2]
 PROJECT = {"README.md": "# Reports\n", "report.py": "print('report')\n", "a.py": "", "b.py": ""}
@@ -73,9 +74,19 @@ def test_the_pages_are_found():
     assert {"docs/python.md", "docs/testing.md", "docs/tools.md"} <= set(PAGES)
 
 
+@pytest.fixture
+def repo(tmp_path, plain_git):
+    return repository(tmp_path / "repo", {path: text.encode() for path, text in PROJECT.items()})
+
+
 @pytest.mark.parametrize("page", PAGES)
-def test_the_examples_run(page, home, model, idle_daemon, monkeypatch):
+def test_the_examples_run(page, home, model, idle_daemon, monkeypatch, request):
     monkeypatch.chdir(home.source(PROJECT))
+    if any("from_issues(" in block for block in blocks_of(page)):
+        monkeypatch.chdir(request.getfixturevalue("repo"))
+        for name in ("one", "two"):
+            request.getfixturevalue("hub").add_issue(f"Add {name}.txt", "")
+            model.script(f"Add {name}.txt", [bash(f"touch {name}.txt"), call("finish", {"summary": "Added."})])
     model.script("", agreeable)
     names = Names(__name__="__main__")
     for block in blocks_of(page):
