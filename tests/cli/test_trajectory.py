@@ -115,6 +115,21 @@ async def test_results_find_their_calls_in_any_order_and_a_stray_one_is_kept(rig
     ]
 
 
+async def test_an_outside_agents_call_of_our_tools_joins_the_reply_before_it(rig, model):
+    model.script("<a>", [claim("done")])
+    result = await rig.run(contract("a"))
+    journal = rig.engine.journal(result.id)
+    (tenant,) = journal.roles()
+    journal.append(tenant, 1, "served", {"id": "joined", "tool": "give_up", "input": {}})
+    journal.append(tenant, 1, "note", {"text": "Go on.", "kind": "prompt"})
+    journal.append(tenant, 1, "served", {"id": "alone", "tool": "give_up", "input": {}})
+
+    *_, reply, _, alone = (await trajectory_of(journal, result, None, link_images=False))["steps"]
+
+    assert [step["tool_calls"][-1]["tool_call_id"] for step in (reply, alone)] == ["joined", "alone"]
+    assert (reply["llm_call_count"], alone["llm_call_count"]) == (1, 0)
+
+
 @pytest.mark.parametrize("flags", ["--format atif -f", "--format atif -n 0", "-o out.json"])
 def test_flags_that_do_not_fit_the_format_are_refused(flags, capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("LANDLORD_SOCKET", str(tmp_path / "none.sock"))

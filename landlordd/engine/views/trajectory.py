@@ -139,6 +139,7 @@ class _AttemptSteps:
         self._media_types = media_types
         self._mask = mask
         self._steps: list[Json] = []
+        self._has_opened = False
         self._steps_by_call: dict[str, Json] = {}
         # An entry does not name its row of the ledger, but both hold the call's total of tokens.
         self._unclaimed: defaultdict[int, deque[PaidCall]] = defaultdict(deque)
@@ -150,18 +151,14 @@ class _AttemptSteps:
         if has_heading:
             heading = f"{self._mask(self._attempt.role)}, attempt {self._attempt.number}"
             self._add_boundary(entries[0], heading, "new_conversation")
-        has_opened = False
         for entry in entries:
             match entry.kind:
                 case "opening":
-                    if has_opened:
-                        self._add_boundary(entry, "The conversation starts again from what follows.", "compaction")
-                    has_opened = True
-                    if entry.data["system"]:
-                        self._add(entry, "system", self._mask(entry.data["system"]))
-                    self._add(entry, "user", self._text(entry))
+                    self._add_opening(entry)
                 case "reply":
                     self._add_reply(entry)
+                case "served":
+                    self._add_served(entry)
                 case "result":
                     self._add_result(entry)
                 case "note":
@@ -183,18 +180,37 @@ class _AttemptSteps:
         """Readers of ATIF learn from this mark that the model saw none of the steps before it."""
         self._add(entry, "system", message)["extra"]["context_management"] = {"type": kind, "boundary": "replace"}
 
+    def _add_opening(self, entry: ConversationEntry) -> None:
+        if self._has_opened:
+            self._add_boundary(entry, "The conversation starts again from what follows.", "compaction")
+        self._has_opened = True
+        if entry.data["system"]:
+            self._add(entry, "system", self._mask(entry.data["system"]))
+        self._add(entry, "user", self._text(entry))
+
     def _add_reply(self, entry: ConversationEntry) -> None:
         content, mask = entry.data["content"], self._mask
         step = self._add(entry, "agent", mask(text_of(content)))
         if thoughts := [block["thinking"] for block in content if block["type"] == "thinking" and block["thinking"]]:
             step["reasoning_content"] = mask("\n\n".join(thoughts))
         for block in (each for each in content if each["type"] == "tool_use"):
-            given = block["input"] if isinstance(block["input"], dict) else {"input": block["input"]}
-            call = {"tool_call_id": block["id"], "function_name": mask(block["name"])}
-            step.setdefault("tool_calls", []).append(call | {"arguments": with_texts(given, mask)})
-            self._steps_by_call[block["id"]] = step
+            self._add_call(step, block["id"], block["name"], block["input"])
         if matches := self._unclaimed.get(entry.data["tokens"]):
             _book(step, [matches.popleft()])
+
+    def _add_served(self, entry: ConversationEntry) -> None:
+        """An outside agent's call of one of Landlord's tools is stored apart from the reply that made it."""
+        latest = next((step for step in reversed(self._steps) if step["source"] != "system"), None)
+        if latest is None or latest["source"] != "agent":
+            latest = self._add(entry, "agent", "")
+            latest["llm_call_count"] = 0
+        self._add_call(latest, entry.data["id"], entry.data["tool"], entry.data["input"])
+
+    def _add_call(self, step: Json, call_id: str, tool: str, given: object) -> None:
+        arguments = with_texts(given if isinstance(given, dict) else {"input": given}, self._mask)
+        call = {"tool_call_id": call_id, "function_name": self._mask(tool), "arguments": arguments}
+        step.setdefault("tool_calls", []).append(call)
+        self._steps_by_call[call_id] = step
 
     def _add_result(self, entry: ConversationEntry) -> None:
         data = entry.data
@@ -204,8 +220,8 @@ class _AttemptSteps:
             result["extra"] = {"is_error": True}
         if step := self._steps_by_call.get(data["id"]):
             result["source_call_id"] = data["id"]
-        else:  # An outside agent can send the result of a call that it made up.
-            step = self._add(entry, "system", "")
+        else:  # This is what an outside agent printed, or its result for a call that no reply made.
+            step = self._add(entry, "system", f"Output of {self._mask(data['tool'])}")
         step.setdefault("observation", {"results": []})["results"].append(result)
 
     def _image(self, image: ImageRef) -> Json:

@@ -14,7 +14,8 @@ from tests.support.trajectories import varied_job
 
 HARBOR = "harbor==0.26.0"
 USAGE = """
-import json, pathlib, sys
+import json, pathlib, sys, typing, typing_extensions
+typing.TypedDict = typing_extensions.TypedDict  # Before Python 3.12, pydantic takes only this one.
 from harbor.utils.trajectory_utils import load_model_usage_from_trajectory
 usage = load_model_usage_from_trajectory(pathlib.Path(sys.argv[1]))
 print(json.dumps([each.model_dump() for each in usage.values()]))
@@ -23,7 +24,7 @@ print(json.dumps([each.model_dump() for each in usage.values()]))
 
 @pytest.fixture(scope="session")
 def harbor(tmp_path_factory):
-    """Runs Python with Harbor on its path. The few modules that are used run on 3.11 too."""
+    """Runs Python with Harbor on its path. It asks for 3.12, but its trajectory models run on 3.11 too."""
     folder = tmp_path_factory.mktemp("harbor")
     flags = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", "--ignore-requires-python"]
     subprocess.run([sys.executable, "-m", "pip", "install", *flags, "--target", folder, HARBOR], check=True)
