@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Awaitable
 from dataclasses import replace
 
 from landlordd.model.anthropic.client import AnthropicModel
@@ -10,9 +11,10 @@ from landlordd.model.errors import Denied, ModelError, Unreachable
 from landlordd.model.listing import Listing
 from landlordd.model.messages import Block, Reply, Request, Wording
 from landlordd.model.openai.client import OpenAIModel
-from landlordd.model.protocol import Model
+from landlordd.model.raw import RawRequest
 from landlordd.model.registry import ModelRegistry
 from landlordd.model.tool_schemas import LegalNames
+from landlordd.model.transport import Assembler, PassOn
 from landlordd.spec.settings import Settings
 
 FIRST_CONTACT_TIMEOUT = 5.0
@@ -35,7 +37,7 @@ class Router:
         self._no_image: Block = {"type": "text", "text": wording.IMAGE_LEFT_OUT}
         self._refuse_images: set[str] = set()
         self._unreachable_since: dict[Endpoint, float] = {}
-        self._clients: dict[Endpoint, Model] = {
+        self._clients: dict[Endpoint, AnthropicModel | OpenAIModel] = {
             each: AnthropicModel(settings, each) if each.api == "anthropic" else OpenAIModel(settings, each, wording)
             for each in (registry.main, *registry.providers.values())
         }
@@ -64,6 +66,11 @@ class Router:
             self._refuse_images.add(name)
         return await self._send(replace(request, messages=self._without_images(request.messages)))
 
+    async def send_raw(self, request: RawRequest, assembler: Assembler, pass_on: PassOn) -> Reply:
+        endpoint, model_id = self._registry.locate(request.model)
+        call = self._clients[endpoint].send_raw(replace(request, model=model_id), assembler, pass_on)
+        return await self._learning_from(call, endpoint, model_id)
+
     async def aclose(self) -> None:
         for client in self._clients.values():
             await client.aclose()
@@ -72,8 +79,13 @@ class Router:
         registry, names = self._registry, LegalNames(request.tools)
         endpoint, model_id = registry.locate(request.model)
         request = replace(request, model=model_id, capabilities=registry.capabilities(request.model))
+        call = self._clients[endpoint].send(names.for_model(request))
+        return names.from_model(await self._learning_from(call, endpoint, model_id))
+
+    async def _learning_from(self, call: Awaitable[Reply], endpoint: Endpoint, model_id: str) -> Reply:
+        registry = self._registry
         try:
-            reply = await self._clients[endpoint].send(names.for_model(request))
+            reply = await call
         except Unreachable as error:
             raise self._first_contact(endpoint, error) from None
         except ModelError as error:
@@ -82,7 +94,7 @@ class Router:
             raise
         registry.record_answer(endpoint)
         registry.record_region(endpoint, model_id, reply.region)
-        return names.from_model(reply)
+        return reply
 
     def _without_images(self, holders: list[Block]) -> list[Block]:
         """`holders` are messages or blocks. A tool result holds blocks just as a message does."""

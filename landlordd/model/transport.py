@@ -4,7 +4,7 @@ import asyncio
 import json
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
@@ -14,7 +14,7 @@ from pydantic_core import PydanticSerializationError, to_json
 from landlordd.model.endpoints import Endpoint
 from landlordd.model.errors import Denied, ModelError, Transient, Unreachable, WrongAddress
 from landlordd.model.failures import ErrorEvent, failure_of
-from landlordd.model.messages import Reply, Request, Usage, estimate_tokens
+from landlordd.model.messages import Reply, Usage, estimate_tokens
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.text import defuse, one_line
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import httpx2
 
 T = TypeVar("T")
+PassOn = Callable[[dict[str, Any]], Awaitable[None]]
+"""This gets each event of a stream once the assembler has it. It raises nothing."""
 
 _THREADS = ThreadPoolExecutor(2, "models")
 
@@ -50,6 +52,9 @@ class Assembler(ABC):
     def written(self) -> str:
         """Return all that the model has written so far."""
 
+    def written_size(self) -> int:
+        return len(self.written().encode(errors="replace"))
+
     @abstractmethod
     def reply(self) -> Reply:
         """Return the reply, once there is a stop reason."""
@@ -64,7 +69,7 @@ class Assembler(ABC):
         if not self.has_begun:
             error.usage, error.maybe_billed = None, False
             return error
-        output = estimate_tokens(len(self.written().encode(errors="replace")))
+        output = estimate_tokens(self.written_size())
         error.usage = replace(self.usage, output_tokens=max(self.usage.output_tokens, output))
         return error
 
@@ -136,7 +141,9 @@ class SdkModel(ABC, Generic[Sdk]):
         except (ValueError, RecursionError):
             raise self._wrong_address(response) from None
 
-    async def _stream(self, request: Request, path: str, assembler: Assembler, **payload: object) -> Reply:
+    async def _stream(
+        self, model: str, path: str, assembler: Assembler, pass_on: PassOn | None = None, /, **payload: object
+    ) -> Reply:
         """Raises a ModelError."""
         sdk: Any = await self._ready()
         # As `object`, events stay dictionaries, which spares building a typed model for each delta.
@@ -144,7 +151,7 @@ class SdkModel(ABC, Generic[Sdk]):
         try:
             stream = await sdk.post(path, cast_to=object, stream=True, stream_cls=events, **payload)
         except Exception as error:
-            raise self._failure(error, request.model, begun=False) from None
+            raise self._failure(error, model, begun=False) from None
         kind, has_events = _content_type(stream.response), False
         try:
             async with stream:
@@ -152,6 +159,8 @@ class SdkModel(ABC, Generic[Sdk]):
                 async for event in stream:
                     has_events = True
                     assembler.add(event)
+                    if pass_on:
+                        await pass_on(event)
             if not has_events and kind not in ("text/event-stream", "application/vnd.amazon.eventstream"):
                 # A server that ignores `stream` has done the work.
                 raise self._wrong_address(stream.response, maybe_billed=b'"usage"' in whole_body)
@@ -160,13 +169,13 @@ class SdkModel(ABC, Generic[Sdk]):
                 raise self._wrong_address(stream.response) from None
             # Once the stop reason is in, the reply is whole and paid for, however the stream ends.
             if assembler.stop_reason is None:
-                raise assembler.settle(self._failure(error, request.model, begun=True)) from None
+                raise assembler.settle(self._failure(error, model, begun=True)) from None
         if assembler.stop_reason is None:
             raise Transient("the model API's stream ended before the reply did", maybe_billed=True)
         try:
             return assembler.reply()
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
-            raise self._failure(error, request.model, begun=True) from None
+            raise self._failure(error, model, begun=True) from None
 
     def _wrong_address(self, response: "httpx2.Response", *, maybe_billed: bool = False) -> WrongAddress:
         kind = _content_type(response)

@@ -138,6 +138,8 @@ class Channel:
     def __init__(self, pipe: Pipe, egress: Egress) -> None:
         self._pipe = pipe
         self._egress = egress
+        self.gateway: Egress | None = None
+        """Unless this is set, a connection to the model gateway breaks the protocol."""
         self.failure: SandboxError | None = None
         self.failed = asyncio.Event()
         self._ready = asyncio.Event()
@@ -255,21 +257,23 @@ class Channel:
                 if connection := self._connections.pop(number, None):
                     connection.cancel()
         elif (kind, number, payload) == (frames.OPEN, self._last_connection + 2, b""):
-            self._accept(number)
+            self._accept(number, self._egress)
+        elif (kind, number, payload) == (frames.OPEN, self._last_connection + 2, frames.GATEWAY) and self.gateway:
+            self._accept(number, self.gateway)
         else:
             raise BadFrame("a frame that nobody asked for")
 
-    def _accept(self, number: int) -> None:
+    def _accept(self, number: int, server: Egress) -> None:
         if len(self._connections) >= frames.MAX_CONNECTIONS:
             raise BadFrame(f"more than {frames.MAX_CONNECTIONS} connections at once")
         self._last_connection = number
         stream = self._streams[number] = ChannelStream(self, number)
-        self._connections[number] = self.own(self._serve(stream))
+        self._connections[number] = self.own(self._serve(stream, server))
 
-    async def _serve(self, stream: ChannelStream) -> None:
+    async def _serve(self, stream: ChannelStream, server: Egress) -> None:
         try:
             with suppress(SandboxError, Refused):
-                await self._egress.serve(stream)
+                await server.serve(stream)
         except Exception:
             log.exception("proxy connection failed")
         finally:

@@ -254,6 +254,9 @@ class Sandbox(Protocol):
     ) -> str:
         """Return the lines that match a regular expression as path:number:text, or else paths. Raises Refused."""
 
+    async def open_gateway(self, gateway: Egress) -> int:
+        """Have `gateway` serve a free port of the container's loopback from now on, and return its number."""
+
     def paused(self) -> AbstractAsyncContextManager[None]:
         """Stop every process but the shim meanwhile."""
 

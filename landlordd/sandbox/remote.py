@@ -17,6 +17,7 @@ from landlordd.sandbox.protocol import (
     WORKSPACE,
     Completed,
     DiskLimitBroken,
+    Egress,
     NotText,
     OutputFile,
     ProtocolBroken,
@@ -30,7 +31,7 @@ from landlordd.sandbox.protocol import (
 from landlordd.shim import output_logs
 from landlordd.spec.job import Limits
 from landlordd.spec.paths import show_size
-from landlordd.spec.text import digest, one_line, scrub
+from landlordd.spec.text import defuse, digest, one_line, scrub
 
 SHIM_TIMEOUT = 60.0
 """A shim gets this many seconds beyond what the work itself may take, since its tenant may hog the CPU."""
@@ -232,6 +233,16 @@ class RemoteSandbox:
         query = {"pattern": pattern, "path": path, "glob": glob, "context": context}
         arguments = scrub(query) | {"timeout": SEARCH_SECONDS, "max_bytes": max_bytes}
         return _text(await call(self._channel, "search.run", arguments, max_bytes, seconds=SEARCH_SECONDS))
+
+    async def open_gateway(self, gateway: Egress) -> int:
+        self._channel.gateway = gateway
+        try:
+            port = await call(self._channel, "ports.open_gateway", {}, 0)
+        except Refused as error:
+            raise self._channel.fail(SandboxLost(f"the gateway got no port: {defuse(one_line(str(error)))}")) from None
+        if not (port.isdigit() and 0 < int(port) < 2**16):
+            raise self._channel.fail(ProtocolBroken("the shim's account of the gateway's port made no sense"))
+        return int(port)
 
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:

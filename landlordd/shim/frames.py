@@ -13,7 +13,7 @@ from __future__ import annotations
 import struct
 
 READY = 1  # The shim's first frame, on stream 0.
-OPEN = 2  # From the host, JSON: [service, arguments]. From the shim, empty: a connection to the proxy port.
+OPEN = 2  # From the host, JSON: [service, arguments]. From the shim, a connection: empty, or GATEWAY.
 DATA = 3
 END = 4  # No more DATA in this direction.
 CREDIT = 5  # So many bytes were read, and as many more may be sent.
@@ -25,7 +25,9 @@ WINDOW = 512 * 1024
 MAX_REQUEST = 16 * 1024 * 1024
 """This is the maximum payload of an OPEN frame from the host."""
 MAX_CONNECTIONS = 64
-"""The shim may have this many streams open to the proxy at once."""
+"""The shim may have this many streams open to the proxy and the gateway at once."""
+GATEWAY = b"gateway"
+"""This marks a connection to the model gateway's port. Any other is to the proxy's."""
 
 HEADER = struct.Struct(">BII")
 AMOUNT = struct.Struct(">I")

@@ -21,15 +21,16 @@ class ProxyPort:
         self._one_ended = Wakeup()
         self.listen("127.0.0.1", port)
 
-    def listen(self, host: str, port: int, request: bytes = b"") -> None:
-        """`request` opens a tunnel for clients that know of no proxy."""
+    def listen(self, host: str, port: int, request: bytes = b"", mark: bytes = b"") -> int:
+        """Return the port. `request` opens a tunnel for clients that know of no proxy, and `mark` goes in each OPEN."""
         listener = socket.socket()
         listener.bind((host, port))
         listener.listen(1024)
         listener.setblocking(False)
-        Task(self._loop, self._accept(listener, request))
+        Task(self._loop, self._accept(listener, request, mark))
+        return int(listener.getsockname()[1])
 
-    async def _accept(self, listener: socket.socket, request: bytes) -> None:
+    async def _accept(self, listener: socket.socket, request: bytes, mark: bytes) -> None:
         while True:
             await self._loop.ready(listener.fileno())
             # Past the cap, connections wait in the backlog.
@@ -39,13 +40,13 @@ class ProxyPort:
                 client = listener.accept()[0]
                 client.setblocking(False)
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                Task(self._loop, self._relay(client, client.dup(), request))
+                Task(self._loop, self._relay(client, client.dup(), request, mark))
 
-    async def _relay(self, incoming: socket.socket, outgoing: socket.socket, request: bytes) -> None:
+    async def _relay(self, incoming: socket.socket, outgoing: socket.socket, request: bytes, mark: bytes) -> None:
         """Outlives the stream, so that an answer is delivered even if the host closes right after it."""
         self._connections += 1
         self._last_stream = number = self._last_stream + 2
-        self._link.send(frames.OPEN, number)
+        self._link.send(frames.OPEN, number, mark)
         stream = self._link.serve(number, lambda stream: self._forward(incoming, stream, request))
         try:
             await self._deliver(stream, outgoing, await _after_answer(stream) if request else b"")

@@ -36,6 +36,18 @@ class ToolResult:
     images: tuple[bytes, ...] = field(default=(), repr=False)
 
 
+@dataclass(frozen=True)
+class Arrival:
+    """This is one HTTP request, exactly as it reached the scripted model."""
+
+    method: str
+    path: str
+    """This includes the query."""
+    headers: dict[str, str] = field(repr=False)
+    """The names are in lower case."""
+    body: bytes = field(repr=False)
+
+
 @dataclass(eq=False)
 class Received:
     """This is one valid request that the scripted model received."""

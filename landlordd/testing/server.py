@@ -12,6 +12,7 @@ from concurrent.futures import Future
 from typing import Self
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from landlordd.model.catalog import window_of
 from landlordd.model.messages import Usage
@@ -24,7 +25,7 @@ from landlordd.testing.answers import Answer, http_error, think
 from landlordd.testing.openai import chat, responses
 from landlordd.testing.openai.shared import error_of
 from landlordd.testing.prefixes import CACHE_SECONDS, Prefix, tokens_in
-from landlordd.testing.received import Reader, Received, read_request, receive
+from landlordd.testing.received import Arrival, Reader, Received, read_request, receive
 from landlordd.testing.reminders import first_rival, is_further_reminder, reminders_in, said_again
 from landlordd.testing.rules import InvalidRequest
 from landlordd.testing.scripts import Replies, ReplyScript, Unscripted, When, choose
@@ -80,6 +81,10 @@ class ScriptedModel:
         """These are the requests that only kept the prompt cache warm. They are billed, and reach no script."""
         self.restarts: list[Received] = []
         """These are the first requests after the summaries that it wrote by itself. They are billed."""
+        self.keeps_arrivals = False
+        """Set this to fill `arrivals`, which holds every body whole."""
+        self.arrivals: list[Arrival] = []
+        """These are all the requests as they came, whether or not they were valid or had a route."""
         self.rejected: list[str] = []
         """These say why each invalid request was refused."""
         self.unscripted: list[str] = []
@@ -154,7 +159,7 @@ class ScriptedModel:
             error.add_note(f"The scripted model: {fault}")
 
     async def _serve(self, listener: socket.socket) -> None:
-        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        app = web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=[self._record])
         app.add_routes(web.post(path, self._handle) for path in _FORMATS)
         app.add_routes(web.get(path, self._handle_free) for path in ("/v1/models", "/v1/models/{model:.+}"))
         app.router.add_post("/v1/messages/count_tokens", self._handle_free)
@@ -163,6 +168,13 @@ class ScriptedModel:
         await web.SockSite(runner, listener, backlog=4096).start()
         await asyncio.wrap_future(self._stop)
         await runner.cleanup()
+
+    @web.middleware
+    async def _record(self, http: web.Request, handler: Handler) -> web.StreamResponse:
+        if self.keeps_arrivals:
+            headers = {name.lower(): value for name, value in http.headers.items()}
+            self.arrivals.append(Arrival(http.method, http.path_qs, headers, await http.read()))
+        return await handler(http)
 
     async def _handle(self, http: web.Request) -> web.StreamResponse:
         if refusal := self._refusal(http):

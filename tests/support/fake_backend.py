@@ -151,6 +151,8 @@ class _FakeChannel:
             stream = _Command(self, **arguments)
         elif service == "commands.pause":
             stream = _Pause(self)
+        elif service == "ports.open_gateway":
+            stream = _GatewayPort(self)
         else:
             paths = {"path": self.to_host(arguments["path"])} if "path" in arguments else {}
             stream = _Service(self, service, {**arguments, **paths})
@@ -198,6 +200,65 @@ class _Pause:
         self._channel.pauses -= 1
         if not self._channel.pauses and not self._channel.failure:
             self._channel.signal_shells(signal.SIGCONT)
+
+
+class _GatewayPort:
+    """This stream answers with a port of this machine's loopback, on which the channel's gateway serves."""
+
+    def __init__(self, channel):
+        self._channel = channel
+        self._server = None
+        self._writers = set()
+
+    async def read(self):
+        if self._server:
+            return b""
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", 0)
+        self._channel.resources.callback(self._stop)
+        return b"%d" % self._server.sockets[0].getsockname()[1]
+
+    def close(self):
+        """The port stays open for as long as the sandbox does."""
+
+    def _stop(self):
+        self._server.close()
+        for writer in self._writers:
+            writer.transport.abort()
+
+    async def _serve(self, reader, writer):
+        self._writers.add(writer)
+        try:
+            await self._channel.gateway.serve(_Connection(reader, writer))
+        finally:
+            self._writers.remove(writer)
+            writer.close()
+
+
+class _Connection:
+    """This is a TCP connection in the shape of a channel's stream."""
+
+    def __init__(self, reader, writer):
+        self._reader, self._writer = reader, writer
+
+    async def read(self):
+        try:
+            return await self._reader.read(2**19)
+        except OSError:
+            raise Refused("the stream is closed") from None
+
+    async def write(self, data):
+        try:
+            self._writer.write(data)
+            await self._writer.drain()
+        except OSError:
+            raise Refused("the stream is closed") from None
+
+    async def end(self):
+        with suppress(OSError):
+            self._writer.write_eof()
+
+    def close(self):
+        self._writer.transport.abort()
 
 
 class _Command:

@@ -130,6 +130,9 @@ class Ledger:
         left = [each for each in (self._shared_dollars(), self._own_dollars(tenant, attempt, allowance)) if each != inf]
         return max(0, min(left)) if left else None
 
+    def steps_made(self, tenant: int, attempt: int) -> int:
+        return self._calls.steps_in(tenant, attempt)
+
     def shared_left(self) -> tuple[float, float]:
         """Return the dollars and the steps that the job has left. Either is infinite where there is no cap."""
         return self._shared_dollars(), (self.budget.max_steps or inf) - self._closed.steps

@@ -1,7 +1,7 @@
 """Buys one reply: within the budget, through trouble with the API, and stored before anything acts on it."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
@@ -20,6 +20,8 @@ from landlordd.store.journal.journal import Journal
 
 MakeRequest = Callable[[int], Request]
 """Builds the request for the `max_tokens` that the budget allows."""
+Send = Callable[[int], Awaitable[Reply]]
+"""Makes one try at a call, with the `max_tokens` that the budget allows. Raises a ModelError."""
 KeepReply = Callable[[Reply, int], None]
 """Stores a reply and its `max_tokens`, in the transaction that books its cost."""
 
@@ -37,7 +39,7 @@ class ModelCaller:
         stop: StopSignal,
     ) -> None:
         self.registry = registry
-        self._model = model
+        self.model = model
         self._backoffs = backoffs
         self.ledger = ledger
         self._journal = journal
@@ -54,8 +56,14 @@ class ModelCaller:
 
     async def call(self, estimate: CallEstimate, request: MakeRequest, keep: KeepReply) -> None:
         """Raises TooLong, Rejected or AllowanceSpent. What no tenant can fix stops the job."""
+        await self.call_through(estimate, lambda max_tokens: self.model.send(request(max_tokens)), keep)
+
+    async def call_through(
+        self, estimate: CallEstimate, send: Send, keep: KeepReply, is_wanted: Callable[[], bool] = lambda: True
+    ) -> None:
+        """This is `call` for a caller that sends by itself. It returns with no reply once none is wanted any more."""
         try:
-            await self._call_until_answered(estimate, request, keep)
+            await self._call_until_answered(estimate, send, keep, is_wanted)
         except BudgetSpent as error:
             await self._stop.for_budget(error.cap, str(error))
         except (Denied, Outage, Unavailable) as error:
@@ -70,23 +78,28 @@ class ModelCaller:
         if ledger.budget.max_tokens is not None or not (reservation := ledger.reserve_if_spare(estimate)):
             return None
         try:
-            reply = await self._try_once(estimate, reservation, request, lambda *_: None)
+            reply = await self._try_once(estimate, reservation, lambda _: self.model.send(request), lambda *_: None)
         except (ModelError, Unavailable):
             return None
         return reply.usage if reply else None
 
-    async def _call_until_answered(self, estimate: CallEstimate, request: MakeRequest, keep: KeepReply) -> None:
+    async def _call_until_answered(
+        self, estimate: CallEstimate, send: Send, keep: KeepReply, is_wanted: Callable[[], bool]
+    ) -> None:
         model, waiter = estimate.model, Waiter()
         backoff = self._backoffs[model]
         if backoff.remaining >= 1:
             self._show_wait(model, f"the model API asked all jobs on {model} to wait", backoff.remaining)
-        while True:
+        while is_wanted():
             await backoff.wait(waiter)
             await self._stop.hold_if_ending()
             await self._stop.if_disk_is_low()
             reservation = await self.ledger.reserve(estimate)
+            if not is_wanted():
+                self.ledger.release(reservation)
+                return
             try:
-                if await self._try_once(estimate, reservation, request(reservation.max_tokens), keep):
+                if await self._try_once(estimate, reservation, send, keep):
                     backoff.succeeded(waiter)
                     return
             except Transient as error:
@@ -100,7 +113,7 @@ class ModelCaller:
             self._journal.emit(Waiting(reason=reason, seconds=round(seconds, 1)))
 
     async def _try_once(
-        self, estimate: CallEstimate, reservation: Reservation, request: Request, keep: KeepReply
+        self, estimate: CallEstimate, reservation: Reservation, send: Send, keep: KeepReply
     ) -> Reply | None:
         """Return None if a stop or a back-off began while the reservation was waited for."""
         ledger = self.ledger
@@ -111,7 +124,7 @@ class ModelCaller:
                 if self._stop.is_ending or self._backoffs[estimate.model].remaining:
                     return None
                 sent = True
-                reply = await self._model.send(request)
+                reply = await send(reservation.max_tokens)
                 with self._journal.transaction():
                     reply = self._counted(reply, estimate, reservation.max_tokens)
                     ledger.confirm(reservation, reply.usage, is_step=estimate.is_step)

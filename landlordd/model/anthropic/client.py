@@ -3,6 +3,8 @@
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from pydantic_core import from_json
+
 from landlordd.model.anthropic.providers import build_sdk, check_setup
 from landlordd.model.anthropic.request import body_of
 from landlordd.model.anthropic.stream import ReplyAssembler
@@ -10,7 +12,8 @@ from landlordd.model.endpoints import Endpoint, main_endpoint
 from landlordd.model.errors import Denied, NotFound, Rejected
 from landlordd.model.listing import Listing, read_entry
 from landlordd.model.messages import Reply, Request
-from landlordd.model.transport import SdkModel, encoded
+from landlordd.model.raw import RawRequest
+from landlordd.model.transport import Assembler, PassOn, SdkModel, encoded
 from landlordd.spec.settings import Settings
 from landlordd.spec.text import scrub
 
@@ -64,7 +67,17 @@ class AnthropicModel(SdkModel["Sdk"]):
         body = body_of(request)
         # The SDK must rewrite the body for a cloud.
         payload = {"body": scrub(body)} if self.endpoint.cloud else {"content": encoded(body)}
-        return await self._stream(request, "/v1/messages", ReplyAssembler(), **payload)
+        return await self._stream(request.model, "/v1/messages", ReplyAssembler(), **payload)
+
+    async def send_raw(self, request: RawRequest, assembler: Assembler, pass_on: PassOn) -> Reply:
+        body, headers = request.body(model=request.model), dict(request.headers)
+        payload: dict[str, object] = {"content": body}
+        if self.endpoint.cloud:
+            # A cloud has a version of its own, which the SDK puts in the body.
+            headers.pop("anthropic-version", None)
+            payload = {"body": from_json(body)}
+        options = {"headers": headers}
+        return await self._stream(request.model, "/v1/messages", assembler, pass_on, options=options, **payload)
 
     def _new_sdk(self) -> "Sdk":
         return build_sdk(self.endpoint, self._read_timeout)

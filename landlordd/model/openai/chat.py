@@ -28,17 +28,23 @@ def body_of(request: Request, wording: Wording, refused: Collection[str] = ()) -
             messages.append(_assistant_message(blocks, with_reasoning="past_reasoning" not in refused))
         else:
             messages += _user_messages(blocks, wording)
-    # OpenAI's reasoning models refuse the old name. Ollama ignores the new one, which would break the cap.
-    takes_new_name = is_openai_model(request.model) != ("name_of_limit" in refused)
-    limit = "max_completion_tokens" if takes_new_name else "max_tokens"
-    body: dict[str, Any] = {"model": request.model, limit: request.max_tokens, "stream": True}
-    if "stream_options" not in refused:
-        body["stream_options"] = {"include_usage": True}
+    body = own_fields(request.model, request.max_tokens, refused)
     if "effort" not in refused and (effort := request.takes.nearest_effort(request.effort)):
         body["reasoning_effort"] = effort
     if request.tools:
         body["tools"] = [{"type": "function", "function": function_of(tool)} for tool in request.tools]
     return body | {"messages": messages}
+
+
+def own_fields(model: str, max_tokens: int, refused: Collection[str]) -> dict[str, Any]:
+    """Return the fields that bound a call and have it counted."""
+    # OpenAI's reasoning models refuse the old name. Ollama ignores the new one, which would break the cap.
+    takes_new_name = is_openai_model(model) != ("name_of_limit" in refused)
+    limit = "max_completion_tokens" if takes_new_name else "max_tokens"
+    fields: dict[str, Any] = {"model": model, limit: max_tokens, "stream": True}
+    if "stream_options" not in refused:
+        fields["stream_options"] = {"include_usage": True}
+    return fields
 
 
 def _assistant_message(blocks: list[Block], *, with_reasoning: bool) -> Message:
@@ -140,7 +146,7 @@ class ChatAssembler(Assembler):
         content, texts = Content(FORMAT), {name: "".join(pieces) for name, pieces in self._pieces.items()}
         name = next((name for name in _REASONING_FIELDS if name in texts), None)
         if name or self._details:
-            kept = {"field": name, "reasoning_details": _joined(self._details) or None}
+            kept = {"field": name, "reasoning_details": joined_details(self._details) or None}
             content.add_thinking(texts.get(name or "", ""), kept)
         content.add_text(texts.get("content", ""), {})
         for call in self._calls:
@@ -150,7 +156,7 @@ class ChatAssembler(Assembler):
         return content.reply("max_tokens" if is_cut else str(self.stop_reason), self.usage, texts.get("refusal", ""))
 
 
-def _joined(details: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def joined_details(details: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """OpenRouter streams each of its `reasoning_details` in pieces, and wants it back whole."""
     groups: list[list[dict[str, Any]]] = []
     for detail in details:

@@ -10,7 +10,8 @@ from landlordd.model.listing import Listing, find_in_list
 from landlordd.model.messages import MALFORMED_CALL, MalformedCall, Reply, Request, Usage, Wording
 from landlordd.model.openai import chat, responses
 from landlordd.model.openai.shared import refused_option
-from landlordd.model.transport import Assembler, SdkModel, client_options, encoded, forget_ambient_headers
+from landlordd.model.raw import RawRequest
+from landlordd.model.transport import Assembler, PassOn, SdkModel, client_options, encoded, forget_ambient_headers
 from landlordd.spec.errors import Unavailable
 from landlordd.spec.settings import Settings
 
@@ -71,7 +72,23 @@ class OpenAIModel(SdkModel["AsyncOpenAI"]):
             path, assembler = "/responses", responses.ResponsesAssembler(request.max_tokens)
             body = responses.body_of(request, self._wording, refused)
         headers = {"content-type": "application/json"}
-        return await self._stream(request, path, assembler, content=encoded(body), options={"headers": headers})
+        return await self._stream(request.model, path, assembler, content=encoded(body), options={"headers": headers})
+
+    async def send_raw(self, request: RawRequest, assembler: Assembler, pass_on: PassOn) -> Reply:
+        """Of the optional fields, only those that Landlord adds are left out for a server that refuses them."""
+        path = "/chat/completions" if request.api == "chat" else "/responses"
+        options = {"headers": {"content-type": "application/json", **request.headers}}
+        while True:
+            refused = self._refused[request.model]
+            own = chat.own_fields(request.model, request.max_tokens, refused) if request.api == "chat" else {}
+            body = request.body(**own | {"model": request.model})
+            try:
+                return await self._stream(request.model, path, assembler, pass_on, content=body, options=options)
+            except Rejected as error:
+                option = refused_option(str(error), refused)
+                if error.maybe_billed or not own or option not in ("name_of_limit", "stream_options"):
+                    raise
+                self._refused[request.model] |= {option}
 
     def _new_sdk(self) -> "AsyncOpenAI":
         endpoint = self.endpoint

@@ -97,6 +97,10 @@ class Calls:
         sql = "SELECT total(dollars) FROM calls WHERE job = ? AND tenant = ? AND attempt = ? AND confirmed"
         return float(self._database.read(sql, [self._job, tenant, attempt])[0][0])
 
+    def steps_in(self, tenant: int, attempt: int) -> int:
+        sql = "SELECT total(is_step) FROM calls WHERE job = ? AND tenant = ? AND attempt = ? AND confirmed"
+        return int(self._database.read(sql, [self._job, tenant, attempt])[0][0])
+
 
 def cost_of(database: Database, job: str, in_flight: Collection[int] = ()) -> Cost:
     """Calls that are still in flight are not yet unconfirmed, so they are left out."""
