@@ -216,7 +216,7 @@ class GarbageCollector:
                     yield Garbage(kind="setup", name=path.name, bytes=await _take(gone, dry_run))
 
     async def _installs(self, owner: int | None, days: float | None, dry_run: bool) -> AsyncIterator[Garbage]:
-        """Toolchains and images with packages are kept for as long as setups are."""
+        """Toolchains, agent programs and images with packages are kept for as long as setups are."""
         cutoff = days_ago(SETUP_DAYS if days is None else min(days, SETUP_DAYS))
         for path in await self._matching(f"{install_cache.FOLDER}/{'[0-9]*' if owner is None else owner}/*"):
             record = await _in_thread(install_cache.InstallRecord.read, path)
@@ -234,7 +234,7 @@ class GarbageCollector:
             await _take(path, dry_run)
             return Garbage(kind="image", name=f"packages {record.name}", bytes=None)
         gone = path if dry_run else path.rename(path.with_name(f".gone-{secrets.token_hex(8)}"))
-        name = f"toolchain {record.name} {record.version}" if record else path.name
+        name = f"{record.kind} {record.name} {record.version}" if record else path.name
         return Garbage(kind="setup", name=name, bytes=await _take(gone, dry_run))
 
     async def _unused_layers(self, owner: int | None, days: float | None, dry_run: bool) -> AsyncIterator[Garbage]:

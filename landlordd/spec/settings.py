@@ -139,6 +139,8 @@ class Settings(Spec):
     """These are certificates that containers and `web_fetch` should trust too."""
     conda_channel: WebAddress | None = None
     """Toolchains and services come from this mirror of conda-forge, or else from conda-forge itself."""
+    pip_index: WebAddress | None = None
+    """Agent programs come from this package index, or else from the one that pip uses by default."""
     apt_mirror: WebAddress | None = None
     """For `packages`, this takes the place of the scheme and the host in each of the image's apt sources."""
     prices: dict[Name, Price] = {}

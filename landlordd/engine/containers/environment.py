@@ -8,9 +8,10 @@ from typing import Self
 
 from landlordd.agent.prompts.opening import EXTRA_FILES
 from landlordd.engine.containers.databases import start_command, with_services
-from landlordd.engine.containers.toolchains import Toolchain, additions_of
+from landlordd.engine.containers.toolchains import ARCHIVE, InstalledProgram, Toolchain, additions_of
 from landlordd.sandbox.egress.proxy import Proxy
 from landlordd.sandbox.files import JobLayers, Layer, Setup, fill, fill_on_layer
+from landlordd.sandbox.files.archives import send_archive
 from landlordd.sandbox.protocol import Backend, Egress, Refused, Sandbox, SandboxSpec
 from landlordd.spec.commands import with_install_advice
 from landlordd.spec.environment import Service
@@ -63,6 +64,7 @@ class Environment:
     toolchains: Sequence[Toolchain] = ()
     layers: JobLayers | None = None
     """With these, a large project's work dirs lie on a shared layer."""
+    program: InstalledProgram | None = None
 
     @classmethod
     def of(cls, job: Job, backend: Backend, snapshots: Snapshots, folder: str, image: str, setup: Setup | None) -> Self:
@@ -80,6 +82,7 @@ class Environment:
     ) -> AsyncIterator[Container]:
         """Start a container on the named work dir. With no contents, that stays as it is. Raises SandboxError."""
         additions = with_services(additions_of(self.toolchains), self.services)
+        additions = self.program.added_to(additions) if self.program else additions
         spec = SandboxSpec(self.folder, name, self.image, egress, self.limits, self.env, trim, on_wait, additions)
         async with AsyncExitStack() as stack:
             layer = None
@@ -90,6 +93,8 @@ class Environment:
             sandbox = await stack.enter_async_context(self.backend.open(spec))
             if contents:
                 await self._fill(sandbox, contents, layer)
+            if self.program and self.program.is_packed:
+                await send_archive(sandbox, self.program.folder / ARCHIVE, self.program.place)
             failure = await self._start_services(sandbox)
             if isinstance(egress, Proxy):
                 await egress.forward_ports(sandbox)

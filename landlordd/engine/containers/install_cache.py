@@ -1,14 +1,15 @@
-"""Keeps each user's toolchains, and a note of each image with their packages.
+"""Keeps each user's toolchains and agent programs, and a note of each image with their packages.
 
 An entry is a folder. Its record is written by the host, and last, so an entry without one counts as missing. The
 files beside the record were written by a container: the host moves, mounts and deletes them, and opens none.
+Where nothing can be mounted, the host writes a program's archive there, and passes it on unread.
 """
 
 import asyncio
 import os
 import secrets
 import stat
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Literal
@@ -24,15 +25,17 @@ from landlordd.spec.text import digest
 
 FOLDER = "installs"
 _RECORD = "record.json"
-_FILES = "files"
+FILES = "files"
 
 
 class InstallRecord(BaseModel):
     """A record says what one entry of the cache holds."""
 
-    kind: Literal["toolchain", "packages"]
+    kind: Literal["toolchain", "packages", "program"]
     name: str
     version: str = ""
+    size: int = 0
+    """This is the size of a program's files, in bytes."""
 
     @classmethod
     def read(cls, entry: Path) -> "InstallRecord | None":
@@ -48,7 +51,7 @@ class InstallRecord(BaseModel):
 
 
 class InstallCache:
-    """The cache holds what was installed for jobs' `toolchains`, `services` and `packages`."""
+    """The cache holds what was installed for jobs' `toolchains`, `services`, `packages` and agents."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -63,6 +66,9 @@ class InstallCache:
     def packages_entry(self, owner: int, image: str, packages: Iterable[str]) -> Path:
         return self._entry(owner, image, self._settings.apt_mirror, sorted(set(packages)))
 
+    def program_entry(self, owner: int, image: str | None, requirements: Sequence[str]) -> Path:
+        return self._entry(owner, image, self._settings.backend, self._settings.pip_index, list(requirements))
+
     def _entry(self, owner: int, *inputs: object) -> Path:
         return self._settings.state_dir / FOLDER / str(owner) / digest(owner, *inputs)
 
@@ -74,14 +80,13 @@ class InstallCache:
                 await stack.enter_async_context(self._locks.setdefault(entry, asyncio.Lock()))
             yield
 
-    async def toolchain(self, entry: Path) -> Toolchain | None:
-        def read() -> Toolchain | None:
-            record = InstallRecord.read(entry)
-            return (
-                Toolchain(record.name, record.version, entry / _FILES) if record and (entry / _FILES).is_dir() else None
-            )
+    async def record(self, entry: Path) -> InstallRecord | None:
+        """Return the record of a toolchain or a program, if its files are there too."""
+        return await in_own_thread(lambda: InstallRecord.read(entry) if (entry / FILES).is_dir() else None)
 
-        return await in_own_thread(read)
+    async def toolchain(self, entry: Path) -> Toolchain | None:
+        record = await self.record(entry)
+        return Toolchain(record.name, record.version, entry / FILES) if record else None
 
     @asynccontextmanager
     async def staging(self, owner: int) -> AsyncIterator[Path]:
@@ -95,7 +100,7 @@ class InstallCache:
                 await in_own_thread(delete_tree, path)
 
     async def publish(self, staging: Path, entries: Mapping[Path, InstallRecord]) -> None:
-        """Move each toolchain from `staging` to its entry. The caller holds them. Raises OSError."""
+        """Move each folder from `staging` to its entry. The caller holds them. Raises OSError."""
 
         def move() -> None:
             for entry, record in entries.items():
@@ -104,7 +109,7 @@ class InstallCache:
                     raise NotADirectoryError(f"the installer left no folder for {record.name}")
                 delete_tree(entry)
                 entry.mkdir(mode=0o700)
-                (staging / record.name).rename(entry / _FILES)
+                (staging / record.name).rename(entry / FILES)
                 record.write(entry)
 
         await in_own_thread(move)

@@ -1,49 +1,75 @@
-"""Installs a job's `packages`, its `toolchains` and the servers for its `services`, or finds them in the cache.
+"""Installs a job's `packages`, its `toolchains`, servers and agent programs, or finds them in the cache.
 
 Install scripts are code, so all of it happens in containers, through the egress proxy. Those containers get none of the
 job's files or variables. That is why they may reach any public host within the operator's ceiling.
 """
 
 import asyncio
+import io
 import re
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping
+import zipfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from importlib import resources
 from pathlib import Path
+from typing import TypeVar
 
+from landlordd.agent.programs import Program
 from landlordd.engine.containers.container import Containers
 from landlordd.engine.containers.databases import FIND_SERVERS
-from landlordd.engine.containers.install_cache import InstallCache, InstallRecord
+from landlordd.engine.containers.install_cache import FILES, InstallCache, InstallRecord
 from landlordd.engine.containers.network import Network
 from landlordd.engine.containers.slots import JobSlots
-from landlordd.engine.containers.toolchains import MOUNT, Toolchain, conda_arguments, conda_forge_address
+from landlordd.engine.containers.toolchains import (
+    ARCHIVE,
+    MOUNT,
+    InstalledProgram,
+    Toolchain,
+    conda_arguments,
+    conda_forge_address,
+)
+from landlordd.sandbox.files.archives import save_archive
 from landlordd.sandbox.images import flavours
 from landlordd.sandbox.protocol import (
+    SCRATCH,
     Backend,
     DiskLimitBroken,
+    HostDiskLow,
+    ImageBuildFailed,
     Installer,
     NoEgress,
     ProtocolBroken,
+    Refused,
     Sandbox,
+    SandboxError,
     SandboxSpec,
 )
 from landlordd.sandbox.scripts import script_command
 from landlordd.sandbox.threads import in_own_thread
 from landlordd.spec.environment import LATEST, with_runtimes
+from landlordd.spec.errors import Unavailable
 from landlordd.spec.event_types import Progress
 from landlordd.spec.job import Job, Limits
+from landlordd.spec.paths import show_size
 from landlordd.spec.settings import Settings
+from landlordd.spec.states import JobStatus, ReasonCode
 from landlordd.spec.text import defuse, one_line, some_of, without_colour
 from landlordd.store.journal.journal import Journal
 
 _NAME = "install"
+_TRIES = 3
 _OUTPUT_CHARS = 3000
 _PROGRESS_SECONDS = 5
+_SPARE_PIP = "pip.zip"
+_SIZE = re.compile(r"^(\d{1,15})\s*\Z", re.MULTILINE)
 _NO_SUCH_VERSION = re.compile(r"^It has .*", re.MULTILINE)
 _NO_SUCH_PACKAGE = re.compile(
     r"^E: (?:Unable to locate package|Package '.*' has no inst|Version '.*' for ).*", re.MULTILINE
 )
+
+T = TypeVar("T")
 
 
 class InstallFailed(Exception):
@@ -165,6 +191,60 @@ class JobInstalls:
         found = defuse(one_line(output.strip().rpartition("\n")[2], 40))
         return InstallRecord(kind="toolchain", name=name, version=found)
 
+    async def program(self, image: str, program: Program) -> InstalledProgram:
+        """Raises as `prepare` does."""
+        assert program.package
+        state, is_packed = self._journal.state, self._containers.backend.installer is None
+        # Libraries are chosen for one image's Python. A native program serves every flavour.
+        fits = image if program.libraries or _if_custom(self._job, image) else None
+        entry = self._cache.program_entry(self._journal.owner, fits, [program.package, *program.libraries])
+        if entry.name not in state.installs():
+            state.set_installs([*state.installs(), entry.name])
+        if not (record := await self._cache.record(entry)):
+            try:
+                async with self._holding([entry]):
+                    record = await self._cache.record(entry) or await self._install_program(image, program, entry)
+            except (DiskLimitBroken, ProtocolBroken, Refused, OSError) as error:
+                raise InstallFailed(f"{program.name} could not be installed: {error}") from None
+        if is_packed and record.size >= (disk := self._job.limits.disk):
+            raise InstallFailed(
+                f"{program.name} takes {show_size(record.size)} of each tenant's disk on the backend "
+                f"{self._settings.backend}, and limits.disk is {show_size(disk)}: raise that limit"
+            )
+        return InstalledProgram(entry / FILES, is_packed)
+
+    async def _install_program(self, image: str, program: Program, entry: Path) -> InstallRecord:
+        backend, name = self._containers.backend, program.name
+        async with (
+            self._cache.staging(self._journal.owner) as staging,
+            self._container(image, f"{_NAME}-{name}") as (spec, network),
+        ):
+            installer = backend.installer
+            async with installer.into_folder(spec, staging) if installer else backend.open(spec) as sandbox:
+                record = await self._run_pip(sandbox, network, program)
+                if installer is None:
+                    self._progress(f"saving {name}")
+                    await in_own_thread((staging / name).mkdir, parents=True)
+                    await save_archive(
+                        sandbox, f"{SCRATCH}/{name}", staging / name / ARCHIVE, max_bytes=spec.limits.disk
+                    )
+            await self._cache.publish(staging, {entry: record})
+        self._progress(f"installed {name}")
+        return record
+
+    async def _run_pip(self, sandbox: Sandbox, network: Network, program: Program) -> InstallRecord:
+        assert program.package
+        folder, index = f"{SCRATCH}/{program.name}", self._settings.pip_index or ""
+        self._progress(f"installing {program.name} from the package {program.package}")
+        if not (await sandbox.run("python3 -m pip --version", timeout=120)).ok:
+            await sandbox.write_bytes(_SPARE_PIP, await asyncio.to_thread(_own_pip))
+        command = script_command("install_program.py", folder, _SPARE_PIP, index, program.package, *program.libraries)
+        failure = f"{program.name} could not be installed from the package {program.package}"
+        output = await self._run(sandbox, network, f"{command} && sync -f {folder}", failure)
+        size = _SIZE.search(output)
+        version = program.package.partition("==")[2]
+        return InstallRecord(kind="program", name=program.name, version=version, size=int(size[1]) if size else 0)
+
     def _installer(self, wanted: str) -> Installer:
         if installer := self._containers.backend.installer:
             return installer
@@ -181,16 +261,16 @@ class JobInstalls:
             yield
 
     @asynccontextmanager
-    async def _container(self, image: str) -> AsyncIterator[tuple[SandboxSpec, Network]]:
+    async def _container(self, image: str, name: str = _NAME) -> AsyncIterator[tuple[SandboxSpec, Network]]:
         """Hold a slot and an empty work dir for one container."""
         containers, journal = self._containers, self._journal
         network = containers.network(policy="public")
         async with self._slots.hold():
-            await containers.discard(_NAME)
+            await containers.discard(name)
             try:
-                yield SandboxSpec(journal.job, _NAME, image, network.proxy, self._limits), network
+                yield SandboxSpec(journal.job, name, image, network.proxy, self._limits), network
             finally:
-                await containers.discard(_NAME)
+                await containers.discard(name)
 
     async def _run(self, sandbox: Sandbox, network: Network, command: str, failure: str) -> str:
         timeout = self._limits.verify_timeout
@@ -214,6 +294,31 @@ class JobInstalls:
     def _progress(self, text: str) -> None:
         self._shown_at = time.monotonic()
         self._journal.emit(Progress(stage="image", text=text))
+
+
+async def with_retries(containers: Containers, install: Callable[[], Awaitable[T]], what: str) -> T:
+    """Wait out trouble with the backend, or stop the job. Raises InstallFailed."""
+    tries = 0
+    while True:
+        try:
+            return await install()
+        except HostDiskLow as error:
+            await containers.stop.now(JobStatus.FAILED, ReasonCode.ENGINE, str(error), disk_is_low=True)
+        except (SandboxError, Unavailable) as error:
+            tries += not await containers.wait_for_backend()
+            if tries >= _TRIES or isinstance(error, ImageBuildFailed):
+                reason = f"{what} could not be installed: {error}"
+                await containers.stop.now(JobStatus.FAILED, ReasonCode.ENGINE, reason)
+
+
+def _own_pip() -> bytes:
+    """Return the daemon's pip as a zip file, for an image that has none. Blocks."""
+    folder, packed = Path(str(resources.files("pip"))), io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in folder.rglob("*"):
+            if path.is_file() and path.suffix not in (".pyc", ".exe"):
+                archive.write(path, path.relative_to(folder.parent))
+    return packed.getvalue()
 
 
 def _if_custom(job: Job, image: str) -> str | None:

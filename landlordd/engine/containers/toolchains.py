@@ -1,14 +1,18 @@
-"""Says which conda packages make up each toolchain, and what a container needs in order to use them."""
+"""Says which conda packages make up each toolchain, and what a container needs in order to use them.
+
+An agent program is added to a container in the same way.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from landlordd.sandbox.protocol import HOME, Additions
+from landlordd.sandbox.protocol import HOME, SCRATCH, Additions
 from landlordd.spec.environment import LATEST, RUNS_ON
 
 MOUNT = "/opt/toolchains"
 """Each toolchain has a folder here. It is installed where it is used, since conda writes the path into files."""
+ARCHIVE = "program.tar.gz"
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,24 @@ class Toolchain:
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True)
+class InstalledProgram:
+    """This is an agent program that has been installed."""
+
+    folder: Path
+    is_packed: bool
+    """Whether the folder holds only ARCHIVE, which each container is sent, since the backend cannot mount it."""
+
+    @property
+    def place(self) -> str:
+        """This is where a container finds the program."""
+        return f"{SCRATCH}/.landlord-program" if self.is_packed else "/opt/landlord-program"
+
+    def added_to(self, additions: Additions) -> Additions:
+        folders = {**additions.folders, **({} if self.is_packed else {self.place: self.folder})}
+        return replace(additions, folders=folders, env={**additions.env, "LANDLORD_PROGRAM_DIR": self.place})
 
 
 def conda_arguments(name: str, version: str) -> list[str]:

@@ -1,17 +1,18 @@
 """Gets a job's image, toolchains and `setup` ready, so that a broken environment is found before any model call."""
 
 import asyncio
+from functools import partial
 from typing import NoReturn
 
 from landlordd.engine.containers.checks import Checks
 from landlordd.engine.containers.container import Containers
-from landlordd.engine.containers.installs import InstallFailed, JobInstalls
+from landlordd.engine.containers.installs import InstallFailed, JobInstalls, with_retries
 from landlordd.engine.containers.setup import JobSetups, SetupFailed
 from landlordd.engine.containers.slots import JobSlots, Slots
 from landlordd.engine.path_rules import unmatched
 from landlordd.engine.secrets import rule_out_public_values
 from landlordd.engine.services import Services
-from landlordd.sandbox.protocol import HostDiskLow, ImageBuildFailed, SandboxError
+from landlordd.sandbox.protocol import ImageBuildFailed
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.event_types import JobWarning, Progress
 from landlordd.spec.states import JobStatus, ReasonCode
@@ -70,22 +71,12 @@ async def _fail(containers: Containers, reason: str) -> NoReturn:
 
 
 async def _install(containers: Containers, installs: JobInstalls) -> None:
-    tries = 0
-    while True:
-        try:
-            installed = await installs.prepare(containers.image)
-        except InstallFailed as error:
-            await _fail(containers, str(error))
-        except HostDiskLow as error:
-            await containers.stop.now(JobStatus.FAILED, ReasonCode.ENGINE, str(error), disk_is_low=True)
-        except (SandboxError, Unavailable) as error:
-            tries += not await containers.wait_for_backend()
-            if tries >= _IMAGE_TRIES or isinstance(error, ImageBuildFailed):
-                reason = f"the job's toolchains or packages could not be installed: {error}"
-                await containers.stop.now(JobStatus.FAILED, ReasonCode.ENGINE, reason)
-        else:
-            containers.image, containers.toolchains = installed.image, installed.toolchains
-            return
+    try:
+        install = partial(installs.prepare, containers.image)
+        installed = await with_retries(containers, install, "the job's toolchains or packages")
+    except InstallFailed as error:
+        await _fail(containers, str(error))
+    containers.image, containers.toolchains = installed.image, installed.toolchains
 
 
 async def _image(containers: Containers, slots: Slots) -> str:

@@ -18,6 +18,7 @@ from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.budget.quotas import Account
 from landlordd.engine.containers.checks import Checks
 from landlordd.engine.containers.container import Containers
+from landlordd.engine.containers.installs import JobInstalls
 from landlordd.engine.containers.programs import JobPrograms
 from landlordd.engine.containers.setup import JobSetups
 from landlordd.engine.containers.slots import JobSlots
@@ -180,7 +181,9 @@ class _Work:
             roster=run.roster,
             slots=slots,
             containers=self.containers,
-            programs=JobPrograms(self.containers),
+            programs=JobPrograms(
+                self.containers, JobInstalls(services.installs, services.settings, self.containers, slots)
+            ),
             comparisons=comparisons,
             caller=ModelCaller(services.model, services.registry, services.backoffs, run.ledger, journal, stop),
             stop=stop,
