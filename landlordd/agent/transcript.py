@@ -24,6 +24,8 @@ def _fields(kind: str, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
                     yield {"kind": "call", "tool": block["name"], "input": block["input"]}
                 elif block["type"] in ("text", "thinking") and block[block["type"]]:
                     yield {"kind": block["type"], "text": block[block["type"]]}
+        case "served":
+            yield {"kind": "call", "tool": data["tool"], "input": data["input"]}
         case "result":
             yield {
                 "kind": "result",

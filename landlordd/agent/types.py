@@ -35,7 +35,8 @@ def merged_types(*layers: Mapping[str, AgentType]) -> dict[str, AgentType]:
     for layer in layers:
         for name, custom in layer.items():
             under = types.get(name) or AgentType(system_prompt=types["default"].system_prompt)
-            types[name] = under.model_copy(update=custom.model_dump(exclude_none=True))
+            replaced = dict.fromkeys(("agent", "command", "resume_command") if custom.agent or custom.command else ())
+            types[name] = under.model_copy(update=replaced | custom.model_dump(exclude_none=True))
     return types
 
 

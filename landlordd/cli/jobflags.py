@@ -66,6 +66,7 @@ JOB_FLAGS = [
     Flag("--network", "none|public", ("network",), "What tenants may reach.", click.Choice(["none", "public"])),
     Flag("--env", "NAME[=VALUE]", ("env",), "A variable; yours if it has no value. Repeatable.", repeats=True),
     *BUDGET_FLAGS,
+    Flag("--agent", "NAME", ("agent",), "Who does the work: landlord, claude-code, codex or mini-swe-agent."),
     Flag("--model", "ID", ("models", "default"), "The model of the tenants: opus, sonnet, haiku, ID or PROVIDER:ID."),
     Flag("--planner-model", "ID", ("models", "planner"), "The model of the first agent, if not --model."),
     Flag("--effort", "LEVEL,...", ("effort",), "low, medium, high, xhigh or max; or one for each attempt."),

@@ -67,13 +67,14 @@ async def submit(
     job: Annotated[dict[str, Any] | None, Field(description="Other fields of a job file, such as contracts.")] = None,
     name: Annotated[str | None, Field(description="What lists call the job.")] = None,
     labels: Annotated[list[str] | None, Field(description="Labels that list can find it by.")] = None,
+    agent: Annotated[str | None, Field(description="landlord, claude-code, codex or mini-swe-agent.")] = None,
 ) -> dict[str, Any]:
     """Start a job, which spends money, and return its id at once. It works on a copy of source."""
 
     def start(client: Client) -> dict[str, Any]:
         budget = None if max_dollars is None else {"max_dollars": max_dollars}
         terms = {"protect": protect, "protect_existing": protect_existing, "require": require, "review": review}
-        work = job_of(job, {"goal": goal, "verify": verify, "setup": setup, "budget": budget, **terms})
+        work = job_of(job, {"goal": goal, "verify": verify, "setup": setup, "budget": budget, "agent": agent, **terms})
         hosts = [] if work.given().get("network") == "none" else always_allowed()
         folder = source and os.path.expanduser(source)
         return _with_verdict(

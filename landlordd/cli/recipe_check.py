@@ -104,6 +104,7 @@ class RecipeCheck:
             "role": _ROLE,
             "objective": prompts.task(self.file.text, failure, is_installed=is_installed),
             "agent_type": _ROLE,
+            "agent": "landlord",
             "output_schema": prompts.OUTPUT_SCHEMA,
             "max_retries": 0,
         }

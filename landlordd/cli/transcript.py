@@ -17,7 +17,7 @@ Styled = tuple[str, str]
 """This is a text and a style that `say` takes."""
 
 _LABELS = {"prompt": "is asked", "thinking": "thinks", "text": "says", "note": "is told"}
-_SUBJECTS = ("command", "pattern", "path", "url")
+_SUBJECTS = ("command", "cmd", "pattern", "path", "file_path", "url")
 _KEPT_AT_EACH_END = 8
 _MAX_LINE_WIDTH = 500
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic import ByteSize
 
+from landlordd.agent.choice import contracts_of, known_agents, may_have_shell, program_for
+from landlordd.agent.programs import Program
 from landlordd.agent.tools.tool import CHECKPOINT_PREFIX, matching
 from landlordd.agent.tools.toolbox import Toolbox
 from landlordd.agent.types import merged_types
@@ -14,7 +16,7 @@ from landlordd.engine.schemas import Schemas
 from landlordd.model.protocol import Model
 from landlordd.model.registry import ModelRegistry
 from landlordd.spec.base import Invalid, Place, parse
-from landlordd.spec.contract import AgentType, Contract, Schema
+from landlordd.spec.contract import OWN_AGENT, AgentType, Contract, Schema
 from landlordd.spec.environment import with_runtimes
 from landlordd.spec.errors import BadInput
 from landlordd.spec.job import DEFAULT_MODELS, Job, overlay
@@ -94,6 +96,7 @@ class Validator:
         if any(not self._is_known(name) or self._tools.outage(name) for _, name in _tools_listed(job, types)):
             await self._tools.connect_briefly()
         problems = [*self._unknown_names(job, types)] or [*self._missing_tools(job, types)]
+        problems = problems or [*dict.fromkeys(self._unfit_agents(job, types))]
         if not problems:
             used = self.models_used(job)
             await asyncio.gather(*(self._registry.refresh(self._model, name) for name in used))
@@ -124,6 +127,25 @@ class Validator:
             if contract.model and self._registry.locate(job.model_id(contract.model))[0] not in allowed:
                 raise Invalid([(("contracts", index, "model"), "is of a provider that this job does not use")])
 
+    def check_agents(self, contracts: Sequence[Contract], job: Job) -> None:
+        """Refuse a model's contracts if they would run a program that `job` does not name. Raises Invalid."""
+        types = merged_types(self._types, job.agent_types)
+        allowed = {None, OWN_AGENT, job.agent, *(each.agent for each in job.contracts)}
+        allowed.update(name if each.command else each.agent for name, each in types.items())
+        for index, contract in enumerate(contracts):
+            if contract.agent not in allowed:
+                raise Invalid([(("contracts", index, "agent"), "is an agent that this job does not use")])
+
+    def why_unfit(self, program: Program, model: str) -> str | None:
+        """Say why a program cannot work with a model, if it cannot."""
+        provider = self._registry.locate(model)[0]
+        if provider.api in program.apis:
+            return None
+        return (
+            f"{program.name} needs the API {' or '.join(program.apis)}, and {model} is served by {provider.name}, "
+            f"which speaks {provider.api}: choose another model or agent"
+        )
+
     async def wait_for_tools(self, job: Job) -> list[str]:
         """Wait for the MCP servers that this job's agents would use, and return a warning for each that is missing."""
         wanted = _tools_wanted(job, merged_types(self._types, job.agent_types))
@@ -144,6 +166,25 @@ class Validator:
         for place, name in _tools_listed(job, types):
             if not self._is_known(name):
                 yield place, unknown("tool", name, self._tools)
+        agents = known_agents(types)
+        for place, agent in _agents_named(job, types):
+            if agent and agent not in agents:
+                yield place, f"{unknown('agent', agent, agents)}: choose from {some_of(agents)}"
+
+    def _unfit_agents(self, job: Job, types: Mapping[str, AgentType]) -> Iterator[Problem]:
+        for index, contract in enumerate(contracts_of(job)):
+            if not (program := program_for(contract, types, job)):
+                continue
+            agent_type = types[contract.agent_type]
+            place: Place = ("agent",)
+            if contract.agent:
+                place = ("contracts", index, "agent")
+            elif agent_type.command or agent_type.agent:
+                place = ("agent_types", contract.agent_type, "command" if agent_type.command else "agent")
+            if not may_have_shell(contract, agent_type):
+                yield place, f"{program.name} has a shell of its own, and the tools of {contract.role} leave out bash"
+            elif fault := self.why_unfit(program, job.model_id(contract.model or agent_type.model or "default")):
+                yield place, fault
 
     def _missing_tools(self, job: Job, types: Mapping[str, AgentType]) -> Iterator[Problem]:
         """An MCP server that is down stops only the contracts that ask for its tools by name."""
@@ -160,6 +201,12 @@ class Validator:
             except BadInput as error:
                 problems.append((place, str(error)))
         return problems
+
+
+def _agents_named(job: Job, types: Mapping[str, AgentType]) -> Iterator[tuple[Place, str | None]]:
+    yield ("agent",), job.agent
+    yield from ((("agent_types", name, "agent"), each.agent) for name, each in types.items())
+    yield from ((("contracts", index, "agent"), each.agent) for index, each in enumerate(job.contracts))
 
 
 def _tools_of(contract: Contract, types: Mapping[str, AgentType]) -> list[str]:

@@ -13,6 +13,7 @@ from landlordd.spec.text import defuse, some_of, unknown
 
 MAX_CONTRACTS = 5000
 MAX_CHECKPOINTS = 50
+OWN_AGENT = "landlord"
 
 Schema = dict[str, Any] | bool
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
@@ -94,6 +95,8 @@ class Contract(Spec):
     tools_denied: Names = []
     """This takes precedence over tools_allowed."""
     agent_type: Name = "default"
+    agent: Name | None = None
+    """This is the agent that serves it, in the place of its agent type's or the job's."""
     model: Name | None = None
     """This is a model id or a tier."""
     effort: Efforts = []
@@ -141,6 +144,20 @@ class AgentType(Spec):
     effort: Efforts | None = None
     delivers_files: bool | None = None
     """This says whether its changes to files are kept."""
+    agent: Name | None = None
+    """This is the agent that serves its contracts, in the place of the job's."""
+    command: Command | None = None
+    """This command runs an agent program of your own, in the tenant's container."""
+    resume_command: Command | None = None
+    """This command has that program go on with its conversation. Without it, `command` runs again."""
+
+    @model_validator(mode="after")
+    def _names_one_agent(self) -> Self:
+        if self.command and self.agent:
+            raise problem_at(("command",), "cannot go with agent: give one of them")
+        if self.resume_command and not self.command:
+            raise problem_at(("resume_command",), "needs a command")
+        return self
 
 
 def resolve_order(contracts: Sequence[Contract]) -> list[Contract]:

@@ -42,6 +42,7 @@ class JobFields(TypedDict, total=False):
     budget: Budget | Plain | None
     models: Mapping[str, str]
     effort: Effort | Sequence[Effort] | None
+    agent: str | None
     agent_types: Mapping[str, AgentType | Plain]
 
 

@@ -7,7 +7,16 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 from pydantic import AfterValidator, ByteSize, Field, JsonValue, StringConstraints, model_validator
 
 from landlordd.spec.base import AsList, Command, Invalid, Number, Spec, SystemText, Text, Whole, problem_at
-from landlordd.spec.contract import MAX_CONTRACTS, AgentType, Contract, Efforts, Name, Patterns, resolve_order
+from landlordd.spec.contract import (
+    MAX_CONTRACTS,
+    OWN_AGENT,
+    AgentType,
+    Contract,
+    Efforts,
+    Name,
+    Patterns,
+    resolve_order,
+)
 from landlordd.spec.environment import Packages, ServiceTable, Toolchains
 from landlordd.spec.instructions import MAX_CHARS, UserInstructions
 from landlordd.spec.network import Network
@@ -127,6 +136,8 @@ class Job(Spec):
     """These are model ids by tier: planner, default, fast, fallback and any of your own."""
     effort: Efforts = []
     """This is the effort of every agent whose contract and agent type give none."""
+    agent: Name = OWN_AGENT
+    """This is landlord, claude-code, codex, mini-swe-agent, or an agent type that has a command."""
     agent_types: dict[Name, AgentType] = {}
 
     @model_validator(mode="after")

@@ -33,7 +33,7 @@ class ToolCall:
     @property
     def subject(self) -> str:
         """What the call is about, in a line."""
-        keys = ("command", "pattern", "glob", "path", "file_path", "url", "reason", "summary")
+        keys = ("command", "cmd", "pattern", "glob", "path", "file_path", "url", "reason", "summary")
         named = (self.input.get(key) for key in keys)
         subject = next((value for value in named if isinstance(value, str)), None)
         return one_line(subject or (json.dumps(self.input, ensure_ascii=False) if self.input else ""))

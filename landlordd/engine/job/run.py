@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager, suppress
 
 import structlog
 
+from landlordd.agent.choice import programs_of
 from landlordd.agent.prompts.claims import check_failed
 from landlordd.engine.budget.ledger import Ledger
 from landlordd.engine.budget.model_call import ModelCaller
@@ -208,6 +209,7 @@ class _Work:
         if submission.mode == "check":
             await self._check_environment()
         else:
+            await self._install_programs()
             async with asyncio.TaskGroup() as background:
                 await self._baseline.start(background)
                 if submission.workflow:
@@ -218,6 +220,13 @@ class _Work:
                     await self._run_contracts(background)
                 self._baseline.cancel()
         self._stop.is_over.set()
+
+    async def _install_programs(self) -> None:
+        """An agent that cannot be installed stops the job before any other has been paid for."""
+        job, submission = self._journal.state.job, self._journal.state.submission
+        if not (submission.land or submission.mode == "plan"):
+            for program in programs_of(job, self.tenants.agent_types()):
+                await self.tenants.environment_with(program)
 
     async def _check_environment(self) -> None:
         source = self.delivery.snapshot = self._snapshots.source

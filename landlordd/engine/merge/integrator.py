@@ -11,7 +11,7 @@ from landlordd.engine.path_rules import matching
 from landlordd.engine.tenant.assignment import Assignment, JobTerms
 from landlordd.engine.tenant.judge import start_of_diff
 from landlordd.engine.tenant.serve import Tenants
-from landlordd.spec.contract import Checkpoint, Contract
+from landlordd.spec.contract import OWN_AGENT, Checkpoint, Contract
 from landlordd.spec.text import digest, identifier, scrub
 from landlordd.store.journal.records import TenantRecord
 from landlordd.store.snapshots import Conflict, Snapshots
@@ -104,7 +104,7 @@ class Integrator:
 
 def _contract(prompt: str, description: str) -> Contract:
     checkpoint = Checkpoint(name="integrated", description=description, schema={"type": "object"})
-    return Contract(role="integrate", prompt=prompt, checkpoints=[checkpoint])
+    return Contract(role="integrate", prompt=prompt, checkpoints=[checkpoint], agent=OWN_AGENT)
 
 
 def _sides(number: int, conflict: Conflict, authors: dict[str, str]) -> list[prompts.Side]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from landlordd.agent.choice import program_for
 from landlordd.agent.prompts import briefing
 from landlordd.agent.prompts import planner as prompts
 from landlordd.engine.containers.network import network_of
@@ -45,7 +46,7 @@ class Planner:
     async def do_or_plan(self) -> None:
         """Return once the job has contracts, or the first agent has ended as `main`. Otherwise stop the job."""
         journal, job, submission = self._journal, self._journal.state.job, self._journal.state.submission
-        only_plans = submission.approve or submission.mode == "plan"
+        only_plans = submission.approve or submission.mode == "plan" or self._needs_own_agent()
         if not ((begun := self._roster.get(PLANNER)) and begun.listed):
             journal.set_status(JobStatus.PLANNING)
             text = "splitting the goal into contracts" if only_plans else "the first agent does the job or splits it"
@@ -66,6 +67,12 @@ class Planner:
             if planned.setup != job.setup:
                 journal.state.mark_setup_planned()
             announce_plan(journal)
+
+    def _needs_own_agent(self) -> bool:
+        """Say whether the job's outside agent cannot use the planner's model. Landlord's own agent then only plans."""
+        job = self._journal.state.job
+        program = program_for(_contract(job), self._tenants.agent_types(), job)
+        return bool(program and "planner" in job.models and self._validator.why_unfit(program, job.model_id("planner")))
 
     def announce(self) -> None:
         """Announce the contracts once. If the user gave them at a resume, they replace the first agent's work."""
@@ -138,6 +145,7 @@ class Planner:
             try:
                 planned = job_with(plan)
                 self._validator.check_providers(planned.contracts, job)
+                self._validator.check_agents(planned.contracts, job)
                 await self._validator.check(planned)
             except (Invalid, BadInput) as error:
                 return prompts.cannot_run(error)
@@ -146,7 +154,7 @@ class Planner:
         # The same rules as for a job file decide on the plan, so the schema that is enforced says little.
         may_give_setup = key == PLANNER and not job.setup
         tool = PlanTool(prompts.plan_schema({"type": "object"}), prompts.shown_schema(may_give_setup), validate)
-        contract = Contract(role=PLANNER, prompt=job.goal, model="planner" if "planner" in job.models else None)
+        contract = _contract(job)
         told = prompts.how_to_plan(job, types, network, only_plans=only_plans, may_give_setup=may_give_setup)
         assignment = Assignment(key, contract, snapshot, listed=False, briefing=told, plan_tool=tool)
         if only_plans:
@@ -189,6 +197,10 @@ def announce_plan(journal: Journal) -> None:
     with journal.transaction():
         journal.state.mark_planned()
         journal.emit(PlanReady(contracts=outline))
+
+
+def _contract(job: Job) -> Contract:
+    return Contract(role=PLANNER, prompt=job.goal, model="planner" if "planner" in job.models else None)
 
 
 def _with_plan(job: Job, plan: Any) -> Job:

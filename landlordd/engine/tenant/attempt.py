@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from landlordd.agent.loop import Evicted
+from landlordd.agent.programs import Program
 from landlordd.agent.prompts import briefing, notes, opening
 from landlordd.agent.prompts.tools import INTERRUPTED, WEB_FETCH_NOW
 from landlordd.agent.tools import offer
@@ -71,6 +72,8 @@ class Attempt:
     """What it is told of the attempt before this one."""
     tool_versions: ToolVersions
     instructions: Instructions
+    program: Program | None = None
+    """The outside agent that works on it, if any."""
     call_key: tuple[int, str | None] = (0, None)
     """The driver sets this to what tells the running tool call from all others, in every run of the job."""
     result_chars: int = TURN_CHARS

@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
+from landlordd.agent.choice import program_for
 from landlordd.agent.loop import Evicted, GaveUp
+from landlordd.agent.programs import Program
 from landlordd.agent.prompts import briefing, opening
 from landlordd.agent.tools.offer import with_mcp_on_demand
 from landlordd.agent.tools.toolbox import Toolbox
@@ -13,6 +15,8 @@ from landlordd.agent.types import merged_types, tools_for
 from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.containers.checks import Checks
 from landlordd.engine.containers.container import Containers
+from landlordd.engine.containers.environment import Environment
+from landlordd.engine.containers.installs import InstallFailed
 from landlordd.engine.containers.programs import JobPrograms
 from landlordd.engine.containers.slots import JobSlots, Slot
 from landlordd.engine.evidence.comparison import Comparisons
@@ -23,13 +27,14 @@ from landlordd.engine.tenant.attempt import Attempt, Driver
 from landlordd.engine.tenant.claims import Claims
 from landlordd.engine.tenant.examiner import Examiner
 from landlordd.engine.tenant.instructions import Instructions, JobInstructions
+from landlordd.engine.tenant.outside.driver import ProgramDriver
 from landlordd.engine.tenant.roster import Roster
 from landlordd.engine.tenant.tool_versions import ToolVersions
 from landlordd.engine.tenant.workspace import Workspace
-from landlordd.spec.contract import AgentType
+from landlordd.spec.contract import OWN_AGENT, AgentType
 from landlordd.spec.event_types import TenantEvicted, TenantStarted
 from landlordd.spec.result import Check
-from landlordd.spec.states import TenantStatus
+from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
 from landlordd.spec.text import digest
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TenantRecord
@@ -51,6 +56,7 @@ class Tenants:
     caller: ModelCaller
     stop: StopSignal
     driver: Driver
+    """This drives Landlord's own agent."""
     tools: Toolbox
     schemas: Schemas
     tool_versions: ToolVersions
@@ -83,13 +89,28 @@ class Tenants:
     def agent_types(self) -> dict[str, AgentType]:
         return merged_types(self.operator_types, self.journal.state.job.agent_types)
 
+    def program_for(self, assignment: Assignment) -> Program | None:
+        """Whoever only plans, judges or reviews has an agent type of its own, and is Landlord's own agent."""
+        if assignment.agent_type:
+            return None
+        return program_for(assignment.contract, self.agent_types(), self.journal.state.job)
+
+    async def environment_with(self, program: Program) -> Environment:
+        """Install the program if need be, or stop the job. The caller holds no slot."""
+        try:
+            return await self.programs.environment(program)
+        except InstallFailed as error:
+            await self.stop.now(JobStatus.FAILED, ReasonCode.SETUP, str(error))
+
     async def serve(self, assignment: Assignment) -> TenantRecord:
         """Return the tenant's record once it is complete or escalated. What the journal holds is not done again."""
         self.journal.state.add_protected(assignment.contract.protect)
         record = self._record_of(assignment)
         if record.status not in _OVER:
+            program = self.program_for(assignment)
+            environment = await self.environment_with(program) if program else None
             async with self.slots.hold() as slot:
-                await self._serve_in(slot, assignment)
+                await self._serve_in(slot, assignment, environment)
         if record.status is TenantStatus.ESCALATED and record.listed:
             self.escalated[record.key] = record
         return record
@@ -102,16 +123,19 @@ class Tenants:
             self.roster.update(record, start=assignment.start)
         return record
 
-    async def _serve_in(self, slot: Slot, assignment: Assignment) -> TenantRecord:
-        record = self._record_of(assignment)
+    async def _serve_in(
+        self, slot: Slot, assignment: Assignment, environment: Environment | None = None
+    ) -> TenantRecord:
+        record, program = self._record_of(assignment), self.program_for(assignment)
         await self._wait_for_its_tools(record)
         while record.status not in _OVER:
             await self.stop.hold_if_ending()
-            self._open_attempt(record)
+            self._open_attempt(record, program.name if program else OWN_AGENT)
             try:
                 instructions = await self._instructions.for_attempt(self.roster, record, assignment.start)
-                attempt = self._attempt(assignment, record, slot, await self._last_attempt(record), instructions)
-                await attempt.run(self.driver)
+                last_attempt = await self._last_attempt(record)
+                attempt = self._attempt(assignment, record, slot, last_attempt, instructions, environment)
+                await attempt.run(ProgramDriver() if program else self.driver)
             except GaveUp as reason:
                 self.roster.move(record, TenantStatus.ESCALATED, str(reason))
             except Evicted as eviction:
@@ -137,7 +161,13 @@ class Tenants:
         return briefing.last_attempt(record.findings, changes)
 
     def _attempt(
-        self, assignment: Assignment, record: TenantRecord, slot: Slot, last_attempt: str, instructions: Instructions
+        self,
+        assignment: Assignment,
+        record: TenantRecord,
+        slot: Slot,
+        last_attempt: str,
+        instructions: Instructions,
+        environment: Environment | None,
     ) -> Attempt:
         agent_type = assignment.agent_type or self.agent_types()[assignment.contract.agent_type]
         artifacts, files = opening.artifacts(assignment.inputs)
@@ -146,7 +176,13 @@ class Tenants:
             agent_type.delivers_files is not False,
         )
         workspace = Workspace(
-            self.containers, self.roster, record, extra, delivers_files=delivers_files, offline=assignment.is_confined
+            self.containers,
+            self.roster,
+            record,
+            extra,
+            delivers_files=delivers_files,
+            offline=assignment.is_confined,
+            environment=environment,
         )
         state, snapshots = self.journal.state, self.containers.snapshots
         examiner = Examiner(assignment, record, state, snapshots, self.comparisons, partial(self._serve_in, slot))
@@ -172,18 +208,20 @@ class Tenants:
             last_attempt=last_attempt,
             instructions=instructions,
             tool_versions=self.tool_versions,
+            program=self.program_for(assignment),
         )
 
-    def _open_attempt(self, record: TenantRecord) -> None:
-        if record.attempt_open and record.status is TenantStatus.RUNNING:
+    def _open_attempt(self, record: TenantRecord, agent: str) -> None:
+        goes_on = record.attempt_open and record.agent == agent
+        if goes_on and record.status is TenantStatus.RUNNING:
             return
         roster = self.roster
         with self.journal.transaction():
             if record.status is TenantStatus.PENDING:
                 roster.move(record, TenantStatus.RUNNING)
-            if not record.attempt_open:
+            if not goes_on:
                 roster.update(record, attempt=record.attempt + 1, attempt_open=True, rejections={}, stored_bytes=0)
-                roster.update(record, last_words=None)
+                roster.update(record, last_words=None, agent=agent)
             roster.emit(record, TenantStarted(role=record.role, attempt=record.attempt, phase=record.phase))
 
     def _evict(self, record: TenantRecord, eviction: Evicted, max_retries: int) -> None:

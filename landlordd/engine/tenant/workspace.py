@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from landlordd.agent.prompts import notes
 from landlordd.agent.prompts.tools import step_not_saved
 from landlordd.engine.containers.container import Containers, KeepsDying, ManagedContainer
-from landlordd.engine.containers.environment import Container, Contents, ExtraFiles
+from landlordd.engine.containers.environment import Container, Contents, Environment, ExtraFiles
 from landlordd.engine.tenant.roster import Roster
 from landlordd.sandbox.files import CannotSave, Captured, capture
 from landlordd.sandbox.files.new_files import new_files
@@ -31,6 +31,7 @@ class Workspace:
         *,
         delivers_files: bool,
         offline: bool = False,
+        environment: Environment | None = None,
     ) -> None:
         assert record.start
         self._containers = containers
@@ -49,6 +50,7 @@ class Workspace:
             record.work_dir,
             self.network.proxy,
             self._contents,
+            environment=environment,
             on_ready=self._on_ready,
             trim=record.trim,
             role=role,

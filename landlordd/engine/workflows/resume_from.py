@@ -23,6 +23,7 @@ _ENVIRONMENT = (
     "start",
     "env",
     "models",
+    "agent",
     "agent_types",
 )
 

@@ -92,6 +92,7 @@ class Runtime:
             try:
                 if STARTED_BY_MODEL.get():
                     self._validator.check_providers([contract], job)
+                    self._validator.check_agents([contract], job)
                 if checked not in self._admitted:
                     await self._validator.check(job.model_copy(update={"contracts": [contract]}))
                     self._admitted.add(checked)

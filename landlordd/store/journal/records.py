@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, JsonValue
 
 from landlordd.spec.branch import Contribution
+from landlordd.spec.contract import OWN_AGENT
 from landlordd.spec.result import Cap, Cause, Changes, Check, Evidence
 from landlordd.spec.states import TenantStatus
 from landlordd.spec.text import scrub
@@ -52,6 +53,8 @@ class TenantRecord(BaseModel):
 
     attempt: int = 0
     attempt_open: bool = False
+    agent: str = OWN_AGENT
+    """The agent of its latest attempt. No other can go on with that attempt's conversation."""
     retries_used: int = 0
     refused_attempts: list[int] = []
     """The attempts that ended because the model refused."""

@@ -1,7 +1,7 @@
 """landlordctl submit --workflow best-of-n --source . --verify "pytest -q" "GOAL"
 
-args, all optional: {"n": 3, "models": ids or tiers to take in turn, "goal": ..., "verify": ...,
-"judge": its model, or false for the smallest change}
+args, all optional: {"n": 3, "models": ids or tiers to take in turn, "agents": likewise, "goal": ...,
+"verify": ..., "judge": its model, or false for the smallest change}
 """
 
 meta = {
@@ -12,6 +12,7 @@ meta = {
         "properties": {
             "n": {"type": "integer", "minimum": 1},
             "models": {"type": "array", "items": {"type": "string"}},
+            "agents": {"type": "array", "items": {"type": "string"}},
             "goal": {"type": "string"},
             "verify": {"type": "string"},
             "judge": {"type": ["string", "boolean"]},
@@ -34,7 +35,8 @@ async def run(wf):
     args = wf.args or {}
     goal, verify = args.get("goal", wf.goal), args.get("verify", wf.verify)
     models = args.get("models") or ["default"]
-    count = int(args.get("n", max(len(models), 3)))
+    agents = args.get("agents") or []
+    count = int(args.get("n", max(len(models), len(agents), 3)))
     if not (goal and verify and count >= 1):
         raise ValueError('best-of-n needs a "GOAL", --verify CMD and an n of 1 or more')
 
@@ -45,6 +47,7 @@ async def run(wf):
             "model": models[index % len(models)],
             "checkpoints": [{"name": "done", "description": "The goal is met.", "verify": verify}],
             "max_retries": 0,
+            **({"agent": agents[index % len(agents)]} if agents else {}),
         }
 
     def size(result):

@@ -1,0 +1,46 @@
+"""What an outside agent program is told beside its task: how to reach Landlord's tools, and why it runs again."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from landlordd.agent.prompts.briefing import quoted, section
+
+SERVER = "landlord"
+"""This is the name of the MCP server, and the start of the name of the command that stands in for it."""
+TOOL_COMMAND = f"{SERVER}-tool"
+
+GO_ON = "You were interrupted, so your last command may not have run to its end. Go on with your task."
+ENDED = "Your attempt has ended."
+
+
+def how_to_call(tools: Sequence[Mapping[str, Any]], *, has_mcp: bool, owes_data: bool) -> str:
+    lines = []
+    if tools and has_mcp:
+        lines.append(f"These tools are on the MCP server {SERVER}: {', '.join(tool['name'] for tool in tools)}.")
+    elif tools:
+        lines.append(f"Call a tool with the shell command `{TOOL_COMMAND} NAME 'JSON'`. These are the tools:")
+        lines += [
+            f"- {tool['name']}: {tool['description']} Input: {json.dumps(tool['input_schema'], ensure_ascii=False)}"
+            for tool in tools
+        ]
+    ending = "the JSON that is asked for" if owes_data else "your summary or answer"
+    lines.append(f"If you stop without handing in, your files are checked as they are. Then end with {ending}.")
+    return section("Handing in from this program", "\n".join(lines))
+
+
+def not_accepted(rejection: str) -> str:
+    return f"Your work was rejected. Correct it, and hand it in again. The reason:\n{rejection}"
+
+
+def timed_out(seconds: float) -> str:
+    return (
+        f"You were stopped, with all your processes, because a command took more than {seconds:g} seconds. "
+        "Run slow commands in the background, and go on with your task."
+    )
+
+
+def since_the_start(findings: str, news: str) -> str:
+    """This ends the prompt of a new conversation within the same attempt."""
+    earlier = findings and f"You have worked on this before, in another conversation:\n{quoted(findings)}"
+    return section("What has happened so far", "\n\n".join(filter(None, [earlier, news])))

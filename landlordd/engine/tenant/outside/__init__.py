@@ -1,0 +1,1 @@
+"""Runs an outside agent program as a tenant."""
