@@ -19,12 +19,8 @@ def _fields(kind: str, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
         case "opening":
             yield {"kind": "prompt", "text": "\n\n".join(filter(None, [data["text"], data["carried"]]))}
         case "reply":
-            for block in data["content"]:
-                if block["type"] == "tool_use":
-                    yield {"kind": "call", "tool": block["name"], "input": block["input"]}
-                elif block["type"] in ("text", "thinking") and block[block["type"]]:
-                    yield {"kind": block["type"], "text": block[block["type"]]}
-        case "served":
+            yield from _reply_fields(data["content"])
+        case "served":  # An outside agent has called one of Landlord's tools.
             yield {"kind": "call", "tool": data["tool"], "input": data["input"]}
         case "result":
             yield {
@@ -41,6 +37,14 @@ def _fields(kind: str, data: dict[str, Any]) -> Iterator[dict[str, Any]]:
         case "setback":
             text = f"No reply was kept ({data['kind']}). {data['text']}".strip()
             yield {"kind": "note", "text": text, "is_error": True}
+
+
+def _reply_fields(content: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for block in content:
+        if block["type"] == "tool_use":
+            yield {"kind": "call", "tool": block["name"], "input": block["input"]}
+        elif block["type"] in ("text", "thinking") and block[block["type"]]:
+            yield {"kind": block["type"], "text": block[block["type"]]}
 
 
 def _log_fields(kind: str, data: dict[str, Any]) -> dict[str, Any]:

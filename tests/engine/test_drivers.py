@@ -10,6 +10,7 @@ from landlordd.agent.tools.tool import ToolCall
 from landlordd.engine.tenant.drivers import LoopDriver
 from landlordd.testing import Hold, call
 from tests.support.engines import contract
+from tests.support.programs import SMALL
 
 pytestmark = pytest.mark.fast
 
@@ -19,8 +20,8 @@ CLAIM = ("emit_checkpoint__done", {})
 class LoopSubject:
     """This subject has the scripted model make the calls, through the agent loop."""
 
-    def __init__(self, model):
-        self.driver = LoopDriver()
+    def __init__(self, rig, model):
+        rig.driver = LoopDriver()
         self._model = model
         self._hold = Hold()
 
@@ -39,11 +40,19 @@ class LoopSubject:
         return [request.first_message for request in self._model.requests if not request.turn]
 
 
+class ProgramSubject(LoopSubject):
+    """This subject has the scripted model make the calls, through an agent program in the container."""
+
+    def __init__(self, rig, model):
+        super().__init__(rig, model)
+        rig.settings["agent_types"] = {"default": SMALL}
+
+
 class PlainSubject:
     """This subject is the least that a driver can be: it makes a fixed list of calls, and uses no model."""
 
-    def __init__(self, model):
-        self.driver = self
+    def __init__(self, rig, model):
+        rig.driver = self
         self._messages = []
         self._done = defaultdict(int)
         self._hanging = asyncio.Event()
@@ -74,11 +83,9 @@ class PlainSubject:
                     result.effect()
 
 
-@pytest.fixture(params=[LoopSubject, PlainSubject])
+@pytest.fixture(params=[LoopSubject, ProgramSubject, PlainSubject])
 def subject(request, rig, model):
-    subject = request.param(model)
-    rig.driver = subject.driver
-    return subject
+    return request.param(rig, model)
 
 
 def bash(command):
@@ -117,3 +124,12 @@ async def test_a_cancelled_attempt_keeps_its_files_and_goes_on_when_it_is_resume
     result = await rig.resume(job)
 
     assert (result.status, result.tenants["a"].attempts, rig.files(job)) == ("complete", 1, {"n": "once\n"})
+
+
+async def test_giving_up_escalates_at_once_in_the_agents_own_words(rig, subject):
+    subject.will([("give_up", {"reason": "Which database?"}), bash("touch late")])
+
+    result = await rig.run(contract("a"))
+
+    assert (result.status, result.cause, result.reason) == ("partial", "gave_up", "Which database?")
+    assert (result.tenants["a"].attempts, rig.files(result.id, "a")) == (1, {})

@@ -98,6 +98,8 @@ class _Supervisor:
         workspace.container.replaced = record.touched and bool(self._transcript.session or not workspace.keeps_files)
         if attempt.assignment.serves_whole_goal:
             attempt.roster.list_as_main(record)
+        if attempt.assignment.knows_baseline:
+            await attempt.baseline.wait_briefly()  # A program cannot be told of it between its steps.
         try:
             async with self._gateway:
                 while not attempt.claims.is_done():
@@ -111,7 +113,7 @@ class _Supervisor:
     async def _run_once(self) -> None:
         sandbox = await self._attempt.sandbox()
         await self._attempt.stop.hold_if_ending()
-        done = None
+        done, self._run.timed_out = None, False
         # The next container is asked for above, which replaces a lost one and raises every other failure.
         with suppress(SandboxError):
             done = await self._supervise(sandbox, await self._command(sandbox))
@@ -128,7 +130,7 @@ class _Supervisor:
         """Store what the program is about to be told, and return the command that starts it."""
         attempt, transcript, run = self._attempt, self._transcript, partial(sandbox.run, timeout=_PREPARE_SECONDS)
         url = await self._gateway.url_in(sandbox)
-        resumes = bool(self._can_resume and transcript.session and (await run(launch.has_state(transcript.session))).ok)
+        resumes = self._can_resume and transcript.has_begun and (await run(launch.has_state(transcript.session))).ok
         with attempt.journal.transaction():
             attempt.roster.update(attempt.record, touched=True)
             if resumes:
@@ -137,7 +139,6 @@ class _Supervisor:
                 transcript.open(attempt.model, prompt := self._whole_prompt())
         self._run, self._refusal = _Run(resumes, transcript.replies), None
         self._can_resume = self._program.resume_command is not None
-        assert transcript.session
         if not resumes and not (cleared := await run(launch.clear_state(transcript.session))).ok:
             raise Evicted(f"its home folder cannot be prepared: {one_line(cleared.report(), _REASON_CHARS)}")
         await attempt.journal.database.flush()
@@ -197,7 +198,7 @@ class _Supervisor:
         self._notes.append(prompts.timed_out(seconds))
 
     async def _after_exit(self, done: Completed) -> None:
-        attempt, program, transcript = self._attempt, self._program, self._transcript
+        program, transcript = self._program, self._transcript
         output = without_colour(done.output)
         if program.answers_in_output or not done.ok:
             transcript.add_output(program.name, done)
@@ -290,7 +291,7 @@ class _Supervisor:
 
     async def _use(self, tool: Tool, given: dict[str, Any]) -> ToolResult:
         attempt, transcript = self._attempt, self._transcript
-        call = ToolCall(str(transcript.tool_calls), tool.name, given)
+        call = ToolCall(f"landlord-{transcript.tool_calls}", tool.name, given)
         attempt.call_key = transcript.tool_calls, None
         result = await attempt.use(tool, call, partial(transcript.add_call, call))
         result = replace(result, text=scrub(result.text) if result.text.strip() else NO_OUTPUT)

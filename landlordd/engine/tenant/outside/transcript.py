@@ -35,9 +35,11 @@ class ProgramTranscript:
         self._prompt = ""
         self._texts: deque[str] = deque(maxlen=_RECENT)
         self._calls: deque[str] = deque(maxlen=_RECENT)
-        self.session: str | None = None
+        self.session = ""
         """This is the id of the program's present conversation."""
-        self.model: str | None = None
+        self.model = ""
+        self.has_begun = False
+        """Whether the program has acted in that conversation, so that there is something to resume."""
         self.replies = 0
         self.tool_calls = 0
         """This counts the calls of the served tools."""
@@ -49,7 +51,8 @@ class ProgramTranscript:
 
     def open(self, model: str, prompt: str) -> None:
         self._prompt = prompt
-        self._add("opening", {"model": model, "text": prompt, "carried": "", "tools": [], "session": str(uuid.uuid4())})
+        about = {"agent": self._record.agent, "model": model, "session": str(uuid.uuid4())}
+        self._add("opening", {**about, "system": "", "tools": [], "text": prompt, "carried": ""})
 
     def add_news(self, text: str) -> None:
         self._prompt = text
@@ -59,10 +62,11 @@ class ProgramTranscript:
         for kind, data in exchange.entries():
             if kind == "reply":
                 self._add_reply(data)
-            elif kind == "result" and data["tool"] not in self._served:
+            elif not self._has_already(kind, data):
                 self._add(kind, data)
-            elif kind == "note" and self._prompt[:_PROMPT_MARK_CHARS] not in data["text"]:
-                self._add(kind, data)
+
+    def _has_already(self, kind: str, data: dict[str, Any]) -> bool:
+        return data["tool"] in self._served if kind == "result" else self._prompt[:_PROMPT_MARK_CHARS] in data["text"]
 
     def _add_reply(self, data: dict[str, Any]) -> None:
         content = [each for each in data["content"] if each["type"] != "tool_use" or each["name"] not in self._served]
@@ -74,15 +78,16 @@ class ProgramTranscript:
     def add_call(self, call: ToolCall) -> None:
         text = json.dumps(call.input, ensure_ascii=False)
         shown = call.input if len(text) <= MAX_RESULT_CHARS else {"input": head_and_tail(text, MAX_RESULT_CHARS)}
-        self._add("served", {"tool": call.name, "input": shown})
+        self._add("served", {"id": call.id, "tool": call.name, "input": shown})
 
     def add_result(self, call: ToolCall, result: ToolResult) -> None:
         images = [image.ref.model_dump() for image in result.images]
-        self._add("result", {"tool": call.name, "text": result.text, "is_error": result.is_error, "images": images})
+        outcome = {"text": result.text, "is_error": result.is_error, "images": images}
+        self._add("result", {"id": call.id, "tool": call.name, **outcome})
 
     def add_output(self, program: str, done: Completed) -> None:
         text = head_and_tail(without_colour(done.report()), _OUTPUT_CHARS)
-        self._add("result", {"tool": program, "text": text, "is_error": not done.ok})
+        self._add("result", {"id": "output", "tool": program, "text": text, "is_error": not done.ok})
 
     def findings(self) -> str:
         """Sum the work up for a new conversation or the next attempt."""
@@ -93,6 +98,7 @@ class ProgramTranscript:
         self._apply(kind, data)
 
     def _apply(self, kind: str, data: dict[str, Any]) -> None:
+        self.has_begun = kind != "opening" and (self.has_begun or kind in ("reply", "served"))
         if kind == "opening":
             self.session, self.model, self.unanswered = data["session"], data["model"], []
         elif kind == "note" and data.get("kind") == "prompt":

@@ -54,7 +54,8 @@ async def run(wf):
         return result.changes["insertions"] + result.changes["deletions"]
 
     wf.phase("Try")
-    results = await wf.parallel(wf.tenant(candidate(index)) for index in range(count))
+    candidates = [candidate(index) for index in range(count)]
+    results = await wf.parallel(wf.tenant(each) for each in candidates)
     if not any(results):
         raise ValueError("no candidate could start: the warnings say why")
     passed = [result for result in results if result and result.status == "complete"]
@@ -76,9 +77,9 @@ async def run(wf):
         why = f"Why it was chosen: {chosen.reason}" if chosen else f"The judge gave no verdict. {why}"
 
     await wf.merge(winner)
-    outcome = (
-        f"{len(passed)} of {count} candidates passed, and {winner.role} is kept. {EVIDENCE[evidence[winner.role]]}"
-    )
+    agent = next(each.get("agent") for each, result in zip(candidates, results) if result and result.id == winner.id)
+    kept = f"{winner.role} ({agent})" if agent else winner.role
+    outcome = f"{len(passed)} of {count} candidates passed, and {kept} is kept. {EVIDENCE[evidence[winner.role]]}"
     wf.summarize("\n\n".join(filter(None, [winner.summary, f"{outcome}\n{why}"])))
     others = [result.role for result in passed if result.role != winner.role]
     return {"winner": winner.role, "passed": [winner.role, *others]}
