@@ -37,7 +37,7 @@ def openai_only(monkeypatch):
 
 
 async def test_a_goal_is_done_by_a_command_that_only_exits(rig, model):
-    command = 'head -1 "$LANDLORD_PROMPT_FILE" > made; echo $LANDLORD_MODEL >> made; touch $LANDLORD_STATE_DIR/x; echo Did it.'
+    command = "(head -1 $LANDLORD_PROMPT_FILE; echo $LANDLORD_MODEL) > made; touch $LANDLORD_STATE_DIR/x; echo Did it."
 
     result = await rig.run(goal="Make it", verify="test -e made", models={"default": "haiku"}, **run_by(command))
 
