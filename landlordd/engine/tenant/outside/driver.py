@@ -143,7 +143,9 @@ class _Supervisor:
             raise Evicted(f"its home folder cannot be prepared: {one_line(cleared.report(), _REASON_CHARS)}")
         await attempt.journal.database.flush()
         provider, model = attempt.caller.registry.locate(attempt.model)
-        variables = launch.variables(url, transcript.session, model, provider.api, attempt.effort)
+        variables = launch.variables(
+            url, transcript.session, model, provider.api, attempt.effort, attempt.command_timeout
+        )
         return launch.start(self._program, prompt, variables, resumes=resumes)
 
     def _whole_prompt(self) -> str:

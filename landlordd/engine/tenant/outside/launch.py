@@ -39,12 +39,15 @@ def start(program: Program, prompt: str, variables: Mapping[str, str], *, resume
     return " && ".join(steps)
 
 
-def variables(gateway_url: str, session: str, model: str, api: str, effort: str | None) -> dict[str, str]:
+def variables(
+    gateway_url: str, session: str, model: str, api: str, effort: str | None, timeout: float
+) -> dict[str, str]:
     return {
         "LANDLORD_PROMPT_FILE": _PROMPT_FILE,
         "LANDLORD_MODEL": model,
         "LANDLORD_API": api,
         "LANDLORD_EFFORT": effort or "",
+        "LANDLORD_COMMAND_TIMEOUT": str(int(timeout)),
         "LANDLORD_MCP_URL": gateway_url + MCP_PATH,
         "LANDLORD_SESSION_ID": session,
         "LANDLORD_STATE_DIR": _STATE_DIR,
