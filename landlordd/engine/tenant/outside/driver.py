@@ -244,7 +244,7 @@ class _Supervisor:
                 run.must_end.set()
         if run.must_end.is_set():
             await run.has_ended.wait()
-            raise Refusal(409, prompts.ENDED)
+            raise Refusal(prompts.ENDED, 409)
         try:
             with self._model_calls.during():
                 yield
@@ -264,7 +264,7 @@ class _Supervisor:
         if request.method != "POST":
             return HttpResponse(405)
         if len(request.body) > MAX_MCP_BYTES:
-            raise Refusal(413, f"a call of a tool may take {MAX_MCP_BYTES >> 20} MiB")
+            raise Refusal(f"a call of a tool may take {MAX_MCP_BYTES >> 20} MiB", 413)
         reply = await mcp_server.answer(await self._gateway.parse(request.body), self._definitions(), self._serve_call)
         return HttpResponse(202) if reply is None else HttpResponse(200, json.dumps(reply).encode())
 
