@@ -9,8 +9,8 @@ from landlordd.dashboard.markup import Markup, element
 from landlordd.spec.format import dollars
 from landlordd.spec.text import one_line
 
-_WIDTH, _HEIGHT = 760, 340
-_LEFT, _RIGHT, _TOP, _BOTTOM = 60, 730, 16, 290
+_WIDTH, _HEIGHT = 620, 370
+_LEFT, _RIGHT, _TOP, _BOTTOM = 60, 595, 16, 320
 _LINE_HEIGHT = 15
 _LETTER_WIDTH = 7
 _MAX_LABEL = 32
