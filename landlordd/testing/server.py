@@ -170,11 +170,11 @@ class ScriptedModel:
         await runner.cleanup()
 
     @web.middleware
-    async def _record(self, http: web.Request, handler: Handler) -> web.StreamResponse:
+    async def _record(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         if self.keeps_arrivals:
-            headers = {name.lower(): value for name, value in http.headers.items()}
-            self.arrivals.append(Arrival(http.method, http.path_qs, headers, await http.read()))
-        return await handler(http)
+            headers = {name.lower(): value for name, value in request.headers.items()}
+            self.arrivals.append(Arrival(request.method, request.path_qs, headers, await request.read()))
+        return await handler(request)
 
     async def _handle(self, http: web.Request) -> web.StreamResponse:
         if refusal := self._refusal(http):

@@ -1,7 +1,10 @@
 """Chat Completions as the gateway serves it."""
 
+from collections.abc import Mapping
+
 from landlordd.engine.gateway.exchange import News, ToolOutput, last_index, text_of
 from landlordd.engine.gateway.rules import (
+    Rule,
     by_type,
     cache_mark,
     count,
@@ -14,7 +17,6 @@ from landlordd.engine.gateway.rules import (
     list_of,
     number,
     one_of,
-    pdf_url,
     schema,
     text,
     text_or,
@@ -35,11 +37,16 @@ OPENAI_FIELDS = {
 }
 """Both of OpenAI's APIs have these."""
 
+
+def tool_choice(named: Mapping[str, Rule]) -> Rule:
+    mode, one_tool = one_of("auto", "none", "required"), by_type(named)
+    return lambda value, tally: (mode if isinstance(value, str) else one_tool)(value, tally)
+
+
 _PARTS = {
     "text": typed("text", text=text, cache_control=cache_mark),
     "refusal": typed(refusal=text),
     "image_url": typed("image_url", image_url=fields("url", url=image_url, detail=text), cache_control=cache_mark),
-    "file": typed("file", file=fields("file_data", file_data=pdf_url, filename=text)),
 }
 _CALL = fields(
     *("id", "function"),
@@ -75,7 +82,7 @@ _REQUEST = fields(
     max_completion_tokens=count,
     stream_options=fields(include_usage=flag, include_obfuscation=drop),
     tools=list_of(by_type({"function": typed("function", function=_FUNCTION, cache_control=cache_mark)})),
-    tool_choice=text_or(by_type({"function": typed(function=fields(name=text))})),
+    tool_choice=tool_choice({"function": typed(function=fields(name=text))}),
     response_format=fields(
         type=one_of("text", "json_object", "json_schema"),
         json_schema=fields(name=text, description=text, schema=schema, strict=flag),

@@ -29,6 +29,8 @@ from landlordd.spec.text import some_of
 KEPT_CHARS = 100_000
 """This much of a streamed reply is held for the transcript."""
 KEEP_ALIVE_SECONDS = 15.0
+MAX_REJECTED = 50
+"""The provider may reject this many calls of an attempt. They cost nothing, so no other limit would end them."""
 _HALF_CLOSE_SECONDS = 1.0
 """A client that has stopped sending may still read, so its call is dropped only if it had to wait for this long."""
 _ACCOUNT_ID = re.compile(
@@ -69,6 +71,7 @@ class Meter:
         self._models = list(dict.fromkeys(models))
         self._sizes = PromptSizes()
         self._steps = caller.ledger.steps_made(quota.tenant, quota.attempt)
+        self._rejected = 0
         self._needed_tokens = FIRST_MAX_TOKENS
         self._landed = asyncio.Event()
 
@@ -110,6 +113,7 @@ class Meter:
             reason = f"its max_dollars of ${self._quota.max_dollars:g} leaves no room for another model call"
             raise QuotaSpent(reason) from None
         except ModelError as error:
+            self._rejected += 1
             code = "context_length_exceeded" if isinstance(error, TooLong) else "invalid_prompt"
             raise Refusal(_ACCOUNT_ID.sub("[hidden]", str(error)), code=code) from None
         await relay.finish()
@@ -123,6 +127,8 @@ class Meter:
             await self._landed.wait()
         if self._steps >= quota.max_steps:
             raise QuotaSpent(f"it used up its max_steps of {quota.max_steps}")
+        if self._rejected >= MAX_REJECTED:
+            raise QuotaSpent(f"the model API rejected {MAX_REJECTED} of its requests")
         self.in_flight += 1
         try:
             yield

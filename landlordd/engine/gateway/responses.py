@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from landlordd.engine.gateway.chat import OPENAI_FIELDS
+from landlordd.engine.gateway.chat import OPENAI_FIELDS, tool_choice
 from landlordd.engine.gateway.exchange import News, ToolOutput, last_index, text_of
 from landlordd.engine.gateway.rules import (
     Refusal,
@@ -20,7 +20,6 @@ from landlordd.engine.gateway.rules import (
     image_url,
     list_of,
     one_of,
-    pdf_url,
     schema,
     text,
     text_or,
@@ -53,7 +52,6 @@ _PARTS = {
     "output_text": typed("text", text=text, annotations=list_of(drop), logprobs=drop),
     "refusal": typed(refusal=text),
     "input_image": typed("image_url", image_url=image_url, detail=text, prompt_cache_breakpoint=drop),
-    "input_file": typed("file_data", file_data=pdf_url, filename=text),
     "encrypted_content": typed(encrypted_content=encrypted),
 }
 _CONTENT = text_or(list_of(by_type(_PARTS)))
@@ -96,7 +94,7 @@ _REQUEST = fields(
     max_output_tokens=count,
     instructions=text,
     tools=_TOOLS,
-    tool_choice=text_or(by_type({"function": _CHOSEN_TOOL, "custom": _CHOSEN_TOOL})),
+    tool_choice=tool_choice({"function": _CHOSEN_TOOL, "custom": _CHOSEN_TOOL}),
     reasoning=fields(effort=text, summary=text, context=text, mode=drop_if("standard")),
     text=fields(verbosity=text, format=_FORMAT),
     include=list_of(one_of("reasoning.encrypted_content")),

@@ -12,7 +12,6 @@ from typing import Any
 from landlordd.spec.text import defuse, one_line, some_of
 
 _INLINE_IMAGE = re.compile("data:image/(png|jpeg|gif|webp);base64,")
-_INLINE_PDF = re.compile("data:application/pdf;base64,")
 
 
 class Refusal(Exception):
@@ -202,23 +201,19 @@ def encrypted(value: Any, tally: Tally) -> Any:
     return value
 
 
-def image_data(value: Any, tally: Tally) -> Any:
+def image_data(value: Any, tally: Tally, start: int = 0) -> Any:
+    """Some gateways take any text that holds a URL for that URL."""
+    if not text(value, tally).isascii() or value.find(":", start) >= 0:
+        raise Refusal("an image must be in base64")
     tally.images += 1
-    tally.image_bytes += len(text(value, tally))
+    tally.image_bytes += len(value)
     return value
 
 
 def image_url(value: Any, tally: Tally) -> Any:
-    if not _INLINE_IMAGE.match(text(value, tally)):
+    if not (found := _INLINE_IMAGE.match(text(value, tally))):
         raise Refusal("a URL for the provider to fetch is not allowed, only a data: URL of a PNG, JPEG, GIF or WebP")
-    return image_data(value, tally)
-
-
-def pdf_url(value: Any, tally: Tally) -> Any:
-    if not _INLINE_PDF.match(text(value, tally)):
-        raise Refusal("a file is allowed only as a data: URL of a PDF")
-    tally.documents += 1
-    return value
+    return image_data(value, tally, found.end())
 
 
 cache_mark = fields(type=one_of("ephemeral"), ttl=drop, scope=drop)

@@ -75,20 +75,26 @@ class OpenAIModel(SdkModel["AsyncOpenAI"]):
         return await self._stream(request.model, path, assembler, content=encoded(body), options={"headers": headers})
 
     async def send_raw(self, request: RawRequest, assembler: Assembler, pass_on: PassOn) -> Reply:
-        """Of the optional fields, only those that Landlord adds are left out for a server that refuses them."""
+        """Of the optional fields, only those that Landlord adds are left out for a server that refuses them.
+
+        A tenant can have an error quote any words, so a refusal is believed only if the call then works.
+        """
         path = "/chat/completions" if request.api == "chat" else "/responses"
         options = {"headers": {"content-type": "application/json", **request.headers}}
+        refused = self._refused[request.model]
         while True:
-            refused = self._refused[request.model]
             own = chat.own_fields(request.model, request.max_tokens, refused) if request.api == "chat" else {}
             body = request.body(**own | {"model": request.model})
             try:
-                return await self._stream(request.model, path, assembler, pass_on, content=body, options=options)
+                reply = await self._stream(request.model, path, assembler, pass_on, content=body, options=options)
             except Rejected as error:
                 option = refused_option(str(error), refused)
                 if error.maybe_billed or not own or option not in ("name_of_limit", "stream_options"):
                     raise
-                self._refused[request.model] |= {option}
+                refused |= {option}
+            else:
+                self._refused[request.model] |= refused
+                return reply
 
     def _new_sdk(self) -> "AsyncOpenAI":
         endpoint = self.endpoint
