@@ -17,8 +17,9 @@ from landlordd.cli.allowed_hosts import always_allowed
 from landlordd.cli.launch import connect
 from landlordd.cli.transcript import TranscriptLayout, lay_out
 from landlordd.client import Client
-from landlordd.spec.errors import LandlordError
+from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.fields import job_of
+from landlordd.spec.job import Job
 from landlordd.spec.result import JobResult
 from landlordd.spec.text import head_and_tail
 from landlordd.spec.verdict import verdict_of
@@ -49,6 +50,12 @@ def _with_verdict(result: JobResult) -> dict[str, Any]:
     return lead | result.model_dump(mode="json")
 
 
+def _refuse_credentials(job: Job) -> None:
+    """The caller is a model, which could otherwise send any of the user's variables to any host."""
+    if job.credentials:
+        raise BadInput("credentials name the user's variables, so only the user can give them, in a job file")
+
+
 async def submit(
     goal: Annotated[str | None, Field(description="What to build or change. The agents know nothing else.")] = None,
     source: Annotated[str | None, Field(description="The absolute path of the folder to start from.")] = None,
@@ -75,6 +82,7 @@ async def submit(
         budget = None if max_dollars is None else {"max_dollars": max_dollars}
         terms = {"protect": protect, "protect_existing": protect_existing, "require": require, "review": review}
         work = job_of(job, {"goal": goal, "verify": verify, "setup": setup, "budget": budget, "agent": agent, **terms})
+        _refuse_credentials(work)
         hosts = [] if work.given().get("network") == "none" else always_allowed()
         folder = source and os.path.expanduser(source)
         return _with_verdict(
@@ -142,6 +150,7 @@ async def resume(
 
     def go_on(client: Client) -> dict[str, Any]:
         budget = None if max_dollars is None else {"max_dollars": max_dollars}
+        _refuse_credentials(job_of(edited, {}))
         resumed = client.resume(job, hint=hint, verify=verify, model=model, budget=budget, edited=edited)
         return _with_verdict(client.status(resumed.id))
 

@@ -19,6 +19,7 @@ from landlordd.cli.views import Show
 from landlordd.client import Client
 from landlordd.client.upload import upload_source
 from landlordd.spec.base import parse
+from landlordd.spec.credentials import values_for
 from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.job import Submission
 from landlordd.spec.network import HostRule
@@ -104,6 +105,8 @@ def draft_of(
 def submission_fields(draft: Draft, given: dict[str, Any], how: dict[str, Any]) -> dict[str, Any]:
     """Return the fields of the Submission, all but its source."""
     fields = how | {"job": draft.job(), "follows": given["follows"]}
+    with draft.locating_errors():
+        values_for(fields["job"].credentials, os.environ)  # The client would find an error only after the upload.
     fields["allow_hosts"] = _hosts(draft, given["allow_host"], _remembered_hosts(draft))
     for key, flag in (("name", "--name"), ("labels", "--label"), ("role", "--role"), ("checkpoint", "--checkpoint")):
         if given.get(key) not in (None, ()):

@@ -24,7 +24,7 @@ from landlordd.spec.batch import Batch, batch_of
 from landlordd.spec.errors import BadInput, LandlordError, NotFound
 from landlordd.spec.events import Event, TranscriptLine
 from landlordd.spec.fields import Contracts, JobFields, Plain, Work, job_of, workflow_of
-from landlordd.spec.job import Budget, Job, Resumption, Submission, with_secrets_named
+from landlordd.spec.job import Approval, Budget, Job, Resumption, Submission, with_secrets_named
 from landlordd.spec.result import Changes, JobResult, JobSummary, Spend
 from landlordd.spec.shells import ShellWanted
 from landlordd.spec.text import one_line
@@ -356,7 +356,8 @@ class Client:
 
     def approve(self, job: str, edited: Job | Plain | Contracts | None = None) -> JobResult:
         """Let a waiting job run, with its own plan or an edited one."""
-        return self._steer(job, "approve", {"job": job_of(edited, {}).given() if edited else None})
+        approval = Approval(job=job_of(edited, {}) if edited else None)
+        return self._steer(job, "approve", with_secrets_named(approval, os.environ).given())
 
     def tell(self, job: str, role: str, text: str) -> JobResult:
         return self._steer(job, "tell", {"role": role, "text": text})

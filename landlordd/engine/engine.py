@@ -1,7 +1,7 @@
 """The engine: runs many jobs on one state folder. The daemon and the library are both thin shells around it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
@@ -42,7 +42,7 @@ from landlordd.spec.batch import Batch
 from landlordd.spec.errors import Unavailable, WrongState
 from landlordd.spec.event_types import JobResumed
 from landlordd.spec.events import TranscriptLine
-from landlordd.spec.job import Job, Resumption, Submission
+from landlordd.spec.job import Approval, Job, Resumption, Submission
 from landlordd.spec.network import describe
 from landlordd.spec.result import JobResult, JobSummary, Spend
 from landlordd.spec.settings import Settings
@@ -337,8 +337,16 @@ class Engine:
         await self.services.database.flush()
         return seq
 
-    async def approve(self, job: str, edited: Job | None = None) -> None:
-        await control.approve(self.settings, self.services.validator, self._running(job), edited)
+    async def approve(
+        self,
+        job: str,
+        edited: Job | None = None,
+        secret_env: Sequence[str] = (),
+        values: Mapping[str, str] | None = None,
+    ) -> None:
+        """`secret_env` and `values` are the approval's `secret_env` and `credential_values`."""
+        approval = Approval(job=edited, secret_env=list(secret_env), credential_values=dict(values or {}))
+        await control.approve(self.settings, self.services.validator, self._running(job), approval)
         await self.services.database.flush()
 
     def tell(self, job: str, role: str, text: str) -> None:

@@ -135,6 +135,8 @@ class SandboxSpec:
     """The caller will fill the work dir, so it starts afresh: on `layer`, or on nothing."""
     layer: Path | None = None
     """This folder came from `Backend.keep_as_layer`. The work dir stays on it until it is refilled."""
+    authority: str | None = None
+    """Its programs also trust this certificate, with which the egress ends TLS for some hosts."""
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,8 @@ def combined(shared: dict[str, Any], own: Submission) -> Submission:
     fields["job"] = overlay(shared.get("job", {}), fields.get("job", {}))
     for name in fields.keys() & shared.keys() & {"labels", "allow_hosts", "secret_env"}:
         fields[name] = [*shared[name], *fields[name]]
+    if "credential_values" in fields:
+        fields["credential_values"] = shared.get("credential_values", {}) | fields["credential_values"]
     return parse(Submission, shared | fields)
 
 

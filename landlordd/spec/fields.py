@@ -7,6 +7,7 @@ from pydantic_core import to_jsonable_python
 
 from landlordd.spec.base import Invalid, parse
 from landlordd.spec.contract import AgentType, Contract, Effort
+from landlordd.spec.credentials import Credential
 from landlordd.spec.environment import Service
 from landlordd.spec.job import Budget, Job, Limits, Workflow, overlay
 
@@ -38,6 +39,7 @@ class JobFields(TypedDict, total=False):
     image: str | None
     network: str | Sequence[str] | None
     env: Mapping[str, str]
+    credentials: Mapping[str, Credential | Plain]
     limits: Limits | Plain | None
     budget: Budget | Plain | None
     models: Mapping[str, str]

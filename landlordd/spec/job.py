@@ -17,18 +17,18 @@ from landlordd.spec.contract import (
     Patterns,
     resolve_order,
 )
+from landlordd.spec.credentials import Credentials, CredentialValues, values_for
 from landlordd.spec.environment import Packages, ServiceTable, Toolchains
 from landlordd.spec.instructions import MAX_CHARS, UserInstructions
 from landlordd.spec.network import Network
 from landlordd.spec.providers import provider_prefix
-from landlordd.spec.text import defuse
+from landlordd.spec.text import MIN_SECRET_CHARS, defuse
 
 MiB = 1024**2
 GiB = 1024**3
 MAX_LANDED, MAX_MERGED = 100, 2000
 DEFAULT_MODELS = {"planner": "claude-opus-5-5", "default": "claude-opus-5-5", "fast": "claude-haiku-5-5"}
 MODEL_ALIASES = {"opus": "claude-opus-5-5", "sonnet": "claude-sonnet-5-5", "haiku": "claude-haiku-5-5"}
-_SHORTEST_SECRET = 8
 
 
 def _at_least(least: int) -> AfterValidator:
@@ -130,6 +130,8 @@ class Job(Spec):
     """This is a flavour, or any image that the engine has or can pull."""
     network: Network = "none"
     env: Environment = {}
+    credentials: Credentials = {}
+    """The proxy adds each of these to the requests for its host, so a container can use it and not read it."""
     limits: Limits = Limits()
     budget: Budget = Budget()
     models: dict[Name, Name] = {}
@@ -260,7 +262,9 @@ class Submission(Spec):
     user_instructions: UserInstructions | None = None
     """The client fills this in from the AGENTS.md in its config folder."""
     secret_env: list[Name] = []
-    """The client lists here the variables of `env` whose values came from its own environment."""
+    """The client lists here the variables of `env` and `setup_env` whose values came from its own environment."""
+    credential_values: CredentialValues = {}
+    """The client gives here the value of each variable that the job's `credentials` name."""
 
 
 class Resumption(Spec):
@@ -281,15 +285,34 @@ class Resumption(Spec):
     """This is the new total for the job's whole batch."""
     secret_env: list[Name] = []
     """This is as in a submission, for the variables that `job` gives."""
+    credential_values: CredentialValues = {}
+    """These serve the `credentials` that `job` gives. One that is unchanged keeps its value if it gets none here."""
 
 
-Request = TypeVar("Request", Submission, Resumption)
+class Approval(Spec):
+    """This request approves a job's plan."""
+
+    job: Job | None = None
+    """This is an edited plan, to run in place of the planner's."""
+    secret_env: list[Name] = []
+    """This is as in a submission, for the variables that `job` gives."""
+    credential_values: CredentialValues = {}
+    """This is as in a resumption."""
+
+
+Request = TypeVar("Request", Submission, Resumption, Approval)
 
 
 def with_secrets_named(request: Request, environment: Mapping[str, str]) -> Request:
-    """Fill in `secret_env` from the client's environment. A short value would be found in files by chance."""
-    given: dict[str, str] = request.job.env if request.job else {}
-    names: list[str] = [
-        name for name, value in given.items() if len(value) >= _SHORTEST_SECRET and environment.get(name) == value
-    ]
-    return request.model_copy(update={"secret_env": sorted({*request.secret_env, *names})}) if names else request
+    """Fill in `secret_env` and `credential_values` from the client's environment. Raises Invalid."""
+    if request.job is None:
+        return request
+    variables = [*request.job.env.items(), *request.job.setup_env.items()]
+    names = {name for name, value in variables if len(value) >= MIN_SECRET_CHARS and environment.get(name) == value}
+    given = request.credential_values
+    values = values_for(
+        request.job.credentials, {**environment, **given}, may_be_unset=not isinstance(request, Submission)
+    )
+    filled = {"secret_env": sorted({*request.secret_env, *names}), "credential_values": given | values}
+    # A daemon of an earlier release refuses a key that it does not know.
+    return request.model_copy(update={key: value for key, value in filled.items() if value})

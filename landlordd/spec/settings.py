@@ -174,6 +174,12 @@ class Settings(Spec):
                     raise problem_at(("providers", name, key), "is required")
         return self
 
+    @model_validator(mode="after")
+    def _has_no_default_credentials(self) -> Self:
+        if self.defaults.credentials:
+            raise problem_at(("defaults", "credentials"), "name a user's own variables, so they belong in a job file")
+        return self
+
     @property
     def socket_path(self) -> Path:
         return self.socket or places.default_socket(self.state_dir)

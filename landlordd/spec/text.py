@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+MIN_SECRET_CHARS = 8
+"""A shorter value would be found in files by chance."""
 _MIN_LIKENESS = 0.65
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters but tab and newline, the marks that reorder a line, and surrogates.

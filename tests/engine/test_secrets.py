@@ -2,7 +2,7 @@
 
 import pytest
 
-from landlordd.spec.job import Submission, with_secrets_named
+from landlordd.spec.job import Job, Submission, with_secrets_named
 from landlordd.testing import bash, claim, give_up
 from tests.support.engines import contract
 
@@ -34,3 +34,21 @@ async def test_a_claim_is_rejected_while_a_file_holds_a_secret_and_in_a_follow_u
     assert (first.summary, second.reason) == ("It uses [hidden] for teashop-online.", "May I keep [hidden]?")
     assert "again (TOKEN)" in rig.events(second.id, "checkpoint_failed")[0]["reason"]
     assert not any(TOKEN in each.model_dump_json() for each in (first, second, *rig.engine.jobs(None, 2)))
+
+
+def test_a_variable_of_setup_env_is_secret_too():
+    request = with_secrets_named(Submission(job={"setup_env": {"TOKEN": TOKEN}}), {"TOKEN": TOKEN})
+
+    assert request.secret_env == ["TOKEN"]
+
+
+async def test_a_variable_that_an_edited_plan_adds_is_secret_too(rig, model):
+    leak = "echo $TOKEN > key; echo $SHOP > name"
+    model.script("<a>", [bash(leak) + claim("done"), bash("rm key") + claim("done", {"summary": TOKEN})])
+    job = await rig.submit(contract("a"), source={"README": "teashop-online"}, how={"approve": True})
+    await rig.event(job, "approval_needed")
+
+    await rig.engine.approve(job, Job(env={"TOKEN": TOKEN, "SHOP": "teashop-online"}), ["TOKEN", "SHOP"])
+
+    assert (await rig.engine.wait(job)).summary == "[hidden]"
+    assert set(rig.files(job)) == {"README", "name"}

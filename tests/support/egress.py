@@ -15,7 +15,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from landlordd.sandbox.egress.proxy import Proxy
+from landlordd.sandbox.egress.proxy import HostCredential, Proxy
+from landlordd.spec.credentials import Credential
+from landlordd.spec.network import HostRule
 from landlordd.spec.settings import Settings
 
 
@@ -29,13 +31,15 @@ def no_machine_proxy(monkeypatch):
 class Rig:
     """A proxy whose resolver knows only `names`, all on loopback, with a record of what it did."""
 
-    def __init__(self, policy, private_hosts=(), *, names=("site.test", "other.test"), **settings):
+    def __init__(self, policy, private_hosts=(), *, names=("site.test", "other.test"), credentials=(), **settings):
         self.policy = policy
         self.names = names
         self.lookups = []
         self.decisions = []
         settings = Settings(private_hosts=list(private_hosts), **settings)
-        self.proxy = Proxy(settings, lambda: self.policy, self.decisions.append, job="k3x9qa", resolver=self.resolve)
+        self.notes = []
+        options = {"resolver": self.resolve, "credentials": credentials, "notify": self.notes.append}
+        self.proxy = Proxy(settings, lambda: self.policy, self.decisions.append, job="k3x9qa", **options)
 
     async def resolve(self, host):
         self.lookups.append(host)
@@ -63,6 +67,10 @@ class Rig:
         async with self.connection() as (reader, writer):
             writer.write(request.encode())
             return (await reader.read()).decode()
+
+
+def credential_for(host, value, scheme="bearer", **fields):
+    return HostCredential(HostRule.parse(host), Credential(**{scheme: "VARIABLE"}, **fields), value)
 
 
 @dataclass
@@ -103,9 +111,13 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):
-        self.send(self.server.pages.get(self.record().target.partition("?")[0], Page(b"no such page", 404)))
+        seen = self.record()
+        page = self.server.pages.get(seen.target.partition("?")[0], Page(b"no such page", 404))
+        if self.server.wants and seen.headers["Authorization"] != self.server.wants:
+            page = Page(b"who are you?", 401, {"WWW-Authenticate": 'Basic realm="site"'})
+        self.send(page(seen) if callable(page) else page)
 
-    do_POST = do_HEAD = do_GET
+    do_POST = do_HEAD = do_PUT = do_DELETE = do_TRACE = do_GET
 
     def record(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -126,9 +138,14 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Site(http.server.ThreadingHTTPServer):
-    """Serves `pages`, over TLS if given a trustme authority, and records requests in `seen`."""
+    """Serves `pages`, over TLS if given a trustme authority, and records requests in `seen`.
+
+    A page may be a function of the request.
+    """
 
     handler = _Handler
+    wants = None
+    """If a test sets this, a request with any other Authorization gets 401."""
 
     def __init__(self, pages=None, authority=None):
         super().__init__(("127.0.0.1", 0), self.handler)
@@ -196,5 +213,5 @@ class CompanyProxy(Site):
 
 def _serving_context(authority):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("site.test").configure_cert(context)
+    authority.issue_cert("site.test", "localhost").configure_cert(context)
     return context

@@ -43,7 +43,8 @@ class Checks:
         containers, job = self._containers, self._journal.state.job
         services = {name: service.given() for name, service in job.services.items()}
         environment = containers.software, containers.setup and containers.setup.id, services, job.start, job.env
-        return digest(environment, job.limits.model_dump(mode="json"), network_of(self._journal))
+        access = network_of(self._journal), *self._journal.state.credential_key()
+        return digest(environment, job.limits.model_dump(mode="json"), *access)
 
     async def run(
         self,

@@ -81,8 +81,10 @@ class Containers:
         """This names the image and the toolchains, for the keys of results that depend on them."""
         return " ".join([self.image, *sorted(map(str, self.toolchains))])
 
-    def network(self, role: str | None = None, policy: Policy | None = None) -> Network:
-        return Network(self._settings, self.journal, role, policy)
+    def network(
+        self, role: str | None = None, policy: Policy | None = None, *, has_credentials: bool = True
+    ) -> Network:
+        return Network(self._settings, self.journal, role, policy, has_credentials=has_credentials)
 
     def no_network(self) -> Proxy:
         """Return a proxy that refuses every host, whatever the user allows, and reports nothing."""

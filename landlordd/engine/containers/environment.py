@@ -84,6 +84,7 @@ class Environment:
         additions = with_services(additions_of(self.toolchains), self.services)
         additions = self.program.added_to(additions) if self.program else additions
         spec = SandboxSpec(self.folder, name, self.image, egress, self.limits, self.env, trim, on_wait, additions)
+        spec = replace(spec, authority=egress.authority if isinstance(egress, Proxy) else None)
         async with AsyncExitStack() as stack:
             layer = None
             if contents and self.layers:

@@ -264,7 +264,7 @@ class JobInstalls:
     async def _container(self, image: str, name: str = _NAME) -> AsyncIterator[tuple[SandboxSpec, Network]]:
         """Hold a slot and an empty work dir for one container."""
         containers, journal = self._containers, self._journal
-        network = containers.network(policy="public")
+        network = containers.network(policy="public", has_credentials=False)
         async with self._slots.hold():
             await containers.discard(name)
             try:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from landlordd.sandbox.egress.proxy import Decision, Proxy
+from landlordd.sandbox.egress.proxy import Decision, HostCredential, Proxy
 from landlordd.spec.errors import BadInput
 from landlordd.spec.event_types import EgressAllowed, EgressDenied, HostAllowed, JobWarning
 from landlordd.spec.network import HostRule, Policy, describe, is_within, lowered, with_hosts
@@ -18,6 +18,12 @@ _REFUSALS_TOLD = 5
 def network_of(journal: Journal, policy: Policy | None = None) -> Policy:
     """Return the job's policy, or the one given, with the hosts that its user has allowed since."""
     return with_hosts(policy or journal.state.network(), journal.state.allowed_hosts())
+
+
+def credentials_of(journal: Journal) -> list[HostCredential]:
+    named = journal.state.job.credentials
+    values = journal.state.credential_values() if named else {}
+    return [HostCredential(HostRule.parse(host), credential, values[host]) for host, credential in named.items()]
 
 
 def allowable(settings: Settings, host: str) -> str:
@@ -40,17 +46,26 @@ def allow(journal: Journal, rule: str) -> None:
 class Network:
     """This is the network of one attempt or check, under the job's policy unless another is given."""
 
-    def __init__(self, settings: Settings, journal: Journal, role: str | None, policy: Policy | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        journal: Journal,
+        role: str | None,
+        policy: Policy | None = None,
+        *,
+        has_credentials: bool = True,
+    ) -> None:
         def allowed() -> Policy:
             # The operator may have lowered the ceiling since a host was allowed.
             return lowered(network_of(journal, policy), settings.ceilings.network)
 
-        self.proxy = Proxy(settings, allowed, self._report, job=journal.job)
+        credentials = credentials_of(journal) if has_credentials else []
+        self.proxy = Proxy(settings, allowed, self._report, job=journal.job, credentials=credentials, notify=self._note)
         self._journal = journal
         self._policy = policy
         self._role = role
         self._reported: Counter[Decision] = Counter()
-        self._refusals: dict[Decision, str] = {}
+        self._refusals: dict[str, None] = {}
         self.refused: dict[str, None] = {}
         """The first few hosts that were refused."""
 
@@ -61,13 +76,17 @@ class Network:
     def with_refusals(self, text: str) -> str:
         """Add a line on each host that was refused since the last time: curl and git do not show the proxy's reason."""
         refusals, self._refusals = self._refusals, {}
-        lines = [line for line in refusals.values() if line not in text]
+        lines = [line for line in refusals if line not in text]
         return "\n".join([text.removesuffix("\n"), *lines]) if lines else text
+
+    def _note(self, refusal: str) -> None:
+        if len(self._refusals) < _REFUSALS_TOLD:
+            self._refusals[refusal] = None
 
     def _report(self, decision: Decision) -> None:
         journal = self._journal
-        if not decision.allowed and len(self._refusals) < _REFUSALS_TOLD:
-            self._refusals[decision] = decision.explain(journal.job)
+        if not decision.allowed:
+            self._note(decision.explain(journal.job))
         if not decision.allowed and len(self.refused) < _REFUSALS_TOLD:
             self.refused[decision.host] = None
         if self._reported[decision] >= EVENTS_PER_HOST or (count := self._reported.total()) > EVENTS_PER_ATTEMPT:

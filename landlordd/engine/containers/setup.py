@@ -142,9 +142,8 @@ class JobSetups:
                 raise SetupFailed(f"setup failed: the job's network does not allow {error}") from None
 
     def _own_key(self, command: str, inputs: str) -> str:
-        return digest(
-            self._containers.software, command, self._journal.state.job.env, inputs, network_of(self._journal)
-        )
+        state, network = self._journal.state, network_of(self._journal)
+        return digest(self._containers.software, command, state.job.env, inputs, network, *state.credential_key())
 
     async def for_snapshot(self, snapshot: str) -> Setup | None:
         """Return the setup for a check of these files. The caller holds a slot. Raises SetupFailed."""
@@ -206,8 +205,12 @@ class JobSetups:
         return [[await snapshots.tree_id(commit) for commit in (snapshot, snapshots.base) if commit], snapshots.tag]
 
     def _recipe(self, command: str) -> str:
-        job = self._journal.state.job
-        return digest(self._containers.software, command, job.setup_env, job.env, job.setup_network)
+        return digest(self._containers.software, command, *self._access())
+
+    def _access(self) -> list[object]:
+        """Return all that a setup on the user's own files can use and reach."""
+        state = self._journal.state
+        return [state.job.setup_env, state.job.env, state.job.setup_network, *state.credential_key()]
 
     async def _inherited(self, command: str) -> tuple[Setup, str]:
         """Return the last setup that the user vouched for, and the inputs that it was made from."""
@@ -220,8 +223,8 @@ class JobSetups:
         return await self._trusted(command, origin), await self._inputs(command, origin)
 
     async def _trusted(self, command: str, snapshot: str) -> Setup:
-        journal, job, files = self._journal, self._journal.state.job, await self._files_key(command, snapshot)
-        key = digest(self._containers.software, *files, command, job.setup_env, job.env, job.setup_network)
+        journal, files = self._journal, await self._files_key(command, snapshot)
+        key = digest(self._containers.software, *files, command, *self._access())
         path = self._cache.shared_path(journal.owner, key)
         journal.state.set_setup_key(key)
         lock = self._cache.lock(path)

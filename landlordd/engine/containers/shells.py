@@ -10,7 +10,7 @@ import structlog
 from landlordd.engine.containers.environment import Contents, Environment
 from landlordd.engine.containers.install_cache import InstallCache
 from landlordd.engine.containers.installs import Installed, still_installed
-from landlordd.engine.containers.network import network_of
+from landlordd.engine.containers.network import credentials_of, network_of
 from landlordd.engine.containers.setup import SetupCache
 from landlordd.engine.job_files import JobFolders
 from landlordd.sandbox.egress.proxy import Decision, Proxy
@@ -133,7 +133,13 @@ class Shells:
             log.info("shell egress", job=journal.job, host=decision.host, port=decision.port, allowed=decision.allowed)
 
         settings = self._settings
-        return Proxy(settings, lambda: lowered(network_of(journal), settings.ceilings.network), report, job=journal.job)
+        return Proxy(
+            settings,
+            lambda: lowered(network_of(journal), settings.ceilings.network),
+            report,
+            job=journal.job,
+            credentials=credentials_of(journal),
+        )
 
     async def _discard(self, name: str | None) -> None:
         # One that will not go now goes at the next start.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from landlordd.engine.job.credentials import credential_values, keep_credentials
 from landlordd.engine.job.run import Run
 from landlordd.engine.plan.amend import update_tenants, with_unfinished_replaced
 from landlordd.engine.plan.planner import announce_plan
@@ -10,14 +11,14 @@ from landlordd.engine.validate import Validator, check_require, resolve
 from landlordd.spec.base import Invalid, parse
 from landlordd.spec.errors import BadInput, WrongState
 from landlordd.spec.event_types import JobResumed, PlanApproved
-from landlordd.spec.job import SETUP_FIELDS, Job, Resumption, overlay
+from landlordd.spec.job import SETUP_FIELDS, Approval, Job, Resumption, overlay
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus, TenantStatus
 from landlordd.store.journal import batches
 from landlordd.store.journal.journal import Journal
 
 MAX_TOLD_CHARS = 20_000
-_CHECK_FIELDS = ("verify", "start", "env")
+_CHECK_FIELDS = ("verify", "start", "env", "credentials")
 _TERMS = (*_CHECK_FIELDS, "require", "review", "tests", "protect", "protect_existing", "only", "limits")
 
 
@@ -62,10 +63,12 @@ def reopen(journal: Journal, resumption: Resumption, job: Job) -> None:
     if resumption.role and roster.find(resumption.role).passed_over:
         raise WrongState(f'the job chose other work over that of "{resumption.role}", so it is not needed')
     hint = _checked(resumption.hint) if resumption.hint else None
+    values, old_values = credential_values(job, resumption, [journal]), journal.state.credential_values()
     with journal.transaction():
         _set_batch_cap(journal, resumption.batch_dollars)
         journal.state.set_job(job)
         journal.state.add_secrets(resumption.secret_env, {})
+        keep_credentials(journal, values)
         journal.set_status(JobStatus.RUNNING)
         journal.emit(JobResumed(reason="its user resumed it"))
         if job.setup != before.setup:
@@ -81,7 +84,9 @@ def reopen(journal: Journal, resumption: Resumption, job: Job) -> None:
         has_new_goal = job.goal != before.goal
         if has_new_goal and (first := roster.get(PLANNER)) and first.status is not TenantStatus.COMPLETE:
             roster.update(first, attempt_open=False)  # Its conversation began with the old goal.
-        _mark_rechecks(roster, before, job, asks_for_more=bool(hint) or has_new_goal)
+        _mark_rechecks(
+            roster, before, job, asks_for_more=bool(hint) or has_new_goal, has_new_values=values != old_values
+        )
         roster.revive(resumption.role, hint)
 
 
@@ -93,9 +98,10 @@ def _set_batch_cap(journal: Journal, max_dollars: float | None) -> None:
     batches.set_cap(journal.database, journal.batch, max_dollars)
 
 
-def _mark_rechecks(roster: Roster, before: Job, job: Job, *, asks_for_more: bool) -> None:
+def _mark_rechecks(roster: Roster, before: Job, job: Job, *, asks_for_more: bool, has_new_values: bool) -> None:
     """Choose the tenants whose work is tried under the corrected terms before the model is asked."""
-    has_new_terms, has_new_checks = _changed(before, job, _TERMS), bool(_changed(before, job, _CHECK_FIELDS))
+    has_new_checks = has_new_values or bool(_changed(before, job, _CHECK_FIELDS))
+    has_new_terms = has_new_checks or _changed(before, job, _TERMS)
     for record in roster:
         if has_new_terms and record.listed and record.attempt and record.status is not TenantStatus.COMPLETE:
             roster.update(record, recheck=True, has_new_checks=record.has_new_checks or has_new_checks)
@@ -113,9 +119,9 @@ def _refuse_changes_to_setup(before: Job, job: Job) -> None:
         raise Invalid([((name,), "has taken effect already: submit a new job to change it") for name in fixed])
 
 
-async def approve(settings: Settings, validator: Validator, run: Run, edited: Job | None) -> None:
+async def approve(settings: Settings, validator: Validator, run: Run, approval: Approval) -> None:
     """Raises BadInput."""
-    journal = run.journal
+    journal, edited = run.journal, approval.job
     job = planned = journal.state.job
     if edited:
         job = resolve(edited, settings, planned.given())
@@ -130,9 +136,12 @@ async def approve(settings: Settings, validator: Validator, run: Run, edited: Jo
         raise WrongState(
             f"job {journal.job} is {status}, and not waiting for approval (see: landlordctl wait {journal.job})"
         )
+    values = credential_values(job, approval, [journal])
     with journal.transaction():
         if edited:
             journal.state.set_job(job)
+            journal.state.add_secrets(approval.secret_env, {})
+            keep_credentials(journal, values)
             run.ledger.budget = job.budget
             announce_plan(journal)
         journal.state.mark_approved()

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import reduce
 from typing import Any
 
+from landlordd.engine.job.credentials import secrets_passed_on
 from landlordd.engine.job_files import JobFolders
 from landlordd.engine.views.branch import own_contribution, work_of
 from landlordd.spec.branch import Contribution
@@ -128,7 +129,7 @@ def record_landing(journal: Journal, landed: Sequence[Journal], work: Sequence[W
     state = journal.state
     state.set_work_to_land(work)
     for each in reversed(landed):
-        state.add_secrets((), each.state.secrets())
+        state.add_secrets((), secrets_passed_on(each, journal.owner))
     if "setup" not in given and _job_with_setup(landed).state.is_setup_planned():
         state.mark_setup_planned()
     if "verify" not in given:

@@ -34,6 +34,7 @@ from landlordd.engine.merge.landing import land
 from landlordd.engine.merge.merger import Merger
 from landlordd.engine.plan.planner import Planner
 from landlordd.engine.plan.scheduler import Scheduler
+from landlordd.engine.secrets import rule_out_public_values
 from landlordd.engine.services import Services
 from landlordd.engine.stopping import Halt, StopSignal
 from landlordd.engine.tenant.roster import Roster
@@ -247,6 +248,7 @@ class _Work:
             return
         if state.submission.approve and not state.is_approved():
             await self._wait_for_approval()
+            await rule_out_public_values(state, self._snapshots)  # An edit may have named more.
         if not self.containers.setup:
             await run_setup(self.containers, self.setups)
         await self._baseline.start(background)  # The plan may have a setup, and the user may have edited the check.

@@ -11,6 +11,7 @@ from typing import Any
 from landlordd.agent.prompts.opening import earlier_job, files_of_tenant
 from landlordd.engine.containers.network import allowable, network_of
 from landlordd.engine.job import follow_up, land
+from landlordd.engine.job.credentials import credential_values, keep_credentials, secrets_passed_on
 from landlordd.engine.services import Services
 from landlordd.engine.tenant.roster import MAIN
 from landlordd.engine.validate import check_require, resolve
@@ -72,6 +73,8 @@ class Validated:
     submission: Submission
     given: set[str]
     """The job fields that its user gave for this very job."""
+    credential_values: dict[str, str] = field(repr=False)
+    """The value for each host of its `credentials`."""
 
 
 @dataclass
@@ -96,6 +99,8 @@ async def validated(
     if submission.workflow or redone:
         submission = await _with_workflow_checked(services.catalog, submission, redone)
     job = _job_for(services.settings, submission, _all_inherited(jobs, submission, owner))
+    own = [journal for journal in map(jobs.journal, built_on(submission)) if journal.owner == owner]
+    values = credential_values(job, submission, own)
     submission = submission.model_copy(update={"job": job})
     if submission.mode != "check":
         check_require(submission.job)
@@ -107,7 +112,7 @@ async def validated(
             await uploads.peek(submission.source, owner)
         await check_available(services, submission)
         passed.add(kind)
-    return Validated(submission, given)
+    return Validated(submission, given, values)
 
 
 async def validated_batch(
@@ -222,7 +227,7 @@ def _record(
     journal = jobs.add(job_id, owner, goal, status, name=name, labels=labels, batch=batch, source=source)
     journal.state.set_submission(submission)
     before = earlier or redone
-    journal.state.add_secrets(submission.secret_env, before.state.secrets() if before else {})
+    journal.state.add_secrets(submission.secret_env, secrets_passed_on(before, owner) if before else {})
     if earlier:
         whose = [files_of_tenant(submission.role, submission.checkpoint)] if submission.role else []
         journal.state.set_prologue("\n".join([earlier_job(result_of(earlier)), *whose]))
@@ -233,6 +238,7 @@ def _record(
     journal.emit(JobSubmitted(goal=title_of(goal), network=job.network, max_dollars=job.budget.max_dollars))
     if submission.land:
         land.record_landing(journal, _landed(jobs, submission), taken.work_to_land, new.given)
+    keep_credentials(journal, new.credential_values)
     if redone:
         take_over_calls(redone, journal, taken.obstacle)
 
@@ -326,6 +332,6 @@ def _allowed(settings: Settings, index: int, host: str) -> str:
 
 def _inherited(earlier: Journal, owner: int) -> dict[str, Any]:
     """An admin who builds on another user's job does not get its variables, which may be that user's secrets."""
-    secret = () if earlier.owner == owner else ("env", "setup_env")
+    secret = () if earlier.owner == owner else ("env", "setup_env", "credentials")
     fields = earlier.state.job.given() | {"network": network_of(earlier)}
     return {name: value for name, value in fields.items() if name not in ("goal", "contracts", *secret)}

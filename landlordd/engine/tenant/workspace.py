@@ -44,7 +44,7 @@ class Workspace:
         self.keeps_files = containers.backend.keeps_files
         """Whether the work dir outlives its container. If not, the latest snapshot is all that does."""
         role = record.role if record.listed else None
-        self.network = containers.network(role, "none" if offline else None)
+        self.network = containers.network(role, "none" if offline else None, has_credentials=not offline)
         self.container = ManagedContainer(
             containers,
             record.work_dir,

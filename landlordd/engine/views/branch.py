@@ -3,7 +3,7 @@
 from landlordd.engine.job_files import JobFiles
 from landlordd.spec.branch import Branch, Contribution
 from landlordd.spec.errors import WrongState
-from landlordd.spec.text import head_and_tail, one_line, redact, scrub
+from landlordd.spec.text import MIN_SECRET_CHARS, head_and_tail, one_line, redact, scrub
 from landlordd.store.journal.calls import cost_of
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import StoredWork
@@ -11,7 +11,6 @@ from landlordd.store.journal.records import StoredWork
 _GOAL_CHARS = 10_000
 _SUMMARY_CHARS = 6000
 _MAX_WARNINGS = 20
-_MIN_SECRET_CHARS = 8
 """A shorter value, such as "test", would be taken out of ordinary sentences."""
 
 
@@ -72,8 +71,8 @@ def summary_for_branch(journal: Journal, summary: str | None) -> str:
 
 def without_secrets(journal: Journal, text: str) -> str:
     job = journal.state.job
-    values = [*job.env.values(), *job.setup_env.values()]
-    return redact(text, (value for value in values if len(value) >= _MIN_SECRET_CHARS))
+    values = [*job.env.values(), *job.setup_env.values(), *journal.state.secrets().values()]
+    return redact(text, (value for value in values if len(value) >= MIN_SECRET_CHARS))
 
 
 async def branch_of(journal: Journal, files: JobFiles) -> Branch:

@@ -24,7 +24,7 @@ _CHARS_OF_TRANSCRIPTS = 12_000_000
 
 async def report_of(journal: Journal, result: JobResult, folders: JobFolders) -> Report:
     spec = journal.state.job
-    secrets = [*spec.env.values(), *spec.setup_env.values()]
+    secrets = [*spec.env.values(), *spec.setup_env.values(), *journal.state.secrets().values()]
     overview = overview_of(journal, result)
     review, branch = await _changes(journal, folders, secrets)
     report = Report(

@@ -22,6 +22,7 @@ _ENVIRONMENT = (
     "setup_env",
     "start",
     "env",
+    "credentials",
     "models",
     "agent",
     "agent_types",

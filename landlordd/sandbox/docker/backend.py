@@ -8,6 +8,7 @@ import asyncio
 import dataclasses
 import os
 import secrets
+import shutil
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from functools import cached_property
@@ -22,7 +23,14 @@ from landlordd.sandbox.disk import DiskWatch, check_floor
 from landlordd.sandbox.docker.containers import Containers
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.docker.installer import DockerInstaller
-from landlordd.sandbox.docker.overlays import ACCOUNT_FILES, HOSTS_FILE, hosts_overlay, make_overlays
+from landlordd.sandbox.docker.overlays import (
+    ACCOUNT_FILES,
+    HOSTS_FILE,
+    hosts_overlay,
+    make_overlays,
+    trust_overlays,
+    trusted_certificates,
+)
 from landlordd.sandbox.docker.request import DockerImage, DockerInfo, container_request, dropped_limits, root_request
 from landlordd.sandbox.docker.volumes import LayeredMount, MountFolders
 from landlordd.sandbox.images import LABEL, ensure_image, flavours
@@ -70,6 +78,7 @@ class DockerBackend:
         self._instance = instance
         self._base = settings.state_dir / "work"
         self._overlays = settings.state_dir / "overlays"
+        self._clearing_authorities: asyncio.Task[None] | None = None
         self._info: DockerInfo | None = None
         self._images: dict[str, DockerImage] = {}
         self._probing: dict[str, asyncio.Lock] = {}
@@ -139,6 +148,8 @@ class DockerBackend:
         files = {**image.files, **spec.additions.folders}
         if spec.additions.hosts:
             files[HOSTS_FILE] = await hosts_overlay(self._overlays, spec.additions.hosts)
+        if spec.authority:
+            files |= await trust_overlays(await self._authority_folder(), image.certificates + spec.authority)
         if spec.as_root:  # Packages add users of their own.
             files = {target: source for target, source in files.items() if target not in ACCOUNT_FILES}
         async with self._sandbox(spec, dataclasses.replace(image, files=files)) as sandbox:
@@ -204,6 +215,14 @@ class DockerBackend:
             await self._containers.aclose()
             del self._containers
 
+    async def _authority_folder(self) -> Path:
+        """Each daemon has a new authority, so the first use deletes the files that trust an earlier one."""
+        folder = self._overlays / "authority"
+        if self._clearing_authorities is None:
+            self._clearing_authorities = self._tasks.start(in_own_thread(lambda: shutil.rmtree(folder, True)))
+        await asyncio.shield(self._clearing_authorities)
+        return folder
+
     async def _docker_info(self) -> DockerInfo:
         while self._info is None:
             await self.check()
@@ -234,10 +253,13 @@ class DockerBackend:
                 if written.exit_status == 126:
                     raise BadInput(f"the image has no bash that a tenant can run: {one_line(written.output)}")
                 _check_written(work_dir(self._base, spec.job, spec.name), written.output)
-                files = await make_overlays(sandbox, self._overlays, user, ca_bundle)
+                files = await make_overlays(sandbox, self._overlays, user)
+                certificates = await trusted_certificates(sandbox, ca_bundle)
         finally:
             self._tasks.start(self.discard(spec.job, spec.name))
-        return dataclasses.replace(image, files=files)
+        if ca_bundle:
+            files |= await trust_overlays(self._overlays, certificates)
+        return dataclasses.replace(image, files=files, certificates=certificates)
 
     async def _probe_layers(self, reference: str | None) -> str | None:
         if (await self._docker_info()).selinux:

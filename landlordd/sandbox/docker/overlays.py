@@ -19,9 +19,7 @@ ACCOUNT_FILES = ("/etc/passwd", "/etc/group")
 _SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem"
 
 
-async def make_overlays(
-    sandbox: Sandbox, folder: Path, user: tuple[int, int], ca_bundle: Path | None
-) -> dict[str, Path]:
+async def make_overlays(sandbox: Sandbox, folder: Path, user: tuple[int, int]) -> dict[str, Path]:
     """Return the files by their path in the container. `sandbox` must run the bare image."""
     account, group = account_entries(*user)
     texts = {
@@ -30,13 +28,19 @@ async def make_overlays(
         "/etc/passwd": with_entry(await _first_of(sandbox, "/etc/passwd"), account),
         "/etc/group": with_entry(await _first_of(sandbox, "/etc/group"), group),
     }
-    if ca_bundle:
-        system = await _first_of(sandbox, _SYSTEM_ROOTS)
-        texts[CA_FILE] = f"{system}\n{await in_own_thread(read_certificates, ca_bundle)}"
-    files = {target: await in_own_thread(_store, folder, text.encode()) for target, text in texts.items()}
-    if ca_bundle:
-        files[JAVA_CA_FILE] = await in_own_thread(_java_trust_store, files[CA_FILE])
-    return files
+    return {target: await in_own_thread(_store, folder, text.encode()) for target, text in texts.items()}
+
+
+async def trusted_certificates(sandbox: Sandbox, ca_bundle: Path | None) -> str:
+    """Return the image's authorities and the operator's. `sandbox` must run the bare image."""
+    system = await _first_of(sandbox, _SYSTEM_ROOTS)
+    return f"{system}\n{await in_own_thread(read_certificates, ca_bundle) if ca_bundle else ''}"
+
+
+async def trust_overlays(folder: Path, certificates: str) -> dict[str, Path]:
+    """Return the files that make a container's programs trust these authorities."""
+    bundle = await in_own_thread(_store, folder, certificates.encode())
+    return {CA_FILE: bundle, JAVA_CA_FILE: await in_own_thread(_java_trust_store, bundle)}
 
 
 async def hosts_overlay(folder: Path, names: Sequence[str]) -> Path:

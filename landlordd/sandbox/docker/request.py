@@ -65,6 +65,8 @@ class DockerImage:
     volumes: Sequence[str] = ()
     files: Mapping[str, Path] = field(default_factory=dict)
     """These files of the host are mounted over the image's. The key is the path in the container."""
+    certificates: str = field(default="", repr=False)
+    """These are the authorities that its containers trust: the image's own, and the operator's."""
 
     @classmethod
     def from_inspection(cls, found: Mapping[str, Any]) -> Self:

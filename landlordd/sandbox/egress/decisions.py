@@ -37,6 +37,11 @@ def why_not_public(address: Address, own: Collection[Address] = ()) -> str | Non
     return "a reserved address" if address.version == 6 and address not in _GLOBAL_IPV6 else None
 
 
+def is_on_private_network(address: Address) -> bool:
+    """Say whether packets to this address stay off the internet. Those to an IPv4 address inside IPv6 may not."""
+    return any(address in network for network, kind in _NETWORKS if kind in ("a loopback address", "a private address"))
+
+
 def _ipv4_within(address: IPv6Address) -> IPv4Address | None:
     if address in _NAT64:
         return IPv4Address(address.packed[-4:])

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import aiohttp
@@ -13,6 +14,7 @@ from inscriptis.html_engine import Inscriptis  # type: ignore[import-untyped]
 from inscriptis.model.config import ParserConfig  # type: ignore[import-untyped]
 from yarl import URL
 
+from landlordd.sandbox.egress.masking import Masker
 from landlordd.sandbox.egress.routes import HostDenied, Route, Router, family_of
 from landlordd.sandbox.egress.upstream import Unreachable
 from landlordd.sandbox.threads import JobThreads
@@ -49,7 +51,8 @@ class _Page:
     body: bytes
 
 
-async def fetch(router: Router, address: str, offset: int = 0) -> str:
+async def fetch(router: Router, address: str, offset: int = 0, maskers: Sequence[Masker] = ()) -> str:
+    """No credential is sent. They are masked all the same, since a host may show the requests that it has had."""
     try:
         async with asyncio.timeout(FETCH_SECONDS):
             page = await _follow(router, address.strip())
@@ -57,7 +60,10 @@ async def fetch(router: Router, address: str, offset: int = 0) -> str:
         raise FetchFailed(str(error)) from None
     except TimeoutError:
         raise FetchFailed(f"the page did not arrive within {FETCH_SECONDS:g} s") from None
-    text = await _CONVERSION_THREADS.run(router.job, page_text, page.body, page.kind, page.charset)
+    body = page.body
+    for masker in maskers:
+        body = await _CONVERSION_THREADS.run(router.job, masker.whole, body)
+    text = await _CONVERSION_THREADS.run(router.job, page_text, body, page.kind, page.charset)
     if page.status >= 400:
         raise FetchFailed(f"HTTP {page.status}: {one_line(text or 'no text', 500)}")
     if text is None:

@@ -1,18 +1,19 @@
 """Carries an allowed connection: a tunnel, or one plain request and its response."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import h11
 
 from landlordd.sandbox.egress.request_parser import RequestHead, end_to_end
 from landlordd.sandbox.egress.routes import CHUNK, Route
+from landlordd.sandbox.egress.streams import SocketStream, next_event
 from landlordd.sandbox.egress.upstream import Unreachable
 from landlordd.sandbox.protocol import Stream
 from landlordd.spec.network import HostRule
 
-_CLOSE = (b"Connection", b"close")
+CLOSE = (b"Connection", b"close")
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Relay:
         await (self._tunnel() if self.head.path is None else self._exchange(self.head.path))
 
     async def _tunnel(self) -> None:
-        early = await self._connect_through(self.route.upstream.headers) if self.route.upstream else b""
+        early = await connect_through(self.route, SocketStream(self.reader, self.writer))
         await self.stream.write(b"HTTP/1.1 200 Connection established\r\n\r\n" + early)
         async with asyncio.TaskGroup() as directions:
             directions.create_task(self._copy_out())
@@ -49,16 +50,6 @@ class Relay:
         except OSError:
             pass  # The host has stopped reading. What it had to say may still be on its way.
 
-    async def _connect_through(self, credentials: dict[str, str]) -> bytes:
-        """Ask the daemon's own proxy for the tunnel. Returns what came after its answer."""
-        proxy = h11.Connection(h11.CLIENT)
-        headers = [("Host", str(self.route)), *credentials.items()]
-        self.writer.write(proxy.send(h11.Request(method="CONNECT", target=str(self.route), headers=headers)))
-        response = await self._response(proxy)
-        if not 200 <= response.status_code < 300:
-            raise Unreachable(f"the daemon's own proxy answered {response.status_code} for {self.route}")
-        return proxy.trailing_data[0]
-
     async def _exchange(self, path: str) -> None:
         """Both messages are framed anew and the connection then ends, so no second request can ride along."""
         host = h11.Connection(h11.CLIENT)
@@ -68,9 +59,9 @@ class Relay:
             response = await self._response(host)
             if self.route.upstream and response.status_code == 407:
                 raise Unreachable(f"the daemon's own proxy answered 407 for {self.route}")
-            headers = [*end_to_end(response.headers.raw_items()), _CLOSE]
+            headers = [*end_to_end(response.headers.raw_items()), CLOSE]
             await self._reply(h11.Response(status_code=response.status_code, reason=response.reason, headers=headers))
-            while isinstance(event := await _next_event(host, self._from_host), h11.Data):
+            while isinstance(event := await next_event(host, self._from_host), h11.Data):
                 await self._reply(event)
             await self._reply(h11.EndOfMessage())
             sending.cancel()
@@ -78,7 +69,7 @@ class Relay:
 
     def _request(self, path: str) -> h11.Request:
         authority = str(HostRule(self.route.host, None if self.route.port == 80 else self.route.port))
-        headers = [(b"Host", authority.encode()), *self.head.headers, _CLOSE]
+        headers = [(b"Host", authority.encode()), *self.head.headers, CLOSE]
         if upstream := self.route.upstream:
             path = f"http://{authority}{path}"
             headers += [(name.encode(), value.encode()) for name, value in upstream.headers.items()]
@@ -86,7 +77,7 @@ class Relay:
 
     async def _send_body(self, host: h11.Connection) -> None:
         try:
-            while isinstance(event := await _next_event(self.head.parser, self._from_tenant), h11.Data):
+            while isinstance(event := await next_event(self.head.parser, self._from_tenant), h11.Data):
                 await self._to_host(host.send(event))
             await self._to_host(host.send(h11.EndOfMessage()))
         except OSError:
@@ -94,7 +85,7 @@ class Relay:
 
     async def _response(self, host: h11.Connection) -> h11.Response:
         try:
-            while not isinstance(event := await _next_event(host, self._from_host), h11.Response):
+            while not isinstance(event := await next_event(host, self._from_host), h11.Response):
                 if self.head.parser.they_are_waiting_for_100_continue:
                     await self._reply(h11.InformationalResponse(status_code=100, headers=[]))
         except (OSError, h11.RemoteProtocolError):
@@ -120,7 +111,18 @@ class Relay:
         await self.writer.drain()
 
 
-async def _next_event(parser: h11.Connection, read: Callable[[], Awaitable[bytes]]) -> object:
-    while (event := parser.next_event()) is h11.NEED_DATA:
-        parser.receive_data(await read())
-    return event
+async def connect_through(route: Route, stream: Stream) -> bytes:
+    """Ask the daemon's own proxy, if it has one, for a tunnel. Returns what came after its answer."""
+    if not route.upstream:
+        return b""
+    proxy = h11.Connection(h11.CLIENT)
+    headers = [("Host", str(route)), *route.upstream.headers.items()]
+    try:
+        await stream.write(proxy.send(h11.Request(method="CONNECT", target=str(route), headers=headers)))
+        while not isinstance(response := await next_event(proxy, stream.read), h11.Response):
+            pass
+    except (OSError, h11.RemoteProtocolError):
+        raise Unreachable(f"no valid HTTP response came for {route}") from None
+    if not 200 <= response.status_code < 300:
+        raise Unreachable(f"the daemon's own proxy answered {response.status_code} for {route}")
+    return proxy.trailing_data[0]

@@ -55,13 +55,32 @@ def parse_head(data: bytes) -> RequestHead | None:
         raise BadRequest("this is not a well-formed HTTP/1 request") from None
     if not isinstance(request, h11.Request):
         return None
-    if {name for name, _ in request.headers} >= _FRAMING:
-        # The next hop might end the body elsewhere than we do, and take the rest for a second request.
-        raise BadRequest("a request cannot have both Content-Length and Transfer-Encoding")
+    _check_framing(request)
     if len(data) > MAX_HEAD:
         parser.receive_data(data[MAX_HEAD:])
     host, port, path = _destination(request.method, request.target.decode("ascii"))
     return RequestHead(request.method, host, port, path, end_to_end(request.headers.raw_items()), parser)
+
+
+def target_in_tunnel(request: h11.Request, host: str, port: int, *, is_encrypted: bool) -> str:
+    """Return the path and query of a request in an opened tunnel, which may name no other host. Raises BadRequest."""
+    _check_framing(request)
+    target, scheme = request.target.decode("ascii"), "https://" if is_encrypted else "http://"
+    named = [value.decode("latin-1") for name, value in request.headers if name == b"host"]
+    if target.lower().startswith(scheme) and (url := _URL.fullmatch("http://" + target[len(scheme) :])):
+        named.append(url["authority"])
+        target = "/" + url["path"].removeprefix("/")
+    if request.method == b"CONNECT" or not target.startswith("/"):
+        raise BadRequest("a request in this tunnel should name a path")
+    if any(rule.host != host or rule.port not in (None, port) for rule in map(_authority, named)):
+        raise BadRequest(f"this tunnel leads only to {HostRule(host, port)}", 421)
+    return target
+
+
+def _check_framing(request: h11.Request) -> None:
+    if {name for name, _ in request.headers} >= _FRAMING:
+        # The next hop might end the body elsewhere than we do, and take the rest for a second request.
+        raise BadRequest("a request cannot have both Content-Length and Transfer-Encoding")
 
 
 def end_to_end(headers: Iterable[tuple[bytes, bytes]]) -> Headers:

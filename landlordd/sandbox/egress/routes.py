@@ -22,6 +22,7 @@ Resolver = Callable[[str], Awaitable[Sequence[str]]]
 """A resolver returns the addresses of a name, or raises OSError."""
 
 CHUNK = 256 * 1024
+CONNECT_SECONDS = 30.0
 _LOOKUP_SECONDS = 15
 _MAX_LOOKUPS_PER_TENANT = 4
 _LOOKUP_THREADS = JobThreads("lookup", 32)
@@ -84,6 +85,12 @@ class Route:
 
     async def connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         """Connect to the next hop. Raises Unreachable."""
+        try:
+            return await asyncio.wait_for(self._connect(), CONNECT_SECONDS)
+        except TimeoutError:
+            raise Unreachable(f"no connection to {self} within {CONNECT_SECONDS:g} s") from None
+
+    async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         upstream = self.upstream
         port = upstream.port if upstream else self.port
         try:

@@ -156,7 +156,7 @@ class KubernetesBackend:
 
     @asynccontextmanager
     async def _started(self, spec: SandboxSpec, image: PodImage) -> AsyncIterator["_Started"]:
-        certificates = await self._certificates()
+        certificates = [*await self._certificates(), *filter(None, [spec.authority])]
         async with self._pods.running(spec, image, certificates) as pod:
             socket = await self._api.exec(pod.name, CONTAINER, COMMAND)
             pipe = ExecPipe(socket, self._pods, pod, spec.limits)

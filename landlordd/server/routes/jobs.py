@@ -8,9 +8,9 @@ from fastapi.responses import JSONResponse
 from landlordd.engine.engine import Engine
 from landlordd.server.bodies import JsonRoute
 from landlordd.server.context import Caller, JobId, TheCaller, TheEngine, TheProcess
-from landlordd.spec.api import Allowance, Approval, Message, Resumed
+from landlordd.spec.api import Allowance, Message, Resumed
 from landlordd.spec.batch import Batch
-from landlordd.spec.job import Job, Resumption, Submission
+from landlordd.spec.job import Approval, Job, Request, Resumption, Submission
 from landlordd.spec.result import JobResult, JobSummary, PullRequest
 from landlordd.store.journal.jobs import JobFilter
 
@@ -29,6 +29,11 @@ def _with_ids(submission: Submission, engine: Engine, caller: Caller) -> Submiss
         jobs = [caller.find(engine, each, skip_checks=True) for each in land.jobs]
         submission = submission.model_copy(update={"land": land.model_copy(update={"jobs": jobs})})
     return submission.model_copy(update=ids)
+
+
+def _without_a_strangers_values(request: Request, engine: Engine, job: str, caller: Caller) -> Request:
+    """An admin who edits a user's plan must not hand it the admin's own variables, which that user chose to name."""
+    return request if engine.journal(job).owner == caller.uid else request.model_copy(update={"credential_values": {}})
 
 
 @router.post("/jobs", status_code=201)
@@ -95,7 +100,7 @@ async def resume(
     process: TheProcess,
     cancel_on_exit: CancelOnExit = False,
 ) -> Resumed:
-    after = await engine.resume(job, resumption)
+    after = await engine.resume(job, _without_a_strangers_values(resumption, engine, job, caller))
     if cancel_on_exit:
         await process.disconnects.attach(job)
     await engine.audit(caller.uid, "resume", job, role=resumption.role, **resumption.budget.given())
@@ -104,7 +109,8 @@ async def resume(
 
 @router.post("/jobs/{job}/approve")
 async def approve(job: JobId, approval: Approval, engine: TheEngine, caller: TheCaller) -> JobResult:
-    await engine.approve(job, approval.job)
+    approval = _without_a_strangers_values(approval, engine, job, caller)
+    await engine.approve(job, approval.job, approval.secret_env, approval.credential_values)
     await engine.audit(caller.uid, "approve", job, edited=approval.job is not None)
     return engine.result(job)
 

@@ -4,7 +4,7 @@ Keys and the shapes of their values are a stored format: add to them, and never 
 """
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -35,7 +35,7 @@ GAVE_UP = (
     "EXISTS (SELECT 1 FROM memos WHERE job = jobs.id AND key = 'verdict' AND json_extract(value, '$[1]') = 'gave_up')"
 )
 """This condition on the table `jobs` holds where the last run that ended did so because an agent gave up."""
-_CONDITIONS_OF_CHECKS = (*SETUP_FIELDS, "env", "start", "limits", "network", "tests")
+_CONDITIONS_OF_CHECKS = (*SETUP_FIELDS, "env", "credentials", "start", "limits", "network", "tests")
 
 
 class JobState:
@@ -59,7 +59,9 @@ class JobState:
     def set_submission(self, submission: Submission) -> None:
         """The network and the cap are also stored apart, so that a result need not read the whole submission."""
         with self._database.transaction():
-            self._put("submission", submission.given())
+            fields = submission.given()
+            fields.pop("credential_values", None)  # They are stored by host.
+            self._put("submission", fields)
             self._put("network", submission.job.network)
             self._put("max_dollars", submission.job.budget.max_dollars)
         self.submission = submission
@@ -84,16 +86,31 @@ class JobState:
         return cap
 
     def secrets(self) -> dict[str, str]:
-        """Return the variables of `env` whose values no file of the result and no summary may hold."""
+        """Return the variables whose values no file of the result and no summary may hold."""
         return dict(self._get("secrets") or {})
 
     def set_secrets(self, secrets: dict[str, str]) -> None:
         self._put("secrets", secrets)
 
     def add_secrets(self, names: Iterable[str], inherited: dict[str, str]) -> None:
-        """Mark these variables of `env` as secret, beside any that already are and those of an earlier job."""
-        if added := inherited | {name: self.job.env[name] for name in names if self.job.env.get(name)}:
+        """Mark these variables of the job as secret, beside any that already are and those of an earlier job."""
+        variables = self.job.setup_env | self.job.env
+        if added := inherited | {name: variables[name] for name in names if variables.get(name)}:
             self.set_secrets(self.secrets() | added)
+
+    def credential_values(self) -> dict[str, str]:
+        """Return the value for each host of the job's `credentials`."""
+        return dict(self._get("credential_values") or {})
+
+    def set_credential_values(self, values: Mapping[str, str]) -> None:
+        with self._database.transaction():
+            self._put("credential_values", dict(values))
+            self._forget("check:*")
+
+    def credential_key(self) -> list[str]:
+        """Return what a cache key needs of the credentials. With none it is empty, so such keys stay as they were."""
+        named = {host: each.model_dump() for host, each in self.job.credentials.items()}
+        return [digest(named, self.credential_values())] if named else []
 
     def allowed_hosts(self) -> list[str]:
         return self._get_all("allowed:")
