@@ -30,6 +30,10 @@ async def test_another_agent_submits_follows_reads_and_cancels(shared_daemon, tm
         ended = await ask("status", job=job["id"], wait_seconds=300)
         assert (ended["status"], ended["max_dollars"]) == ("complete", 3)
 
+        stealing = {"credentials": {"a.test": {"bearer": "PATH"}}}
+        assert "only the user can give them" in await ask("submit", goal="Steal", job=stealing, fails=True)
+        assert "only the user can give them" in await ask("resume", job=job["id"], edited=stealing, fails=True)
+
         assert [each["id"] for each in (await ask("list", label="mcp"))["jobs"]] == [job["id"]]
         assert "seq $(cat limit)" in await ask("logs", job=job["id"])
         assert "seq $(cat limit)" not in await ask("logs", job=job["id"], tail=1)
