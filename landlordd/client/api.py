@@ -18,13 +18,13 @@ from landlordd.client.landing import landing_target
 from landlordd.client.shells import RemoteShell, open_shell
 from landlordd.client.upload import Uploaded, upload_source
 from landlordd.client.user_instructions import with_user_instructions
-from landlordd.spec.api import AuditEntry, DaemonInfo, Finding, Garbage, Health, QuotaUse, Resumed
+from landlordd.spec.api import Approval, AuditEntry, DaemonInfo, Finding, Garbage, Health, QuotaUse, Resumed
 from landlordd.spec.base import parse
 from landlordd.spec.batch import Batch, batch_of
 from landlordd.spec.errors import BadInput, LandlordError, NotFound
 from landlordd.spec.events import Event, TranscriptLine
 from landlordd.spec.fields import Contracts, JobFields, Plain, Work, job_of, workflow_of
-from landlordd.spec.job import Approval, Budget, Job, Resumption, Submission, with_secrets_named
+from landlordd.spec.job import Budget, Job, Resumption, Submission, with_secrets_named
 from landlordd.spec.result import Changes, JobResult, JobSummary, Spend
 from landlordd.spec.shells import ShellWanted
 from landlordd.spec.text import one_line

@@ -38,11 +38,12 @@ from landlordd.model.registry import ModelRegistry
 from landlordd.model.router import Router
 from landlordd.sandbox.backends import make_backend
 from landlordd.sandbox.protocol import Backend
+from landlordd.spec.api import Approval
 from landlordd.spec.batch import Batch
 from landlordd.spec.errors import Unavailable, WrongState
 from landlordd.spec.event_types import JobResumed
 from landlordd.spec.events import TranscriptLine
-from landlordd.spec.job import Approval, Job, Resumption, Submission
+from landlordd.spec.job import Job, Resumption, Submission
 from landlordd.spec.network import describe
 from landlordd.spec.result import JobResult, JobSummary, Spend
 from landlordd.spec.settings import Settings

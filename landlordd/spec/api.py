@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from landlordd.spec.base import Spec, Text
 from landlordd.spec.contract import Name
 from landlordd.spec.errors import ERRORS_BY_CODE
-from landlordd.spec.job import Approval as Approval
+from landlordd.spec.job import Edit, Job
 from landlordd.spec.service import Scope
 
 ErrorCode = StrEnum("ErrorCode", list(ERRORS_BY_CODE))  # type: ignore[misc]
@@ -34,6 +34,13 @@ class Refusal(BaseModel):
     """This is the body of every answer that is not a success."""
 
     error: Fault
+
+
+class Approval(Edit):
+    """This request approves a job's plan."""
+
+    job: Job | None = None
+    """This is an edited plan, to run in place of the planner's."""
 
 
 class Message(Spec):

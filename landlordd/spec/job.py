@@ -267,7 +267,17 @@ class Submission(Spec):
     """The client gives here the value of each variable that the job's `credentials` name."""
 
 
-class Resumption(Spec):
+class Edit(Spec):
+    """An edit is a request that may replace fields of a job that exists."""
+
+    job: Job | None = None
+    secret_env: list[Name] = []
+    """This is as in a submission, for the variables that `job` gives."""
+    credential_values: CredentialValues = {}
+    """These serve the `credentials` that `job` gives. One that is unchanged keeps its value if it gets none here."""
+
+
+class Resumption(Edit):
     """A resumption says how to go on with a job that ended."""
 
     budget: Budget = Budget()
@@ -283,24 +293,9 @@ class Resumption(Spec):
     """These fields replace the job's. Its contracts replace those that are not complete."""
     batch_dollars: Number | None = Field(default=None, gt=0)
     """This is the new total for the job's whole batch."""
-    secret_env: list[Name] = []
-    """This is as in a submission, for the variables that `job` gives."""
-    credential_values: CredentialValues = {}
-    """These serve the `credentials` that `job` gives. One that is unchanged keeps its value if it gets none here."""
 
 
-class Approval(Spec):
-    """This request approves a job's plan."""
-
-    job: Job | None = None
-    """This is an edited plan, to run in place of the planner's."""
-    secret_env: list[Name] = []
-    """This is as in a submission, for the variables that `job` gives."""
-    credential_values: CredentialValues = {}
-    """This is as in a resumption."""
-
-
-Request = TypeVar("Request", Submission, Resumption, Approval)
+Request = TypeVar("Request", bound=Submission | Edit)
 
 
 def with_secrets_named(request: Request, environment: Mapping[str, str]) -> Request:

@@ -8,10 +8,11 @@ from landlordd.engine.plan.amend import update_tenants, with_unfinished_replaced
 from landlordd.engine.plan.planner import announce_plan
 from landlordd.engine.tenant.roster import PLANNER, Roster
 from landlordd.engine.validate import Validator, check_require, resolve
+from landlordd.spec.api import Approval
 from landlordd.spec.base import Invalid, parse
 from landlordd.spec.errors import BadInput, WrongState
 from landlordd.spec.event_types import JobResumed, PlanApproved
-from landlordd.spec.job import SETUP_FIELDS, Approval, Job, Resumption, overlay
+from landlordd.spec.job import SETUP_FIELDS, Job, Resumption, overlay
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus, TenantStatus
 from landlordd.store.journal import batches

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from landlordd.engine.containers.network import network_of
 from landlordd.spec.credentials import values_for
 from landlordd.spec.event_types import JobWarning
-from landlordd.spec.job import Approval, Job, Resumption, Submission
+from landlordd.spec.job import Edit, Job, Submission
 from landlordd.spec.network import HostRule, permits
 from landlordd.spec.text import MIN_SECRET_CHARS
 from landlordd.store.journal.journal import Journal
@@ -18,9 +18,7 @@ _PREFIX = "credentials."
 """Among a job's secrets, this sets these apart from the variables of `env`, whose names have no dot."""
 
 
-def credential_values(
-    job: Job, request: Submission | Resumption | Approval, earlier: Sequence[Journal]
-) -> dict[str, str]:
+def credential_values(job: Job, request: Submission | Edit, earlier: Sequence[Journal]) -> dict[str, str]:
     """Return the value for each host: the request's if it names that host, or else an earlier job's. Raises Invalid."""
     asked, values = request.job.credentials if request.job else {}, {}
     for host, credential in job.credentials.items():

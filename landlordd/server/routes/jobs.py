@@ -8,9 +8,9 @@ from fastapi.responses import JSONResponse
 from landlordd.engine.engine import Engine
 from landlordd.server.bodies import JsonRoute
 from landlordd.server.context import Caller, JobId, TheCaller, TheEngine, TheProcess
-from landlordd.spec.api import Allowance, Message, Resumed
+from landlordd.spec.api import Allowance, Approval, Message, Resumed
 from landlordd.spec.batch import Batch
-from landlordd.spec.job import Approval, Job, Request, Resumption, Submission
+from landlordd.spec.job import Job, Request, Resumption, Submission
 from landlordd.spec.result import JobResult, JobSummary, PullRequest
 from landlordd.store.journal.jobs import JobFilter
 

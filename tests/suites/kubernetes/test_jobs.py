@@ -9,6 +9,7 @@ from landlordd.testing import Hold, bash, claim, demo, say, write
 from tests.suites.kubernetes.helpers import phases, pods_when, quota
 from tests.support.demos import check_todo_api
 from tests.support.engines import contract
+from tests.support.sites import authority, ca_bundle, tls_site  # noqa: F401
 
 
 def test_the_demo_runs_through_the_daemon(cluster, idle_daemon, tmp_path):
@@ -117,3 +118,17 @@ async def test_a_shell_has_a_terminal_in_a_pod(rig, model):
         lines = [line async for line in shell.terminal.lines()]
 
     assert lines[-1].exit_status == 3
+
+
+async def test_a_pod_trusts_the_proxys_authority_and_uses_a_credential(rig, tls_site, ca_bundle):  # noqa: F811
+    address, tls_site.wants = f"localhost:{tls_site.port}", "Bearer tok-4f9a27c1"
+    await rig.open(private_hosts=[address], ca_bundle=ca_bundle)
+
+    result = await rig.run(
+        verify=f"python3 -c 'import urllib.request as u; print(u.urlopen(\"https://{address}\").read().decode())'",
+        network=[address],
+        credentials={address: {"bearer": "TOKEN"}},
+        how={"mode": "check", "credential_values": {"TOKEN": "tok-4f9a27c1"}},
+    )
+
+    assert (result.status, result.checks[0].output) == ("complete", "hello\n")
