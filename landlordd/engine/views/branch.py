@@ -11,7 +11,6 @@ from landlordd.store.journal.records import StoredWork
 _GOAL_CHARS = 10_000
 _SUMMARY_CHARS = 6000
 _MAX_WARNINGS = 20
-"""A shorter value, such as "test", would be taken out of ordinary sentences."""
 
 
 def work_of(journal: Journal, source: str) -> list[StoredWork]:
