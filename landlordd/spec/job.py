@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar, cast
 
 from pydantic import AfterValidator, ByteSize, Field, JsonValue, StringConstraints, model_validator
 
@@ -310,4 +310,4 @@ def with_secrets_named(request: Request, environment: Mapping[str, str]) -> Requ
     )
     filled = {"secret_env": sorted({*request.secret_env, *names}), "credential_values": given | values}
     # A daemon of an earlier release refuses a key that it does not know.
-    return request.model_copy(update={key: value for key, value in filled.items() if value})
+    return cast(Request, request.model_copy(update={key: value for key, value in filled.items() if value}))

@@ -1,6 +1,6 @@
 """Starting, listing and steering jobs."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Query
 from fastapi.responses import JSONResponse
@@ -10,7 +10,7 @@ from landlordd.server.bodies import JsonRoute
 from landlordd.server.context import Caller, JobId, TheCaller, TheEngine, TheProcess
 from landlordd.spec.api import Allowance, Approval, Message, Resumed
 from landlordd.spec.batch import Batch
-from landlordd.spec.job import Job, Request, Resumption, Submission
+from landlordd.spec.job import Edit, Job, Resumption, Submission
 from landlordd.spec.result import JobResult, JobSummary, PullRequest
 from landlordd.store.journal.jobs import JobFilter
 
@@ -19,6 +19,9 @@ CancelOnExit = Annotated[
 ]
 
 router = APIRouter(route_class=JsonRoute, tags=["jobs"])
+
+
+_AnEdit = TypeVar("_AnEdit", bound=Edit)
 
 
 def _with_ids(submission: Submission, engine: Engine, caller: Caller) -> Submission:
@@ -31,9 +34,9 @@ def _with_ids(submission: Submission, engine: Engine, caller: Caller) -> Submiss
     return submission.model_copy(update=ids)
 
 
-def _without_a_strangers_values(request: Request, engine: Engine, job: str, caller: Caller) -> Request:
+def _without_a_strangers_values(edit: _AnEdit, engine: Engine, job: str, caller: Caller) -> _AnEdit:
     """An admin who edits a user's plan must not hand it the admin's own variables, which that user chose to name."""
-    return request if engine.journal(job).owner == caller.uid else request.model_copy(update={"credential_values": {}})
+    return edit if engine.journal(job).owner == caller.uid else edit.model_copy(update={"credential_values": {}})
 
 
 @router.post("/jobs", status_code=201)
