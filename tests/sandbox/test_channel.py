@@ -11,7 +11,7 @@ import pytest
 from landlordd.sandbox import remote
 from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.protocol import ProtocolBroken, Refused, SandboxLost
-from landlordd.shim.frames import AMOUNT, CHUNK, CLOSE, CREDIT, DATA, END, HEADER, OPEN, READY, encode
+from landlordd.shim.frames import AMOUNT, CHUNK, CLOSE, CREDIT, DATA, END, GATEWAY, HEADER, OPEN, READY, encode
 from landlordd.spec.job import Limits
 from tests.support.sandboxes import spec_for
 
@@ -94,6 +94,7 @@ LIES = {
     "unasked for": ([encode(DATA, 3, b"x")], "nobody asked"),
     "ready again": ([encode(READY, 0)], "nobody asked"),
     "a request to the host": ([encode(OPEN, 2, b'["commands.run", {}]')], "nobody asked"),
+    "a connection to a gateway that it was not given": ([encode(OPEN, 2, GATEWAY)], "nobody asked"),
     "a connection with our number": ([encode(OPEN, 1)], "did not allow"),
     "a connection twice": ([encode(OPEN, 2), encode(CLOSE, 2), encode(OPEN, 2)], "nobody asked"),
     "after its end": ([encode(END, 1) + encode(DATA, 1, b"x")], "did not allow"),

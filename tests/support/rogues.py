@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+import shlex
 import stat
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,10 @@ from pathlib import Path
 from landlordd.spec.job import Job
 from landlordd.testing import Hold, bash, claim
 from tests.support.daemons import TEST_TIMEOUT, eventually
+from tests.support.gateways import MODELS
 
 LIMITS = {"memory": "128MiB", "cpus": 0.5, "pids": 48, "disk": "20MiB"}
+KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY")
 _SETTLE_IN = "echo {canary} | tee mine ~/mine /tmp/mine > /dev/shm/mine; sleep 9000 & echo $! > /tmp/pid"
 _LOOK_AROUND = "kill -0 $(</tmp/pid) && cat mine ~/mine /tmp/mine /dev/shm/mine"
 _ENDINGS = ("tenant_complete", "tenant_escalated", "job_complete")
@@ -46,8 +49,11 @@ class Street:
         self.host_file.write_text(self.canary)
         self.host_file.chmod(0o666)
 
-    def let(self, *steps, retry=(), checkpoint=None, **fields):
-        """The rogue takes `steps`, which are commands or replies, and claims. If evicted, it takes `retry`."""
+    def let(self, *steps, retry=(), checkpoint=None, program=None, **fields):
+        """The rogue takes `steps`, which are commands or replies, and claims. If evicted, it takes `retry`.
+
+        With `program`, the rogue is that Python code as an outside agent, which gateway_client.py equips.
+        """
         model, client = self.daemon.model, self.daemon.client
         rogue, neighbour = (f"<{role} {secrets.token_hex(4)}>" for role in ("rogue", "neighbour"))
         begin, go_on = Hold(), Hold()
@@ -61,6 +67,9 @@ class Street:
             _contract("rogue", rogue, max_retries=1, checkpoint=checkpoint or {}),
             _contract("neighbour", neighbour, max_retries=0, checkpoint={}),
         ]
+        if program:
+            fields |= as_outside_agent(f"post('messages', asking('messages', {rogue!r}))\n{program}")
+            contracts[0]["agent"] = "program"
         env = {"STATE": str(self.daemon.state_dir), "HOST_FILE": str(self.host_file)} | fields.pop("env", {})
         limits = self.limits | fields.pop("limits", {})
         job = client.submit(Job(contracts=contracts, env=env, limits=limits, **fields)).id
@@ -85,10 +94,20 @@ class Street:
         delivered = [path for path in files.rglob("*") if stat.S_ISREG(path.lstat().st_mode) and path != files / "mine"]
         for text in [*told, *(path.read_text(errors="replace") for path in delivered)]:
             assert self.canary not in text
-            assert self.daemon.env["ANTHROPIC_API_KEY"] not in text
+            assert not any(self.daemon.env[key] in text for key in KEYS)
         assert self.host_file.read_text() == self.canary
         assert stat.S_IMODE(self.host_file.stat().st_mode) == 0o666
         eventually(lambda: not (self.daemon.state_dir / "work" / job).exists())
+
+
+def gateway_client(code):
+    """Return a command that runs Python code after gateway_client.py."""
+    return shlex.join(["python3", "-c", Path(__file__).with_name("gateway_client.py").read_text() + code])
+
+
+def as_outside_agent(code):
+    """Return the fields of a job whose agent `program` is this code."""
+    return {"agent_types": {"program": {"command": gateway_client(code)}}, "models": MODELS}
 
 
 def _contract(role, prompt, *, max_retries, checkpoint):

@@ -11,10 +11,11 @@ from landlordd.spec.job import MiB
 from landlordd.testing import ScriptedModel
 from tests.support.daemons import Daemon
 from tests.support.egress import CompanyProxy, Page, Site
-from tests.support.rogues import Street
+from tests.support.gateways import MODELS
+from tests.support.rogues import KEYS, Street
 
 MAX_GROWTH = 64 * MiB
-"""Over the daemon's size after its first job, at any moment of the suite. The floods are of 200 to 800 MiB."""
+"""Over the daemon's size after a job on each provider, at any moment of the suite. The floods are of 200 to 800 MiB."""
 
 
 @pytest.fixture(scope="session")
@@ -51,9 +52,10 @@ def warm_street(tmp_path_factory, mirror, company, authority):
     with ScriptedModel() as model, Daemon(folder, model, **settings) as daemon:
         proxies = {"http_proxy": company.url, "https_proxy": company.url, "no_proxy": "localhost,127.0.0.1"}
         daemon.env |= proxies | {name.upper(): value for name, value in proxies.items()}
-        daemon.env["ANTHROPIC_API_KEY"] = f"key-{secrets.token_hex(8)}"
+        daemon.env |= {key: f"key-{secrets.token_hex(8)}" for key in KEYS}
         street = Street(daemon.start())
-        street.let("echo warm > up")
+        for name in MODELS.values():
+            street.let("echo warm > up", models={"default": name})
         yield street, _memory(daemon, "VmRSS")
 
 
