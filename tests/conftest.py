@@ -13,6 +13,7 @@ pytest_plugins = [
     "tests.support.served",
     "tests.support.terminals",
     "tests.support.trajectories",
+    "tests.support.evaluations",
     "tests.support.trees",
     "tests.support.workflows",
 ]

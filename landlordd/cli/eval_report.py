@@ -4,8 +4,8 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from landlordd.cli.commands.report import written
 from landlordd.cli.console import note, print_json, say
+from landlordd.cli.job_report import render_report
 from landlordd.client.api import Client
 from landlordd.client.evaluation.findings import as_text
 from landlordd.client.evaluation.scores import Evaluation
@@ -43,5 +43,5 @@ def _write_job_pages(evaluation: Evaluation, folder: Path, client: Client) -> No
                 path = f"jobs/{identifier(each.job, 64)}.html"
                 with suppress(LandlordError):
                     report = client.report(each.job).model_dump(mode="json")
-                    (folder / path).write_text(written(report, "html"), encoding="utf-8")
+                    (folder / path).write_text(render_report(report, "html"), encoding="utf-8")
                 each.transcript = path if (folder / path).exists() else None

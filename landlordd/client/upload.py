@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from landlordd.client.git.history import pack_history
 from landlordd.client.git.source import Source
 from landlordd.client.upload_cache import EarlierUpload, UploadCache
 from landlordd.spec.errors import BadInput, TooLarge
-from landlordd.spec.filestream import heading, in_chunks
+from landlordd.spec.filestream import DELETED, END_MARK, File, file_start, heading, in_chunks
 from landlordd.spec.origin import TAG_PATTERN, Origin, UploadHeading
 from landlordd.spec.paths import show_path, show_size
 from landlordd.spec.text import one_line, some_of
@@ -35,6 +35,18 @@ class Uploaded:
     warnings: list[str]
 
 
+@dataclass(frozen=True)
+class Staging:
+    """This says how the upload of a commit departs from that commit, for a task of an evaluation."""
+
+    setup_ref: str
+    """`setup` runs on exactly the files of this commit, so its result can come from no other."""
+    left_out: Sequence[str] = ()
+    """These folders are in neither the source nor the files for `setup`."""
+    changes: Sequence[File] = ()
+    """A check tests the source with these changes, and trusts them no more than a tenant's."""
+
+
 def upload_source(
     connection: Connection,
     folder: Path | str,
@@ -43,10 +55,11 @@ def upload_source(
     progress: Callable[[str], None] | None = None,
     meter: Callable[[int, int], None] = lambda sent, total: None,
     history: int | None = None,
+    staging: Staging | None = None,
 ) -> Uploaded:
     """Upload the files on disk or, with `ref`, those of a commit. Raises BadInput, before sending if it can."""
     cache = UploadCache(connection.socket_path, Path(folder))
-    upload = Upload(Path(folder), ref, base, history, earlier=cache.load())
+    upload = Upload(Path(folder), ref, base, history, earlier=cache.load(), staging=staging)
     try:
         received = _send(connection, upload, progress, meter)
     except BadInput:
@@ -90,6 +103,7 @@ class Upload:
         history: int | None = None,
         *,
         earlier: EarlierUpload | None = None,
+        staging: Staging | None = None,
     ) -> None:
         if not os.path.isdir(folder):
             raise BadInput(f"the source {show_path(str(folder))} is not a folder")
@@ -102,8 +116,12 @@ class Upload:
         self._hidden = HiddenChanges([], [])
         self.source = Source(self._folder)
         self._trees = [self.source]
+        self._setup_source = Source(self._folder)
+        self._changes = staging.changes if staging else ()
         try:
             self._list(ref, base)
+            if staging:
+                self._stage(staging)
             for tree, known in self._trees_and_known():
                 tree.check(known)
         except TooLarge as error:
@@ -137,10 +155,17 @@ class Upload:
     def chunks(self) -> Iterator[bytes]:
         """Yield the stream that the daemon takes."""
         # A daemon of an earlier release refuses a key that it does not know.
-        fields = self._heading.model_dump(exclude={"changes_to"} if self._history else {"changes_to", "history"})
+        newer = ("history", "has_setup_source", "has_changes", "changes_to")
+        fields = self._heading.model_dump(exclude={name for name in newer if not getattr(self._heading, name)})
         yield heading(fields | ({"changes_to": self.earlier.id} if self.earlier else {}))
         for tree, known in self._trees_and_known():
             yield from in_chunks(tree.pieces(known))
+        if self._heading.has_setup_source:
+            yield from in_chunks(self._setup_source.pieces(self.source.stamps))
+        if self._changes:
+            for file in sorted(self._changes, key=lambda file: file.mode != DELETED):
+                yield file_start(file.path, file.mode, len(file.content)) + file.content
+            yield END_MARK
         if self._history:
             yield from self._history.pieces()
 
@@ -184,6 +209,15 @@ class Upload:
             hidden=self._hidden.edited,
             submodules=self.source.submodules,
         )
+
+    def _stage(self, staging: Staging) -> None:
+        git = Git(self._folder)
+        self._setup_source.add_commit(git, commit := self._commit(git, staging.setup_ref))
+        # Setup can read the tag, so the source's own would make it run again for each release.
+        self._heading.tag = _nearest_tag(git, commit)
+        for tree in (self.source, self._setup_source):
+            tree.leave_out(staging.left_out)
+        self._heading.has_setup_source, self._heading.has_changes = True, bool(staging.changes)
 
     def _note_changes(self, git: Git) -> list[str]:
         """Return the tracked paths that differ from HEAD. git knows this even of files that a filter rewrote."""

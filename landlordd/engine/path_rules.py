@@ -1,12 +1,9 @@
 """`protect`, `protect_existing` and `only`: which changes a tenant may not make."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-
-from pathspec import GitIgnoreSpec
+from collections.abc import Iterable, Sequence
 
 from landlordd.agent.prompts.claims import forbidden_changes
+from landlordd.spec.patterns import matcher
 from landlordd.spec.text import scrub
 
 _MAX_TRIED = 20
@@ -38,21 +35,3 @@ def unmatched(patterns: Iterable[str], paths: Iterable[str]) -> list[str]:
 
 def matching(names: list[str], patterns: Sequence[str]) -> list[str]:
     return list(filter(matcher(patterns), names)) if patterns else []
-
-
-def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    # RE2 takes linear time whatever the pattern. A newline in a name must not end what `**` matches.
-    spec = GitIgnoreSpec.from_lines((form for each in patterns for form in _forms(_composed(each))), backend="re2")
-    return lambda name: spec.match_file(_composed(name).replace("\n", "\ufffd"))
-
-
-def _forms(pattern: str) -> list[str]:
-    """Brackets are a set of characters to git, and part of the name in a path such as app/[id]/page.tsx."""
-    return list(
-        dict.fromkeys([pattern, re.sub(r"\\.|([][])", lambda found: "\\" * bool(found[1]) + found[0], pattern)])
-    )
-
-
-def _composed(text: str) -> str:
-    """An accented letter has two spellings, and macOS takes them for one."""
-    return unicodedata.normalize("NFC", text)

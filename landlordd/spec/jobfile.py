@@ -8,7 +8,7 @@ import sys
 import types
 import typing
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Union
+from typing import Annotated, Any, TypeVar, Union
 
 import yaml
 from pydantic.alias_generators import to_snake
@@ -19,6 +19,8 @@ from landlordd.spec.contract import Contract
 from landlordd.spec.documents import MAX_BYTES, QUOTE_IT, DocumentError, Node, parse_either, parse_json
 from landlordd.spec.errors import BadInput, TooLarge
 from landlordd.spec.job import Budget, Job
+
+J = TypeVar("J", bound=Job)
 
 # The core schema of YAML 1.2, where `no`, `on`, `2024-01-01` and `1:30` are text and `010` is ten.
 _NULLS = {"", "~", "null", "Null", "NULL"}
@@ -55,10 +57,15 @@ def read_job(data: bytes, name: str, environment: Mapping[str, str] | None = Non
 
     A variable that the file names with no value takes it from `environment`.
     """
-    fields = _read(data, name, _parser_for(name), Job)
+    return read_job_as(Job, data, name, {} if environment is None else environment)
+
+
+def read_job_as(model: type[J], data: bytes, name: str, environment: Mapping[str, str]) -> J:
+    """As `read_job`, for a file that has further keys."""
+    fields = _read(data, name, _parser_for(name), model)
     try:
-        _fill_variables(fields, {} if environment is None else environment)
-        return parse(Job, fields)
+        _fill_variables(fields, environment)
+        return parse(model, fields)
     except Invalid as error:
         raise locate(data, name, error) from None
 

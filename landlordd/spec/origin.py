@@ -69,6 +69,10 @@ class UploadHeading(BaseModel):
     """This is None for a plain folder."""
     has_base: bool = False
     """This says whether a second tree follows the source."""
+    has_setup_source: bool = False
+    """This says whether the next tree holds the files that `setup` runs on, as their differences from the source."""
+    has_changes: bool = False
+    """This says whether the next tree holds changes to the source. A check tests them as it would a tenant's."""
     history: History | None = None
     """If this is set, a last tree holds the files `pack`, `idx` and `shallow`."""
     changes_to: Annotated[str, StringConstraints(max_length=200)] | None = None

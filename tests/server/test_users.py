@@ -24,6 +24,7 @@ from tests.support.users import ADA, ADMIN, BOB, IDLE_JOB, WAITING_JOB, Office, 
 # Every route that has no {job} in its path, with what a user who has no jobs gets from it for an empty request.
 # Each is called, and must neither name nor change the job of another.
 OTHER_ROUTES = {
+    "DELETE /v1/uploads/{upload}": 404,
     "GET /v1/audit": 200,
     "GET /v1/daemon": 200,
     "GET /v1/daemon/checks": 200,

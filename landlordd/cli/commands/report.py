@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from landlordd.cli.console import job_or_last_argument, json_option, note, print_json, say
+from landlordd.cli.job_report import render_report
 from landlordd.cli.launch import connect
 from landlordd.client.connection import job_path
 from landlordd.spec.errors import BadInput
@@ -31,7 +32,7 @@ def command(job: str, output: str, kind: str | None, as_json: bool) -> None:
     if as_json and output == "-":
         raise BadInput("--json needs stdout for itself: give -o a file")
     report = connect().json("GET", job_path(job, "report"))
-    text = written(report, kind)
+    text = render_report(report, kind)
     if output == "-":
         say(text.removesuffix("\n"))
         return
@@ -44,16 +45,3 @@ def command(job: str, output: str, kind: str | None, as_json: bool) -> None:
         print_json({"job": found, "path": output, "format": kind, "bytes": size})
     else:
         note(f"Wrote the report of job {found} to {output}")
-
-
-def written(document: object, kind: str) -> str:
-    from landlordd.cli.summary import summary
-    from landlordd.client.markdown import as_markdown
-    from landlordd.dashboard.page import report_page
-    from landlordd.spec.views import Report
-
-    report = Report.model_validate(document)
-    if kind == "md":
-        return as_markdown(report)
-    result = report.overview.result
-    return report_page(f"{result.id} · Landlord", "\n".join([result.goal, "", *summary(result)]), document).html

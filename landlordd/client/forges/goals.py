@@ -47,17 +47,17 @@ def _issue_reference(forge: Forge, written: str) -> tuple[str, int]:
     raise BadInput(f'--issue: "{one_line(written, 200)}" is neither a number nor the address of an issue on {site}')
 
 
-def issue_goals(forge: Forge, references: Iterable[str]) -> list[IssueGoal]:
+def issue_goals(forge: Forge, references: Iterable[str], *, with_comments: bool = True) -> list[IssueGoal]:
     """Raises BadInput or Unavailable."""
     wanted = dict.fromkeys([_issue_reference(forge, written) for written in references])
-    return [_issue_goal(forge, repository, number) for repository, number in wanted]
+    return [_issue_goal(forge, repository, number, with_comments) for repository, number in wanted]
 
 
-def _issue_goal(forge: Forge, repository: str, number: int) -> IssueGoal:
+def _issue_goal(forge: Forge, repository: str, number: int, with_comments: bool) -> IssueGoal:
     issue = forge.issue(repository, number)
     if issue.is_pull_request:
         raise BadInput(f"--issue: #{number} is a pull request, not an issue")
-    comments, warnings = _of_writers(forge, issue.comments, f"issue #{number}")
+    comments, warnings = _of_writers(forge, issue.comments if with_comments else [], f"issue #{number}")
     text = issue.text
     if not (can_write := forge.can_write(issue.author)):
         text = _HIDDEN.sub("", text)

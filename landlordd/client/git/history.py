@@ -41,7 +41,7 @@ def pack_history(source: Git, commit: str, base: str | None, count: int) -> Pack
         raise BadInput("history: tenants get a SHA-1 repository, which cannot hold this one's SHA-256 commits")
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        git = _borrowing(source, scratch)
+        git = borrowing(source, scratch)
         within = ["--", f":(literal){source.subfolder}"] if source.subfolder else []
         listed = git.line("rev-list", "--date-order", "--parents", f"--max-count={count}", commit, *within)
         parents = {oid: others for oid, *others in map(str.split, listed.splitlines())}
@@ -67,9 +67,11 @@ def _lines(oids: list[str]) -> bytes:
     return "".join(f"{oid}\n" for oid in oids).encode()
 
 
-def _borrowing(source: Git, scratch: Path) -> Git:
-    """Make an empty repository that reads the source's objects, since packing writes beside them."""
-    Git(scratch).run("init", "--bare", "--template=", "--object-format=sha1")
+def borrowing(source: Git, scratch: Path) -> Git:
+    """Make an empty repository that reads the source's objects, so that nothing is written beside them."""
+    Git(scratch).run(
+        "init", "--bare", "--template=", f"--object-format={source.line('rev-parse', '--show-object-format')}"
+    )
     objects, shallow = (source.folder / source.line("rev-parse", "--git-path", name) for name in ("objects", "shallow"))
     (scratch / "objects/info/alternates").write_bytes(os.fsencode(objects.absolute()) + b"\n")
     if shallow.exists():

@@ -1,12 +1,13 @@
 """Finds the files of a source, on disk or in a commit, and holds them to the limits before any is read."""
 
+import io
 import os
 import re
 import shlex
 import stat
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 from landlordd.client.git.command import GITLINK, Git, GitFailed
 from landlordd.spec.errors import BadInput
-from landlordd.spec.filestream import DELETED, END_MARK, file_start
+from landlordd.spec.filestream import DELETED, END_MARK, File, file_start, read_tree
 from landlordd.spec.paths import (
     EXECUTABLE,
     FILE,
@@ -98,6 +99,11 @@ class Source:
             else:
                 self.missing_submodules.append(path)
 
+    def leave_out(self, folders: Collection[str]) -> None:
+        """Drop the files beneath these folders."""
+        prefixes = tuple(f"{folder}/" for folder in folders)
+        self._files = [file for file in self._files if not file.path.startswith(prefixes)]
+
     @property
     def stamps(self) -> dict[str, str]:
         """Pass these as `known` to a later source, which then leaves out the files that have not changed."""
@@ -125,6 +131,11 @@ class Source:
                 for file in files:
                     yield from self._from_disk(file)
         yield END_MARK
+
+    def files(self) -> list[File]:
+        """Read all of its files into memory."""
+        self.check({})
+        return list(read_tree(io.BytesIO(b"".join(self.pieces({}))).read))
 
     def _changed(self, known: Mapping[str, str]) -> list[_SourceFile]:
         return [file for file in self._files if not file.stamp or known.get(file.path) != file.stamp]

@@ -7,10 +7,9 @@ and what it makes serves only this job and its follow-ups.
 
 import asyncio
 import os
-import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,27 +20,15 @@ from landlordd.engine.containers.environment import Container, Contents
 from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.slots import JobSlots
 from landlordd.engine.job_files import JobFolders
-from landlordd.engine.path_rules import matcher
 from landlordd.sandbox.files import CannotSave, Setup, save_setup
 from landlordd.sandbox.protocol import DiskLimitBroken, ProtocolBroken
-from landlordd.spec.commands import paths_named, with_install_advice
+from landlordd.spec.commands import with_install_advice
 from landlordd.spec.event_types import JobWarning, Progress
+from landlordd.spec.patterns import setup_input_matcher
 from landlordd.spec.text import digest, one_line, redact, scrub, some_of, without_colour
 from landlordd.store.journal.journal import Journal
 from landlordd.store.journal.records import TrustedSetup
 from landlordd.store.snapshots import Item
-
-_MANIFEST = re.compile(
-    r"""(?:.*/)?(?:
-      [^/]*(?:requirements|constraints)[^/]*\.(?:txt|in) | requirements/[^/]+\.(?:txt|in)
-    | pyproject\.toml | setup\.(?:py|cfg) | Pipfile(?:\.lock)? | (?:uv|poetry|pdm|pixi)\.lock | pylock[^/]*\.toml
-    | environment\.ya?ml | package(?:-lock)?\.json | npm-shrinkwrap\.json | yarn\.lock | pnpm-(?:lock|workspace)\.yaml
-    | bun\.lockb? | deno\.(?:jsonc?|lock) | Cargo\.(?:toml|lock) | go\.(?:mod|sum|work) | pom\.xml
-    | (?:build|settings)\.gradle(?:\.kts)? | gradle\.lockfile | libs\.versions\.toml | Gemfile(?:\.lock)?
-    | [^/]+\.(?:gemspec|csproj) | packages\.lock\.json | composer\.(?:json|lock) | mix\.(?:exs|lock)
-    | conanfile\.(?:txt|py) | vcpkg\.json | pubspec\.(?:yaml|lock) | Package\.(?:swift|resolved))""",
-    re.VERBOSE | re.DOTALL,
-)
 
 
 class SetupFailed(Exception):
@@ -116,7 +103,7 @@ class JobSetups:
             state.set_own_setup_key(setup.file.name)
             return setup
         if snapshots.source == snapshots.origin:
-            return await self._trusted(command, snapshots.source)
+            return await self._trusted(command, snapshots.setup_source or snapshots.source)
         # The starting files of a follow-up were written by a model.
         inputs = await self._inputs(command, snapshots.source)
         if state.is_setup_asked_for():
@@ -171,30 +158,23 @@ class JobSetups:
         return _digest_of(await self._input_files(command, snapshot))
 
     async def _input_files(self, command: str, snapshot: str) -> list[Item]:
-        return await self._snapshots.select(snapshot, await asyncio.to_thread(self._is_input, command, self._patterns))
+        return await self._snapshots.select(
+            snapshot, await asyncio.to_thread(setup_input_matcher, command, self._patterns)
+        )
 
     async def _inputs_among(self, command: str, paths: Iterable[str]) -> list[str]:
         patterns = self._patterns
-        return await asyncio.to_thread(lambda: list(filter(self._is_input(command, patterns), paths)))
+        return await asyncio.to_thread(lambda: list(filter(setup_input_matcher(command, patterns), paths)))
 
     @property
     def _patterns(self) -> Sequence[str]:
         return self._journal.state.job.setup_inputs
 
-    @staticmethod
-    def _is_input(command: str, patterns: Sequence[str]) -> Callable[[str], bool]:
-        """The job's `setup_inputs` decide. By default they are the usual manifests and the files that setup names."""
-        if patterns:
-            matches = matcher(patterns)
-            return lambda path: matches(scrub(path))
-        named = paths_named(command)
-        return lambda path: path in named or bool(_MANIFEST.fullmatch(path))
-
     async def _files_key(self, command: str, snapshot: str) -> list[object]:
         """Return what a setup in the user's cache must have had of these files, for it to be reused.
 
         With `setup_inputs` it serves other trees too, so that is only for files that the user sent. A model's could
-        otherwise plant code in every later job.
+        otherwise plant code in every later job. An upload with separate files for setup gets the setup of just those.
         """
         snapshots, patterns = self._snapshots, self._journal.state.job.setup_inputs
         if patterns and snapshot == snapshots.origin:

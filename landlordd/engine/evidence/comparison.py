@@ -4,7 +4,6 @@
 """
 
 import asyncio
-import re
 import time
 from collections.abc import Iterable, Sequence
 
@@ -13,11 +12,10 @@ from landlordd.engine.evidence.baseline import Baseline
 from landlordd.engine.path_rules import matching
 from landlordd.spec.commands import paths_named
 from landlordd.spec.result import Check, Evidence
+from landlordd.spec.testfiles import is_check_script
 from landlordd.spec.text import one_line, scrub
 from landlordd.store.journal.state import JobState
 from landlordd.store.snapshots import Snapshots
-
-_CHECK_SCRIPT = re.compile(r"(?:.*[/._-])?(?:tests?|checks?|verify|validate|lint|ci)(?:[._-][^/]*)?", re.IGNORECASE)
 
 
 def evidence_of(checks: Sequence[Check], *, has_changes: bool) -> Evidence:
@@ -82,10 +80,9 @@ class Comparisons:
         if job.tests:
             chosen = set(await asyncio.to_thread(matching, list(map(scrub, paths)), job.tests))
             return [path for path in paths if scrub(path) in chosen]
-        # A script that a check runs by a name such as check.sh is a test, wherever it lies.
         named = {path for command in (job.verify or "", *job.contract_checks) for path in paths_named(command)}
         usual = await snapshots.changed_tests(snapshots.source, snapshot)
-        return [path for path in paths if path in usual or (path in named and _CHECK_SCRIPT.fullmatch(path))]
+        return [path for path in paths if path in usual or (path in named and is_check_script(path))]
 
     async def _without_change(self, snapshot: str) -> str:
         source = self._snapshots.source

@@ -230,8 +230,8 @@ class _Work:
                 await self.tenants.environment_with(program)
 
     async def _check_environment(self) -> None:
-        source = self.delivery.snapshot = self._snapshots.source
-        for check in await self.tenants.verify_all(self._acceptance.commands(), source):
+        files = self.delivery.snapshot = self._snapshots.proposed or self._snapshots.source
+        for check in await self.tenants.verify_all(self._acceptance.commands(), files):
             if not check.passed:
                 reason = with_install_advice(one_line(check_failed(check), 1000), check.output)
                 await self._stop.now(JobStatus.FAILED, ReasonCode.SETUP, reason)

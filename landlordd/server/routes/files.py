@@ -63,6 +63,12 @@ async def upload(
     return UploadReceipt(id=await engine.uploads.receive(chunks, caller.uid, keep_free=keep_free, repository=name))
 
 
+@router.delete("/uploads/{upload}", status_code=204)
+async def discard_upload(upload: str, engine: TheEngine, caller: TheCaller) -> None:
+    """Drop an upload that no job has used."""
+    await engine.uploads.discard(upload, caller.uid)
+
+
 @router.get("/jobs/{job}/files", response_class=StreamingResponse, responses=_STREAM)
 async def files(delivery: TheDelivery, check: Check = False) -> Response:
     """All the resulting files."""

@@ -56,6 +56,10 @@ class Snapshots:
         """What was uploaded: for a follow-up, by the first job of its chain."""
         self.base: str | None = None
         """The revision that the user gave to compare the source with."""
+        self.setup_source: str | None = None
+        """The files that `setup` runs on, if the upload gave others than the source."""
+        self.proposed: str | None = None
+        """The source with the changes that the upload gave for a check."""
         self.tag: str | None = None
         """The source's nearest git tag."""
         self.history: History | None = None
@@ -86,6 +90,8 @@ class Snapshots:
         self.has_files = repository.tree_id(self.source) != repository.tree_id(self.empty)
         self.origin = repository.ref("origin") or self.source
         self.base = repository.ref("base")
+        self.setup_source = repository.ref("setup")
+        self.proposed = repository.ref("changes")
         self.tag = repository.meta.get("tag")
         self.history = repository.history
 

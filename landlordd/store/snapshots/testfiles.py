@@ -1,77 +1,16 @@
-"""Tells which changes could alter what the tests prove. In doubt, a change is pointed out."""
+"""Tells whether a change between two snapshots touches the tests."""
 
-import configparser
-import json
-import re
-import tomllib
-from collections.abc import Callable
-from posixpath import basename
-
-from landlordd.store.snapshots.repository import Change, Item, Repository
-
-_MAX_SETTINGS_BYTES = 2**20
-_FOLDERS = re.compile(
-    r"""(?:\A|/)(?: tests? | specs? | e2e | testdata | __tests__ | __mocks__ | __snapshots__
-    | \.github/(?:workflows|actions) | \.circleci | \.buildkite | \.ci )/""",
-    re.VERBOSE | re.IGNORECASE,
-)
-_NAMES = re.compile(
-    r"""test_.* | tests?\.\w+ | .*[._-](?:tests?|spec)\.\w+ | .*Tests?\.(?:java|kt|cs|php|scala|swift)
-    | conftest\.py | \.?pytest\.(?:ini|toml) | tox\.(?:ini|toml) | noxfile\.py | \.coveragerc
-    | (?:site|user)customize\.py | pytest\.py | unittest\.py
-    | (?:jest|vitest|playwright|cypress|karma|ava)\.(?:config|conf|setup|workspace)\..*
-    | \.mocharc.* | \.nycrc.* | .*\.snap | \.rspec | phpunit\.xml.* | nextest\.toml
-    | \.gitlab-ci\.yml | \.travis\.yml | Jenkinsfile | azure-pipelines\.yml | bitbucket-pipelines\.yml""",
-    re.VERBOSE | re.DOTALL,
-)
-_TEST_KEY = re.compile(r"(?<!la)test|tox|coverage|jest|mocha|\A(?:ava|nyc|c8)\Z")
-_MAKE_RULE = re.compile(r"^(?=[\w .-]*:)[\w .-]*(?:test|check).*(?:\n(?:\t.*)?$)*", re.MULTILINE)
+from landlordd.spec.testfiles import MAX_SETTINGS_BYTES, changes_test_settings, is_test_file, may_hold_test_settings
+from landlordd.store.snapshots.repository import Change, Repository
 
 
 def touches_tests(snapshots: Repository, change: Change) -> bool:
-    name = basename(change.path)
-    if _FOLDERS.search(change.path) or _NAMES.fullmatch(name):
+    if is_test_file(change.path):
         return True
-    if name not in _READERS:
+    if not may_hold_test_settings(change.path):
         return False
-
-    def settings(item: Item | None) -> object:
-        if item and item.size > _MAX_SETTINGS_BYTES:
-            return item
-        return _test_settings(_READERS[name](snapshots.read(item.oid).decode("utf-8-sig"))) if item else {}
-
-    try:
-        return settings(change.old) != settings(change.new)
-    except (ValueError, RecursionError, configparser.Error):
+    versions = (change.old, change.new)
+    if any(item and item.size > MAX_SETTINGS_BYTES for item in versions):
         return True
-
-
-def _test_settings(document: object) -> dict[str, object]:
-    """Whatever lies under a key that speaks of tests, at any depth. Dependencies are not settings."""
-    if not isinstance(document, dict):
-        return {}
-    found: dict[str, object] = {}
-    for key, value in document.items():
-        if "dependenc" not in key.lower() and (kept := value if _TEST_KEY.search(key) else _test_settings(value)):
-            found[key] = kept
-    return found
-
-
-def _read_ini(text: str) -> object:
-    parser = configparser.ConfigParser(interpolation=None)
-    parser.read_string(text)
-    return {name: dict(section) for name, section in parser.items()}
-
-
-def _read_makefile(text: str) -> object:
-    return {"test": [rule.strip() for rule in _MAKE_RULE.findall(text) if not rule.startswith(".PHONY")]}
-
-
-# Files that hold test settings among others.
-_READERS: dict[str, Callable[[str], object]] = {
-    "pyproject.toml": tomllib.loads,
-    "Cargo.toml": tomllib.loads,
-    "package.json": json.loads,
-    "setup.cfg": _read_ini,
-    "Makefile": _read_makefile,
-}
+    old, new = (snapshots.read(item.oid) if item else None for item in versions)
+    return changes_test_settings(change.path, old, new)

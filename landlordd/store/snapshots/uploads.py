@@ -37,7 +37,7 @@ MAX_UNCLAIMED = 100
 MAX_UPLOAD_BYTES = 2 * MAX_BYTES + 2**29
 MAX_REMEMBERED = 200
 """So many of a user's latest uploads can be used again."""
-_MESSAGES = {"source": "Starting files", "base": "Base", "history": "History"}
+_MESSAGES = {"source": "Starting files", "base": "Base", "setup": "Setup", "changes": "Changes", "history": "History"}
 _MIN_SHARED_BYTES = 64 * 1024
 """A smaller upload is stored whole, since looking for its like would cost more than it saves."""
 _MAX_COMPARED = 8
@@ -89,6 +89,11 @@ class Uploads:
             if more:
                 await in_thread(_replicate, target, more)
 
+    async def discard(self, upload: str, owner: int) -> None:
+        """Remove an upload that no job has used. One that a job has used stays. Raises NotFound."""
+        async with self._claiming[owner]:
+            await in_thread(self._discard, upload, owner)
+
     async def sweep(self) -> None:
         """Remove what nobody claimed, and what a crash left half-written."""
         await in_thread(self._sweep)
@@ -99,6 +104,11 @@ class Uploads:
                 if folder.is_dir():
                     return folder
         raise _not_found(upload)
+
+    def _discard(self, upload: str, owner: int) -> None:
+        if not (folder := self._find(upload, owner)).is_symlink():
+            with tempfile.TemporaryDirectory(prefix="partial-", dir=self._folder) as scratch:
+                folder.rename(Path(scratch, "store"))
 
     def _claim(self, upload: str, owner: int, target: Path) -> None:
         folder = self._find(upload, owner)
@@ -252,6 +262,9 @@ def _unpack(
         refs = {"source": draft.write_stream(spool, _MESSAGES["source"], changes_to("source"))}
         if heading.has_base:
             refs["base"] = draft.write_stream(spool, _MESSAGES["base"], changes_to("base"))
+        for name, is_sent in (("setup", heading.has_setup_source), ("changes", heading.has_changes)):
+            if is_sent:
+                refs[name] = draft.write_stream(spool, _MESSAGES[name], draft.objects.commit(refs["source"]).root)
         if heading.history:
             refs["history"] = draft.write_stream(spool, _MESSAGES["history"])
         if spool.read(1):
