@@ -24,6 +24,7 @@ from landlordd.testing.rules import (
 )
 
 _NOT_KEPT = (MALFORMED_START, REPLY_TOO_LONG)
+_HEADER = "x-anthropic-billing-header:"
 
 
 @dataclass(frozen=True)
@@ -156,11 +157,22 @@ def receive(read: Reader, data: bytes, key: str, root: Prefix, signatures: Mappi
 
 def read_request(body: dict[str, Any], key: str, root: Prefix, signatures: Mapping[str, list[str]]) -> Received:
     check_fields(body)
+    body["messages"] = [each for place, message in enumerate(body["messages"]) for each in _as_turn(message, place)]
+    # Claude Code puts this line first, and the API takes it for a header.
+    body["system"] = [each for each in blocks_of(body.get("system") or []) if not each["text"].startswith(_HEADER)]
     request = read_conversation(body, key, root, signatures, "anthropic")
     request.effort = body.get("output_config", {}).get("effort")
     is_shown = body.get("thinking", {}).get("display") == "summarized"
     request.hides_thinking = capabilities_of(request.model).thinks and not is_shown
     return request
+
+
+def _as_turn(message: Message, place: int) -> list[Message]:
+    """A system message may follow a user's, and is read as more of that."""
+    if message["role"] != "system" or not place:
+        return [message]
+    texts = [block for block in blocks_of(message.get("content") or []) if block["type"] == "text"]
+    return [{"role": "user", "content": texts}] if texts else []
 
 
 def read_conversation(

@@ -12,7 +12,7 @@ MAX_MARKS = 4
 
 _REQUIRED = {"model", "max_tokens", "messages"}
 _OPTIONAL = {"system", "tools", "tool_choice", "stream", "thinking", "cache_control", "output_config"}
-_IGNORED = {"metadata", "stop_sequences", "service_tier", "inference_geo", "speed"}
+_IGNORED = {"metadata", "stop_sequences", "service_tier", "inference_geo", "speed", "context_management"}
 # For each type of block: where it may stand, the fields that it must have, and those that it may.
 _BLOCKS: dict[str, tuple[set[str], set[str], set[str]]] = {
     "text": ({"system", "user", "assistant"}, {"text"}, {"citations"}),

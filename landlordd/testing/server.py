@@ -25,6 +25,7 @@ from landlordd.testing.answers import Answer, http_error, think
 from landlordd.testing.openai import chat, responses
 from landlordd.testing.openai.shared import error_of
 from landlordd.testing.prefixes import CACHE_SECONDS, Prefix, tokens_in
+from landlordd.testing.programs import for_program
 from landlordd.testing.received import Arrival, Reader, Received, read_request, receive
 from landlordd.testing.reminders import first_rival, is_further_reminder, reminders_in, said_again
 from landlordd.testing.rules import InvalidRequest
@@ -241,6 +242,7 @@ class ScriptedModel:
             why = str(error) if isinstance(error, Unscripted) else traceback.format_exc()
             self.unscripted.append(_describe(request, why))
             return http_error(400, self.unscripted[-1]), self.requests
+        answer = for_program(answer, request)
         # A script that fits every request may answer a judge as it would a candidate.
         is_astray = any(part.type == "tool_use" and part.name not in request.tools for part in answer.parts)
         if is_astray and (choice := first_rival(request)):

@@ -2,9 +2,10 @@
 
 import hashlib
 import itertools
+import json
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from landlordd.model.catalog import capabilities_of
@@ -36,13 +37,16 @@ def read_request(body: dict[str, Any], key: str, root: Prefix, reasoning_of: Map
         [{"role": "user", "content": body["input"]}] if isinstance(body["input"], str) else body["input"]
     )
     system, messages = shared.blocks_in(body.get("instructions") or "", "input_text"), []
+    tools = [*_tools(body.get("tools", ()))]
     for item, following in itertools.pairwise([*items, {}]):
-        if item.get("role") in ("system", "developer"):
-            system += shared.blocks_in(item["content"], "input_text")
-        else:
+        if item.get("type") == "additional_tools":
+            tools += _tools(item["tools"])
+        elif item.get("role") not in ("system", "developer"):
             messages += _turn(item, following)
-    require(all(tool["type"] == "function" for tool in body.get("tools", ())), "the scripted model has no hosted tools")
-    tools = [shared.tool_of(tool) for tool in body.get("tools", ())]
+        elif any(message["role"] == "assistant" for message in messages):
+            messages += shared.turn("user", shared.blocks_in(item["content"], "input_text"))
+        else:
+            system += shared.blocks_in(item["content"], "input_text")
     read = {"model": model, "max_tokens": limit, "tools": tools, "system": system, "messages": messages}
     # Only a call that comes back with its item's id is tied to its reasoning.
     tied = {item["call_id"] for item in items if item.get("type") == "function_call" and "id" in item}
@@ -52,12 +56,40 @@ def read_request(body: dict[str, Any], key: str, root: Prefix, reasoning_of: Map
     return request
 
 
+def _tools(tools: Iterable[Item], namespace: str | None = None) -> Iterator[Block]:
+    """A tool in a namespace is known as NAMESPACE__NAME, and one that takes plain text has the one field `input`."""
+    for tool in tools:
+        if tool["type"] == "namespace":
+            yield from _tools(tool["tools"], tool["name"])
+        elif tool["type"] == "function" and not namespace:
+            yield shared.tool_of(tool)
+        elif tool["type"] in ("function", "custom"):
+            kind = "function_call" if tool["type"] == "function" else "custom_tool_call"
+            call = {"type": kind, "name": tool["name"], **({"namespace": namespace} if namespace else {})}
+            yield shared.tool_of(tool) | {"name": _name_of(call), "call": call}
+        else:
+            require(tool.get("execution") == "client", "the scripted model has no hosted tools")
+
+
+def _name_of(call: Item) -> str:
+    namespace = call.get("namespace")
+    return f"{namespace}__{call['name']}" if namespace not in (None, "functions") else call["name"]
+
+
 def _turn(item: Item, following: Item) -> list[Message]:
     match item.get("type", "message"):
         case "function_call":
-            check_keys("a call", item, {"type", "call_id", "name", "arguments"}, {"id", "status"})
-            return shared.turn("assistant", [shared.call_of(item["call_id"], item)])
-        case "function_call_output":
+            check_keys("a call", item, {"type", "call_id", "name", "arguments"}, {"id", "status", "namespace"})
+            return shared.turn("assistant", [shared.call_of(item["call_id"], item | {"name": _name_of(item)})])
+        case "custom_tool_call":
+            check_keys("a call", item, {"type", "call_id", "name", "input"}, {"id", "status", "namespace"})
+            function = {"name": _name_of(item), "arguments": json.dumps({"input": item["input"]})}
+            return shared.turn("assistant", [shared.call_of(item["call_id"], function)])
+        case "agent_message":
+            return shared.turn("user", shared.blocks_in(item["content"], "input_text"))
+        case "configuration_update":
+            return []
+        case "function_call_output" | "custom_tool_call_output":
             check_keys("a call's output", item, {"type", "call_id", "output"}, {"id", "status"})
             blocks = shared.blocks_in(item["output"], "input_text", "input_image")
             return shared.turn("user", [shared.result_of(item["call_id"], blocks)])
@@ -75,7 +107,10 @@ def _thinking(item: Item, following: Item) -> Block:
     require(encrypted, "a reasoning item needs its encrypted_content, as items are not stored")
     item_id = item.get("id") or encrypted.partition(".")[0]
     require(encrypted == _encrypted(item_id), "the encrypted content of a reasoning item could not be verified")
-    is_followed = following.get("type") in ("reasoning", "function_call") or following.get("role") == "assistant"
+    is_followed = (
+        following.get("type") in ("reasoning", "function_call", "custom_tool_call")
+        or following.get("role") == "assistant"
+    )
     require(is_followed or "id" not in item, "a reasoning item was provided without its required following item")
     text = "\n\n".join(part["text"] for part in item["summary"])
     return {"type": "thinking", "thinking": text, "signature": encrypted}
@@ -102,7 +137,8 @@ class ResponsesStream(ReplyStream):
         answer, items = self._answer, []
         for index, (part, item) in enumerate(self._items()):
             yield self._event("output_item.added", output_index=index, item=_begun(item))
-            yield from self._deltas(part, {"output_index": index, "item_id": item["id"]})
+            if item["type"] != "custom_tool_call":
+                yield from self._deltas(part, {"output_index": index, "item_id": item["id"]})
             yield self._event("output_item.done", output_index=index, item=item)
             items.append(item)
         usage = shared.usage_of(self._reported, "input_tokens", "output_tokens")
@@ -121,8 +157,7 @@ class ResponsesStream(ReplyStream):
         calls, signatures = iter(self.call_ids), iter(self.signatures)
         for part in self._answer.parts:
             if part.type == "tool_use":
-                call = {"call_id": next(calls), "name": part.name, "arguments": part.text, "status": "completed"}
-                yield part, {"type": "function_call", "id": f"fc_{secrets.token_hex(12)}", **call}
+                yield part, {"id": f"fc_{secrets.token_hex(12)}", "call_id": next(calls), **self._call(part)}
             elif part.type == "text":
                 yield part, self._message({"type": "output_text", "text": part.text, "annotations": []})
             elif encrypted := next(signatures, None):
@@ -131,6 +166,13 @@ class ResponsesStream(ReplyStream):
                 yield part, {"type": "reasoning", **fields}
         if self._refusal:
             yield Part("text", ""), self._message({"type": "refusal", "refusal": self._refusal})
+
+    def _call(self, part: Part) -> Item:
+        call = self._request.tools.get(part.name, {}).get("call") or {"type": "function_call", "name": part.name}
+        given = (
+            {"arguments": part.text} if call["type"] == "function_call" else {"input": json.loads(part.text)["input"]}
+        )
+        return {**call, **given, "status": "completed"}
 
     def _message(self, content: Item) -> Item:
         fields = {
