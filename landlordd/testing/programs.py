@@ -4,13 +4,19 @@ import json
 import shlex
 from dataclasses import replace
 
-from landlordd.agent.prompts.programs import SERVER, TOOL_COMMAND
+from landlordd.agent.prompts.programs import NEWS_SECTION, SERVER, STANDING_SECTION, TOOL_COMMAND
 from landlordd.testing.answers import Answer, Part
 from landlordd.testing.received import Received
 
 _MCP_START = f"mcp__{SERVER}__"
 _YIELD_MS = 30_000
 """Codex returns from a command that is still running after this long, which is the most that it allows."""
+
+
+def task_of(request: Received) -> str:
+    """Return the first message without what Landlord's own agent has as its system prompt, such as others' tasks."""
+    task, _, rest = request.first_message.partition(f"\n# {STANDING_SECTION}\n")
+    return task + rest.partition(f"\n# {NEWS_SECTION}\n")[2]
 
 
 def for_program(answer: Answer, request: Received) -> Answer:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from landlordd.testing.answers import Answer
 from landlordd.testing.prefixes import Prefix
+from landlordd.testing.programs import task_of
 from landlordd.testing.received import Received
 
 Responder = Callable[[Received], Answer]
@@ -92,4 +93,5 @@ def choose(scripts: Sequence[ReplyScript], request: Received) -> ReplyScript:
     fitting = [script for script in reversed(scripts) if script.fits(request)]
     if not fitting:
         raise Unscripted("no script fits it")
-    return max(fitting, key=lambda script: script.rank)
+    task = task_of(request)
+    return max(fitting, key=lambda script: (not isinstance(script.when, str) or script.when in task, script.rank))

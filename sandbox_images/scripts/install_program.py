@@ -14,6 +14,7 @@ import platform
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 
 def install(pip: list[str], *arguments: str) -> None:
@@ -41,6 +42,8 @@ def cure(errors: str) -> str:
 def main(folder: str, spare_pip: str, index: str, package: str, *libraries: str) -> None:
     pip = [f"{spare_pip}/pip"] if os.path.exists(spare_pip) else ["-m", "pip"]
     options = ["--target", folder, *(["--index-url", index] if index else [])]
+    if index.startswith("http://"):  # Otherwise pip ignores it.
+        options += ["--trusted-host", urlsplit(index).netloc]
     if libraries:
         install(pip, *options, *libraries)
     # A native program has no use for the Python that its package asks for.

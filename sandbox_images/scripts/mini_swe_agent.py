@@ -26,6 +26,7 @@ os.environ.update(
     LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
 )
 
+import litellm  # noqa: E402
 from minisweagent.agents.default import DefaultAgent  # noqa: E402
 from minisweagent.config import builtin_config_dir, get_config_from_spec  # noqa: E402
 from minisweagent.environments.local import LocalEnvironment  # noqa: E402
@@ -72,16 +73,20 @@ def model_of(config: dict):
         options |= {"store": False, **({"reasoning": {"effort": effort}} if effort else {})}
     elif effort:
         options["reasoning_effort"] = effort
+    if api == "anthropic":
+        # Its own way to mark the last message changes that message's form, so no prompt would extend the one before.
+        options["cache_control_injection_points"] = [{"location": "message", "index": -1}]
     own = {
         "model_class": "litellm_response" if api == "openai-responses" else "litellm",
         "model_kwargs": options,
         "cost_tracking": "ignore_errors",
-        "set_cache_control": "default_end" if api == "anthropic" else None,
+        "set_cache_control": None,
     }
     return get_model(f"{'anthropic' if api == 'anthropic' else 'openai'}/{name}", config | own)
 
 
 def main(resumes: bool) -> None:
+    litellm.suppress_debug_info = True
     config = get_config_from_spec(str(builtin_config_dir / "mini.yaml"))
     prompt = Path(os.environ["LANDLORD_PROMPT_FILE"]).read_text(encoding="utf-8")
     timeout = max(int(os.environ["LANDLORD_COMMAND_TIMEOUT"]) * 9 // 10, 1)

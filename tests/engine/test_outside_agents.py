@@ -127,7 +127,7 @@ async def test_a_program_whose_own_command_hangs_is_resumed_and_told_so(rig, mod
 
 
 async def test_a_rejection_resumes_the_programs_own_conversation_and_all_of_it_is_in_the_log(rig, model):
-    model.script("<a>", [say("Done."), bash("touch made; echo touched"), claim("done", summary="Made it.")])
+    model.script("<a>", [say("Done."), bash("touch made; echo touched"), claim("done", {"summary": "Made it."})])
 
     result = await rig.run(contract("a", MADE), **run_by(SMALL))
 
@@ -155,6 +155,22 @@ async def test_a_message_from_the_user_is_heard_before_the_next_model_call(rig, 
 
     assert (result.status, rig.files(job)) == ("complete", {"n": "once\n"})
     assert [request.turn for request in model.requests] == [0, int(program is SMALL)]
+    assert [line.tool for line in await transcript(rig, job, "a") if line.kind == "result"].count("bash") == 1
+
+
+@pytest.mark.parametrize("program", [SMALL, FORGETFUL], ids=["resumed", "run again"])
+async def test_only_a_new_conversation_is_told_again_of_a_rejection_that_was_answered(rig, model, program):
+    hold = Hold()
+    replies = iter([claim("done"), bash("touch made").held(hold), claim("done")])
+    model.script("<a>", lambda request: next(replies))
+    job = await rig.submit(contract("a", MADE), **run_by(program))
+    await hold.reached()
+
+    rig.engine.tell(job, "a", "Use tabs")
+    hold.release()
+
+    assert (await rig.engine.wait(job)).status == "complete"
+    assert ("Your work was rejected" in model.requests[2].last_message) == (program is FORGETFUL)
 
 
 async def test_max_steps_evicts_and_the_next_attempt_has_the_findings(rig, model):
@@ -187,7 +203,7 @@ async def test_the_cap_stops_the_job_and_a_resume_goes_on_in_the_same_conversati
 @pytest.mark.parametrize("state", ["kept", "deleted", "damaged"])
 async def test_a_restart_goes_on_with_the_same_files_and_with_the_conversation_if_that_survives(rig, model, state):
     hold = Hold()
-    model.script("<a>", lambda request: claim("done").held(hold) if model.requests[1:] else bash("echo once >> made"))
+    model.script("<a>", lambda request: claim("done").held(hold) if model.requests else bash("echo once >> made"))
     job = await rig.submit(contract("a", MADE), **run_by(SMALL))
     await hold.reached()
 
@@ -211,7 +227,7 @@ async def test_a_restart_goes_on_with_the_same_files_and_with_the_conversation_i
 
 async def test_where_files_do_not_outlive_a_container_they_are_saved_before_each_model_call(rig, model):
     rig.backend.keeps_files, hold = False, Hold()
-    model.script("<a>", lambda request: claim("done").held(hold) if model.requests[1:] else bash("echo once >> made"))
+    model.script("<a>", lambda request: claim("done").held(hold) if model.requests else bash("echo once >> made"))
     job = await rig.submit(contract("a", MADE), **run_by(FORGETFUL))
     await hold.reached()
 
@@ -243,11 +259,11 @@ async def test_a_resume_with_another_agent_begins_a_new_attempt_on_the_same_file
 
 async def test_the_program_may_plan_and_the_judge_and_the_integrator_are_landlords_own(rig, model):
     judged = {"name": "done", "description": "It is there.", "judge": True}
+    for role in "ab":
+        model.script(f"<{role}>", [bash(f"echo {role} > same") + claim("done")])
     model.script(offered("emit_plan"), [plan(contract("a", judged), contract("b"))])
     model.script(offered("emit_verdict"), [verdict(True)])
     model.script(offered("emit_checkpoint__integrated"), [write("same", "both\n") + claim("integrated")])
-    for role in "ab":
-        model.script(f"<{role}>", [bash(f"echo {role} > same") + claim("done")])
 
     result = await rig.run(goal="Split it", **run_by(SMALL))
 

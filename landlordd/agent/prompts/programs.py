@@ -10,6 +10,10 @@ SERVER = "landlord"
 """This is the name of the MCP server, and the start of the name of the command that stands in for it."""
 TOOL_COMMAND = f"{SERVER}-tool"
 
+STANDING_SECTION = "How to work"
+"""A program has its own system prompt, so Landlord's stands in its first message under this heading."""
+NEWS_SECTION = "What has happened so far"
+
 GO_ON = "You were interrupted, so your last command may not have run to its end. Go on with your task."
 ENDED = "Your attempt has ended."
 
@@ -24,8 +28,8 @@ def how_to_call(tools: Sequence[Mapping[str, Any]], *, has_mcp: bool, owes_data:
             f"- {tool['name']}: {tool['description']} Input: {json.dumps(tool['input_schema'], ensure_ascii=False)}"
             for tool in tools
         ]
-    ending = "the JSON that is asked for" if owes_data else "your summary or answer"
-    lines.append(f"If you stop without handing in, your files are checked as they are. Then end with {ending}.")
+    ending = "end with the JSON that is asked for" if owes_data else "be your summary or answer"
+    lines.append(f"If you stop without handing in, your files are checked as they are. Your last words must {ending}.")
     return section("Handing in from this program", "\n".join(lines))
 
 
@@ -43,4 +47,4 @@ def timed_out(seconds: float) -> str:
 def since_the_start(findings: str, news: str) -> str:
     """This ends the prompt of a new conversation within the same attempt."""
     earlier = findings and f"You have worked on this before, in another conversation:\n{quoted(findings)}"
-    return section("What has happened so far", "\n\n".join(filter(None, [earlier, news])))
+    return section(NEWS_SECTION, "\n\n".join(filter(None, [earlier, news])))

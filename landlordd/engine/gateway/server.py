@@ -14,7 +14,7 @@ from pydantic_core import to_json
 from landlordd.agent.loop import Evicted
 from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.gateway import policy
-from landlordd.engine.gateway.exchange import Exchange
+from landlordd.engine.gateway.exchange import Exchange, ToolOutput
 from landlordd.engine.gateway.http import MAX_BODY_BYTES, Connection, HttpRequest, HttpResponse
 from landlordd.engine.gateway.metering import Meter, Quota, QuotaSpent
 from landlordd.engine.gateway.policy import FORMATS
@@ -40,7 +40,8 @@ class Gateway:
     """A gateway serves the model APIs, and its driver's own routes, to the containers of one attempt.
 
     `keep` is called in the transaction that books a call, and `around` is held from before a call is reserved until
-    its client is answered. A request's task belongs to the gateway, so it outlives its client and its container.
+    its client is answered. It is given the request's new tool results. A request's task belongs to the gateway, so it
+    outlives its client and its container.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Gateway:
         models: Sequence[str],
         keep: Callable[[Exchange], None],
         routes: Mapping[str, Route] | None = None,
-        around: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
+        around: Callable[[Sequence[ToolOutput]], AbstractAsyncContextManager[object]] = nullcontext,
     ) -> None:
         self._meter = Meter(caller, quota, models, keep)
         self._routes = routes or {}
@@ -146,7 +147,7 @@ class Gateway:
             if head.path == _COUNT_TOKENS:
                 await client.respond(HttpResponse(200, to_json({"input_tokens": request.likely_prompt_tokens})))
             else:
-                async with self._around():
+                async with self._around(request.news.results):
                     await self._call(model, request, client)
 
     async def _call(self, model: str, request: policy.CheckedRequest, client: Connection) -> None:

@@ -58,7 +58,7 @@ async def test_a_program_is_installed_once_and_kept_while_a_job_needs_it(rig):
 
 
 async def test_a_backend_that_mounts_nothing_is_sent_the_program(rig, monkeypatch):
-    monkeypatch.setattr(rig.engine.backend, "installer", None)
+    monkeypatch.setattr(type(rig.engine.backend), "installer", None)
 
     result = await run(rig)
 
@@ -88,4 +88,5 @@ async def test_an_index_that_lacks_the_version_is_named_as_the_cause(rig, index)
     result = await run(rig)
 
     assert (result.reason_code, "No matching distribution found for greet==1" in result.reason) == ("setup", True)
+    assert index.seen
     assert not list(rig.state_dir.glob("installs/*/*"))

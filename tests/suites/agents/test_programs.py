@@ -47,6 +47,7 @@ async def test_it_edits_a_file_has_a_claim_rejected_and_corrects_it(rig, model, 
     assert [(each.model, each.turn) for each in model.requests] == [(model_name.split(":")[-1], n) for n in range(4)]
     assert "ollama" in model_name or {each.effort for each in model.requests} == {"high"}
     assert rig.events(result.id, "egress_denied") == []
+    assert result.cost.cache_read_tokens > 0
 
 
 @each_api
@@ -58,6 +59,15 @@ async def test_a_rejection_after_it_has_exited_resumes_its_conversation(rig, mod
     assert (result.status, result.summary) == ("complete", "It is done.")
     assert [(each.attempt, each.turn) for each in model.requests] == [(1, turn) for turn in range(4)]
     assert "the answer is wrong" in model.requests[2].last_message
+
+
+@each_program
+async def test_a_claim_in_the_same_reply_as_an_edit_waits_for_the_edit(rig, model, agent, model_name):
+    model.script("<goal>", [bash("sleep 2; echo 42 > answer.txt") + finish()])
+
+    result = await rig.run(source=SOURCE, how=SINGLE, **job(agent, model_name))
+
+    assert (result.status, rig.events(result.id, "checkpoint_failed")) == ("complete", [])
 
 
 @each_program
@@ -152,7 +162,7 @@ async def test_a_projects_own_settings_and_a_long_prompt_do_not_break_it(rig, mo
 
 @each_program
 async def test_its_commands_have_the_jobs_variables_and_path(rig, model, agent, model_name):
-    setup = "mkdir -p ~/.local/bin && printf '#!/bin/sh\\necho \"got $MY_TOKEN\"' > ~/.local/bin/mine && chmod +x ~/.local/bin/*"
+    setup = "echo 'echo got $MY_TOKEN' > /tmp/mine && install -D /tmp/mine ~/.local/bin/mine"
     model.script("<a>", [bash("mine"), claim("done", {"count": "x"}), claim("done", {"count": 3})])
     schema = {"type": "object", "properties": {"count": {"type": "integer"}}, "required": ["count"]}
     owed = contract("a", {"name": "done", "schema": schema}, agent=agent, model=model_name)

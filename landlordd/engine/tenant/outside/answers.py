@@ -28,7 +28,7 @@ def claim_input(schema: Schema, words: str, earlier: Any) -> dict[str, Any]:
     found = None if wants_text else _json_at_end(words)
     if is_wrapped(schema):
         return {"result": next(each for each in (found, earlier, end_of(words)) if each is not None)}
-    return next(each for each in (found, earlier, {}) if isinstance(each, dict))
+    return next((each for each in (found, earlier) if isinstance(each, dict)), {})
 
 
 def _json_at_end(words: str) -> Any:

@@ -8,7 +8,7 @@ overlaps another claim, a snapshot or the start of a model call.
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,7 +22,7 @@ from landlordd.agent.prompts.tools import NO_OUTPUT, no_such_tool
 from landlordd.agent.tools import mcp_server, offer
 from landlordd.agent.tools.builtin_tools import standard_tools
 from landlordd.agent.tools.tool import Tool, ToolCall, ToolContext, ToolResult
-from landlordd.engine.gateway import Exchange, Gateway, HttpRequest, HttpResponse, Quota, Refusal
+from landlordd.engine.gateway import Exchange, Gateway, HttpRequest, HttpResponse, Quota, Refusal, ToolOutput
 from landlordd.engine.stopping import Activity
 from landlordd.engine.tenant.attempt import Attempt
 from landlordd.engine.tenant.outside import answers, launch
@@ -134,7 +134,7 @@ class _Supervisor:
         with attempt.journal.transaction():
             attempt.roster.update(attempt.record, touched=True)
             if resumes:
-                transcript.add_news(prompt := self._take_news() or prompts.GO_ON)
+                transcript.add_news(prompt := self._take_news(resumes=True) or prompts.GO_ON)
             else:
                 transcript.open(attempt.model, prompt := self._whole_prompt())
         self._run, self._refusal = _Run(resumes, transcript.replies), None
@@ -154,13 +154,15 @@ class _Supervisor:
         return briefing.joined(
             attempt.first_message(),
             prompts.how_to_call(self._definitions(), has_mcp=has_mcp, owes_data=owes_data),
-            briefing.section("How to work", attempt.system_prompt()),
-            prompts.since_the_start(self._transcript.findings(), self._take_news()),
+            briefing.section(prompts.STANDING_SECTION, attempt.system_prompt()),
+            prompts.since_the_start(self._transcript.findings(), self._take_news(resumes=False)),
         )
 
-    def _take_news(self) -> str:
+    def _take_news(self, *, resumes: bool) -> str:
+        """A conversation that has gone on since a rejection is not told of it again: the fault may be corrected."""
         record, notes, self._notes = self._attempt.record, self._notes, []
-        if record.rejections and record.last_rejection:
+        has_heard = resumes and self._transcript.has_replied
+        if record.rejections and record.last_rejection and not has_heard:
             rejection = prompts.not_accepted(record.last_rejection)
             notes += [] if any(rejection in note for note in notes) else [rejection]
         return briefing.joined(*notes, self._attempt.take_news())
@@ -233,9 +235,10 @@ class _Supervisor:
                 return
 
     @asynccontextmanager
-    async def _model_call(self) -> AsyncIterator[None]:
+    async def _model_call(self, results: Sequence[ToolOutput]) -> AsyncIterator[None]:
         """A program is between its commands when it calls its model, so that is the time to save it or to end it."""
         attempt, run = self._attempt, self._run
+        self._transcript.add_awaited(results)
         async with self._lock:
             if not run.must_end.is_set():
                 with suppress(SandboxError):

@@ -3,14 +3,14 @@
 import json
 import uuid
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from landlordd.agent.conversation import text_of
 from landlordd.agent.prompts import briefing
 from landlordd.agent.prompts.programs import SERVER
 from landlordd.agent.tools.tool import MAX_RESULT_CHARS, ToolCall, ToolResult
-from landlordd.engine.gateway import Exchange
+from landlordd.engine.gateway import Exchange, ToolOutput
 from landlordd.engine.tenant.roster import Roster
 from landlordd.sandbox.protocol import Completed
 from landlordd.spec.event_types import ToolCalled
@@ -35,6 +35,8 @@ class ProgramTranscript:
         self._prompt = ""
         self._texts: deque[str] = deque(maxlen=_RECENT)
         self._calls: deque[str] = deque(maxlen=_RECENT)
+        self._has_result: dict[str, bool] = {}
+        """This says, by the id of each call in the model's replies, whether its result is stored."""
         self.session = ""
         """This is the id of the program's present conversation."""
         self.model = ""
@@ -43,6 +45,8 @@ class ProgramTranscript:
         self.replies = 0
         self.tool_calls = 0
         """This counts the calls of the served tools."""
+        self.has_replied = False
+        """Whether the model has replied since the last of those calls."""
         self.last_said = ""
         self.unanswered: list[str] = []
         """The program was given these notes, and its model has not replied since."""
@@ -58,6 +62,12 @@ class ProgramTranscript:
         self._prompt = text
         self._add("note", {"text": text, "kind": "prompt"})
 
+    def add_awaited(self, results: Iterable[ToolOutput]) -> None:
+        """Store the results of stored calls at once, since the request that holds them may never get a reply."""
+        for result in results:
+            if self._has_result.get(result.id) is False:
+                self._add("result", dict(vars(result)))
+
     def add_exchange(self, exchange: Exchange) -> None:
         for kind, data in exchange.entries():
             if kind == "reply":
@@ -66,7 +76,9 @@ class ProgramTranscript:
                 self._add(kind, data)
 
     def _has_already(self, kind: str, data: dict[str, Any]) -> bool:
-        return data["tool"] in self._served if kind == "result" else self._prompt[:_PROMPT_MARK_CHARS] in data["text"]
+        if kind == "result":
+            return data["tool"] in self._served or self._has_result.get(data["id"], False)
+        return self._prompt[:_PROMPT_MARK_CHARS] in data["text"]
 
     def _add_reply(self, data: dict[str, Any]) -> None:
         content = [each for each in data["content"] if each["type"] != "tool_use" or each["name"] not in self._served]
@@ -104,9 +116,12 @@ class ProgramTranscript:
         elif kind == "note" and data.get("kind") == "prompt":
             self.unanswered = [data["text"]]
         elif kind == "served":
-            self.tool_calls += 1
+            self.tool_calls, self.has_replied = self.tool_calls + 1, False
+        elif kind == "result" and data["id"] in self._has_result:
+            self._has_result[data["id"]] = True
         elif kind == "reply":
-            self.replies, self.unanswered = self.replies + 1, []
+            self.replies, self.has_replied, self.unanswered = self.replies + 1, True, []
+            self._has_result |= {call.id: False for call in _calls_in(data["content"])}
             self._calls += (f"{call.name} {call.subject}".strip() for call in _calls_in(data["content"]))
             if text := text_of(data["content"]).strip():
                 self._texts.append(text)
