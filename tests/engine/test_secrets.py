@@ -34,6 +34,8 @@ async def test_a_claim_is_rejected_while_a_file_holds_a_secret_and_in_a_follow_u
     assert (first.summary, second.reason) == ("It uses [hidden] for teashop-online.", "May I keep [hidden]?")
     assert "again (TOKEN)" in rig.events(second.id, "checkpoint_failed")[0]["reason"]
     assert not any(TOKEN in each.model_dump_json() for each in (first, second, *rig.engine.jobs(None, 2)))
+    assert rig.events(second.id, "tenant_escalated")[0]["reason"] == "May I keep [hidden]?"
+    assert TOKEN not in str([rig.engine.journal(each.id).events(0, 1000) for each in (first, second)])
 
 
 def test_a_variable_of_setup_env_is_secret_too():

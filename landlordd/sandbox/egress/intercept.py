@@ -27,7 +27,8 @@ from landlordd.spec.network import HostRule
 from landlordd.spec.text import one_line
 
 _TLS_HANDSHAKE = b"\x16"
-_REFUSING_STATUSES = (401, 403, 404)
+_REJECTING_STATUSES = (401, 403)
+_REFUSING_STATUSES = (*_REJECTING_STATUSES, 404)
 """A server that hides what is private answers 404 to a stranger."""
 
 
@@ -113,9 +114,7 @@ class Interceptor:
         async with asyncio.TaskGroup() as directions:
             sending = directions.create_task(self._send(link, request, body_start))
             if response := await self._response(link):
-                if why_withheld and response.status_code in _REFUSING_STATUSES:
-                    what = f"a {one_line(method.decode(), 20)} request to {self._route}"
-                    self._notify(f"Landlord did not add the job's credential to {what}: {why_withheld}.")
+                self._explain(response.status_code, method, why_withheld)
                 await self._pass_on(link, response)
             sending.cancel()
         # A host that ignored a body would take it for the start of the next request, credential and all.
@@ -124,6 +123,18 @@ class Interceptor:
             link.is_reused = True
         else:
             self._drop_link()
+
+    def _explain(self, status: int, method: bytes, why_withheld: str | None) -> None:
+        """Say why the host refused, since pip and git would only ask for a password."""
+        if why_withheld and status in _REFUSING_STATUSES:
+            what = f"a {one_line(method.decode(), 20)} request to {self._route}"
+            self._notify(f"Landlord did not add the job's credential to {what}: {why_withheld}.")
+        elif status in _REJECTING_STATUSES:
+            credential = self._credential.credential
+            self._notify(
+                f"{self._route} answered {status} to the job's {credential.scheme} credential from "
+                f"{credential.variable}. It may be wrong, have expired or lack a right. Only the user can replace it."
+            )
 
     async def _read_body_start(self) -> bytes | None:
         """Return None if the request has no body."""

@@ -11,7 +11,7 @@ from landlordd.spec.errors import NotFound
 from landlordd.spec.event_types import TypedEvent
 from landlordd.spec.result import PullRequest
 from landlordd.spec.states import JOB_MOVES, JobStatus, ReasonCode
-from landlordd.spec.text import scrub
+from landlordd.spec.text import redact, scrub
 from landlordd.store.journal.database import Database, now
 from landlordd.store.journal.records import Ending, TenantRecord, to_json
 from landlordd.store.journal.state import JobState
@@ -19,6 +19,8 @@ from landlordd.store.journal.state import JobState
 LogName = Literal["setup", "baseline", "checks"]
 LOGS: dict[LogName, int] = {"setup": -1, "baseline": -2, "checks": -3}
 """The entries of a log belong to no tenant. They are stored under these numbers, which none has, and attempt 0."""
+_FREE_TEXT = ("text", "reason", "output", "command", "title")
+"""These fields of an event may quote a secret. Events are printed as a job runs, so they end up in the logs of CI."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,8 @@ class Journal:
     def emit(self, event: TypedEvent, *, time: str | None = None) -> None:
         seq = self.last_seq() + 1
         stored = {"seq": seq, "time": time or now(), "job": self.job, "type": event.type, **event.stored_fields()}
+        if (quoting := [name for name in _FREE_TEXT if stored.get(name)]) and (secrets := self.state.secrets()):
+            stored |= {name: redact(stored[name], secrets.values()) for name in quoting}
         with self.transaction():
             self._write_and_wake("INSERT INTO events VALUES (?, ?, ?, ?)", self.job, seq, event.type, to_json(stored))
             for listener in self._watchers.listeners:

@@ -95,6 +95,15 @@ async def test_each_request_on_one_connection_is_judged_by_itself(rig, tls_site)
     assert rig.notes[0].startswith(f"Landlord did not add the job's credential to a POST request to {tls_site.address}")
 
 
+async def test_a_credential_that_the_host_rejects_is_named(rig, tls_site):
+    async with tunnel(rig, tls_site.address) as opened:
+        await opened.ask("GET /missing")
+        tls_site.wants = "Bearer a-newer-one"
+        await opened.ask("GET /")
+    (note,) = rig.notes
+    assert note.startswith(f"{tls_site.address} answered 401 to the job's bearer credential from VARIABLE.")
+
+
 async def test_a_body_that_the_host_ignores_cannot_take_over_the_next_request(rig, tls_site):
     class Careless(tls_site.handler):
         def record(self):
