@@ -16,6 +16,7 @@ from landlordd.spec.text import MIN_SECRET_CHARS
 MAX_HOSTS = 50
 MAX_VALUE_CHARS = 16_000
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_ONE_VARIABLE = "should have either bearer or basic, such as {bearer: INDEX_TOKEN}"
 _NO_PASSWORD = ("", "x-oauth-basic")
 """With one of these after the colon, the user's name is the token."""
 
@@ -46,7 +47,7 @@ class Credential(Spec):
     @model_validator(mode="after")
     def _names_one_variable(self) -> Self:
         if bool(self.bearer) == bool(self.basic):
-            raise ValueError("should have either bearer or basic, such as {bearer: INDEX_TOKEN}")
+            raise ValueError(_ONE_VARIABLE)
         return self
 
     @property
@@ -78,6 +79,8 @@ def _by_canonical_host(table: Any) -> Any:
             raise problem_at((str(written),), cause)
         if other := next((each for each in found if each.host == rule.host and each.ports & rule.ports), None):
             raise problem_at((str(written),), f"{other} has a credential already")
+        if credential is None or isinstance(credential, str):
+            raise problem_at((str(written),), _ONE_VARIABLE)
         if len(found) == MAX_HOSTS:
             raise ValueError(f"should have at most {MAX_HOSTS} hosts")
         found[rule] = credential

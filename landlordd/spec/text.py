@@ -102,4 +102,16 @@ def redact(text: str, secrets: Iterable[str]) -> str:
     parts = {part for secret in secrets for part in (secret, *secret.splitlines()) if len(part.strip()) >= 4}
     for part in sorted(parts, key=len, reverse=True):
         text = text.replace(part, "[hidden]")
+    *cut, rest = text.split("…")
+    for part in parts:
+        cut = [_without_start_of(part, piece) for piece in cut]
+    return "…".join([*cut, rest])
+
+
+def _without_start_of(secret: str, text: str) -> str:
+    """Hide the start of a secret at the end of `text`, which is what `one_line` leaves of one that it cuts."""
+    start = max(len(text) - len(secret), 0) - 1
+    while (start := text.find(secret[:MIN_SECRET_CHARS], start + 1)) >= 0:
+        if secret.startswith(text[start:]):
+            return text[:start] + "[hidden]"
     return text

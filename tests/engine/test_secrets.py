@@ -3,6 +3,7 @@
 import pytest
 
 from landlordd.spec.job import Job, Submission, with_secrets_named
+from landlordd.spec.text import one_line, redact
 from landlordd.testing import bash, claim, give_up
 from tests.support.engines import contract
 
@@ -36,6 +37,11 @@ async def test_a_claim_is_rejected_while_a_file_holds_a_secret_and_in_a_follow_u
     assert not any(TOKEN in each.model_dump_json() for each in (first, second, *rig.engine.jobs(None, 2)))
     assert rig.events(second.id, "tenant_escalated")[0]["reason"] == "May I keep [hidden]?"
     assert TOKEN not in str([rig.engine.journal(each.id).events(0, 1000) for each in (first, second)])
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(9, "Key tok-…"), (13, "Key [hidden]…"), (16, "Key [hidden]…")])
+def test_a_secret_that_was_cut_short_is_hidden_too(limit, expected):
+    assert redact(one_line(f"Key {TOKEN} is set", limit), [TOKEN]) == expected
 
 
 def test_a_variable_of_setup_env_is_secret_too():

@@ -37,7 +37,7 @@ def test_hosts_get_one_spelling_and_read_back_the_same():
         ("a.test: {bearer: $A}", "the name of a variable"),
         ('a.test: {basic: "ann:hunter22"}', "not the secret itself"),
         ("a.test: {token: hunter22}", "name a variable under bearer or basic"),
-        ("a.test: A", "should be a mapping"),
+        ("a.test: hunter22", "either bearer or basic"),
     ],
 )
 def test_an_error_has_its_line_and_quotes_no_secret(text, cause):
