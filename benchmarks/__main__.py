@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-NAMES = ("sandboxes", "commands", "steps", "dag", "crowd", "contracts", "ls", "batch", "init", "verdict")
+NAMES = ("sandboxes", "commands", "steps", "dag", "crowd", "contracts", "ls", "batch", "init", "verdict", "gateway")
 
 missed = [name for name in NAMES if subprocess.run([sys.executable, "-u", "-m", f"benchmarks.{name}"]).returncode]
 print(f"\nMissed a target or failed: {', '.join(missed)}" if missed else "\nEvery target is met.")

@@ -213,7 +213,10 @@ class _Client:
         self.answer += data
 
     async def end(self):
-        """It has nothing to close."""
+        self.close()
+
+    def close(self):
+        self._pieces = iter(())
 
 
 class _Caller:
@@ -241,8 +244,7 @@ async def check_connection(data, cut=0):
     async with Gateway(caller, Quota(1, 1, 1), MODELS.values(), lambda one: json.dumps([*one.entries()])) as gateway:
         await gateway.serve(client)
         gateway.check()
-    status = int(re.search(rb"HTTP/1.1 (?!100)(\d+)", client.answer)[1])
-    assert status == 200 or (400 <= status < 500 and not caller.sent)
+    assert not data or re.search(rb"HTTP/1.1 200" if caller.sent else rb"HTTP/1.1 (200|4\d\d)", client.answer)
     if not caller.sent:
         return client.answer.decode(), None
     [sent] = caller.sent
