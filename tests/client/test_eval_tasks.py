@@ -1,6 +1,7 @@
 """The parts of an evaluation that need no daemon: candidates, patches, and what is graded."""
 
 import codecs
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,12 @@ def test_edits_to_tests_and_their_configuration_are_not_graded(task):
         File("tests", LINK, b"elsewhere"),
     ]
     assert files_to_grade(task, [*dropped, *kept]) == [*kept, *task.tests]
+
+
+def test_with_a_list_of_tests_code_in_a_folder_named_like_tests_is_graded(task):
+    code, runner = File("src/spec/new.py", FILE, b"new"), File("src/spec/conftest.py", FILE, b"cheat")
+    assert files_to_grade(task, [code, runner]) == [code, *task.tests]
+    assert files_to_grade(replace(task, fields={}), [code, runner]) == task.tests
 
 
 def test_a_try_has_no_network_and_a_key_that_follows_what_the_agent_is_given(task):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass
+from posixpath import basename
 
 from landlordd.client.api import Client
 from landlordd.client.connection import job_path
@@ -62,11 +63,13 @@ def files_to_grade(task: Task, changes: Sequence[File]) -> list[File]:
 
 def _about_tests(task: Task, changes: Iterable[File]) -> set[str]:
     named = paths_named(task.grade) | paths_named(task.fields.get("verify") or "")
-    is_listed = matcher(task.fields.get("tests", []))
+    is_listed = matcher(listed := task.fields.get("tests", []))
 
     def is_about_tests(file: File) -> bool:
         path = file.path
-        if is_test_file(path) or path in named or is_listed(scrub(path)) or _RUNNER_FILES.fullmatch(path):
+        # With a list of tests, a folder called spec/ or test/ may hold code. A file such as conftest.py still counts.
+        is_named_so = is_test_file(basename(path) if listed else path)
+        if is_named_so or path in named or is_listed(scrub(path)) or _RUNNER_FILES.fullmatch(path):
             return True
         new = None if file.mode == DELETED else file.content
         return may_hold_test_settings(path) and changes_test_settings(

@@ -28,7 +28,7 @@ from landlordd.spec.text import digest, one_line
 
 JOB_FILE, TESTS_PATCH, TESTS_FOLDER, SOLUTION_PATCH = "task.yaml", "tests.patch", "hidden", "solution.patch"
 RESULTS_FOLDER = "results"
-ENVIRONMENT_FIELDS = (*SETUP_FIELDS, "start", "env", "limits", "history")
+ENVIRONMENT_FIELDS = (*SETUP_FIELDS, "credentials", "start", "env", "limits", "history")
 """These job fields say where a task's tests run. All others are about the agent."""
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from landlordd.testing import Hold, bash, finish, give_up, say
 from tests.support.daemons import eventually
+from tests.support.egress import Page, no_machine_proxy  # noqa: F401
 from tests.support.evaluations import (
     ANSWERS,
     HIDDEN,
@@ -21,6 +22,7 @@ from tests.support.evaluations import (
     solve,
 )
 from tests.support.repositories import git, put
+from tests.support.sites import authority, ca_bundle, tls_site  # noqa: F401
 
 PROGRAM = """python3 - <<'END'
 import json, os, subprocess, urllib.request
@@ -229,4 +231,29 @@ def test_grading_gives_no_setup_secret_to_the_agents_files(daemon, tmp_path):
     assert scores(run(daemon, shop, env={"TOKEN": "a-secret-value"})) == [("default", 1, 1, 0)]
 
     assert daemon.client.status(daemon.client.jobs()[0].id).checks[0].output.endswith("token of 0 characters\n")
+    assert not any(b"a-secret-value" in path.read_bytes() for path in Path(shop, "tasks").rglob("*") if path.is_file())
+
+
+def test_setup_gets_its_credential_in_mining_and_grading_and_no_agent_can_use_it(
+    idle_daemon,
+    tmp_path,
+    tls_site,  # noqa: F811
+    ca_bundle,  # noqa: F811
+):
+    address, env = f"localhost:{tls_site.port}", {"INDEX_TOKEN": "a-secret-value"}
+    tls_site.wants, tls_site.pages["/"] = "Bearer a-secret-value", lambda seen: Page(b"a package")
+    get = (
+        f"""no_proxy= NO_PROXY= python3 -c 'import urllib.request as u; print(u.urlopen("https://{address}").read())'"""
+    )
+    idle_daemon.configure(private_hosts=[address], ca_bundle=str(ca_bundle))
+    daemon, shop = idle_daemon.start(), history(tmp_path / "shop", ["double"])
+    credentials = {address: {"bearer": "INDEX_TOKEN"}}
+    settings = daemon.job_file(verify=VERIFY, setup=get, setup_network=[address], credentials=credentials)
+    daemon.model.script("Write double", [bash(f"{get}; {solve('double')}"), finish("Done.")])
+
+    daemon.ctl("eval", "mine", "tasks", "-f", settings, cwd=shop, env=env)
+    report = run(daemon, shop, "--with", configuration(tmp_path, "one", network=[address]), "--controls", env=env)
+
+    assert scores(report) == [("one", 1, 1, 0), ("true patch", 1, 1, 0), ("do nothing", 1, 0, 0)]
+    assert "a package" not in daemon.model.requests[1].results[0].text
     assert not any(b"a-secret-value" in path.read_bytes() for path in Path(shop, "tasks").rglob("*") if path.is_file())
