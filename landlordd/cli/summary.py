@@ -77,6 +77,8 @@ def _tenants(tenants: dict[str, TenantResult], headline: str) -> list[str]:
 
 def _remark(tenant: TenantResult, headline: str) -> str:
     remarks = [dollars(tenant.dollars)] if tenant.attempts else []
+    if tenant.agent:
+        remarks.append(one_line(tenant.agent, 40))
     if tenant.attempts > 1:
         remarks.append(count(tenant.attempts, "attempt"))
     if tenant.gave_up:

@@ -65,8 +65,8 @@ def lay_out(lines: Iterable[TranscriptLine], layout: TranscriptLayout) -> Iterat
         else:
             if line.kind == "call":
                 in_batch[line.role] = previous_kinds.get(line.role) == "call"
-            elif line.kind == "result" and in_batch.get(line.role):
-                # The results of one reply follow all its calls, and would run together.
+            elif line.kind == "result" and (in_batch.get(line.role) or previous_kinds.get(line.role, "call") != "call"):
+                # The results of one reply follow all its calls, and a program's own output follows no call.
                 yield f"{clock(line.time)} result of {one_line(line.tool or 'a call')}:", "dim"
             previous_kinds[line.role] = line.kind
             yield from _entry(line, layout)

@@ -42,6 +42,8 @@ class TenantResult(BaseModel):
     phase: str | None = None
     """This is the part of its workflow that it belongs to."""
     dollars: float = 0
+    agent: str | None = None
+    """This is the outside agent of its latest attempt, or null for Landlord's own."""
 
 
 class FileChange(BaseModel):

@@ -298,6 +298,7 @@ async def test_the_jobs_agent_serves_no_contract_that_may_not_have_a_shell(rig, 
 
     assert (result.status, rig.files(result.id), result.tenants["c"].summary) == ("complete", {}, "Fine.")
     assert sorted(request.first_message[:3] for request in model.requests) == ["<a>", "<b>"]
+    assert [result.tenants[role].agent for role in "abc"] == [None, None, "mine"]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import TypeVar
 from landlordd.agent.transcript import lines_of
 from landlordd.engine.containers.network import network_of
 from landlordd.engine.views.masking import masked
+from landlordd.spec.contract import OWN_AGENT
 from landlordd.spec.errors import NotFound
 from landlordd.spec.events import TranscriptLine
 from landlordd.spec.job import Job
@@ -39,6 +40,7 @@ def result_of(journal: Journal, in_flight: Collection[int] = ()) -> JobResult:
             checkpoints=record.checkpoints,
             phase=record.phase,
             dollars=dollars.get(record.number, 0),
+            agent=None if record.agent == OWN_AGENT else record.agent,
         )
         for record in records
     }

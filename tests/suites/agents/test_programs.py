@@ -1,6 +1,7 @@
 """Whole jobs with the real programs, in containers with no network."""
 
 import json
+import re
 
 import pytest
 
@@ -88,7 +89,7 @@ def test_it_goes_on_after_the_daemon_is_killed(idle_daemon, settings, model, age
     model.script("<goal>", [steps[0], steps[1].held(hold), steps[2]])
     idle_daemon.configure(**settings)
     daemon = idle_daemon.start()
-    name = daemon.json("submit", "-f", daemon.job_file(**job(agent, model_name)), "--single", "--detach")["id"]
+    name = daemon.json("submit", "-f", daemon.job_file(**job(agent, model_name)), "--no-plan", "--detach")["id"]
     hold.wait(timeout=600)
 
     daemon.kill()
@@ -98,6 +99,39 @@ def test_it_goes_on_after_the_daemon_is_killed(idle_daemon, settings, model, age
     assert (result["status"], result["tenants"]["main"]["attempts"]) == ("complete", 1)
     assert "once" in heard(model.requests[-1])
     assert daemon.ctl("diff", name).stdout.count("+once") == 1
+
+
+def test_a_plan_of_three_programs_is_shown_by_the_commands_and_in_the_report(idle_daemon, settings, model, tmp_path):
+    for agent in MODELS:
+        first = say(f"Thought of {agent}") + bash(f"touch {agent} locked; echo ran-$((6 * 7))-{agent}")
+        model.script(f"<{agent}>", [first, claim("done"), bash("rm locked"), claim("done", {"summary": "Made it."})])
+    contracts = [contract(agent, agent=agent, model=name) for agent, name in MODELS.items()]
+    idle_daemon.configure(**settings)
+    daemon = idle_daemon.start()
+
+    done = daemon.ctl("submit", "-f", daemon.job_file(*contracts, protect=["locked"], network="none"))
+
+    name = re.search(r"Job (\w+) is complete", done.stdout)[1]
+    daemon.ctl("report", name, "--output", tmp_path / "report.html")
+    logs, page = daemon.ctl("logs", name).stdout, (tmp_path / "report.html").read_text()
+    assert "locked" not in daemon.ctl("diff", name).stdout
+    for agent in MODELS:
+        assert f"touch {agent} locked" in done.stderr
+        assert re.search(rf"{agent} +complete +\$[\d.]+, {agent}\n", done.stdout)
+        for text in (f"Thought of {agent}", f"ran-42-{agent}"):
+            assert (logs.count(text), text in page) == (1, True)
+
+
+@each_program
+async def test_a_cancel_ends_it_and_keeps_its_files(rig, model, agent, model_name):
+    hold = Hold()
+    model.script("<goal>", [write("answer.txt", "41\n"), finish().held(hold)])
+    name = await rig.submit(source=SOURCE, how=SINGLE, **job(agent, model_name))
+    await hold.reached(timeout=600)
+
+    await rig.engine.cancel(name)
+
+    assert ((await rig.engine.wait(name)).status, rig.files(name, "main")) == ("cancelled", {"answer.txt": "41\n"})
 
 
 @each_program

@@ -71,8 +71,9 @@ function offScreenBy(element, list) {
 }
 
 function sums(job, tenant, steering) {
+  const facts = [tenant.agent, count(tenant.attempts, "attempt"), duration(tenant.time), dollars(tenant.dollars)];
   return tenant.attempts > 0 && [
-    h("span.muted", `${count(tenant.attempts, "attempt")} · ${duration(tenant.time)} · ${dollars(tenant.dollars)}`),
+    h("span.muted", facts.filter(Boolean).join(" · ")),
     steering && h("a.button.small", { href: address(job.id, "diff", tenant.role) }, "Its diff"),
   ];
 }
