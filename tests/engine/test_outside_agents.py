@@ -173,6 +173,42 @@ async def test_only_a_new_conversation_is_told_again_of_a_rejection_that_was_ans
     assert ("Your work was rejected" in model.requests[2].last_message) == (program is FORGETFUL)
 
 
+async def test_a_message_is_given_again_if_the_program_was_ended_before_its_model_heard_it(rig, model):
+    hold = Hold()
+    model.script("<a>", lambda request: claim("done") if model.requests else bash("true").held(hold))
+    die_once = "test -e died || { touch died; sleep 600; }"
+    job = await rig.submit(
+        contract("a"), **run_by(SMALL | {"resume_command": f"{die_once}; {SMALL['resume_command']}"})
+    )
+    await hold.reached()
+
+    rig.engine.tell(job, "a", "Use tabs")
+    hold.release()
+    await until(lambda: list(rig.state_dir.glob("work/*/t1/workspace/died")))
+    rig.backend.lose(job, "t1")
+
+    assert (await rig.engine.wait(job)).status == "complete"
+    assert model.requests[1].last_message.count("Use tabs") == 1
+
+
+async def test_a_resumed_program_is_told_which_of_the_claims_made_for_it_have_passed(rig, model):
+    model.script("<a>", [say("Done."), bash("touch made") + claim("done")])
+
+    await rig.run(contract("a", "first", MADE), **run_by(SMALL))
+
+    assert "These claims have passed: first. Next is emit_checkpoint__done." in model.requests[1].last_message
+
+
+@pytest.mark.parametrize(("kept", "status"), [(1000, 1), (SUMMARY_CHARS, 0)], ids=["reason", "summary"])
+async def test_the_end_of_the_output_does_not_begin_within_a_secret(rig, kept, status):
+    job = run_by(f"printf $TOKEN%0{kept - 9}d; exit {status}") | {"env": {"TOKEN": "tok-4f9a27c1"}}
+
+    result = await rig.run(contract("a", max_retries=0), **job, how={"secret_env": ["TOKEN"]})
+
+    assert "[hidden]000" in (result.reason or result.summary)
+    assert "9a27c1" not in result.model_dump_json()
+
+
 async def test_max_steps_evicts_and_the_next_attempt_has_the_findings(rig, model):
     model.script("<a>", lambda request: claim("done") if "attempt 2" in request.first_message else bash("ls -l"))
 
@@ -244,6 +280,15 @@ async def test_a_refusal_is_not_taken_for_finished_work_and_moves_to_the_fallbac
     model.script("Do it", lambda request: finish("Did it.") if "haiku" in request.model else refuse())
 
     result = await rig.run(goal="Do it", models={"fallback": "haiku"}, **run_by(SMALL))
+
+    assert (result.summary, result.tenants["main"].attempts) == ("Did it.", 2)
+
+
+async def test_a_fallback_model_that_the_program_cannot_use_is_passed_over(rig, model, monkeypatch):
+    monkeypatch.setitem(BUILT_IN_PROGRAMS, "picky", Program("picky", SMALL["command"], apis=["anthropic"]))
+    model.script("Do it", lambda request: finish("Did it.") if model.requests else refuse())
+
+    result = await rig.run(goal="Do it", models={"fallback": "openai:gpt-5.5"}, agent="picky")
 
     assert (result.summary, result.tenants["main"].attempts) == ("Did it.", 2)
 
@@ -324,6 +369,15 @@ async def test_best_of_n_takes_agents_in_turn(workflows):  # noqa: F811
 
     assert (result.status, result.value["winner"]) == ("complete", "candidate-2")
     assert "candidate-2 (busy) is kept" in result.summary
+
+
+async def test_best_of_n_warns_of_an_agent_that_cannot_use_its_model(workflows, openai_only):  # noqa: F811
+    args, types = {"agents": ["picky", "busy"], "n": 2}, {"busy": {"command": "touch made"}}
+
+    result = await workflows.run("best-of-n", args, goal="Make it", verify="test -e made", agent_types=types)
+
+    assert list(result.tenants) == ["candidate-2"]
+    assert "picky needs the API openai-responses" in " ".join(result.warnings)
 
 
 async def test_a_workflows_agent_returns_the_end_of_the_output(workflows):  # noqa: F811

@@ -1,7 +1,7 @@
 """What an outside agent program is told beside its task: how to reach Landlord's tools, and why it runs again."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from landlordd.agent.prompts.briefing import quoted, section
@@ -31,6 +31,10 @@ def how_to_call(tools: Sequence[Mapping[str, Any]], *, has_mcp: bool, owes_data:
     ending = "end with the JSON that is asked for" if owes_data else "be your summary or answer"
     lines.append(f"If you stop without handing in, your files are checked as they are. Your last words must {ending}.")
     return section("Handing in from this program", "\n".join(lines))
+
+
+def passed(claims: Iterable[str], next_tool: str) -> str:
+    return f"These claims have passed: {', '.join(claims)}. Next is {next_tool}."
 
 
 def not_accepted(rejection: str) -> str:

@@ -167,7 +167,9 @@ class Attempt:
         """The choice rests on earlier attempts alone, so it stays the same across a restart."""
         job, record = self.journal.state.job, self.record
         if record.attempt - 1 in record.refused_attempts and FALLBACK_TIER in job.models:
-            return job.model_id(FALLBACK_TIER)
+            fallback = job.model_id(FALLBACK_TIER)
+            if not self.program or self.caller.registry.locate(fallback)[0].api in self.program.apis:
+                return fallback
         return job.model_id(self.assignment.contract.model or self.agent_type.model or "default")
 
     @property

@@ -149,6 +149,18 @@ async def test_it_hears_a_message_from_its_user(rig, model, agent, model_name):
     assert "echo first" in heard(model.requests[1])
 
 
+@each_api
+async def test_the_answer_to_its_question_resumes_the_conversation_in_which_it_gave_up(rig, model, agent, model_name):
+    model.script("<goal>", [give_up("Which number?"), write("answer.txt", "42\n"), finish()])
+    stopped = await rig.run(source=SOURCE, how=SINGLE, **job(agent, model_name))
+
+    result = await rig.resume(stopped.id, hint="Take 42.")
+
+    assert (stopped.reason, result.status, result.tenants["main"].attempts) == ("Which number?", "complete", 1)
+    assert "Take 42." in model.requests[1].last_message
+    assert "Which number?" in heard(model.requests[1])
+
+
 @each_program
 async def test_its_container_holds_no_key_and_it_cannot_change_its_own_files(
     rig, model, monkeypatch, agent, model_name

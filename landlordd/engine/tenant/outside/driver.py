@@ -28,7 +28,7 @@ from landlordd.engine.tenant.attempt import Attempt
 from landlordd.engine.tenant.outside import answers, launch
 from landlordd.engine.tenant.outside.transcript import ProgramTranscript
 from landlordd.sandbox.protocol import Completed, Sandbox, SandboxError
-from landlordd.spec.text import one_line, scrub, without_colour
+from landlordd.spec.text import one_line, redact, scrub, without_colour
 
 MAX_MCP_BYTES = 2**20
 TOOL_CALLS_PER_STEP = 10
@@ -80,6 +80,8 @@ class _Supervisor:
         self._lock = asyncio.Lock()
         self._model_calls = Activity()
         self._run = _Run(resumes=False, replies_before=0)
+        self._run.must_end.set()  # No process is served before the program has started.
+        self._run.has_ended.set()
         self._refusal: str | None = None
         self._can_resume = program.resume_command is not None and self._transcript.model == attempt.model
         self._notes = list(self._transcript.unanswered)
@@ -125,6 +127,9 @@ class _Supervisor:
                 await self._after_exit(done)
             elif self._run.timed_out:
                 self._after_timeout()
+            else:
+                # It may have been ended before it saved what it was last told.
+                self._notes = list(dict.fromkeys([*self._transcript.unanswered, *self._notes]))
 
     async def _command(self, sandbox: Sandbox) -> str:
         """Store what the program is about to be told, and return the command that starts it."""
@@ -160,12 +165,15 @@ class _Supervisor:
 
     def _take_news(self, *, resumes: bool) -> str:
         """A conversation that has gone on since a rejection is not told of it again: the fault may be corrected."""
-        record, notes, self._notes = self._attempt.record, self._notes, []
-        has_heard = resumes and self._transcript.has_replied
-        if record.rejections and record.last_rejection and not has_heard:
-            rejection = prompts.not_accepted(record.last_rejection)
-            notes += [] if any(rejection in note for note in notes) else [rejection]
-        return briefing.joined(*notes, self._attempt.take_news())
+        record, owed, notes, self._notes = self._attempt.record, self._attempt.claims.owed, self._notes, []
+        outcomes = []
+        if not (resumes and self._transcript.has_replied):
+            if resumes and record.passed and owed:
+                outcomes.append(prompts.passed(record.passed, owed[0].tool))
+            if record.rejections and record.last_rejection:
+                outcomes.append(prompts.not_accepted(record.last_rejection))
+        untold = [each for each in outcomes if not any(each in note for note in notes)]
+        return briefing.joined(*notes, *untold, self._attempt.take_news())
 
     async def _supervise(self, sandbox: Sandbox, command: str) -> Completed | None:
         """Return None if the program had to be ended. Raises what the gateway or the sandbox does."""
@@ -214,13 +222,17 @@ class _Supervisor:
             # What it saved may have been cut short when it was ended, so it gets a new conversation.
             self._can_resume, self._notes = False, list(transcript.unanswered)
         else:
-            ending = one_line(f"{output.strip()[-_REASON_CHARS:]} {done.ending}", 2 * _REASON_CHARS)
+            ending = one_line(f"{self._masked(output).strip()[-_REASON_CHARS:]} {done.ending}", 2 * _REASON_CHARS)
             raise Evicted(f"{program.name} failed: {ending}")
+
+    def _masked(self, text: str) -> str:
+        """Mask a text before its start is cut off, since the end of a secret could not be recognised later."""
+        return redact(text, self._attempt.journal.state.secrets().values())
 
     async def _claim_the_rest(self, words: str) -> None:
         """Stop at the first claim that is rejected. A message from the user must be heard before any is made."""
         attempt, claims, record = self._attempt, self._attempt.claims, self._attempt.record
-        claims.last_said = answers.end_of(words)
+        claims.last_said = answers.end_of(self._masked(words))
 
         async def finish(given: dict[str, Any], context: ToolContext) -> ToolResult:
             return await claims.finish(claims.last_said)
