@@ -122,6 +122,7 @@ class TlsStream:
 
 
 async def next_event(parser: h11.Connection, read: Callable[[], Awaitable[bytes]]) -> object:
+    await asyncio.sleep(0)  # One read can hold many thousands of tiny chunks, which would keep the loop to themselves.
     while (event := parser.next_event()) is h11.NEED_DATA:
         parser.receive_data(await read())
     return event

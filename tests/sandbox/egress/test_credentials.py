@@ -1,5 +1,6 @@
 """The proxy adds a credential to the right requests, and no reply gives it away."""
 
+import asyncio
 import base64
 import gzip
 import json
@@ -332,3 +333,14 @@ def test_half_a_gzip_stream_is_an_error():
     list(reply.feed(gzip.compress(TOKEN.encode())[:-12]))
     with pytest.raises(CannotMask):
         reply.finish()
+
+
+async def test_a_body_of_tiny_chunks_lets_other_tasks_run():
+    parser = h11.Connection(h11.SERVER)
+    parser.receive_data(b"PUT / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n" + b"1\r\nx\r\n" * 100)
+    turns = []
+
+    for number in range(100):
+        asyncio.get_running_loop().call_soon(turns.append, number)
+        await next_event(parser, None)
+        assert turns[-1:] == [number]
