@@ -1,5 +1,7 @@
 """The ways in which a model call fails, told apart by what the caller should do next."""
 
+from collections.abc import Collection
+
 from landlordd.model.messages import Usage
 
 
@@ -41,6 +43,11 @@ class Unreachable(Transient):
 
 class Denied(ModelError):
     """Denied is a failure that every request will meet until a person acts. The message gives the cure."""
+
+    telltale_words: Collection[str] = ()
+    """If only some words of the API's message tell this from a rejected request, these are those words."""
+    as_rejection: "Rejected | None" = None
+    """This is then the failure, if the API was only quoting them from the request."""
 
 
 class WrongAddress(Denied):

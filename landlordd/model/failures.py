@@ -72,12 +72,18 @@ def failure_of(status: int, body: object, headers: Mapping[str, str], model: str
     label = endpoint.hide_key((code if not code.isdigit() and endpoint.api != "anthropic" else "") or kind)
     detail = defuse(one_line(f"{label or status}: {message}" if message else f"status {status}", 500))
     retry_after, words = _retry_after(headers), f"{code} {message}"
+    rejection = Rejected(f"the model API rejected the request ({detail})", usage=usage)
 
+    denied: Denied | None = None
     if denial := _denial(status, words, model, endpoint, will_pass=retry_after is not None):
         cause, cure = denial
-        return Denied(f"{cause} ({detail}): {cure}", usage=usage)
-    if status in (404, 405, 501) or _UNKNOWN_MODEL.search(words):
-        return _not_found(detail, model, endpoint, usage)
+        denied = Denied(f"{cause} ({detail}): {cure}", usage=usage)
+    elif status in (404, 405, 501) or _UNKNOWN_MODEL.search(words):
+        denied = _not_found(detail, model, endpoint, usage)
+    if denied:
+        if status in (400, 422) and not _telltale_words(code):
+            denied.telltale_words, denied.as_rejection = _telltale_words(message), rejection
+        return denied
     if 300 <= status < 400 or (status == 400 and is_page):
         return WrongAddress(f"the model API's URL does not answer as a model API does ({detail}): {endpoint.url_cure}")
     if status == 413 or (_NEVER_FITS if status == 429 else _TOO_LONG).search(words):
@@ -85,7 +91,12 @@ def failure_of(status: int, body: object, headers: Mapping[str, str], model: str
     if status >= 500 or status in _TRANSIENT_STATUSES:
         cause = f"the model API failed ({detail})"
         return Transient(cause, usage=usage, retry_after=retry_after, is_rate_limit=status == 429)
-    return Rejected(f"the model API rejected the request ({detail})", usage=usage)
+    return rejection
+
+
+def _telltale_words(text: str) -> set[str]:
+    patterns = (_SPEND_LIMIT, _NEEDS_WORKSPACE, _ACCOUNT_CLOSED, _DATA_RETENTION, _UNKNOWN_MODEL)
+    return {found[0] for pattern in patterns if (found := pattern.search(text))}
 
 
 def _status_of_event(kind: str, code: str) -> int:

@@ -175,13 +175,31 @@ async def test_a_providers_error_keeps_its_cause_and_loses_the_key_and_the_accou
     assert (opened.result.cost.dollars, opened.result.cost.unconfirmed_dollars) == (0, 0)
 
 
-async def test_a_refused_key_stops_the_job_as_it_does_for_landlords_own_agent(rig, model):
-    model.script("Hello", [http_error(401), say("Hi")])
+@pytest.mark.parametrize(
+    "error", [http_error(401, "over the spend limit"), http_error(400, "Your credit balance is too low")]
+)
+async def test_a_fault_of_the_account_stops_the_job_as_it_does_for_landlords_own_agent(rig, model, error):
+    model.script("Hello", [error, say("Hi")])
 
     async with open_gateway(rig) as opened:
-        await asyncio.gather(opened.post("messages", asking("messages")), opened.ended, return_exceptions=True)
+        request = asking("messages", system="Mind the spend limit.")
+        await asyncio.gather(opened.post("messages", request), opened.ended, return_exceptions=True)
 
     assert (opened.result.status, opened.result.reason_code) == ("failed", "model")
+
+
+@every_api
+async def test_an_error_that_quotes_the_clients_words_is_not_taken_for_a_fault_of_the_account(rig, model, api):
+    quotes = ["spend_limit", "account was disabled", "data retention", "anthropic-workspace-id", "on-demand throughput"]
+    for number, quote in enumerate(quotes):
+        model.script(f"<{number}>", [http_error(400, f"no tool is named {quote}"), say("Hi")])
+
+    async with open_gateway(rig) as opened:
+        for number, quote in enumerate(quotes):
+            answer = await opened.post(api, asking(api, f"<{number}> {quote}"))
+            assert (answer.status_code, f"no tool is named {quote}" in answer.text) == (400, True)
+
+    assert opened.result.status == "complete"
 
 
 async def test_a_silent_model_is_covered_by_pings(rig, model, monkeypatch):

@@ -78,10 +78,11 @@ async def test_no_mixture_of_requests_gets_anything_dangerous_through(api):
     [
         (b"[" * 300 + b"]" * 300, "200 levels"),
         (b"[" + b'"\\\\",' * policy.MAX_VALUES + b"0]", "200,000 JSON values"),
+        (b"[" + (b"9" * 4000 + b",") * 1000 + b"0]", "200,000 JSON values"),
         (b'{"a": NaN}', "not valid JSON"),
         (b'"\xff"', "UTF-8"),
     ],
-    ids=["deep", "many", "nan", "latin-1"],
+    ids=["deep", "many", "long numbers", "nan", "latin-1"],
 )
 def test_json_past_a_limit_is_refused(body, cause):
     with pytest.raises(Refusal, match=cause):
@@ -89,7 +90,7 @@ def test_json_past_a_limit_is_refused(body, cause):
 
 
 def test_commas_and_quotes_in_a_long_text_are_not_counted_as_values():
-    text = '\\",[{' * policy.MAX_VALUES
+    text = '\\",[{1234567890123456' * policy.MAX_VALUES
 
     assert policy.parse(json.dumps([text]).encode()) == [text]
 

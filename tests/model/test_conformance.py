@@ -380,3 +380,23 @@ async def test_missing_credentials_name_the_cure(
     with pytest.raises(Denied, match=words):
         await client.send(asking())
     assert not model.requests
+
+
+@pytest.mark.parametrize("status", [302, 307])
+async def test_the_key_follows_a_redirect_only_at_the_same_server(asking, connect, status):
+    key, seen = "key-0123456789", {}
+
+    def server(name, next_url):
+        async def respond(request):
+            seen[name, request.path == "/moved"] = key in str(request.headers)
+            if next_url is None:
+                return web.Response(status=401)
+            return web.Response(status=status, headers={"location": next_url if request.path == "/moved" else "/moved"})
+
+        return raw_server(respond)
+
+    async with server("other", None) as other, server("own", other) as own:
+        with pytest.raises(Denied):
+            await connect(key, own).send(asking())
+
+    assert seen == {("own", False): True, ("own", True): True, ("other", False): False}

@@ -88,6 +88,7 @@ _FORBIDDEN_FIELDS = {
         ("0.source", {"messages": user({"type": "document", "source": {"type": "url", "url": URL}})}),
         ('"content"', {"messages": user({"type": "document", "source": {"type": "content", "content": []}})}),
         ("base64", {"messages": user(_IMAGE | {"source": _IMAGE["source"] | {"data": URL}})}),
+        ("a PDF must", {"messages": user({"type": "document", "source": {"type": "base64", "data": URL}})}),
         ('"file"', {"messages": user({"type": "image", "source": {"type": "file", "file_id": "file_1"}})}),
         ("container_upload", {"messages": user({"type": "container_upload", "file_id": "file_1"})}),
         ("server_tool_use", {"messages": user(_CALL | {"type": "server_tool_use"})}),

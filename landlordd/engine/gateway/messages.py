@@ -22,6 +22,7 @@ from landlordd.engine.gateway.rules import (
     list_of,
     number,
     one_of,
+    pdf_data,
     quoted,
     schema,
     text,
@@ -65,7 +66,7 @@ _TEXT = typed("text", text=text, cache_control=cache_mark, citations=drop)
 _IMAGE_TYPES = one_of("image/png", "image/jpeg", "image/gif", "image/webp")
 _IMAGE_SOURCES = {"base64": typed("data", "media_type", data=image_data, media_type=_IMAGE_TYPES)}
 _DOCUMENT_SOURCES = {
-    "base64": counted_as("documents", typed("data", data=text, media_type=one_of("application/pdf"))),
+    "base64": typed("data", data=pdf_data, media_type=one_of("application/pdf")),
     "text": typed("data", data=text, media_type=one_of("text/plain")),
 }
 _CONTENT = {

@@ -21,7 +21,7 @@ from landlordd.engine.gateway.policy import MAX_PROMPT_TOKENS, CheckedRequest, P
 from landlordd.engine.gateway.rules import Refusal, quoted
 from landlordd.engine.gateway.wire_format import Json, for_client
 from landlordd.model.catalog import claude_version, is_openai_model, look_up
-from landlordd.model.errors import ModelError, TooLong
+from landlordd.model.errors import Denied, ModelError, TooLong
 from landlordd.model.messages import Reply, estimate_tokens
 from landlordd.model.raw import API_NAMES, RawModel, RawRequest, apis_of
 from landlordd.spec.text import some_of
@@ -214,7 +214,14 @@ class _Relay:
             collector.room = KEPT_CHARS
         fields = wire.limited(max_tokens, request.thinking)
         raw = RawRequest(wire.api, self._model, max_tokens, fields, request.encoded, request.headers)
-        reply = await self._provider.send_raw(raw, collector, self._pass_on)
+        try:
+            reply = await self._provider.send_raw(raw, collector, self._pass_on)
+        except Denied as error:
+            # A client can have an error quote any words, and must not stop the job by naming a tool "spend limit".
+            body = raw.body()
+            if error.as_rejection and all(words.encode() in body for words in error.telltale_words):
+                raise error.as_rejection from None
+            raise
         self._is_whole = True
         if not reply.usage.output_tokens and collector.size > collector.room:
             # The usual estimate is made from the reply, of which only the start was kept.

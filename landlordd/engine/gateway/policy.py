@@ -41,13 +41,14 @@ _CLAUDE_IMAGE_TOKENS = 10_000
 _IMAGE_TOKENS = 50_000
 _LIKELY_IMAGE_TOKENS = 1500
 _CACHE_MARK = b',"cache_control":{"type":"ephemeral"}'
+_DIGITS_PER_VALUE = 16
 _SLICE = 64 * 1024
 _REMEMBERED_PROMPTS = 256
 
 
 def parse(body: bytes) -> Any:
     """Raises Refusal."""
-    if len(body) > MAX_VALUES and _separators(body) > MAX_VALUES and _count_values(body) > MAX_VALUES:
+    if len(body) > MAX_VALUES and _max_values(body) > MAX_VALUES and _count_values(body) > MAX_VALUES:
         raise Refusal(f"the request holds more than {MAX_VALUES:,} JSON values", 413)
     try:
         return from_json(body, allow_inf_nan=False)
@@ -57,18 +58,20 @@ def parse(body: bytes) -> Any:
         raise Refusal(f"the request is not valid JSON in UTF-8 ({error})") from None
 
 
-def _separators(data: bytes) -> int:
-    return data.count(b",") + data.count(b"[") + data.count(b"{")
+def _max_values(data: bytes) -> int:
+    """A long number counts as several values, since converting it takes as long as they do."""
+    digits = len(data) - len(data.translate(None, b"0123456789"))
+    return data.count(b",") + data.count(b"[") + data.count(b"{") + digits // _DIGITS_PER_VALUE
 
 
 def _count_values(body: bytes) -> int:
-    """Count the separators outside strings, a slice at a time, so that other threads get their turns."""
+    """Count the values outside strings, a slice at a time, so that other threads get their turns."""
     total, in_string, escape = 0, False, b""
     for start in range(0, len(body), _SLICE):
         piece = (escape + body[start : start + _SLICE]).replace(b"\\\\", b"").replace(b'\\"', b"")
         escape = b"\\" * piece.endswith(b"\\")
         parts = piece.split(b'"')
-        total += _separators(b"".join(parts[in_string::2]))
+        total += _max_values(b"".join(parts[in_string::2]))
         in_string ^= len(parts) % 2 == 0
         if total > MAX_VALUES:
             break

@@ -201,10 +201,20 @@ def encrypted(value: Any, tally: Tally) -> Any:
     return value
 
 
-def image_data(value: Any, tally: Tally, start: int = 0) -> Any:
+def _check_base64(what: str, value: str, start: int = 0) -> None:
     """Some gateways take any text that holds a URL for that URL."""
-    if not text(value, tally).isascii() or value.find(":", start) >= 0:
-        raise Refusal("an image must be in base64")
+    if not value.isascii() or value.find(":", start) >= 0:
+        raise Refusal(f"{what} must be in base64")
+
+
+def pdf_data(value: Any, tally: Tally) -> Any:
+    _check_base64("a PDF", text(value, tally))
+    tally.documents += 1
+    return value
+
+
+def image_data(value: Any, tally: Tally, start: int = 0) -> Any:
+    _check_base64("an image", text(value, tally), start)
     tally.images += 1
     tally.image_bytes += len(value)
     return value
