@@ -1,9 +1,10 @@
-"""Finds the values of a job's secret variables in files."""
+"""Finds the values of a job's secret variables in files and in plans."""
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Container, Iterable, Mapping
 
 from landlordd.spec.text import redact, scrub
-from landlordd.store.journal.state import JobState
+from landlordd.store.journal.state import JobState, variable_of
 from landlordd.store.snapshots import Snapshots
 
 
@@ -18,7 +19,14 @@ async def rule_out_public_values(state: JobState, snapshots: Snapshots) -> None:
 async def leaks(secrets: Mapping[str, str], snapshots: Snapshots, start: str, end: str) -> dict[str, Iterable[str]]:
     """Return each file that has changed since `start` and holds a secret, with the names of the variables."""
     found = await snapshots.find_texts(start, end, list(secrets.values())) if secrets else {}
-    return {
-        redact(scrub(path), secrets.values()): [name for name, value in secrets.items() if value in values]
-        for path, values in found.items()
-    }
+    return {redact(scrub(path), secrets.values()): _variables(secrets, values) for path, values in found.items()}
+
+
+def secrets_in(data: object, secrets: Mapping[str, str]) -> list[str]:
+    """Return the names of the variables whose values this JSON data holds."""
+    written = json.dumps(data)
+    return _variables(secrets, {value for value in secrets.values() if json.dumps(value)[1:-1] in written})
+
+
+def _variables(secrets: Mapping[str, str], found: Container[str]) -> list[str]:
+    return list(dict.fromkeys(variable_of(key) for key, value in secrets.items() if value in found))

@@ -9,6 +9,7 @@ from typing import Any
 
 MIN_SECRET_CHARS = 8
 """A shorter value would be found in files by chance."""
+_HIDDEN = "[hidden]"
 _MIN_LIKENESS = 0.65
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters but tab and newline, the marks that reorder a line, and surrogates.
@@ -101,17 +102,24 @@ def redact(text: str, secrets: Iterable[str]) -> str:
     """Hides each secret and each line of one. A value of under four characters is no secret."""
     parts = {part for secret in secrets for part in (secret, *secret.splitlines()) if len(part.strip()) >= 4}
     for part in sorted(parts, key=len, reverse=True):
-        text = text.replace(part, "[hidden]")
-    *cut, rest = text.split("…")
+        text = text.replace(part, _HIDDEN)
+    if "…" not in text:
+        return text
     for part in parts:
-        cut = [_without_start_of(part, piece) for piece in cut]
-    return "…".join([*cut, rest])
+        text = _without_starts_of(part, text, "\n[", _HIDDEN)
+    # The end of a secret that follows a cut is found in the same way, by reading backwards.
+    text = text[::-1]
+    for part in parts:
+        text = _without_starts_of(part[::-1], text, "\n]", _HIDDEN[::-1])
+    return text[::-1]
 
 
-def _without_start_of(secret: str, text: str) -> str:
-    """Hide the start of a secret at the end of `text`, which is what `one_line` leaves of one that it cuts."""
-    start = max(len(text) - len(secret), 0) - 1
-    while (start := text.find(secret[:MIN_SECRET_CHARS], start + 1)) >= 0:
-        if secret.startswith(text[start:]):
-            return text[:start] + "[hidden]"
-    return text
+def _without_starts_of(secret: str, text: str, bracket: str, mask: str) -> str:
+    """Hide each start of a secret that runs into an ellipsis, as `one_line` and `head_and_tail` leave them."""
+    kept, done, start = [], 0, -1
+    while (start := text.find(secret[:MIN_SECRET_CHARS], max(start + 1, done))) >= 0:
+        cut = text.find("…", start + MIN_SECRET_CHARS, start + len(secret) + len(bracket))
+        if cut >= 0 and secret.startswith(piece := text[start:cut].removesuffix(bracket)):
+            kept += [text[done:start], mask]
+            done = start + len(piece)
+    return "".join([*kept, text[done:]])

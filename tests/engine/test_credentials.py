@@ -102,6 +102,16 @@ async def test_an_edit_can_renew_a_value_and_cannot_redirect_it(rig, model):
     assert held(rig, job) == {"a.test": "renewed", "b.test": "for-b"}
 
 
+async def test_a_value_stays_secret_when_its_variable_gives_another_host_a_new_one(rig, model):
+    model.script("<a>", [give_up("No."), give_up(f"{TOKEN} and the-one-for-b")])
+    job = (await rig.run(contract("a"), credentials=NAMED, how=VALUES)).id
+
+    values = {"INDEX_TOKEN": "the-one-for-b"}
+    await rig.resume(job, job={"credentials": {"b.test": NAMED["a.test"]}}, credential_values=values, hint="Go on.")
+
+    assert rig.engine.result(job).reason == "[hidden] and [hidden]"
+
+
 async def test_an_admin_who_approves_gives_none_of_their_own(rig, model):
     model.script("<a>", [claim("done")])
     office = await Office.open(rig)

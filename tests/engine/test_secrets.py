@@ -3,8 +3,8 @@
 import pytest
 
 from landlordd.spec.job import Job, Submission, with_secrets_named
-from landlordd.spec.text import one_line, redact
-from landlordd.testing import bash, claim, give_up
+from landlordd.spec.text import head_and_tail, one_line, redact
+from landlordd.testing import bash, claim, give_up, offered, plan, say
 from tests.support.engines import contract
 
 pytestmark = pytest.mark.fast
@@ -60,3 +60,66 @@ async def test_a_variable_that_an_edited_plan_adds_is_secret_too(rig, model):
 
     assert (await rig.engine.wait(job)).summary == "[hidden]"
     assert set(rig.files(job)) == {"README", "name"}
+
+
+async def transcript(rig, job):
+    return "".join([line.model_dump_json() async for batch in rig.engine.transcript(job) for line in batch])
+
+
+async def test_transcripts_hide_it_and_the_model_still_sees_it(rig, model):
+    model.script("<a>", [bash("echo is $TOKEN"), say(f"So {TOKEN}.") + bash(f"test {TOKEN}"), claim("done")])
+
+    job = await rig.run(contract("a"), env={"TOKEN": TOKEN}, verify="echo in $TOKEN", how={"secret_env": ["TOKEN"]})
+
+    shown = await transcript(rig, job.id)
+    assert TOKEN not in shown
+    assert all(f"{word} [hidden]" in shown for word in ("is", "So", "test", "in"))
+    assert f"is {TOKEN}" in str(model.requests[-1].messages)
+
+
+@pytest.mark.parametrize("unit", ["characters", "bytes"])
+def test_a_secret_at_either_edge_of_a_dropped_middle_is_hidden(unit):
+    text = head_and_tail(f"a {TOKEN} {'x' * 50} {TOKEN} b", 24).replace("characters", unit)
+
+    assert redact(text, [TOKEN]) == f"a [hidden]\n[… 56 {unit} dropped …]\n[hidden] b"
+
+
+@pytest.mark.parametrize("plain", ["x", "a placeholder"])
+async def test_a_name_with_another_value_in_env_stays_secret(rig, model, plain):
+    model.script("<a>", [bash("echo x > file") + claim("done", {"summary": TOKEN})])
+    variables = {"setup_env": {"TOKEN": TOKEN}, "env": {"TOKEN": plain}}
+
+    job = await rig.run(contract("a"), **variables, how={"secret_env": ["TOKEN"]})
+
+    assert (job.status, job.summary) == ("complete", "[hidden]")
+
+
+async def test_a_value_stays_secret_once_its_variable_has_a_new_one(rig, model):
+    steps = [bash("echo $TOKEN > key") + give_up("It has expired."), claim("done")]
+    model.script("<a>", [*steps, bash("rm key") + claim("done", {"summary": f"{TOKEN} and tok-renewed"})])
+    job = await rig.run(contract("a"), env={"TOKEN": TOKEN}, how={"secret_env": ["TOKEN"]})
+
+    await rig.resume(job.id, job={"env": {"TOKEN": "tok-renewed"}}, secret_env=["TOKEN"], hint="Go on.")
+
+    assert (rig.engine.result(job.id).summary, rig.files(job.id)) == ("[hidden] and [hidden]", {})
+    assert "key (TOKEN)" in rig.events(job.id, "checkpoint_failed")[0]["reason"]
+
+
+async def test_a_landing_keeps_the_secrets_of_its_jobs(rig, model):
+    model.script("<a>", [bash("touch a") + claim("done")])
+    given = {"env": {"TOKEN": TOKEN}, "verify": "echo in $TOKEN", "source": {"x": ""}}
+    first = await rig.run(contract("a"), **given, how={"secret_env": ["TOKEN"]})
+
+    landing = await rig.run(source={"x": ""}, how={"land": {"jobs": [first.id]}})
+
+    shown = await transcript(rig, landing.id) + str(rig.engine.journal(landing.id).events(0, 1000))
+    assert (TOKEN in shown, "in [hidden]" in shown) == (False, True)
+
+
+async def test_a_plan_that_holds_a_secret_is_rejected(rig, model):
+    plans = [plan(contract("a", {"name": "done", "verify": f"test {value}"})) for value in (TOKEN, "$TOKEN")]
+    model.script(offered("emit_plan"), plans)
+
+    job = await rig.run(goal="Do it.", env={"TOKEN": TOKEN}, how={"secret_env": ["TOKEN"], "mode": "plan"})
+
+    assert rig.engine.job_file(job.id).contract_checks == ["test $TOKEN"]

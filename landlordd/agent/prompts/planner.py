@@ -103,6 +103,13 @@ def cannot_run(error: Exception) -> str:
     return f"This plan cannot run:\n{error}"
 
 
+def holds_secrets(variables: Sequence[str]) -> str:
+    return (
+        f"This plan holds the value of a secret variable, and a plan is shown and saved: {some_of(variables)}. "
+        "Take the value out, and name the variable instead."
+    )
+
+
 NEEDS_A_CHECK = "The user requires a checked result, so at least one checkpoint needs a `verify` command."
 
 

@@ -79,7 +79,7 @@ class CommandLog:
     async def run(self, sandbox: Sandbox, command: str, log: LogName, purpose: str) -> Completed:
         """Run `setup` or a check. `purpose` tells this run from others of the same command."""
         job, began = self._journal.state.job, time.monotonic()
-        run = _LoggedRun(self, log, list(job.setup_env.values()), command, purpose)
+        run = _LoggedRun(self, log, self._hidden(), command, purpose)
         try:
             done = await sandbox.run(command, timeout=job.limits.verify_timeout, max_output=OUTPUT_CHARS, watch=run.add)
         except BaseException:
@@ -90,9 +90,13 @@ class CommandLog:
 
     def add_failure(self, command: str, output: str, log: LogName, purpose: str) -> None:
         """Log a command that has failed already."""
-        run = _LoggedRun(self, log, list(self._journal.state.job.setup_env.values()), command, purpose)
+        run = _LoggedRun(self, log, self._hidden(), command, purpose)
         run.add(output.encode(), 0)
         run.end(False, "")
+
+    def _hidden(self) -> list[str]:
+        state = self._journal.state
+        return [*state.job.setup_env.values(), *state.secrets().values()]
 
     def within_limit(self, text: str) -> str:
         had_room, self._room = self._room >= 0, self._room - len(text)

@@ -68,7 +68,7 @@ def reopen(journal: Journal, resumption: Resumption, job: Job) -> None:
     with journal.transaction():
         _set_batch_cap(journal, resumption.batch_dollars)
         journal.state.set_job(job)
-        journal.state.add_secrets(resumption.secret_env, {})
+        journal.state.add_secrets(resumption.secret_env)
         keep_credentials(journal, values)
         journal.set_status(JobStatus.RUNNING)
         journal.emit(JobResumed(reason="its user resumed it"))
@@ -141,7 +141,7 @@ async def approve(settings: Settings, validator: Validator, run: Run, approval: 
     with journal.transaction():
         if edited:
             journal.state.set_job(job)
-            journal.state.add_secrets(approval.secret_env, {})
+            journal.state.add_secrets(approval.secret_env)
             keep_credentials(journal, values)
             run.ledger.budget = job.budget
             announce_plan(journal)

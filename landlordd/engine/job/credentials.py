@@ -37,14 +37,9 @@ def keep_credentials(journal: Journal, values: Mapping[str, str]) -> None:
     if not values or values == state.credential_values():
         return
     state.set_credential_values(values)
-    state.add_secrets(
-        (),
-        {
-            _PREFIX + each.variable: secret
-            for host, each in job.credentials.items()
-            if len(secret := each.secret_part(values[host])) >= MIN_SECRET_CHARS
-        },
-    )
+    for host, credential in job.credentials.items():
+        if len(secret := credential.secret_part(values[host])) >= MIN_SECRET_CHARS:
+            state.add_secrets((), {_PREFIX + credential.variable: secret})
     policies = [network_of(journal), *([job.setup_network] if job.setup else [])]
     for rule in map(HostRule.parse, job.credentials):
         if not any(permits(policy, rule.host, port) for policy in policies for port in rule.ports):

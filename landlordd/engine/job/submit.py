@@ -226,8 +226,8 @@ def _record(
     name, labels = submission.name, submission.labels
     journal = jobs.add(job_id, owner, goal, status, name=name, labels=labels, batch=batch, source=source)
     journal.state.set_submission(submission)
-    before = earlier or redone
-    journal.state.add_secrets(submission.secret_env, secrets_passed_on(before, owner) if before else {})
+    inherited = [secrets_passed_on(jobs.journal(each), owner) for each in built_on(submission)]
+    journal.state.add_secrets(submission.secret_env, *inherited)
     if earlier:
         whose = [files_of_tenant(submission.role, submission.checkpoint)] if submission.role else []
         journal.state.set_prologue("\n".join([earlier_job(result_of(earlier)), *whose]))

@@ -12,6 +12,7 @@ from landlordd.engine.containers.network import network_of
 from landlordd.engine.containers.setup import JobSetups, SetupFailed
 from landlordd.engine.plan.amend import complete_contracts, update_tenants, with_unfinished_replaced
 from landlordd.engine.plan.scheduler import key_of
+from landlordd.engine.secrets import secrets_in
 from landlordd.engine.tenant.assignment import Assignment, JobTerms, PlanTool
 from landlordd.engine.tenant.roster import PLANNER
 from landlordd.engine.tenant.serve import Tenants
@@ -142,6 +143,8 @@ class Planner:
         job, types, network = self._journal.state.job, self._tenants.agent_types(), network_of(self._journal)
 
         async def validate(plan: Any) -> str | None:
+            if variables := secrets_in(plan, self._journal.state.secrets()):
+                return prompts.holds_secrets(variables)
             try:
                 planned = job_with(plan)
                 self._validator.check_providers(planned.contracts, job)

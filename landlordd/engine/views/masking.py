@@ -1,11 +1,13 @@
-"""Hides the values of a job's variables throughout a result or a report."""
+"""Hides the values of a job's variables throughout a result, a transcript or a report."""
 
 from collections.abc import Callable, Collection
 from enum import Enum
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
+from landlordd.spec.events import TranscriptLine
 from landlordd.spec.result import JobResult
 from landlordd.spec.text import redact
 
@@ -17,6 +19,14 @@ _OWN_FIELDS |= {"needs", "batch"}
 
 def masked(result: JobResult, secrets: Collection[str]) -> JobResult:
     return with_texts(result, lambda text: redact(text, secrets)) if secrets else result
+
+
+def masked_line(line: TranscriptLine, secrets: Collection[str]) -> TranscriptLine:
+    if not secrets:
+        return line
+    said = {name: getattr(line, name) for name in ("text", "tool", "input")}
+    hide = partial(redact, secrets=secrets)
+    return line.model_copy(update={name: with_texts(value, hide) for name, value in said.items()})
 
 
 def with_texts(value: Any, change: Callable[[str], str]) -> Any:

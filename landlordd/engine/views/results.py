@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from landlordd.agent.transcript import lines_of
 from landlordd.engine.containers.network import network_of
-from landlordd.engine.views.masking import masked
+from landlordd.engine.views.masking import masked, masked_line
 from landlordd.spec.contract import OWN_AGENT
 from landlordd.spec.errors import NotFound
 from landlordd.spec.events import TranscriptLine
@@ -101,7 +101,8 @@ def transcript_of(journal: Journal, role: str | None, after: int, follow: bool) 
         after = entries[-1].seq
         if any(entry.tenant not in roles for entry in entries):
             roles.update(journal.roles())
-        return [line for entry in entries for line in lines_of(entry, roles[entry.tenant])]
+        secrets = journal.state.secrets().values()
+        return [masked_line(line, secrets) for entry in entries for line in lines_of(entry, roles[entry.tenant])]
 
     return _batches(journal, read, follow)
 

@@ -13,7 +13,7 @@ from landlordd.spec.events import ImageData
 from landlordd.spec.job import SETUP_FIELDS, Job, Submission
 from landlordd.spec.network import Policy
 from landlordd.spec.result import Cause, Check, Evidence
-from landlordd.spec.text import digest
+from landlordd.spec.text import MIN_SECRET_CHARS, digest
 from landlordd.store.journal.database import Database
 from landlordd.store.journal.records import (
     CallResult,
@@ -86,17 +86,30 @@ class JobState:
         return cap
 
     def secrets(self) -> dict[str, str]:
-        """Return the variables whose values no file of the result and no summary may hold."""
+        """Return the values that no file of the result and no summary may hold, by the names of their variables.
+
+        A variable's further values, such as one that renews it, are under NAME#2 and so on.
+        """
         return dict(self._get("secrets") or {})
 
     def set_secrets(self, secrets: dict[str, str]) -> None:
         self._put("secrets", secrets)
 
-    def add_secrets(self, names: Iterable[str], inherited: dict[str, str]) -> None:
-        """Mark these variables of the job as secret, beside any that already are and those of an earlier job."""
-        variables = self.job.setup_env | self.job.env
-        if added := inherited | {name: variables[name] for name in names if variables.get(name)}:
-            self.set_secrets(self.secrets() | added)
+    def add_secrets(self, names: Iterable[str], *others: Mapping[str, str]) -> None:
+        """Mark these variables of the job as secret, and the values of `others`. A secret never replaces another."""
+        added = [(variable_of(key), value) for each in others for key, value in each.items()]
+        for name in names:
+            values = [value for table in (self.job.env, self.job.setup_env) if (value := table.get(name))]
+            # Of a name that both have, the client does not say which value it meant, but a short one is a placeholder.
+            added += [(name, value) for value in [each for each in values if len(each) >= MIN_SECRET_CHARS] or values]
+        secrets = self.secrets()
+        for name, value in added:
+            key, number = name, 1
+            while secrets.setdefault(key, value) != value:
+                number += 1
+                key = f"{name}#{number}"
+        if added:
+            self.set_secrets(secrets)
 
     def credential_values(self) -> dict[str, str]:
         """Return the value for each host of the job's `credentials`."""
@@ -463,3 +476,8 @@ class JobState:
         """Return the values of one family of keys, in the order in which they were first stored."""
         sql = "SELECT value FROM memos WHERE job = ? AND key >= ? AND key < ? ORDER BY rowid"
         return [json.loads(row[0]) for row in self._database.read(sql, [self._id, prefix, prefix + "\U0010ffff"])]
+
+
+def variable_of(key: str) -> str:
+    """Return the name of the variable for a key of `JobState.secrets`."""
+    return key.partition("#")[0]
