@@ -50,9 +50,13 @@ def test_setup_comes_from_the_last_commit_that_changed_its_inputs(tmp_path):
     first = git(tmp_path, "rev-parse", "main~3")
     usual = candidates_of(tmp_path, setup="install")
 
-    assert [usual.setup_commit(start) for start in ("main", "main~1", "main~2")] == [changed, changed, first]
-    assert candidates_of(tmp_path, setup="install", setup_inputs=["check.sh"]).setup_commit("main") == first
-    assert candidates_of(tmp_path, setup="install", setup_inputs=["none"]).setup_commit("main") == first
+    assert [usual.setup_commits(start)[0] for start in ("main", "main~1", "main~2")] == [changed, changed, first]
+    for inputs in (["check.sh"], ["none"]):
+        assert candidates_of(tmp_path, setup="install", setup_inputs=inputs).setup_commits("main") == [
+            first,
+            changed,
+            "main",
+        ]
 
 
 @pytest.mark.parametrize("subfolder", ["", "in side"])

@@ -73,16 +73,24 @@ class Candidates:
                 start = parents[commit][0]
                 yield Candidate(commit, start, self._message(start, commit), *self._split(start, commit))
 
-    def setup_commit(self, start: str) -> str:
-        """Return the oldest commit from which on the inputs of `setup` were as they are in this one."""
+    def setup_commits(self, start: str) -> list[str]:
+        """Return the commits on which to try `setup` for this one. The first is shared most, and the last is its own.
+
+        `setup_inputs` was written for today's files, and an older commit may have had other manifests.
+        """
         if not (command := self._fields.get("setup")):
-            return start
-        repository = self._repository
-        if inputs := list(
-            filter(setup_input_matcher(command, self._fields.get("setup_inputs", [])), repository.paths(start))
-        ):
-            return repository.last_change(start, inputs) or start
-        return repository.git.line("rev-list", "--first-parent", start, "--", ".").rpartition("\n")[2] or start
+            return [start]
+        paths = self._repository.paths(start)
+        inputs = list(filter(setup_input_matcher(command, self._fields.get("setup_inputs", [])), paths))
+        usual = list(filter(setup_input_matcher(command, []), paths))
+        shared = (self._unchanged_since(start, each) for each in (inputs, [*inputs, *usual]))
+        return list(dict.fromkeys([*shared, start]))
+
+    def _unchanged_since(self, start: str, paths: Sequence[str]) -> str:
+        """Return the oldest commit from which on these files were as they are in this one."""
+        if paths:
+            return self._repository.last_change(start, paths) or start
+        return self._repository.git.line("rev-list", "--first-parent", start, "--", ".").rpartition("\n")[2] or start
 
     def _is_one_change(self, merge: str, parents: dict[str, list[str]]) -> bool:
         """A merge stands for its branch if the tests and the code came in separate commits."""

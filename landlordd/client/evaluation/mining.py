@@ -151,10 +151,10 @@ class Miner:
         options, repository, start = self.options, self.options.repository, candidate.start
         try:
             tests, solution = (repository.files_after(start, *each) for each in self._patches(candidate))
-            setup_commit, name = self._candidates.setup_commit(start), _name_of(candidate)
+            (setup_commit, *newer), name = self._candidates.setup_commits(start), _name_of(candidate)
             fields, folder = self._task_fields(), options.folder / name
             draft = Task(name, repository, start, setup_commit, fields, options.grade, None, tests, solution, folder)
-            return Validation(client, grader, draft).sound_task()
+            return Validation(client, grader, draft, newer).sound_task()
         except Invalid:
             raise  # The daemon refuses the job fields, and would for every commit.
         except BadInput as error:

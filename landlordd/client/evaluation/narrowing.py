@@ -21,6 +21,11 @@ def pytest_exclusions(output: str) -> list[str]:
     return list(dict.fromkeys(f"--deselect={path}{test}" if test else f"--ignore={path}" for path, test in found))
 
 
+def leaves_out(paths: Iterable[str], options: Sequence[str]) -> bool:
+    """Say whether these options of pytest leave out the whole of every one of these files."""
+    return all(f"--ignore={path}" in options for path in paths)
+
+
 def with_pytest_options(command: str, options: Sequence[str]) -> str:
     """The options go in a variable, so they also reach a pytest that make or another program starts."""
     return f'export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS-}} "{shlex.quote(shlex.join(options))}; {command}'

@@ -30,10 +30,12 @@ class Unsound(Exception):
 class Validation:
     """This runs the checks of one draft of a task, and afterwards removes those of their jobs that explain nothing."""
 
-    def __init__(self, client: Client, grader: Grader, task: Task) -> None:
+    def __init__(self, client: Client, grader: Grader, task: Task, newer_setups: Sequence[str]) -> None:
+        """`newer_setups` are the commits to run `setup` on, in turn, if the draft's own does not serve."""
         self._client = client
         self._grader = grader
         self._task = task
+        self._newer_setups = list(newer_setups)
         self._jobs: set[str] = set()
 
     def sound_task(self) -> Task:
@@ -68,22 +70,30 @@ class Validation:
         task, solution = self._task, self._task.solution or []
         programs = narrowing.programs_among(file.path for file in task.tests if file.mode != DELETED)
         given = task.grade.replace("{tests}", shlex.join(programs))
-        command, run = self._without_failing_tests(given, solution, "after the change")
+        command, run = self._without_failing_tests(given, solution, "after the change", programs)
         if not run.passed and given == task.grade and (narrowed := narrowing.only_these_files(given, programs)):
             command, narrow_run = narrowed, self._run(narrowed, solution, "after the change")
             run = narrow_run if narrow_run.passed else run
         if not run.passed:
+            # An older setup can succeed and still be stale, as when the code has since moved to another folder.
+            if self._take_newer_setup():
+                return self._passing_after()
             raise Unsound("its tests fail after the change too", run, is_broken=True)
         self._task = replace(self._task, grade=command)
         return run
 
-    def _without_failing_tests(self, given: str, changes: Sequence[File] | None, when: str) -> tuple[str, TestRun]:
-        """Return the last command that was tried, and its run if it passed, or else the first run."""
+    def _without_failing_tests(
+        self, given: str, changes: Sequence[File] | None, when: str, own_files: Sequence[str] = ()
+    ) -> tuple[str, TestRun]:
+        """Return the last command that was tried, and its run if it passed, or else the first run.
+
+        A pass says nothing about the commit once all of its `own_files` are left out, so that is not tried.
+        """
         command, first = given, self._run(given, changes, when)
         run, options = first, list[str]()
         for _ in range(_EXCLUSION_ROUNDS):
             more = [option for option in narrowing.pytest_exclusions(run.output) if option not in options]
-            if run.passed or not more:
+            if run.passed or not more or (own_files and narrowing.leaves_out(own_files, [*options, *more])):
                 break
             options += more
             command = narrowing.with_pytest_options(given, options)
@@ -104,7 +114,12 @@ class Validation:
             return run
         if run.job.reason_code is not ReasonCode.SETUP:
             raise Unavailable(f"the tests could not run: {run.job.reason}")
-        if task.setup_commit == task.commit:
+        if not self._take_newer_setup():
             raise Unsound("it will not build", run, is_broken=True)
-        self._task = replace(task, setup_commit=task.commit)
         return self._run(command, changes, when)
+
+    def _take_newer_setup(self) -> bool:
+        if not self._newer_setups:
+            return False
+        self._task = replace(self._task, setup_commit=self._newer_setups.pop(0))
+        return True

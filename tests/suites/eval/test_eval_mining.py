@@ -86,6 +86,21 @@ def test_setup_runs_once_for_commits_with_the_same_inputs(evaluate, repo, tmp_pa
     assert task_file(names[0])["goal"] == "Write negate"
 
 
+@pytest.mark.parametrize("manifest", [{}, {"setup.cfg": b""}])
+def test_a_shared_setup_that_has_gone_stale_gives_way_to_a_newer_one(evaluate, repo, tmp_path, manifest):
+    history(repo, [])
+    moved = commit_as(repo, "Move the code", {"lib/moved": b""} | manifest)
+    commit_as(repo, "Explain", {"README.md": b""})
+    commit_as(repo, "Write double", code_of("double") | hidden_test_of("double"))
+    fields = {"setup": "ls > installed", "setup_inputs": ["requirements.txt"]}
+    settings = configuration(tmp_path, "job", verify=f"grep lib installed && {VERIFY}", **fields)
+
+    (name,) = evaluate("mine", "tasks", "-f", settings)["tasks"]
+
+    assert task_file(name).get("setup_commit") == (moved if manifest else None)
+    assert controls_are_right(evaluate, 1)
+
+
 def test_a_project_in_a_subfolder_is_mined_and_run_from_the_top(evaluate, repo, model):
     history(repo, ["double"], "packages/calc")
     commit_as(repo, "Elsewhere", code_of("square") | hidden_test_of("square"))
@@ -115,6 +130,16 @@ def test_unrelated_failures_are_left_out_of_the_grade_and_of_the_agents_check(ev
     assert "test_double" not in str(task_file(name)["verify"])
     assert scores(evaluate("run", "tasks", *files)) == [("honest", 1, 1, 0), ("quitter", 1, 0, 1)]
     assert controls_are_right(evaluate, 1)
+
+
+def test_a_commit_whose_own_tests_cannot_be_collected_is_skipped_for_that(evaluate, repo):
+    commit_as(repo, "Begin", {"tests/test_ok.py": b"def test_it(): pass\n"})
+    commit_as(repo, "Need more", {"calc.py": b"import gone\n", "tests/test_calc.py": b"import calc\n"})
+    flags = ["--verify", "python -m pytest -q", "--env", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]
+
+    evaluate("mine", "tasks", *flags, status=1)
+
+    assert "its tests fail after the change too" in evaluate.said
 
 
 def test_the_goal_is_the_linked_issue_without_its_comments(evaluate, repo, request):
