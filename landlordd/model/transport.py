@@ -4,7 +4,7 @@ import asyncio
 import json
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 PassOn = Callable[[dict[str, Any]], Awaitable[None]]
 """This gets each event of a stream once the assembler has it. It raises nothing."""
+Rewrite = Callable[[AsyncIterator[bytes]], AsyncIterator[bytes]]
 
 _THREADS = ThreadPoolExecutor(2, "models")
 
@@ -43,6 +44,8 @@ class Assembler(ABC):
     usage = Usage()
     has_begun = False
     """The API has shown that the model is at work, so the call may be billed."""
+    rewrite: Rewrite | None = None
+    """If this is set, the stream's bytes pass through it before the SDK reads events from them."""
 
     @abstractmethod
     def add(self, event: dict[str, Any]) -> None:
@@ -156,6 +159,7 @@ class SdkModel(ABC, Generic[Sdk]):
         try:
             async with stream:
                 whole_body = await stream.response.aread() if kind == "application/json" else b""
+                _pass_through(assembler.rewrite, stream.response)
                 async for event in stream:
                     has_events = True
                     assembler.add(event)
@@ -208,6 +212,13 @@ class SdkModel(ABC, Generic[Sdk]):
             return Transient(f"the model API sent a garbled reply ({detail})", maybe_billed=True)
         # All that is left to fail before sending is the credentials library, with errors of its own.
         return Denied(f"cannot get credentials for {self.endpoint.name} ({detail}): give the daemon working ones")
+
+
+def _pass_through(rewrite: Rewrite | None, response: Any) -> None:
+    """An SDK reads its events from `aiter_bytes`, and has no hook of its own there."""
+    if rewrite:
+        chunks = response.aiter_bytes()
+        response.aiter_bytes = lambda: rewrite(chunks)
 
 
 def _content_type(response: "httpx2.Response") -> str:

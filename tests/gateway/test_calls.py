@@ -8,6 +8,7 @@ import openai
 import pytest
 
 from landlordd.engine.gateway import PLACEHOLDER_KEY, HttpResponse, http, metering, server
+from landlordd.engine.gateway.responses import ResponsesCollector
 from landlordd.testing import Hold, bash, cut_stream, http_error, say, stream_error
 from tests.support.engines import until
 from tests.support.gateways import GPT, PATHS, SONNET, asking, on_the_wire, open_gateway
@@ -132,6 +133,20 @@ async def test_a_client_that_stops_reading_is_dropped_and_the_transcript_keeps_o
 
     assert opened.result.cost.output_tokens == 900
     assert 1000 < len(json.dumps(list(opened.exchanges[0].entries()))) < 40_000
+
+
+async def test_a_long_text_that_the_last_events_repeat_is_not_held_and_arrives_whole(rig, model, monkeypatch):
+    text, sizes, add = 'a "café" \\ \N{ROCKET}\n' * 50_000, [], ResponsesCollector.add
+    monkeypatch.setattr(ResponsesCollector, "add", lambda self, one: (sizes.append(len(str(one))), add(self, one)))
+    model.script("Hello", [say(text).in_deltas(20_000).usage(output_tokens=900)])
+
+    async with open_gateway(rig) as opened:
+        answer = await opened.post("responses", asking("responses", stream=True))
+
+    events = [json.loads(line[6:]) for line in answer.text.split("\n") if line.startswith("data: ")]
+    assert events[-2]["item"]["content"][0]["text"] == text
+    assert events[-1]["response"]["output"][-1]["content"][0]["text"] == text
+    assert (max(sizes) < 100_000, opened.result.cost.output_tokens) == (True, 900)
 
 
 @every_api

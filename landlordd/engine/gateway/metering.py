@@ -9,7 +9,7 @@ import functools
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 
 from landlordd.agent.conversation import FIRST_MAX_TOKENS
@@ -19,6 +19,7 @@ from landlordd.engine.gateway.exchange import Exchange
 from landlordd.engine.gateway.http import Connection, HttpResponse
 from landlordd.engine.gateway.policy import MAX_PROMPT_TOKENS, CheckedRequest, PromptSizes
 from landlordd.engine.gateway.rules import Refusal, quoted
+from landlordd.engine.gateway.spool import Spool
 from landlordd.engine.gateway.wire_format import Json, for_client
 from landlordd.model.catalog import claude_version, is_openai_model, look_up
 from landlordd.model.errors import Denied, ModelError, TooLong
@@ -93,8 +94,12 @@ class Meter:
         provider = self._caller.model
         if not isinstance(provider, RawModel):
             raise Refusal("this engine's model takes no calls from outside programs", 403)
-        relay = _Relay(provider, model, request, client)
+        with closing(Spool()) as spool:
+            relay = _Relay(provider, model, request, client, spool)
+            await self._buy_reply(model, request, relay)
+            await relay.finish()
 
+    async def _buy_reply(self, model: str, request: CheckedRequest, relay: "_Relay") -> None:
         def keep(reply: Reply, max_tokens: int) -> None:
             self._keep(Exchange.of(model, request.news, reply))
             self._steps += 1
@@ -116,7 +121,6 @@ class Meter:
             self._rejected += 1
             code = "context_length_exceeded" if isinstance(error, TooLong) else "invalid_prompt"
             raise Refusal(_ACCOUNT_ID.sub("[hidden]", str(error)), code=code) from None
-        await relay.finish()
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
@@ -170,7 +174,11 @@ def _listed_window(model_id: str) -> int | None:
 class _Relay:
     """A relay carries one request to the provider, as often as that takes, and one reply to the client."""
 
-    def __init__(self, provider: RawModel, model: str, request: CheckedRequest, client: Connection) -> None:
+    def __init__(
+        self, provider: RawModel, model: str, request: CheckedRequest, client: Connection, spool: Spool
+    ) -> None:
+        self._spool = spool
+        self._is_sending = False
         self._provider = provider
         self._model = model
         self._request = request
@@ -203,7 +211,8 @@ class _Relay:
         """A model can think in silence for longer than a client waits for an event."""
         while True:
             await asyncio.sleep(KEEP_ALIVE_SECONDS)
-            if self._client.has_begun and time.monotonic() - self._client.last_write >= KEEP_ALIVE_SECONDS:
+            is_quiet = not self._is_sending and time.monotonic() - self._client.last_write >= KEEP_ALIVE_SECONDS
+            if self._client.has_begun and is_quiet:
                 await self._client.send_events(self._format.keep_alive)
 
     async def send(self, max_tokens: int) -> Reply:
@@ -212,6 +221,7 @@ class _Relay:
         self._ending.clear()
         if request.is_streamed:
             collector.room = KEPT_CHARS
+            collector.rewrite = self._spool.shortened if wire.repeats_reply else None
         fields = wire.limited(max_tokens, request.thinking)
         raw = RawRequest(wire.api, self._model, max_tokens, fields, request.encoded, request.headers)
         try:
@@ -236,12 +246,22 @@ class _Relay:
         if self._collector.stop_reason:
             self._ending.append(data)
         else:
-            await self._client.send_events(data)
+            await self._send_events(data)
+
+    async def _send_events(self, data: bytes) -> None:
+        """An event may go in many pieces, and no keep-alive may come between them."""
+        self._is_sending = True
+        for number, piece in enumerate(self._spool.restored(data)):
+            if number:
+                await asyncio.sleep(0)
+            await self._client.send_events(piece)
+        self._is_sending = False
 
     async def finish(self) -> None:
         if not self._is_whole:
             raise Refusal("the model API failed before its reply was whole: try again", 502)
         if self._request.is_streamed:
-            await self._client.send_events(b"".join([*self._ending, self._format.stream_end]), are_last=True)
+            await self._send_events(b"".join(self._ending))
+            await self._client.send_events(self._format.stream_end, are_last=True)
         else:
             await self._client.respond(HttpResponse(200, for_client(self._collector.whole())))

@@ -48,7 +48,8 @@ _REMEMBERED_PROMPTS = 256
 
 def parse(body: bytes) -> Any:
     """Raises Refusal."""
-    if len(body) > MAX_VALUES and _max_values(body) > MAX_VALUES and _count_values(body) > MAX_VALUES:
+    may_be_many = len(body) > MAX_VALUES and _separators(body) + len(body) // _DIGITS_PER_VALUE > MAX_VALUES
+    if may_be_many and _count_values(body) > MAX_VALUES:
         raise Refusal(f"the request holds more than {MAX_VALUES:,} JSON values", 413)
     try:
         return from_json(body, allow_inf_nan=False)
@@ -58,10 +59,12 @@ def parse(body: bytes) -> Any:
         raise Refusal(f"the request is not valid JSON in UTF-8 ({error})") from None
 
 
-def _max_values(data: bytes) -> int:
-    """A long number counts as several values, since converting it takes as long as they do."""
-    digits = len(data) - len(data.translate(None, b"0123456789"))
-    return data.count(b",") + data.count(b"[") + data.count(b"{") + digits // _DIGITS_PER_VALUE
+def _separators(data: bytes) -> int:
+    return _count_of(b",[{", data)
+
+
+def _count_of(characters: bytes, data: bytes) -> int:
+    return len(data) - len(data.translate(None, characters))
 
 
 def _count_values(body: bytes) -> int:
@@ -71,7 +74,9 @@ def _count_values(body: bytes) -> int:
         piece = (escape + body[start : start + _SLICE]).replace(b"\\\\", b"").replace(b'\\"', b"")
         escape = b"\\" * piece.endswith(b"\\")
         parts = piece.split(b'"')
-        total += _max_values(b"".join(parts[in_string::2]))
+        outside = b"".join(parts[in_string::2])
+        # A long number counts as several values, since converting it takes as long as they do.
+        total += _separators(outside) + _count_of(b"0123456789", outside) // _DIGITS_PER_VALUE
         in_string ^= len(parts) % 2 == 0
         if total > MAX_VALUES:
             break

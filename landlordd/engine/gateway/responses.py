@@ -152,6 +152,7 @@ class Responses(WireFormat):
     turn = staticmethod(by_type(_ITEMS, default="message"))
     limit_fields = ("max_output_tokens",)
     min_output_tokens = 16
+    repeats_reply = True
 
     def headers(self, given: Mapping[str, str]) -> dict[str, str]:
         return {_TOOLS_IN_INPUT: "true"} if given.get(_TOOLS_IN_INPUT) == "true" else {}

@@ -48,6 +48,8 @@ class WireFormat(ABC):
     min_output_tokens = 1
     keep_alive = b": keep-alive\n\n"
     stream_end = b""
+    repeats_reply = False
+    """Some events of its streams hold the whole reply."""
 
     def headers(self, given: Mapping[str, str]) -> dict[str, str]:
         """Return those of the client's headers that are sent on. Raises Refusal."""
