@@ -14,6 +14,7 @@ from pathlib import Path
 
 STATE = Path(os.environ["LANDLORD_STATE_DIR"])
 MESSAGES = STATE / "messages.json"
+INTERRUPTED = {"output": "", "returncode": -1, "exception_info": "The session ended while this command ran."}
 
 sys.path.insert(0, os.environ["LANDLORD_PROGRAM_DIR"])
 os.environ.update(
@@ -41,7 +42,7 @@ class Environment(LocalEnvironment):
 
 
 class Agent(DefaultAgent):
-    """This agent saves its conversation before each model call, and can go on with a saved one."""
+    """This agent saves its conversation before each model call and command, and can go on with a saved one."""
 
     earlier: list[dict] | None = None
 
@@ -50,6 +51,17 @@ class Agent(DefaultAgent):
             self.messages, self.earlier = self.earlier, None
         self.keep(self.messages)
         return super().query()
+
+    def execute_actions(self, message):
+        """It may be ended during a command, as it is by giving up, and must still know what it has done."""
+        outputs = []
+        for action in message["extra"]["actions"]:
+            self.keep(self.messages + self.results(message, [*outputs, INTERRUPTED]))
+            outputs.append(self.env.execute(action))
+        return self.add_messages(*self.results(message, outputs))
+
+    def results(self, message, outputs):
+        return self.model.format_observation_messages(message, outputs, self.get_template_vars())
 
     def keep(self, messages):
         partial = MESSAGES.with_suffix(".partial")
@@ -62,7 +74,7 @@ class Agent(DefaultAgent):
         if ending["extra"]["exit_status"] == "Submitted":
             output = {"output": ending["content"], "returncode": 0, "exception_info": ""}
             outputs = [output] * len(messages[-1]["extra"]["actions"])
-            messages += self.model.format_observation_messages(messages[-1], outputs, self.get_template_vars())
+            messages += self.results(messages[-1], outputs)
         self.keep(messages)
 
 

@@ -9,7 +9,7 @@ from landlordd.agent.programs import BUILT_IN_PROGRAMS, Program
 from landlordd.agent.tools import mcp_server
 from landlordd.engine.tenant.outside.answers import SUMMARY_CHARS, claim_input, end_of
 from landlordd.spec.base import Invalid
-from landlordd.testing import Hold, bash, call, claim, finish, offered, plan, refuse, say, verdict, write
+from landlordd.testing import Hold, bash, call, claim, finish, give_up, offered, plan, refuse, say, verdict, write
 from tests.support.engines import contract, statuses, until
 from tests.support.programs import FORGETFUL, SMALL
 from tests.support.workflows import script, workflows  # noqa: F401
@@ -189,6 +189,17 @@ async def test_a_message_is_given_again_if_the_program_was_ended_before_its_mode
 
     assert (await rig.engine.wait(job)).status == "complete"
     assert model.requests[1].last_message.count("Use tabs") == 1
+
+
+@pytest.mark.parametrize("program", [SMALL, FORGETFUL], ids=["resumed", "run again"])
+async def test_the_users_answer_comes_with_the_question(rig, model, program):
+    model.script("<a>", lambda request: claim("done") if model.requests else give_up("Which database?"))
+    stopped = await rig.run(contract("a"), **run_by(program))
+
+    result = await rig.resume(stopped.id, hint="SQLite")
+
+    told = model.requests[1].last_message
+    assert (result.status, "> Which database?" in told, "SQLite" in told) == ("complete", True, True)
 
 
 async def test_a_resumed_program_is_told_which_of_the_claims_made_for_it_have_passed(rig, model):

@@ -28,8 +28,8 @@ def how_to_call(tools: Sequence[Mapping[str, Any]], *, has_mcp: bool, owes_data:
             f"- {tool['name']}: {tool['description']} Input: {json.dumps(tool['input_schema'], ensure_ascii=False)}"
             for tool in tools
         ]
-    ending = "end with the JSON that is asked for" if owes_data else "be your summary or answer"
-    lines.append(f"If you stop without handing in, your files are checked as they are. Your last words must {ending}.")
+    ending = "must end with the JSON that is asked for" if owes_data else "are taken as your summary or answer"
+    lines.append(f"If you stop without handing in, your files are checked as they are, and your last words {ending}.")
     return section("Handing in from this program", "\n".join(lines))
 
 
@@ -39,6 +39,10 @@ def passed(claims: Iterable[str], next_tool: str) -> str:
 
 def not_accepted(rejection: str) -> str:
     return f"Your work was rejected. Correct it, and hand it in again. The reason:\n{rejection}"
+
+
+def gave_up(reason: str) -> str:
+    return f"You gave up, and the job has been resumed since. Your user was given your reason:\n{quoted(reason)}"
 
 
 def timed_out(seconds: float) -> str:

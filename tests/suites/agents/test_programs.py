@@ -151,14 +151,15 @@ async def test_it_hears_a_message_from_its_user(rig, model, agent, model_name):
 
 @each_api
 async def test_the_answer_to_its_question_resumes_the_conversation_in_which_it_gave_up(rig, model, agent, model_name):
-    model.script("<goal>", [give_up("Which number?"), write("answer.txt", "42\n"), finish()])
+    replies = iter([bash("echo looked") + give_up("Which number?"), write("answer.txt", "42\n"), finish()])
+    model.script("<goal>", lambda request: next(replies))
     stopped = await rig.run(source=SOURCE, how=SINGLE, **job(agent, model_name))
 
     result = await rig.resume(stopped.id, hint="Take 42.")
 
     assert (stopped.reason, result.status, result.tenants["main"].attempts) == ("Which number?", "complete", 1)
     assert "Take 42." in model.requests[1].last_message
-    assert "Which number?" in heard(model.requests[1])
+    assert "echo looked" in heard(model.requests[1])
 
 
 @each_program

@@ -165,15 +165,22 @@ class _Supervisor:
 
     def _take_news(self, *, resumes: bool) -> str:
         """A conversation that has gone on since a rejection is not told of it again: the fault may be corrected."""
-        record, owed, notes, self._notes = self._attempt.record, self._attempt.claims.owed, self._notes, []
-        outcomes = []
-        if not (resumes and self._transcript.has_replied):
-            if resumes and record.passed and owed:
-                outcomes.append(prompts.passed(record.passed, owed[0].tool))
-            if record.rejections and record.last_rejection:
-                outcomes.append(prompts.not_accepted(record.last_rejection))
+        notes, self._notes = self._notes, []
+        outcomes = [] if resumes and self._transcript.has_replied else self._outcomes_of_claims()
         untold = [each for each in outcomes if not any(each in note for note in notes)]
         return briefing.joined(*notes, *untold, self._attempt.take_news())
+
+    def _outcomes_of_claims(self) -> list[str]:
+        """A program gets no result from a claim that is made for it, or from a call during which it is ended."""
+        record, claims, outcomes = self._attempt.record, self._attempt.claims, []
+        if record.passed and claims.owed:
+            outcomes.append(prompts.passed(record.passed, claims.owed[0].tool))
+        if record.rejections and record.last_rejection:
+            outcomes.append(prompts.not_accepted(record.last_rejection))
+        call = self._transcript.last_served
+        if call and call.name == claims.give_up_tool and isinstance(reason := call.input.get("reason"), str):
+            outcomes.append(prompts.gave_up(reason))
+        return outcomes
 
     async def _supervise(self, sandbox: Sandbox, command: str) -> Completed | None:
         """Return None if the program had to be ended. Raises what the gateway or the sandbox does."""

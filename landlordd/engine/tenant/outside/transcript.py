@@ -45,6 +45,7 @@ class ProgramTranscript:
         self.replies = 0
         self.tool_calls = 0
         """This counts the calls of the served tools."""
+        self.last_served: ToolCall | None = None
         self.has_replied = False
         """Whether the model has replied since the last of those calls."""
         self.last_said = ""
@@ -117,6 +118,7 @@ class ProgramTranscript:
             self.unanswered = [data["text"]]
         elif kind == "served":
             self.tool_calls, self.has_replied = self.tool_calls + 1, False
+            self.last_served = ToolCall(data["id"], data["tool"], data["input"])
         elif kind == "result" and data["id"] in self._has_result:
             self._has_result[data["id"]] = True
         elif kind == "reply":
