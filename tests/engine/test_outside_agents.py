@@ -69,6 +69,22 @@ async def test_a_shell_reaches_the_tools_with_a_command(rig):
     assert (result.cause, result.reason, rig.files(result.id, "a")) == ("gave_up", "Which one?", {})
 
 
+async def test_the_tool_command_reads_a_here_document_and_explains_a_refusal(rig):
+    too_large = """printf '{"reason": "%01100000d"}' 0 | landlord-tool give_up -"""
+    command = f"""{too_large} > said; landlord-tool give_up - <<'END'\n{{"reason": "It's\nunclear."}}\nEND"""
+
+    result = await rig.run(contract("a"), **run_by(command))
+
+    assert result.reason == "It's\nunclear."
+    assert rig.files(result.id, "a")["said"].endswith("a call of a tool may take 1 MiB\n")
+
+
+async def test_a_prompt_may_be_longer_than_a_commands_arguments(rig):
+    result = await rig.run(goal="It's long. " * 30_000, **run_by('grep -o "s long" "$LANDLORD_PROMPT_FILE" | wc -l'))
+
+    assert result.summary == "30000"
+
+
 async def test_json_at_the_end_of_the_output_is_the_data_of_a_claim(rig):
     schema = {"type": "object", "required": ["n"]}
     command = """grep -q rejected "$LANDLORD_PROMPT_FILE" && printf 'Counted.\\n{\\n"n": 2}'; true"""

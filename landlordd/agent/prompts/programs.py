@@ -23,7 +23,10 @@ def how_to_call(tools: Sequence[Mapping[str, Any]], *, has_mcp: bool, owes_data:
     if tools and has_mcp:
         lines.append(f"These tools are on the MCP server {SERVER}: {', '.join(tool['name'] for tool in tools)}.")
     elif tools:
-        lines.append(f"Call a tool with the shell command `{TOOL_COMMAND} NAME 'JSON'`. These are the tools:")
+        lines.append(
+            f"Call a tool with the shell command `{TOOL_COMMAND} NAME -`, and give it the input as a here-document:\n"
+            f"{TOOL_COMMAND} NAME - <<'END'\n{{...}}\nEND\nThese are the tools:"
+        )
         lines += [
             f"- {tool['name']}: {tool['description']} Input: {json.dumps(tool['input_schema'], ensure_ascii=False)}"
             for tool in tools
