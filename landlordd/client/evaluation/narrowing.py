@@ -11,6 +11,7 @@ from posixpath import basename
 from landlordd.spec.commands import words_of
 
 _PYTEST_FAILURE = re.compile(r"^(?:FAILED|ERROR) ([^\s:]+\.\w+)(::[^\s\[]+(?:\[.*?\])?)?(?: - .*)?$", re.MULTILINE)
+_PYTEST_CAUSE = re.compile(r"^E {3}(\w*Error: .*)", re.MULTILINE)
 _TEST_PROGRAM = re.compile(r"test_.*\.py|tests?\.py|.*[._-](?:tests?|spec)\.(?:py|[cm]?[jt]sx?|rb|php|exs|sh)")
 _SUCCESS_MARKS = (" passed", " passing", "test result: ok", "# pass ", "Ran ")
 
@@ -19,6 +20,12 @@ def pytest_exclusions(output: str) -> list[str]:
     """Return pytest's options that leave out each test which this output lists as failed."""
     found = _PYTEST_FAILURE.findall(output)
     return list(dict.fromkeys(f"--deselect={path}{test}" if test else f"--ignore={path}" for path, test in found))
+
+
+def pytest_cause(output: str) -> str | None:
+    """Return the first exception in pytest's output. Its summary names none for a file that cannot be loaded."""
+    found = _PYTEST_CAUSE.search(output)
+    return found[1] if found else None
 
 
 def leaves_out(paths: Iterable[str], options: Sequence[str]) -> bool:

@@ -12,6 +12,7 @@ from landlordd.client.evaluation.tasks import Task
 from landlordd.spec.errors import LandlordError, Unavailable
 from landlordd.spec.filestream import DELETED, File
 from landlordd.spec.states import ReasonCode
+from landlordd.spec.text import one_line
 
 _EXCLUSION_ROUNDS = 3
 """pytest stops at errors in collection, and lists the failures behind them only once those are left out."""
@@ -78,7 +79,8 @@ class Validation:
             # An older setup can succeed and still be stale, as when the code has since moved to another folder.
             if self._take_newer_setup():
                 return self._passing_after()
-            raise Unsound("its tests fail after the change too", run, is_broken=True)
+            cause = f", with {one_line(found, 120)}" if (found := narrowing.pytest_cause(run.output)) else ""
+            raise Unsound(f"its tests fail after the change too{cause}", run, is_broken=True)
         self._task = replace(self._task, grade=command)
         return run
 

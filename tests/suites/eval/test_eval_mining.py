@@ -139,7 +139,7 @@ def test_a_commit_whose_own_tests_cannot_be_collected_is_skipped_for_that(evalua
 
     evaluate("mine", "tasks", *flags, status=1)
 
-    assert "its tests fail after the change too" in evaluate.said
+    assert "fail after the change too, with ModuleNotFoundError: No module named 'gone'" in evaluate.said
 
 
 def test_the_goal_is_the_linked_issue_without_its_comments(evaluate, repo, request):
