@@ -25,6 +25,8 @@ from landlordd.testing.rules import (
 
 _NOT_KEPT = (MALFORMED_START, REPLY_TOO_LONG)
 _HEADER = "x-anthropic-billing-header:"
+_FILLER = [{"type": "text", "text": "No response requested."}]
+"""Claude Code adds this reply itself when it resumes a conversation that ended with no reply."""
 
 
 @dataclass(frozen=True)
@@ -199,7 +201,8 @@ def read_conversation(
     # A note on a first reply that was not kept joins the first message, and begins no new conversation.
     while opening.parent and opening.parent.place == "user" and opening.block.get("text", "").startswith(_NOT_KEPT):
         opening = opening.parent
-    return Received(body["model"], body["max_tokens"], key, text, len(turns) // 2, opening, prompt, marks, api=api)
+    replies = sum(turn["content"] != _FILLER for turn in turns[1::2])
+    return Received(body["model"], body["max_tokens"], key, text, replies, opening, prompt, marks, api=api)
 
 
 def _ends_of_user_turns(prompt: Prefix) -> Iterator[Prefix]:

@@ -116,7 +116,7 @@ def test_a_plan_of_three_programs_is_shown_by_the_commands_and_in_the_report(idl
     logs, page = daemon.ctl("logs", name).stdout, (tmp_path / "report.html").read_text()
     assert "locked" not in daemon.ctl("diff", name).stdout
     for agent in MODELS:
-        assert f"touch {agent} locked" in done.stderr
+        assert f"touch {agent} locked" in done.stdout
         assert re.search(rf"{agent} +complete +\$[\d.]+, {agent}\n", done.stdout)
         for text in (f"Thought of {agent}", f"ran-42-{agent}"):
             assert (logs.count(text), text in page) == (1, True)
