@@ -188,7 +188,7 @@ class Engine:
     async def _supervise(self, run: Run) -> None:
         try:
             await run.supervise(self.gc.with_disk_advice)
-            self.services.accounts.meter.endings[run.journal.status] += 1
+            self.services.accounts.totals.endings[run.journal.status] += 1
         except JournalDamaged as damage:  # The job's end cannot be recorded, so those who wait for it must be told.
             self.services.database.fail(damage)
         finally:

@@ -54,8 +54,8 @@ class WrongAddress(Denied):
     """WrongAddress means that something answers at the provider's URL, but not a model API."""
 
 
-class NotFound(Denied):
-    """NotFound means that the API lacks the model, or the path that was asked for."""
+class ApiNotFound(Denied):
+    """The API lacks the model, or the path that was asked for."""
 
     names_model = False
     """The API's own words name the model, so the path is there."""

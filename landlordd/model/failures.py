@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 
 from landlordd.model.endpoints import Endpoint
-from landlordd.model.errors import Denied, ModelError, NotFound, Rejected, TooLong, Transient, WrongAddress
+from landlordd.model.errors import ApiNotFound, Denied, ModelError, Rejected, TooLong, Transient, WrongAddress
 from landlordd.model.messages import Usage
 from landlordd.spec.text import defuse, one_line
 
@@ -106,9 +106,9 @@ def _status_of_event(kind: str, code: str) -> int:
     return STATUS_OF_TYPE.get(kind, 400 if _REQUEST_AT_FAULT.search(code) else 500)
 
 
-def _not_found(detail: str, model: str, endpoint: Endpoint, usage: Usage | None) -> NotFound:
+def _not_found(detail: str, model: str, endpoint: Endpoint, usage: Usage | None) -> ApiNotFound:
     cure = f"check the id under `models`, or {endpoint.url_cure}"
-    error = NotFound(f'the model API has no model "{model}" at its URL ({detail}): {cure}', usage=usage)
+    error = ApiNotFound(f'the model API has no model "{model}" at its URL ({detail}): {cure}', usage=usage)
     # A server that lacks a path may quote it, and the path can hold the id.
     error.names_model = bool(model) and model in detail and "/v1/" not in detail
     return error

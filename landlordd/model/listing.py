@@ -22,8 +22,8 @@ _OPENROUTER_PRICES = {
 }
 
 
-class Listing(BaseModel, frozen=True):
-    """A Listing is what a provider says of one of its models. None stands for what it does not say."""
+class ListedModel(BaseModel, frozen=True):
+    """This holds what a provider says of one of its models. None stands for what it does not say."""
 
     context: int | None = None
     output: int | None = None
@@ -32,7 +32,7 @@ class Listing(BaseModel, frozen=True):
     images: bool | None = None
 
 
-def find_in_list(page: object, model: str) -> Listing | None:
+def find_in_list(page: object, model: str) -> ListedModel | None:
     """Return None if `page` is no list of models. Raises Denied if it lacks this one. With no id, any list will do."""
     entries = page.get("data", ()) if isinstance(page, dict) else page
     if not isinstance(entries, list | None):
@@ -45,7 +45,7 @@ def find_in_list(page: object, model: str) -> Listing | None:
         if name in by_id:
             return read_entry(by_id[name])
     if not model or any(fnmatchcase(model, name) for name in by_id if name.count("*") == 1):
-        return Listing()
+        return ListedModel()
     # llama.cpp serves its one model under any name.
     if [entry.get("owned_by") for entry in by_id.values()] == ["llamacpp"]:
         return read_entry(*by_id.values())
@@ -53,8 +53,8 @@ def find_in_list(page: object, model: str) -> Listing | None:
     raise Denied(f'the model API has no model "{model}" (it lists {listed}): correct the id, or install the model')
 
 
-def read_entry(entry: Mapping[str, Any]) -> Listing:
-    return Listing(
+def read_entry(entry: Mapping[str, Any]) -> ListedModel:
+    return ListedModel(
         context=_first_count(entry, _CONTEXT_FIELDS, least=1024),
         output=_first_count(entry, _OUTPUT_FIELDS, least=16),
         efforts=_efforts(entry),

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from landlordd.model.listing import Listing
+from landlordd.model.listing import ListedModel
 from landlordd.model.messages import Reply, Request
 
 
@@ -15,7 +15,7 @@ class Model(Protocol):
     def check(self, model: str) -> None:
         """Raise Unavailable if there are no credentials for this model. It uses no network, but it may block."""
 
-    async def describe(self, model: str, timeout: float) -> Listing | None:
+    async def describe(self, model: str, timeout: float) -> ListedModel | None:
         """Return what the provider lists for this model, or None if it has no listing. Raises a ModelError."""
 
     async def probe(self, model: str, timeout: float) -> bool:

@@ -23,7 +23,7 @@ from landlordd.model.catalog import (
 )
 from landlordd.model.endpoints import OPENAI_URL, Endpoint, main_endpoint, named_endpoints
 from landlordd.model.errors import ModelError
-from landlordd.model.listing import Listing
+from landlordd.model.listing import ListedModel
 from landlordd.model.prices import REGIONAL_SURCHARGE, Pricing, listed_pricing, no_price
 from landlordd.model.protocol import Model
 from landlordd.model.transport import in_thread
@@ -47,7 +47,7 @@ class _Learned(BaseModel):
     """This is what providers have told the daemon. A key holds a digest of the provider's address."""
 
     answered: set[str] = set()
-    listings: dict[str, Listing] = {}
+    listings: dict[str, ListedModel] = {}
     us_only: set[str] = set()
 
 
@@ -97,9 +97,9 @@ class ModelRegistry:
             self._refreshes[name] = now, asyncio.create_task(self._refresh(model, name))
         await asyncio.shield(self._refreshes[name][1])
 
-    def _record_listing(self, name: str, listing: Listing) -> None:
+    def _record_listing(self, name: str, listing: ListedModel) -> None:
         key = _key(*self.locate(name))
-        if self._learned.listings.get(key, Listing()) != listing:
+        if self._learned.listings.get(key, ListedModel()) != listing:
             self._learned.listings[key] = listing
             self._pricings.pop(name, None)
             self._capabilities.pop(name, None)
@@ -135,8 +135,8 @@ class ModelRegistry:
         except ModelError as error:
             self._listing_faults[name] = endpoint.explain(error)
 
-    def _listing(self, name: str) -> Listing:
-        return self._learned.listings.get(_key(*self.locate(name)), Listing())
+    def _listing(self, name: str) -> ListedModel:
+        return self._learned.listings.get(_key(*self.locate(name)), ListedModel())
 
     def _find_pricing(self, name: str) -> Pricing:
         endpoint, model_id = self.locate(name)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from landlordd.model.anthropic.client import AnthropicModel
 from landlordd.model.endpoints import Endpoint
 from landlordd.model.errors import Denied, ModelError, Unreachable
-from landlordd.model.listing import Listing
+from landlordd.model.listing import ListedModel
 from landlordd.model.messages import Block, Reply, Request, Wording
 from landlordd.model.openai.client import OpenAIModel
 from landlordd.model.raw import RawRequest
@@ -46,7 +46,7 @@ class Router:
         endpoint, model_id = self._registry.locate(model)
         self._clients[endpoint].check(model_id)
 
-    async def describe(self, model: str, timeout: float) -> Listing | None:
+    async def describe(self, model: str, timeout: float) -> ListedModel | None:
         endpoint, model_id = self._registry.locate(model)
         return await self._clients[endpoint].describe(model_id, timeout)
 

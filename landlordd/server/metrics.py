@@ -30,9 +30,9 @@ class _EngineCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         services = self._engine.services
-        meter, slots = services.accounts.meter, services.slots
+        totals, slots = services.accounts.totals, services.slots
         stored = dict.fromkeys(JobStatus, 0) | self._engine.count_by_status()
-        ended = {status: meter.endings[status] for status in JobStatus if status.has_ended}
+        ended = {status: totals.endings[status] for status in JobStatus if status.has_ended}
         yield _gauge("info", "The daemon's version.", {__version__: 1}, "version")
         yield _gauge("jobs", "Stored jobs.", stored, "status")
         yield _counter("jobs_ended", "Runs of jobs that have ended.", ended, "status")
@@ -45,9 +45,9 @@ class _EngineCollector(Collector):
         waits = {model: backoff.remaining for model, backoff in services.backoffs.items()}
         yield _gauge("model_wait_seconds", "What is left of a wait for the model API.", waits, "model")
         yield _gauge("model_backoff_seconds", "The longest of those waits.", max(waits.values(), default=0))
-        yield _counter("model_calls", "Model calls whose usage is known.", meter.calls, "model")
-        yield _counter("model_dollars", "What they cost.", meter.dollars, "model")
-        yield _counter("model_tokens", "What they used.", meter.tokens, "model", "kind")
+        yield _counter("model_calls", "Model calls whose usage is known.", totals.calls, "model")
+        yield _counter("model_dollars", "What they cost.", totals.dollars, "model")
+        yield _counter("model_tokens", "What they used.", totals.tokens, "model", "kind")
         yield _gauge("journal_bytes", "The size of what the journal holds.", services.database.used_bytes())
         yield _gauge("disk_free_bytes", "Free space on the disk of the state folder.", self._free_bytes)
 

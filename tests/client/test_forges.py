@@ -11,7 +11,7 @@ from landlordd.client.forges.ci_files import ci_configuration
 from landlordd.client.forges.discovery import locate, open_origin, repository_at
 from landlordd.client.forges.github import api_url
 from landlordd.client.forges.goals import issue_goals
-from landlordd.client.forges.protocol import Repository
+from landlordd.client.forges.protocol import ForgeRepository
 from landlordd.client.git.command import Git
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.fingerprints import daemon_environment
@@ -43,7 +43,7 @@ def repo(tmp_path, plain_git):
     ],
 )
 def test_git_urls(url, site):
-    assert repository_at(url) == (site and Repository(site, "acme/shop"))
+    assert repository_at(url) == (site and ForgeRepository(site, "acme/shop"))
 
 
 def test_the_kind_of_forge_is_never_guessed_from_a_name(repo):
@@ -52,7 +52,7 @@ def test_the_kind_of_forge_is_never_guessed_from_a_name(repo):
         locate(Git(repo))
     git(repo, "config", "landlord.forge", "Forgejo")
     git(repo, "config", "landlord.url", "https://example.com/git/")
-    assert locate(Git(repo)) == ("gitea", Repository("https://example.com/git", "acme/shop"))
+    assert locate(Git(repo)) == ("gitea", ForgeRepository("https://example.com/git", "acme/shop"))
     assert api_url("https://github.com") == "https://api.github.com/"
     assert api_url("https://github.com.example.com") == "https://github.com.example.com/api/v3/"
 

@@ -5,7 +5,7 @@ import pytest
 
 from landlordd.model import failures
 from landlordd.model.endpoints import Endpoint
-from landlordd.model.errors import Denied, NotFound, Rejected, TooLong, Transient, WrongAddress
+from landlordd.model.errors import ApiNotFound, Denied, Rejected, TooLong, Transient, WrongAddress
 
 pytestmark = pytest.mark.fast
 
@@ -19,7 +19,7 @@ def failure_of(status, body, headers, model):
     ("status", "body", "kind"),
     [
         (400, {"message": "Input is too long for requested model."}, TooLong),
-        (400, {"message": "The provided model identifier is invalid."}, NotFound),
+        (400, {"message": "The provided model identifier is invalid."}, ApiNotFound),
         (403, {"Message": "User is not authorized"}, Denied),
         (400, [{"error": {"code": 400, "message": "Prompt is too long", "details": []}}], TooLong),
         (400, {"error": {"message": "input length and `max_tokens` exceed context limit"}}, TooLong),
@@ -37,8 +37,8 @@ def failure_of(status, body, headers, model):
         (200, {"code": 502, "message": "Provider disconnected"}, Transient),
         (200, {"code": "invalid_prompt", "message": "Flagged"}, Rejected),
         (200, {"code": "rate_limit_exceeded", "message": "Slow down"}, Transient),
-        (404, {"detail": "Not Found"}, NotFound),
-        (501, "<!DOCTYPE HTML><p>Unsupported method", NotFound),
+        (404, {"detail": "Not Found"}, ApiNotFound),
+        (501, "<!DOCTYPE HTML><p>Unsupported method", ApiNotFound),
         (400, "<html>The plain HTTP request was sent to HTTPS port</html>", WrongAddress),
         (400, None, Rejected),
         (400, {"error": ["odd"]}, Rejected),

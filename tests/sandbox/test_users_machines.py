@@ -10,7 +10,7 @@ from aiohttp.test_utils import TestServer
 
 from landlordd.sandbox.background_tasks import BackgroundTasks
 from landlordd.sandbox.docker import containers
-from landlordd.sandbox.docker.endpoint import Endpoint, find_endpoint
+from landlordd.sandbox.docker.endpoint import DockerEndpoint, find_endpoint
 from landlordd.sandbox.images import ensure_image
 from landlordd.sandbox.images.builder import Builder
 from landlordd.sandbox.kubernetes import api, pods
@@ -112,7 +112,7 @@ async def test_an_engine_that_answers_only_on_old_connections_counts_as_down(tmp
     app.router.add_get("/{any:.*}", answer)
     await (runner := web.AppRunner(app)).setup()
     await web.UnixSite(runner, path).start()
-    async with aclosing(containers.Containers(Endpoint(f"unix://{path}"))) as client:
+    async with aclosing(containers.Containers(DockerEndpoint(f"unix://{path}"))) as client:
         await client.inspect_image("any")
         path.unlink()
         await client.inspect_image("any")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from landlordd.client.forges import gitea, github
-from landlordd.client.forges.protocol import Forge, Repository
+from landlordd.client.forges.protocol import Forge, ForgeRepository
 from landlordd.client.forges.rest import RestApi
 from landlordd.client.git.command import Git
 from landlordd.client.git.remote import Remote
@@ -24,7 +24,7 @@ _NAME = re.compile(r"(.*?)/?((?!\.\.?/)[\w.-]+/(?!\.\.?\Z)[\w.-]+)", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Origin:
+class ForgeRemote:
     """This is the user's repository, with the forge and the git remote that its `origin` stands for."""
 
     git: Git
@@ -33,17 +33,17 @@ class Origin:
 
 
 @contextmanager
-def open_origin(git: Git) -> Iterator[Origin]:
+def open_origin(git: Git) -> Iterator[ForgeRemote]:
     """Raises BadInput."""
     kind, repository = locate(git)
     token, token_name = _token(kind, urlsplit(repository.site).netloc)
     module = github if kind == "github" else gitea
     with closing(RestApi(module.api_url(repository.site), token, token_name, module.HEADERS)) as api:
         forge: Forge = github.GitHub(repository, api) if kind == "github" else gitea.Gitea(repository, api)
-        yield Origin(git, forge, Remote(git, repository.site, token))
+        yield ForgeRemote(git, forge, Remote(git, repository.site, token))
 
 
-def locate(git: Git) -> tuple[str, Repository]:
+def locate(git: Git) -> tuple[str, ForgeRepository]:
     """Return the kind of forge, and the repository on it. Raises BadInput."""
     if "remote.origin.url" not in git.config:
         raise BadInput('this repository has no remote named "origin": add one with git remote add origin URL')
@@ -55,7 +55,7 @@ def locate(git: Git) -> tuple[str, Repository]:
     if site := git.config.get("landlord.url", "").strip().rstrip("/"):
         if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", site):
             raise BadInput("git config landlord.url should be the forge's web address, such as https://git.example.com")
-        repository = Repository(site, repository.name)
+        repository = ForgeRepository(site, repository.name)
     host, named = urlsplit(repository.site).netloc, git.config.get("landlord.forge", "").strip().lower()
     if named and named not in _KINDS:
         raise BadInput(f'git config landlord.forge should be github or gitea, not "{one_line(named, 40)}"')
@@ -66,7 +66,7 @@ def locate(git: Git) -> tuple[str, Repository]:
     return kind, repository
 
 
-def repository_at(url: str) -> Repository | None:
+def repository_at(url: str) -> ForgeRepository | None:
     """Read a git URL. The web address for one that uses SSH is taken to be HTTPS on the same host."""
     if scp := _SCP_STYLE.fullmatch(url := url.strip()):
         url = f"ssh://{scp[1]}/{scp[2].lstrip('/')}"
@@ -80,11 +80,11 @@ def repository_at(url: str) -> Repository | None:
         return None
     host = "github.com" if host in ("www.github.com", "ssh.github.com") else f"[{host}]" if ":" in host else host
     if parts.scheme in ("ssh", "git", "git+ssh"):
-        return Repository(f"https://{host}", found[2])
+        return ForgeRepository(f"https://{host}", found[2])
     if parts.scheme not in ("http", "https"):
         return None
     is_usual_port = port in (None, 443 if parts.scheme == "https" else 80)
-    return Repository(f"{parts.scheme}://{host}{'' if is_usual_port else f':{port}'}{found[1]}", found[2])
+    return ForgeRepository(f"{parts.scheme}://{host}{'' if is_usual_port else f':{port}'}{found[1]}", found[2])
 
 
 def _token(kind: str, host: str) -> tuple[str, str]:

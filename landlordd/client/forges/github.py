@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from landlordd.client.forges.protocol import Comment, FailedCheck, Pull, Refused, Repository
+from landlordd.client.forges.protocol import Comment, FailedCheck, ForgeRefused, ForgeRepository, Pull
 from landlordd.client.forges.rest import RestApi
 from landlordd.client.forges.shared import AuthoredData, PullData, ReviewData, SharedApi
 from landlordd.spec.text import one_line
@@ -88,7 +88,7 @@ class GitHub(SharedApi):
 
     page_size: ClassVar = {"per_page": 100}
 
-    def __init__(self, repository: Repository, api: RestApi) -> None:
+    def __init__(self, repository: ForgeRepository, api: RestApi) -> None:
         super().__init__(repository, api)
         self._graphql = api_url(repository.site).removesuffix("v3/") + "graphql"
 
@@ -103,7 +103,7 @@ class GitHub(SharedApi):
             query = f"mutation($id: ID!) {{ {change}(input: {{pullRequestId: $id}}) {{ clientMutationId }} }}"
             request = {"query": query, "variables": {"id": data.node_id}}
             if errors := self._api.call(_GraphQlAnswer, "POST", self._graphql, request).errors:
-                raise Refused(f"cannot change whether {pull.url} is a draft: {one_line(errors[0].message)}", 422)
+                raise ForgeRefused(f"cannot change whether {pull.url} is a draft: {one_line(errors[0].message)}", 422)
         return replace(data.as_pull(), is_draft=is_draft)
 
     def review_comments(self, number: int) -> list[Comment]:

@@ -6,7 +6,7 @@ from typing import Protocol
 from landlordd.spec.errors import BadInput
 
 
-class Refused(BadInput):
+class ForgeRefused(BadInput):
     """The forge answered that it will not do this. The message has its words."""
 
     def __init__(self, message: str, status: int) -> None:
@@ -15,7 +15,7 @@ class Refused(BadInput):
 
 
 @dataclass(frozen=True)
-class Repository:
+class ForgeRepository:
     """This says where a repository is on a forge."""
 
     site: str
@@ -77,9 +77,9 @@ class FailedCheck:
 
 
 class Forge(Protocol):
-    """A forge serves one repository. Each method raises Refused, or Unavailable if trying later may help."""
+    """A forge serves one repository. Each method raises ForgeRefused, or Unavailable if trying later may help."""
 
-    repository: Repository
+    repository: ForgeRepository
 
     def default_branch(self) -> str: ...
 

@@ -12,9 +12,9 @@ from typing import Literal
 from landlordd.client.connection import Connection, job_path
 from landlordd.client.forges.body import body_of, parts_of, title_of
 from landlordd.client.forges.ci_files import ci_configuration
-from landlordd.client.forges.discovery import Origin
+from landlordd.client.forges.discovery import ForgeRemote
 from landlordd.client.forges.goals import FeedbackGoal, feedback_goal
-from landlordd.client.forges.protocol import Pull, Refused
+from landlordd.client.forges.protocol import ForgeRefused, Pull
 from landlordd.client.git import branches
 from landlordd.client.git.apply import changes_of, move_branch
 from landlordd.client.git.job_commits import JobCommits, write_commits
@@ -64,7 +64,7 @@ class PublishOptions:
 class PullRequests:
     """This finds, opens and updates the pull requests of jobs in one repository."""
 
-    def __init__(self, connection: Connection, origin: Origin) -> None:
+    def __init__(self, connection: Connection, origin: ForgeRemote) -> None:
         self._connection = connection
         self._subfolder, self._git = origin.git.subfolder, origin.git.at_top()
         self._forge, self._remote = origin.forge, origin.remote
@@ -199,7 +199,7 @@ class PullRequests:
     def _create(self, name: str, base: str, title: str, body: str, is_draft: bool) -> tuple[Pull, Action]:
         try:
             return self._forge.create_pull(name, base, title, body, is_draft=is_draft), "opened"
-        except Refused as error:
+        except ForgeRefused as error:
             self._open = None
             # Another process may have been quicker.
             if error.status in (409, 422) and (found := [each for each in self._open_pulls() if each.branch == name]):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import httpx2
 from pydantic import BaseModel, ValidationError
 
-from landlordd.client.forges.protocol import Refused
+from landlordd.client.forges.protocol import ForgeRefused
 from landlordd.spec.errors import TooLarge, Unavailable
 from landlordd.spec.text import one_line, redact
 from landlordd.spec.version import __version__
@@ -22,7 +22,7 @@ _TIMEOUT_SECONDS = 30
 
 
 class RestApi:
-    """This is a client of one API. Every method raises Refused or Unavailable."""
+    """This is a client of one API. Every method raises ForgeRefused or Unavailable."""
 
     def __init__(self, url: str, token: str, token_name: str, headers: Mapping[str, str]) -> None:
         self._url, self._token, self._token_name = httpx2.URL(url), token, token_name
@@ -74,7 +74,9 @@ class RestApi:
             if moved := response.next_request:
                 if tries >= _MAX_TRIES or moved.method != method or _origin(moved.url) != _origin(self._url):
                     where = self._shown(str(moved.url))
-                    raise Refused(f"{self._url.host} redirects to {where}: correct origin's URL", response.status_code)
+                    raise ForgeRefused(
+                        f"{self._url.host} redirects to {where}: correct origin's URL", response.status_code
+                    )
                 request = moved
             elif wait is not None:
                 if wait > _MAX_WAIT_SECONDS or tries >= _MAX_TRIES:
@@ -104,7 +106,7 @@ class RestApi:
             403: f" (check what {self._token_name} may do)",
             404: f" (it does not exist, or {self._token_name} may not see it)",
         }
-        return Refused(text + cures.get(status, ""), status)
+        return ForgeRefused(text + cures.get(status, ""), status)
 
     def _json(self, response: httpx2.Response) -> Any:
         try:

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from landlordd.client.forges.protocol import Comment, Issue, Pull, Refused, Repository
+from landlordd.client.forges.protocol import Comment, ForgeRefused, ForgeRepository, Issue, Pull
 from landlordd.client.forges.rest import RestApi
 from landlordd.spec.text import one_line
 
@@ -111,7 +111,7 @@ class SharedApi:
 
     page_size: ClassVar[dict[str, str | int]]
 
-    def __init__(self, repository: Repository, api: RestApi) -> None:
+    def __init__(self, repository: ForgeRepository, api: RestApi) -> None:
         self.repository = repository
         self._api = api
         self._path = f"repos/{repository.name}"
@@ -131,7 +131,7 @@ class SharedApi:
                     "admin",
                     "write",
                 )
-            except Refused as error:
+            except ForgeRefused as error:
                 if error.status not in (403, 404):
                     raise
                 self._writers[user] = None if error.status == 403 else False

@@ -17,7 +17,7 @@ from landlordd.client.project.files import (
     value_at,
 )
 from landlordd.client.project.scripts import Words, commands_in
-from landlordd.client.project.services import Container, variables_in
+from landlordd.client.project.services import DeclaredContainer, variables_in
 from landlordd.client.project.versions import toolchain_of_image
 
 _SETUP_ACTIONS = {
@@ -52,7 +52,7 @@ class CiJob:
     name: str
     script: str
     env: dict[str, str] = field(default_factory=dict)
-    containers: list[Container] = field(default_factory=list)
+    containers: list[DeclaredContainer] = field(default_factory=list)
     versions: list[tuple[str, str]] = field(default_factory=list)
     """These are the toolchains that it asks for, each with one version."""
 
@@ -83,7 +83,9 @@ def _github(path: str, workflow: Table) -> Iterator[CiJob]:
         for step in steps:
             env |= variables_in(value_at(step, "env"))
         containers = [
-            Container(path, host, text_at(each, "image") or text_at(each), variables_in(value_at(each, "env")), ports)
+            DeclaredContainer(
+                path, host, text_at(each, "image") or text_at(each), variables_in(value_at(each, "env")), ports
+            )
             for host, each in table_at(job, "services").items()
             for ports in [texts_at(each, "ports")]
         ]
@@ -122,7 +124,7 @@ def _gitlab(path: str, pipeline: Table) -> Iterator[CiJob]:
             job |= table_at(pipeline, part)
         env = variables_in(pipeline.get("variables")) | variables_in(job.get("variables"))
         containers = [
-            Container(path, text_at(each, "alias") or image.partition(":")[0].replace("/", "-"), image, env)
+            DeclaredContainer(path, text_at(each, "alias") or image.partition(":")[0].replace("/", "-"), image, env)
             for each in list_at(job, "services")
             if (image := text_at(each, "name") or text_at(each))
         ]
@@ -135,7 +137,7 @@ def _circleci(path: str, config: Table) -> Iterator[CiJob]:
     for name, job in entries_at(config, "jobs"):
         first, *others = list_at(job, "docker") or [{}]
         containers = [
-            Container(path, "localhost", text_at(each, "image"), variables_in(value_at(each, "environment")))
+            DeclaredContainer(path, "localhost", text_at(each, "image"), variables_in(value_at(each, "environment")))
             for each in others
         ]
         script = "\n".join(text_at(step, "run", "command") or text_at(step, "run") for step in list_at(job, "steps"))

@@ -35,7 +35,7 @@ _COMPOSE = r"(?:(?:docker|tests?|ci|dev)/)?(?:docker-)?compose(?:[.-](?:tests?|c
 
 
 @dataclass
-class Container:
+class DeclaredContainer:
     """This is a container that a compose file or a CI job starts. `env` is as it was written, before expansion."""
 
     file: str
@@ -59,14 +59,14 @@ def variables_in(written: object) -> dict[str, str]:
     return {name: value or f"${name}" for name, _, value in pairs}
 
 
-def compose_containers(files: ProjectFiles, named: list[str]) -> list[Container]:
+def compose_containers(files: ProjectFiles, named: list[str]) -> list[DeclaredContainer]:
     """Read the first compose file that has a supported service, or else the first of all."""
     found = sorted(files.matching(_COMPOSE), key=lambda path: (not re.search(r"test|\bci", path), len(path)))
     each_file = [_containers_in(files, path) for path in unique([*named, *found])]
     return next((containers for containers in each_file if any(map(kind_of, containers))), [*each_file, []][0])
 
 
-def _containers_in(files: ProjectFiles, path: str) -> list[Container]:
+def _containers_in(files: ProjectFiles, path: str) -> list[DeclaredContainer]:
     folder = posixpath.dirname(path)
     known: dict[str, str] = {}
     for name, written in _committed_variables(files, posixpath.join(folder, ".env")).items():
@@ -81,7 +81,7 @@ def _containers_in(files: ProjectFiles, path: str) -> list[Container]:
             for each in list_at(service, "ports")
         ]
         image = expanded(text_at(service, "image"), known) or text_at(service, "image")
-        container = Container(path, name, image, env | variables_in(value_at(service, "environment")), ports)
+        container = DeclaredContainer(path, name, image, env | variables_in(value_at(service, "environment")), ports)
         container.command, container.known = " ".join(texts_at(service, "command")), known
         uses_a_server = any(url.match(value) for url in _URL.values() for value in container.env.values())
         has_source = value_at(service, "build") or any(
@@ -100,12 +100,12 @@ def _committed_variables(files: ProjectFiles, path: str) -> dict[str, str]:
     return {name: quoted + literal.replace("$", "$$") + bare for name, quoted, literal, bare in pairs}
 
 
-def kind_of(container: Container) -> str | None:
+def kind_of(container: DeclaredContainer) -> str | None:
     name = re.split("[:@]", re.sub(r"\$\{+[^{}]*\}+", "", container.image).rpartition("/")[2])[0]
     return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(name)), None)
 
 
-def services_for(containers: Sequence[Container], client_env: Mapping[str, str]) -> Recipe:
+def services_for(containers: Sequence[DeclaredContainer], client_env: Mapping[str, str]) -> Recipe:
     """`client_env` holds the variables of the CI job that these containers serve, if any."""
     recipe, variables = Recipe(), dict(client_env)
     known: Mapping[str, str] = {}
@@ -145,12 +145,12 @@ def _leads_to(kinds: Iterable[str], name: str, value: str) -> bool:
     return any(_CONNECTION_VARIABLES[kind].fullmatch(name) for kind in kinds)
 
 
-def _major_version(container: Container) -> int:
+def _major_version(container: DeclaredContainer) -> int:
     found = re.search(r"(?:postgres(?:ql)?:|postgis:|[:-]pg)(\d\d)(?!\d)", container.image)
     return int(found[1]) if found else 0
 
 
-def _settings(kind: str, container: Container, notes: list[str], *, is_published: bool) -> dict[str, Any]:
+def _settings(kind: str, container: DeclaredContainer, notes: list[str], *, is_published: bool) -> dict[str, Any]:
     written = {
         key: container.env[name] for key, names in _CREDENTIALS[kind].items() for name in names if name in container.env
     }

@@ -261,7 +261,7 @@ class Ledger:
     def confirm(self, reservation: Reservation, usage: Usage, *, is_step: bool = True) -> None:
         dollars = reservation.pricing.cost(usage)
         self._calls.confirm(reservation.number, dollars, asdict(usage), is_step=is_step)
-        self._account.meter.count(reservation.model, dollars, usage)
+        self._account.totals.count(reservation.model, dollars, usage)
         self._land(reservation, Amount(dollars, int(is_step), usage.prompt_tokens + usage.output_tokens))
 
     def release(self, reservation: Reservation) -> None:

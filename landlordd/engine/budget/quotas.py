@@ -29,8 +29,8 @@ def quota_of(quotas: Quotas, uid: int) -> float | None:
     return None if isinstance(quotas, str) else quotas
 
 
-class Meter:
-    """The meter holds sums over all users since the engine started."""
+class UsageTotals:
+    """These are sums over all users since the engine started."""
 
     def __init__(self) -> None:
         self.calls: Counter[str] = Counter()
@@ -89,10 +89,10 @@ class Account(SharedCap):
 
     name = "quota"
 
-    def __init__(self, database: Database, owner: int, quota: float | None, meter: Meter) -> None:
+    def __init__(self, database: Database, owner: int, quota: float | None, totals: UsageTotals) -> None:
         super().__init__()
         self.quota = quota
-        self.meter = meter
+        self.totals = totals
         self._database = database
         self._owner = owner
 
@@ -116,7 +116,7 @@ class Accounts:
     """This holds the account of each user who has used the engine, and of each batch that is under way."""
 
     def __init__(self, database: Database, quotas: Quotas) -> None:
-        self.meter = Meter()
+        self.totals = UsageTotals()
         self._database = database
         self._quotas = quotas
         self._by_owner: dict[int, Account] = {}
@@ -129,7 +129,7 @@ class Accounts:
     async def of(self, owner: int) -> Account:
         if owner not in self._by_owner:
             quota = await self._quota_of(owner)
-            self._by_owner.setdefault(owner, Account(self._database, owner, quota, self.meter))
+            self._by_owner.setdefault(owner, Account(self._database, owner, quota, self.totals))
         return self._by_owner[owner]
 
     async def _quota_of(self, owner: int) -> float | None:

@@ -16,7 +16,7 @@ ARCHIVE = "program.tar.gz"
 
 
 @dataclass(frozen=True)
-class Recipe:
+class CondaRecipe:
     """A recipe says how one toolchain or server is installed."""
 
     packages: Sequence[str]
@@ -29,23 +29,23 @@ class Recipe:
 
 
 RECIPES = {
-    "python": Recipe(["python", "pip", "setuptools", "wheel"]),
-    "node": Recipe(["nodejs"]),
-    "rust": Recipe(["rust"], installs_to=".cargo/bin", has_fallback=True),
+    "python": CondaRecipe(["python", "pip", "setuptools", "wheel"]),
+    "node": CondaRecipe(["nodejs"]),
+    "rust": CondaRecipe(["rust"], installs_to=".cargo/bin", has_fallback=True),
     # conda's go looks for conda's own C compiler.
-    "go": Recipe(["go"], env={"GOROOT": f"{MOUNT}/go/env/go", "CC": "cc", "CXX": "c++"}, installs_to="go/bin"),
-    "java": Recipe(["openjdk"], env={"JAVA_HOME": f"{MOUNT}/java/home"}),
-    "uv": Recipe(["uv"]),
-    "poetry": Recipe(["poetry"]),
-    "pnpm": Recipe(["pnpm"]),
-    "yarn": Recipe(["yarn"]),
-    "maven": Recipe(["maven"]),
-    "gradle": Recipe(["gradle"]),
-    "cmake": Recipe(["cmake"]),
-    "ninja": Recipe(["ninja"]),
-    "meson": Recipe(["meson"]),
-    "postgresql": Recipe(["postgresql"]),
-    "redis": Recipe(["redis-server"]),
+    "go": CondaRecipe(["go"], env={"GOROOT": f"{MOUNT}/go/env/go", "CC": "cc", "CXX": "c++"}, installs_to="go/bin"),
+    "java": CondaRecipe(["openjdk"], env={"JAVA_HOME": f"{MOUNT}/java/home"}),
+    "uv": CondaRecipe(["uv"]),
+    "poetry": CondaRecipe(["poetry"]),
+    "pnpm": CondaRecipe(["pnpm"]),
+    "yarn": CondaRecipe(["yarn"]),
+    "maven": CondaRecipe(["maven"]),
+    "gradle": CondaRecipe(["gradle"]),
+    "cmake": CondaRecipe(["cmake"]),
+    "ninja": CondaRecipe(["ninja"]),
+    "meson": CondaRecipe(["meson"]),
+    "postgresql": CondaRecipe(["postgresql"]),
+    "redis": CondaRecipe(["redis-server"]),
 }
 
 

@@ -43,7 +43,7 @@ class HttpResponse:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-class Connection:
+class GatewayConnection:
     """A connection reads one request, and raises Refusal if it cannot. Writing never raises: a client is just lost."""
 
     def __init__(self, stream: Stream) -> None:

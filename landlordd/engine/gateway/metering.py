@@ -16,7 +16,7 @@ from landlordd.agent.conversation import FIRST_MAX_TOKENS
 from landlordd.engine.budget.ledger import MIN_OUTPUT_TOKENS, AllowanceSpent, CallEstimate
 from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.gateway.exchange import Exchange
-from landlordd.engine.gateway.http import Connection, HttpResponse
+from landlordd.engine.gateway.http import GatewayConnection, HttpResponse
 from landlordd.engine.gateway.policy import MAX_PROMPT_TOKENS, CheckedRequest, PromptSizes
 from landlordd.engine.gateway.rules import Refusal, quoted
 from landlordd.engine.gateway.spool import Spool
@@ -89,7 +89,7 @@ class Meter:
         spoken = " and ".join(API_NAMES[each] for each in apis_of(locate(named[0])[0]))
         raise Refusal(f"the provider of {named[0]} does not speak {API_NAMES[api]}, only {spoken}")
 
-    async def call(self, model: str, request: CheckedRequest, client: Connection) -> None:
+    async def call(self, model: str, request: CheckedRequest, client: GatewayConnection) -> None:
         """Answer the client, or raise Refusal. What no tenant can fix stops the job."""
         provider = self._caller.model
         if not isinstance(provider, RawModel):
@@ -175,7 +175,7 @@ class _Relay:
     """A relay carries one request to the provider, as often as that takes, and one reply to the client."""
 
     def __init__(
-        self, provider: RawModel, model: str, request: CheckedRequest, client: Connection, spool: Spool
+        self, provider: RawModel, model: str, request: CheckedRequest, client: GatewayConnection, spool: Spool
     ) -> None:
         self._spool = spool
         self._is_sending = False

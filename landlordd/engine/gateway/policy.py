@@ -16,7 +16,7 @@ from landlordd.engine.gateway.chat import Chat
 from landlordd.engine.gateway.exchange import News
 from landlordd.engine.gateway.messages import Messages
 from landlordd.engine.gateway.responses import Responses
-from landlordd.engine.gateway.rules import Refusal, Tally
+from landlordd.engine.gateway.rules import PromptTally, Refusal
 from landlordd.engine.gateway.wire_format import Json, WireFormat
 from landlordd.model.catalog import claude_version
 from landlordd.model.messages import Usage, estimate_tokens
@@ -84,7 +84,7 @@ def _count_values(body: bytes) -> int:
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class PromptPart:
     """A part of a prompt is one turn, or all that comes before the turns."""
 
     prefix: bytes
@@ -108,7 +108,7 @@ class CheckedRequest:
     headers: Mapping[str, str]
     encoded: list[bytes]
     """These are the fields that need no change, in the form of `RawRequest.encoded`."""
-    parts: list[Part]
+    parts: list[PromptPart]
     news: News
 
     @property
@@ -121,7 +121,7 @@ def check_request(wire: WireFormat, headers: Mapping[str, str], body: bytes) -> 
     kept_headers, given = wire.headers(headers), parse(body)
     if not isinstance(given, dict):
         raise Refusal("the request must be a JSON object")
-    given, tally = wire.with_defaults(given), Tally()
+    given, tally = wire.with_defaults(given), PromptTally()
     turns = given.pop(wire.turns_field, None)
     fields = wire.request(given, tally)
     if not (isinstance(turns, list) and turns):
@@ -135,7 +135,7 @@ def check_request(wire: WireFormat, headers: Mapping[str, str], body: bytes) -> 
     encoded = [b"," + opening if opening else b"", b',"%b":[' % wire.turns_field.encode()]
     for index, turn in enumerate(turns):
         try:
-            turns[index] = wire.turn(turn, tally := Tally())
+            turns[index] = wire.turn(turn, tally := PromptTally())
         except Refusal as refusal:
             raise refusal.within(index).within(wire.turns_field) from None
         encoded += [prompt.add(turns[index], tally), b","]
@@ -163,13 +163,13 @@ class _Prompt:
     """This encodes the parts of a prompt in turn, and measures them."""
 
     def __init__(self, model: str, tools: list[Json], options: bytes) -> None:
-        self.parts: list[Part] = []
+        self.parts: list[PromptPart] = []
         self._digest = hashlib.sha256(options)
         self._image_tokens = _CLAUDE_IMAGE_TOKENS if claude_version(model[:200]) else _IMAGE_TOKENS
         self._tools = tools
         self._largest_tool = 0
 
-    def add(self, value: Json, tally: Tally) -> bytes:
+    def add(self, value: Json, tally: PromptTally) -> bytes:
         data = _encode(value)
         unmarked = data.replace(_CACHE_MARK, b"")
         self._digest.update(unmarked)
@@ -185,7 +185,7 @@ class _Prompt:
             + tally.built_in_tools * _BUILT_IN_TOOL_TOKENS
         )
         likely = estimate_tokens(len(data) - tally.image_bytes) + tally.images * _LIKELY_IMAGE_TOKENS
-        self.parts.append(Part(self._digest.digest(), len(data) - len(unmarked), most, likely))
+        self.parts.append(PromptPart(self._digest.digest(), len(data) - len(unmarked), most, likely))
         return data
 
 

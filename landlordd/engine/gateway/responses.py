@@ -7,8 +7,8 @@ from typing import Any
 from landlordd.engine.gateway.chat import OPENAI_FIELDS, tool_choice
 from landlordd.engine.gateway.exchange import News, ToolOutput, last_index, text_of
 from landlordd.engine.gateway.rules import (
+    PromptTally,
     Refusal,
-    Tally,
     by_type,
     count,
     data,
@@ -61,7 +61,7 @@ _CALL = {**_ITEM, "call_id": text, "name": text, "namespace": text, "caller": fi
 _REASONING = typed(**_ITEM, summary=_THOUGHTS, content=_THOUGHTS, encrypted_content=encrypted)
 
 
-def _reasoning(value: Any, tally: Tally) -> Json:
+def _reasoning(value: Any, tally: PromptTally) -> Json:
     """An id with no content would have the provider look for an item that it has stored."""
     item: Json = _REASONING(value, tally)
     if not item.get("encrypted_content"):

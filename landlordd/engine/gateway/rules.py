@@ -33,7 +33,7 @@ class Refusal(Exception):
 
 
 @dataclass(slots=True)
-class Tally:
+class PromptTally:
     """A tally counts what can be billed at more than one token for each of its bytes."""
 
     images: int = 0
@@ -47,7 +47,7 @@ class Tally:
     """The provider has their definitions, though the program runs them."""
 
 
-Rule = Callable[[Any, Tally], Any]
+Rule = Callable[[Any, PromptTally], Any]
 _DROPPED = object()
 
 
@@ -57,18 +57,18 @@ def quoted(value: object) -> str:
     return "this value" if isinstance(value, dict | list) else str(value).lower()[:80]
 
 
-def drop(value: Any, tally: Tally) -> object:
+def drop(value: Any, tally: PromptTally) -> object:
     """Leave out a field that programs send and that no call needs."""
     return _DROPPED
 
 
-def data(value: Any, tally: Tally) -> Any:
+def data(value: Any, tally: PromptTally) -> Any:
     """Pass JSON that the provider only shows to the model, such as a tool call's input."""
     return value
 
 
 def _of_type(name: str, *types: type) -> Rule:
-    def check(value: Any, tally: Tally) -> Any:
+    def check(value: Any, tally: PromptTally) -> Any:
         if type(value) not in types:
             raise Refusal(f"it must be {name}")
         return value
@@ -81,14 +81,14 @@ flag = _of_type("true or false", bool)
 number = _of_type("a number", int, float)
 
 
-def count(value: Any, tally: Tally) -> int:
+def count(value: Any, tally: PromptTally) -> int:
     if type(value) is not int or not 0 < value < 2**40:
         raise Refusal("it must be a whole number from 1")
     return value
 
 
 def one_of(*allowed: str | int | bool) -> Rule:
-    def check(value: Any, tally: Tally) -> Any:
+    def check(value: Any, tally: PromptTally) -> Any:
         if not any(type(value) is type(each) and value == each for each in allowed):
             raise Refusal(f"{quoted(value)} is not allowed, only {some_of(map(quoted, allowed))}")
         return value
@@ -103,7 +103,7 @@ def drop_if(*harmless: str | int | bool) -> Rule:
 
 
 def list_of(rule: Rule) -> Rule:
-    def check(value: Any, tally: Tally) -> list[Any]:
+    def check(value: Any, tally: PromptTally) -> list[Any]:
         if type(value) is not list:
             raise Refusal("it must be a list")
         checked = []
@@ -125,7 +125,7 @@ def text_or(rule: Rule) -> Rule:
 def fields(*required: str, **rules: Rule) -> Rule:
     """Allow an object with these fields. A null asks for nothing, so it is left out, unless it is a `content`."""
 
-    def check(value: Any, tally: Tally) -> dict[str, Any]:
+    def check(value: Any, tally: PromptTally) -> dict[str, Any]:
         if type(value) is not dict:
             raise Refusal("it must be an object")
         checked: dict[str, Any] = {}
@@ -159,7 +159,7 @@ def typed(*required: str, **rules: Rule) -> Rule:
 
 
 def by_type(rules: Mapping[str, Rule], default: str | None = None, field: str = "type") -> Rule:
-    def check(value: Any, tally: Tally) -> Any:
+    def check(value: Any, tally: PromptTally) -> Any:
         if type(value) is not dict:
             raise Refusal("it must be an object")
         kind = default if value.get(field) is None else value[field]
@@ -173,14 +173,14 @@ def by_type(rules: Mapping[str, Rule], default: str | None = None, field: str = 
 
 
 def counted_as(counter: str, rule: Rule) -> Rule:
-    def check(value: Any, tally: Tally) -> Any:
+    def check(value: Any, tally: PromptTally) -> Any:
         setattr(tally, counter, getattr(tally, counter) + 1)
         return rule(value, tally)
 
     return check
 
 
-def schema(value: Any, tally: Tally) -> Any:
+def schema(value: Any, tally: PromptTally) -> Any:
     """Pass a JSON Schema that refers only to itself. Some servers download what a `$ref` names."""
     if type(value) is not dict:
         raise Refusal("it must be an object")
@@ -195,7 +195,7 @@ def schema(value: Any, tally: Tally) -> Any:
     return value
 
 
-def encrypted(value: Any, tally: Tally) -> Any:
+def encrypted(value: Any, tally: PromptTally) -> Any:
     """Pass reasoning that the provider encrypted."""
     tally.encrypted_bytes += len(text(value, tally))
     return value
@@ -207,20 +207,20 @@ def _check_base64(what: str, value: str, start: int = 0) -> None:
         raise Refusal(f"{what} must be in base64")
 
 
-def pdf_data(value: Any, tally: Tally) -> Any:
+def pdf_data(value: Any, tally: PromptTally) -> Any:
     _check_base64("a PDF", text(value, tally))
     tally.documents += 1
     return value
 
 
-def image_data(value: Any, tally: Tally, start: int = 0) -> Any:
+def image_data(value: Any, tally: PromptTally, start: int = 0) -> Any:
     _check_base64("an image", text(value, tally), start)
     tally.images += 1
     tally.image_bytes += len(value)
     return value
 
 
-def image_url(value: Any, tally: Tally) -> Any:
+def image_url(value: Any, tally: PromptTally) -> Any:
     if not (found := _INLINE_IMAGE.match(text(value, tally))):
         raise Refusal("a URL for the provider to fetch is not allowed, only a data: URL of a PNG, JPEG, GIF or WebP")
     return image_data(value, tally, found.end())

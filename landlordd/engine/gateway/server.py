@@ -15,7 +15,7 @@ from landlordd.agent.loop import Evicted
 from landlordd.engine.budget.model_call import ModelCaller
 from landlordd.engine.gateway import policy
 from landlordd.engine.gateway.exchange import Exchange, ToolOutput
-from landlordd.engine.gateway.http import MAX_BODY_BYTES, Connection, HttpRequest, HttpResponse
+from landlordd.engine.gateway.http import MAX_BODY_BYTES, GatewayConnection, HttpRequest, HttpResponse
 from landlordd.engine.gateway.metering import Meter, Quota, QuotaSpent
 from landlordd.engine.gateway.policy import FORMATS
 from landlordd.engine.gateway.rules import Refusal, quoted
@@ -108,12 +108,12 @@ class Gateway:
     async def serve(self, stream: Stream) -> None:
         """Answer one connection to the gateway's port."""
         if not self._meter.is_closed:
-            task = asyncio.create_task(self._answer(Connection(stream)))
+            task = asyncio.create_task(self._answer(GatewayConnection(stream)))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
             await asyncio.wait([task])
 
-    async def _answer(self, client: Connection) -> None:
+    async def _answer(self, client: GatewayConnection) -> None:
         wire = FORMATS["/v1/messages"]
         try:
             head = await client.read_head()
@@ -131,7 +131,7 @@ class Gateway:
         self._failure = self._failure or error
         self._failed.set()
 
-    async def _route(self, head: HttpRequest, wire: WireFormat, client: Connection) -> None:
+    async def _route(self, head: HttpRequest, wire: WireFormat, client: GatewayConnection) -> None:
         if route := self._routes.get(head.path):
             with self._admitted(is_for_model=False) as hold:
                 await client.respond(await route(replace(head, body=await client.read_body(head, hold))))
@@ -150,7 +150,7 @@ class Gateway:
                 async with self._around(request.news.results):
                     await self._call(model, request, client)
 
-    async def _call(self, model: str, request: policy.CheckedRequest, client: Connection) -> None:
+    async def _call(self, model: str, request: policy.CheckedRequest, client: GatewayConnection) -> None:
         if self._meter.is_closed or self._failure:
             raise Refusal(str(self._failure) if isinstance(self._failure, Evicted) else "the attempt is over", 402)
         task = asyncio.current_task()
@@ -195,7 +195,7 @@ def _format_of(head: HttpRequest) -> WireFormat:
     return FORMATS.get(head.path) or FORMATS["/v1/messages" if is_anthropic else "/v1/chat/completions"]
 
 
-async def _refuse(client: Connection, wire: WireFormat, refusal: Refusal) -> None:
+async def _refuse(client: GatewayConnection, wire: WireFormat, refusal: Refusal) -> None:
     if client.has_begun:
         await client.send_events(wire.error_event(refusal), are_last=True)
     else:

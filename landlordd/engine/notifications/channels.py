@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Channel:
+class NotificationChannel:
     """A channel is one Apprise URL, with the user whose jobs it hears of."""
 
     id: str
@@ -42,7 +42,7 @@ class Channel:
         return bool(self.apprise.notify(body, title, kind, body_format="text", timeout=_SEND_TIMEOUT))
 
 
-def open_channels(notify: Notify) -> list[Channel]:
+def open_channels(notify: Notify) -> list[NotificationChannel]:
     """A plain list serves the daemon's own user alone. Raises BadInput for a URL that Apprise cannot use."""
     # Their warnings quote URLs and the answers of services.
     for name in ("apprise", "urllib3.connection", "urllib3.connectionpool"):
@@ -57,10 +57,10 @@ def open_channels(notify: Notify) -> list[Channel]:
     return list({channel.id: channel for channel in channels}.values())
 
 
-def _open(url: str, place: str, owner: int | None) -> Channel:
+def _open(url: str, place: str, owner: int | None) -> NotificationChannel:
     from apprise import Apprise, AppriseAsset
 
     apprise = Apprise(asset=AppriseAsset(app_id="Landlord", app_desc="Landlord", async_mode=False))
     if not apprise.add(url.strip()):
         raise BadInput(f"the setting {place} is no URL that Apprise can use (try it with: apprise -b test URL)")
-    return Channel(digest(url, owner), place, owner, digest(url), apprise)
+    return NotificationChannel(digest(url, owner), place, owner, digest(url), apprise)

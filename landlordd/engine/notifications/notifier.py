@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 
 import structlog
 
-from landlordd.engine.notifications.channels import Channel, open_channels
+from landlordd.engine.notifications.channels import NotificationChannel, open_channels
 from landlordd.engine.notifications.messages import MAX_LISTED, about_batch, about_job
 from landlordd.engine.views.masking import masked
 from landlordd.engine.views.results import result_of
@@ -54,7 +54,7 @@ async def notifying(notify: Notify, database: Database, jobs: Jobs) -> AsyncIter
 class _Notifier:
     """The notifier fills the outbox from the events of jobs, and empties it into the channels."""
 
-    def __init__(self, channels: Sequence[Channel], database: Database, jobs: Jobs) -> None:
+    def __init__(self, channels: Sequence[NotificationChannel], database: Database, jobs: Jobs) -> None:
         self._channels = channels
         self._database = database
         self._jobs = jobs
@@ -99,7 +99,7 @@ class _Notifier:
         job = journal.state.job
         return masked(result_of(journal), [*job.env.values(), *job.setup_env.values()])
 
-    async def serve(self, channel: Channel) -> None:
+    async def serve(self, channel: NotificationChannel) -> None:
         has_news = self._has_news[channel.id]
         while True:
             has_news.clear()
@@ -116,7 +116,7 @@ class _Notifier:
                 async with asyncio.timeout(wait):
                     await has_news.wait()
 
-    async def _try(self, channel: Channel, pending: Pending) -> None:
+    async def _try(self, channel: NotificationChannel, pending: Pending) -> None:
         try:
             is_sent = await in_own_thread(channel.send, pending.notification)
         except Exception:  # Its text may hold the URL, so it is not logged.

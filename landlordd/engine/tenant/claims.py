@@ -82,8 +82,8 @@ def tool_names(checkpoints: list[Checkpoint]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """A verdict says why a claim is rejected, or on which snapshot it is accepted."""
+class ClaimDecision:
+    """A decision says why a claim is rejected, or on which snapshot it is accepted."""
 
     rejection: Rejection | None = None
     snapshot: str | None = None
@@ -174,10 +174,10 @@ class Claims:
         try:
             plan = scrub(await self._schemas.accept(self._planning.schema, given))
         except Mismatch as error:
-            return self._rejection(name, Verdict(Rejection(str(error))))
+            return self._rejection(name, ClaimDecision(Rejection(str(error))))
         with self._workspace.container.giving_way():
             if fault := await self._planning.validate(plan):
-                return self._rejection(name, Verdict(Rejection(fault)))
+                return self._rejection(name, ClaimDecision(Rejection(fault)))
 
         def effect() -> None:
             roster.unlist(record)
@@ -196,11 +196,11 @@ class Claims:
     async def _claim(self, claim: ClaimTool, given: dict[str, Any], _: ToolContext) -> ToolResult:
         if claim is not self.owed[0]:
             fault = prompts.not_next(claim.name, self.owed[0].tool, has_passed=claim not in self.owed)
-            return self._rejection(claim.name, Verdict(Rejection(fault)))
+            return self._rejection(claim.name, ClaimDecision(Rejection(fault)))
         try:
             data = scrub(await self._schemas.accept(claim.schema, given))
         except Mismatch as error:
-            return self._rejection(claim.name, Verdict(Rejection(str(error))))
+            return self._rejection(claim.name, ClaimDecision(Rejection(str(error))))
         summary = _text_in(data, "summary") if claim.checkpoint else None
         return await self._decide(claim.name, claim.checkpoint, data, summary or self.last_said)
 
@@ -237,21 +237,21 @@ class Claims:
         try:
             async with workspace.frozen() as captured:
                 if self._record.files_lost and workspace.delivers_files:
-                    return self._rejection(name, Verdict(Rejection(prompts.FILES_LOST)))
+                    return self._rejection(name, ClaimDecision(Rejection(prompts.FILES_LOST)))
                 rejection = await self.examiner.examine(captured.commit, point, data, summary, is_last=is_last)
                 if is_last and not rejection:
                     await workspace.container.close()  # It is still paused, so nothing of it runs again.
         except CannotSave as error:
-            return self._rejection(name, Verdict(Rejection(prompts.cannot_save(error))))
+            return self._rejection(name, ClaimDecision(Rejection(prompts.cannot_save(error))))
         left_out = prompts.files_left_out(scrub(captured.left_out), has_setup=workspace.has_setup)
-        verdict = Verdict(rejection, captured.commit, left_out)
+        verdict = ClaimDecision(rejection, captured.commit, left_out)
         if rejection:
             claims = self._record.last_claims | {name: data}
             return self._rejection(name, verdict, last_claims=claims, summary=summary or self._record.summary)
         text = prompts.accepted(left_out, None if is_last else owed[1].tool)
         return ToolResult(text, effect=lambda: self._accept(point, data, summary, verdict))
 
-    def _rejection(self, name: str, verdict: Verdict, **changes: object) -> ToolResult:
+    def _rejection(self, name: str, verdict: ClaimDecision, **changes: object) -> ToolResult:
         record, roster, rejection = self._record, self._roster, verdict.rejection
         assert rejection
         text = "\n".join(filter(None, [rejection.text, verdict.left_out]))
@@ -266,7 +266,7 @@ class Claims:
 
         return ToolResult(prompts.rejected(text), is_error=True, effect=effect)
 
-    def _accept(self, point: Checkpoint | None, data: Any, summary: str, verdict: Verdict) -> None:
+    def _accept(self, point: Checkpoint | None, data: Any, summary: str, verdict: ClaimDecision) -> None:
         record, roster = self._record, self._roster
         roster.update(record, summary=summary or record.summary, rejected_for=None, failed_check=None)
         if point:

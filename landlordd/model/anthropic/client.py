@@ -9,8 +9,8 @@ from landlordd.model.anthropic.providers import build_sdk, check_setup
 from landlordd.model.anthropic.request import body_of
 from landlordd.model.anthropic.stream import ReplyAssembler
 from landlordd.model.endpoints import Endpoint, main_endpoint
-from landlordd.model.errors import Denied, NotFound, Rejected
-from landlordd.model.listing import Listing, read_entry
+from landlordd.model.errors import ApiNotFound, Denied, Rejected
+from landlordd.model.listing import ListedModel, read_entry
 from landlordd.model.messages import Reply, Request
 from landlordd.model.raw import RawRequest
 from landlordd.model.transport import Assembler, PassOn, SdkModel, encoded
@@ -34,7 +34,7 @@ class AnthropicModel(SdkModel["Sdk"]):
         else:
             self._build()
 
-    async def describe(self, model: str, timeout: float) -> Listing | None:
+    async def describe(self, model: str, timeout: float) -> ListedModel | None:
         if self.endpoint.cloud:
             return None
         entry = await self._free_call(model, timeout, f"/v1/models/{quote(model, safe='')}" if model else "/v1/models")
@@ -45,7 +45,7 @@ class AnthropicModel(SdkModel["Sdk"]):
         try:
             if await self.describe(model, timeout):
                 return True
-        except NotFound as error:
+        except ApiNotFound as error:
             if error.names_model:
                 raise
         return bool(model) and await self._counts_tokens(model, timeout)
@@ -56,8 +56,8 @@ class AnthropicModel(SdkModel["Sdk"]):
             await self._free_call(model, timeout, "/v1/messages/count_tokens", body)
         except (Denied, Rejected) as error:
             # Bedrock counts for only some of its models, and under a permission of its own.
-            is_unknown_model = isinstance(error, NotFound) and error.names_model and self.endpoint.cloud != "bedrock"
-            cannot_count = isinstance(error, NotFound | Rejected) or "CountTokens" in str(error)
+            is_unknown_model = isinstance(error, ApiNotFound) and error.names_model and self.endpoint.cloud != "bedrock"
+            cannot_count = isinstance(error, ApiNotFound | Rejected) or "CountTokens" in str(error)
             if is_unknown_model or not cannot_count:
                 raise
             return False

@@ -5,8 +5,8 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from landlordd.model.endpoints import NO_KEY, Endpoint
-from landlordd.model.errors import ModelError, NotFound, Rejected, WrongAddress
-from landlordd.model.listing import Listing, find_in_list
+from landlordd.model.errors import ApiNotFound, ModelError, Rejected, WrongAddress
+from landlordd.model.listing import ListedModel, find_in_list
 from landlordd.model.messages import MALFORMED_CALL, MalformedCall, Reply, Request, Usage, Wording
 from landlordd.model.openai import chat, responses
 from landlordd.model.openai.shared import refused_option
@@ -34,10 +34,10 @@ class OpenAIModel(SdkModel["AsyncOpenAI"]):
     def check(self, model: str) -> None:
         self.endpoint.check()
 
-    async def describe(self, model: str, timeout: float) -> Listing | None:
+    async def describe(self, model: str, timeout: float) -> ListedModel | None:
         try:
             return find_in_list(await self._free_call("", timeout, "/models"), model)
-        except NotFound:
+        except ApiNotFound:
             return None
 
     async def probe(self, model: str, timeout: float) -> bool:

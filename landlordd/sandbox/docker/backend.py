@@ -20,7 +20,7 @@ from landlordd.sandbox import remote
 from landlordd.sandbox.background_tasks import BackgroundTasks
 from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.disk import DiskWatch, check_floor
-from landlordd.sandbox.docker.containers import Containers
+from landlordd.sandbox.docker.containers import DockerContainers
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.docker.installer import DockerInstaller
 from landlordd.sandbox.docker.overlays import (
@@ -91,8 +91,8 @@ class DockerBackend:
         self._tasks = BackgroundTasks()
 
     @cached_property
-    def _containers(self) -> Containers:
-        return Containers(find_endpoint())
+    def _containers(self) -> DockerContainers:
+        return DockerContainers(find_endpoint())
 
     @property
     def installer(self) -> DockerInstaller:

@@ -14,7 +14,7 @@ from aiodocker import DockerError
 from aiodocker.containers import DockerContainer
 
 from landlordd.sandbox.channel import ShimStderr
-from landlordd.sandbox.docker.endpoint import Endpoint
+from landlordd.sandbox.docker.endpoint import DockerEndpoint
 from landlordd.sandbox.docker.request import DockerInfo
 from landlordd.sandbox.protocol import SandboxLost
 from landlordd.spec.errors import Unavailable
@@ -33,10 +33,10 @@ _MOUNT_DETAILS = re.compile("error while mounting volume .* lowerdir=.*,index=of
 _BROKEN = (DockerError, aiohttp.ClientError, OSError)
 
 
-class Containers:
+class DockerContainers:
     """This is a client for the Docker calls that sandboxes need. Calls raise SandboxLost or Unavailable."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: DockerEndpoint) -> None:
         self.endpoint = endpoint
         self._docker = endpoint.async_client()
 

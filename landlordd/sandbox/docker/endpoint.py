@@ -21,7 +21,7 @@ _CHOOSE_ANOTHER = "choose another with DOCKER_HOST or `docker context use`"
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class DockerEndpoint:
     """An endpoint is the address of a Docker engine, with its TLS settings."""
 
     url: str
@@ -67,7 +67,7 @@ class Endpoint:
         return Unavailable(f"Docker at {self.url} failed ({detail}): restart it, or {_CHOOSE_ANOTHER}")
 
 
-def find_endpoint() -> Endpoint:
+def find_endpoint() -> DockerEndpoint:
     """Use DOCKER_HOST, or else the current context, or else the usual socket. This connects to nothing."""
     endpoint = _from_variables() if os.environ.get("DOCKER_HOST") else _from_context()
     if not endpoint.url.startswith(("unix://", "tcp://", "http://", "https://")):
@@ -78,15 +78,15 @@ def find_endpoint() -> Endpoint:
     return endpoint
 
 
-def _from_variables() -> Endpoint:
+def _from_variables() -> DockerEndpoint:
     try:
         found = kwargs_from_env()
     except DockerException as error:
         raise Unavailable(f"DOCKER_CERT_PATH does not hold Docker's certificates: {error}") from None
-    return Endpoint(found["base_url"], found.get("tls"))
+    return DockerEndpoint(found["base_url"], found.get("tls"))
 
 
-def _from_context() -> Endpoint:
+def _from_context() -> DockerEndpoint:
     name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
     try:
         context = ContextAPI.get_context(name)
@@ -94,7 +94,7 @@ def _from_context() -> Endpoint:
         raise Unavailable(f'the Docker context "{name}" cannot be read ({error}): {_CHOOSE_ANOTHER}') from None
     if context is None or not context.Host:
         raise Unavailable(f'there is no Docker context "{name}": {_CHOOSE_ANOTHER}')
-    return Endpoint(context.Host.replace("http+unix://", "unix://", 1), context.TLSConfig)
+    return DockerEndpoint(context.Host.replace("http+unix://", "unix://", 1), context.TLSConfig)
 
 
 def _try_connecting(path: str) -> OSError | None:

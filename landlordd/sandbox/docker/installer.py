@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from landlordd.sandbox.docker.containers import Containers
+from landlordd.sandbox.docker.containers import DockerContainers
 from landlordd.sandbox.images import LABEL
 from landlordd.sandbox.protocol import (
     INSTANCE_LABEL,
@@ -27,7 +27,7 @@ _MARK = "/etc/landlord-packages"
 class DockerInstaller:
     """This is the Installer of the Docker backend, from which it gets the calls that it needs."""
 
-    containers: Containers
+    containers: DockerContainers
     instance: str
     open: Callable[[SandboxSpec], AbstractAsyncContextManager[Sandbox]]
     container_name: Callable[[tuple[str, str]], str]

@@ -15,8 +15,8 @@ from inscriptis.model.config import ParserConfig  # type: ignore[import-untyped]
 from yarl import URL
 
 from landlordd.sandbox.egress.masking import Masker
-from landlordd.sandbox.egress.routes import HostDenied, Route, Router, family_of
-from landlordd.sandbox.egress.upstream import Unreachable
+from landlordd.sandbox.egress.routes import EgressRouter, HostDenied, Route, family_of
+from landlordd.sandbox.egress.upstream import HostUnreachable
 from landlordd.sandbox.threads import JobThreads
 from landlordd.spec.network import canonical_host
 from landlordd.spec.text import one_line
@@ -51,12 +51,12 @@ class _Page:
     body: bytes
 
 
-async def fetch(router: Router, address: str, offset: int = 0, maskers: Sequence[Masker] = ()) -> str:
+async def fetch(router: EgressRouter, address: str, offset: int = 0, maskers: Sequence[Masker] = ()) -> str:
     """No credential is sent. They are masked all the same, since a host may show the requests that it has had."""
     try:
         async with asyncio.timeout(FETCH_SECONDS):
             page = await _follow(router, address.strip())
-    except (HostDenied, Unreachable) as error:
+    except (HostDenied, HostUnreachable) as error:
         raise FetchFailed(str(error)) from None
     except TimeoutError:
         raise FetchFailed(f"the page did not arrive within {FETCH_SECONDS:g} s") from None
@@ -77,7 +77,7 @@ async def fetch(router: Router, address: str, offset: int = 0, maskers: Sequence
     return text[offset:] or "[the page has no text]"
 
 
-async def _follow(router: Router, address: str) -> _Page:
+async def _follow(router: EgressRouter, address: str) -> _Page:
     url = URL()
     for _ in range(MAX_REDIRECTS + 1):
         url = _next_url(url, address)
@@ -109,13 +109,13 @@ async def _get(route: Route, url: URL) -> _Page:
             body = b"" if location else await _read_body(response)
             return _Page(response.status, location, response.content_type, response.charset, body)
     except aiohttp.ClientHttpProxyError as error:
-        raise Unreachable(f"the daemon's own proxy answered {error.status} for {route}") from None
+        raise HostUnreachable(f"the daemon's own proxy answered {error.status} for {route}") from None
     except aiohttp.ClientConnectorCertificateError as error:
         cause = one_line(str(error.certificate_error))
-        raise Unreachable(f"cannot trust {route} ({cause}): the operator's ca_bundle adds authorities") from None
+        raise HostUnreachable(f"cannot trust {route} ({cause}): the operator's ca_bundle adds authorities") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
         # Only the class is named, since aiohttp's messages quote the proxy's address and the request's headers.
-        raise Unreachable(f"cannot get the page from {route} ({type(error).__name__})") from None
+        raise HostUnreachable(f"cannot get the page from {route} ({type(error).__name__})") from None
 
 
 async def _session(route: Route) -> aiohttp.ClientSession:

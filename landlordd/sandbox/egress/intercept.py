@@ -21,7 +21,7 @@ from landlordd.sandbox.egress.request_parser import (
 )
 from landlordd.sandbox.egress.routes import CONNECT_SECONDS, Route
 from landlordd.sandbox.egress.streams import SocketStream, TlsStream, WatchedStream, next_event
-from landlordd.sandbox.egress.upstream import Unreachable
+from landlordd.sandbox.egress.upstream import HostUnreachable
 from landlordd.sandbox.protocol import Stream
 from landlordd.spec.network import HostRule
 from landlordd.spec.text import one_line
@@ -76,7 +76,7 @@ class Interceptor:
             else:
                 self._tenant = WatchedStream(self._tenant, self._on_traffic)
                 await self._exchange(head.method, head.path, head.headers)
-        except* (BadRequest, Unreachable) as errors:
+        except* (BadRequest, HostUnreachable) as errors:
             await self._refuse(errors.exceptions[0])
         finally:
             self._drop_link()
@@ -163,7 +163,7 @@ class Interceptor:
         return h11.Request(method=method, target=target, headers=headers)
 
     async def _usable_link(self) -> _Link:
-        """Raises Unreachable."""
+        """Raises HostUnreachable."""
         if self._link and not self._link.socket.reader.at_eof():
             return self._link
         self._drop_link()
@@ -180,9 +180,11 @@ class Interceptor:
                     await tls.handshake()
         except ssl.SSLCertVerificationError as error:
             cause = one_line(error.verify_message)
-            raise Unreachable(f"cannot trust {route} ({cause}): the operator's ca_bundle adds authorities") from None
+            raise HostUnreachable(
+                f"cannot trust {route} ({cause}): the operator's ca_bundle adds authorities"
+            ) from None
         except OSError as error:
-            raise Unreachable(f"cannot connect to {route} ({type(error).__name__})") from None
+            raise HostUnreachable(f"cannot connect to {route} ({type(error).__name__})") from None
         return link
 
     def _drop_link(self) -> None:
@@ -208,9 +210,9 @@ class Interceptor:
         except (OSError, h11.RemoteProtocolError):
             if link.is_reused:
                 return None
-            raise Unreachable(f"no valid HTTP response came for {self._route}") from None
+            raise HostUnreachable(f"no valid HTTP response came for {self._route}") from None
         if self._route.upstream and self._head.path is not None and event.status_code == 407:
-            raise Unreachable(f"the daemon's own proxy answered 407 for {self._route}")
+            raise HostUnreachable(f"the daemon's own proxy answered 407 for {self._route}")
         return event
 
     async def _pass_on(self, link: _Link, response: h11.Response) -> None:
@@ -223,7 +225,7 @@ class Interceptor:
                     await self._reply(h11.Data(data=piece))
             await self._reply(h11.Data(data=reply.finish()))
         except CannotMask as error:
-            raise Unreachable(f"a reply of {self._route} cannot be searched for the credential: {error}") from None
+            raise HostUnreachable(f"a reply of {self._route} cannot be searched for the credential: {error}") from None
         await self._reply(h11.EndOfMessage())
 
     async def _refuse(self, error: BaseException) -> None:

@@ -14,8 +14,8 @@ from landlordd.sandbox.egress.fetch import FetchFailed, fetch
 from landlordd.sandbox.egress.intercept import Interceptor
 from landlordd.sandbox.egress.relay import Relay
 from landlordd.sandbox.egress.request_parser import BadRequest, RequestHead, parse_head
-from landlordd.sandbox.egress.routes import HostDenied, Resolver, Router
-from landlordd.sandbox.egress.upstream import Unreachable
+from landlordd.sandbox.egress.routes import EgressRouter, HostDenied, Resolver
+from landlordd.sandbox.egress.upstream import HostUnreachable
 from landlordd.sandbox.protocol import Refused, Sandbox, SandboxError, Stream
 from landlordd.sandbox.threads import JobThreads
 from landlordd.spec.network import Policy
@@ -50,7 +50,7 @@ class Proxy:
         credentials: Sequence[HostCredential] = (),
         notify: Callable[[str], None] = lambda sentence: None,
     ) -> None:
-        self._router = Router(settings, policy, report, job, resolver)
+        self._router = EgressRouter(settings, policy, report, job, resolver)
         self._settings = settings
         self._policy = policy
         self._credentials = credentials
@@ -87,7 +87,7 @@ class Proxy:
         try:
             if head := await _read_head(stream):
                 await self._relay(head, stream)
-        except* (BadRequest, HostDenied, Unreachable) as errors:
+        except* (BadRequest, HostDenied, HostUnreachable) as errors:
             async with asyncio.timeout(HEAD_SECONDS):
                 await stream.write(_error_response(errors.exceptions[0]))
                 await stream.end()

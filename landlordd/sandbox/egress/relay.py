@@ -9,7 +9,7 @@ import h11
 from landlordd.sandbox.egress.request_parser import RequestHead, end_to_end
 from landlordd.sandbox.egress.routes import CHUNK, Route
 from landlordd.sandbox.egress.streams import SocketStream, next_event
-from landlordd.sandbox.egress.upstream import Unreachable
+from landlordd.sandbox.egress.upstream import HostUnreachable
 from landlordd.sandbox.protocol import Stream
 from landlordd.spec.network import HostRule
 
@@ -28,7 +28,7 @@ class Relay:
     on_traffic: Callable[[], None]
 
     async def run(self) -> None:
-        """Raises Unreachable only while the tenant has been sent no response."""
+        """Raises HostUnreachable only while the tenant has been sent no response."""
         await (self._tunnel() if self.head.path is None else self._exchange(self.head.path))
 
     async def _tunnel(self) -> None:
@@ -58,7 +58,7 @@ class Relay:
             sending = directions.create_task(self._send_body(host))
             response = await self._response(host)
             if self.route.upstream and response.status_code == 407:
-                raise Unreachable(f"the daemon's own proxy answered 407 for {self.route}")
+                raise HostUnreachable(f"the daemon's own proxy answered 407 for {self.route}")
             headers = [*end_to_end(response.headers.raw_items()), CLOSE]
             await self._reply(h11.Response(status_code=response.status_code, reason=response.reason, headers=headers))
             while isinstance(event := await next_event(host, self._from_host), h11.Data):
@@ -89,7 +89,7 @@ class Relay:
                 if self.head.parser.they_are_waiting_for_100_continue:
                     await self._reply(h11.InformationalResponse(status_code=100, headers=[]))
         except (OSError, h11.RemoteProtocolError):
-            raise Unreachable(f"no valid HTTP response came for {self.route}") from None
+            raise HostUnreachable(f"no valid HTTP response came for {self.route}") from None
         return event
 
     async def _reply(self, event: h11.Event) -> None:
@@ -122,7 +122,7 @@ async def connect_through(route: Route, stream: Stream) -> bytes:
         while not isinstance(response := await next_event(proxy, stream.read), h11.Response):
             pass
     except (OSError, h11.RemoteProtocolError):
-        raise Unreachable(f"no valid HTTP response came for {route}") from None
+        raise HostUnreachable(f"no valid HTTP response came for {route}") from None
     if not 200 <= response.status_code < 300:
-        raise Unreachable(f"the daemon's own proxy answered {response.status_code} for {route}")
+        raise HostUnreachable(f"the daemon's own proxy answered {response.status_code} for {route}")
     return proxy.trailing_data[0]

@@ -13,7 +13,7 @@ import aiohappyeyeballs
 import psutil
 
 from landlordd.sandbox.egress.decisions import Address, Decision, decide_name, refuse_addresses
-from landlordd.sandbox.egress.upstream import Unreachable, Upstream, upstream_for
+from landlordd.sandbox.egress.upstream import HostUnreachable, Upstream, upstream_for
 from landlordd.sandbox.threads import JobThreads
 from landlordd.spec.network import HostRule, Policy, is_address
 from landlordd.spec.settings import Settings
@@ -84,11 +84,11 @@ class Route:
         return await _HOST_THREADS.run(self.job, _tls_context, self.ca_bundle)
 
     async def connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        """Connect to the next hop. Raises Unreachable."""
+        """Connect to the next hop. Raises HostUnreachable."""
         try:
             return await asyncio.wait_for(self._connect(), CONNECT_SECONDS)
         except TimeoutError:
-            raise Unreachable(f"no connection to {self} within {CONNECT_SECONDS:g} s") from None
+            raise HostUnreachable(f"no connection to {self} within {CONNECT_SECONDS:g} s") from None
 
     async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         upstream = self.upstream
@@ -103,10 +103,10 @@ class Route:
             return await asyncio.open_connection(sock=connected, ssl=context, server_hostname=name, limit=CHUNK)
         except OSError as error:
             hop = "the daemon's own proxy" if self.upstream else self
-            raise Unreachable(f"cannot connect to {hop} ({type(error).__name__})") from None
+            raise HostUnreachable(f"cannot connect to {hop} ({type(error).__name__})") from None
 
 
-class Router:
+class EgressRouter:
     """A router applies one tenant's network policy, and finds the route to each host that it allows."""
 
     def __init__(
@@ -125,7 +125,7 @@ class Router:
         self._lookups = asyncio.Semaphore(_MAX_LOOKUPS_PER_TENANT)
 
     async def route(self, scheme: str, host: str, port: int) -> Route:
-        """Decide on a canonical host, and report the decision. Raises HostDenied and Unreachable."""
+        """Decide on a canonical host, and report the decision. Raises HostDenied and HostUnreachable."""
         decision = decide_name(host, port, self._policy(), self._settings)
         addresses: list[Address] = []
         if decision.allowed:
@@ -138,7 +138,7 @@ class Router:
         upstream = upstream_for(scheme, host, port, addresses)
         # Behind a company's proxy, outside names often resolve only there.
         if not addresses and not upstream:
-            raise Unreachable(f"the name {host} does not resolve")
+            raise HostUnreachable(f"the name {host} does not resolve")
         return Route(host, port, addresses, upstream, self._settings.ca_bundle, self.job)
 
     async def _addresses(self, host: str) -> list[Address]:

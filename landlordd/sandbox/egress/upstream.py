@@ -12,7 +12,7 @@ from landlordd.sandbox.egress.decisions import Address
 from landlordd.spec.network import HostRule
 
 
-class Unreachable(Exception):
+class HostUnreachable(Exception):
     """An allowed host could not be reached. A tenant reads the message, so it never quotes a proxy's URL."""
 
 
@@ -28,14 +28,14 @@ class Upstream:
 
 
 def upstream_for(scheme: str, host: str, port: int, addresses: Iterable[Address]) -> Upstream | None:
-    """Raises Unreachable."""
+    """Raises HostUnreachable."""
     proxies = urllib.request.getproxies_environment()
     if scheme not in proxies or _is_exempt(host, port, list(addresses), proxies.get("no", "")):
         return None
     try:
         return _parse(proxies[scheme].strip())
     except ValueError:
-        raise Unreachable(f"the daemon's {scheme.upper()}_PROXY is not an http:// or https:// URL") from None
+        raise HostUnreachable(f"the daemon's {scheme.upper()}_PROXY is not an http:// or https:// URL") from None
 
 
 def _is_exempt(host: str, port: int, addresses: list[Address], no_proxy: str) -> bool:

@@ -6,7 +6,7 @@ import pytest
 
 from landlordd.sandbox.egress.decisions import decide_name, refuse_addresses, why_not_public
 from landlordd.sandbox.egress.routes import own_addresses
-from landlordd.sandbox.egress.upstream import Unreachable, upstream_for
+from landlordd.sandbox.egress.upstream import HostUnreachable, upstream_for
 from landlordd.spec.network import canonical_host
 from landlordd.spec.settings import Ceilings, Settings
 
@@ -105,5 +105,5 @@ def test_no_proxy(monkeypatch, no_proxy, direct):
 
 def test_an_unusable_proxy_is_an_error_and_never_a_direct_connection(monkeypatch):
     monkeypatch.setenv("https_proxy", "socks5://ann:secret@proxy.example")
-    with pytest.raises(Unreachable, match=r"^the daemon's HTTPS_PROXY is not an http:// or https:// URL$"):
+    with pytest.raises(HostUnreachable, match=r"^the daemon's HTTPS_PROXY is not an http:// or https:// URL$"):
         upstream_for("https", "example.com", 443, [])

@@ -10,7 +10,7 @@ import pytest
 from landlordd.sandbox import remote
 from landlordd.sandbox.channel import Channel
 from landlordd.sandbox.disk import DiskWatch
-from landlordd.sandbox.docker.containers import Containers
+from landlordd.sandbox.docker.containers import DockerContainers
 from landlordd.sandbox.docker.endpoint import find_endpoint
 from landlordd.sandbox.docker.request import DockerImage, container_request
 from landlordd.sandbox.program import DEFAULT_PATH, program
@@ -47,7 +47,7 @@ class TestRootless:
         assert idle_daemon.model.requests == []
 
     async def test_the_request_gives_a_safe_shim_and_files_that_the_engines_user_owns(self, engine, folder, image):
-        containers, work, limits = Containers(find_endpoint()), WorkDir(folder), Limits()
+        containers, work, limits = DockerContainers(find_endpoint()), WorkDir(folder), Limits()
         work.make(OWNER)
         found = await containers.info()
         user = found.user_for(OWNER)
