@@ -10,10 +10,16 @@ from pathlib import Path
 import click
 
 from landlordd.cli.console import note, print_json
+from landlordd.cli.help import examples, write_commands
 from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.version import __version__
 
 _COMMANDS = Path(__file__).with_name("commands")
+
+
+def _load(name: str) -> click.Command:
+    command: click.Command = importlib.import_module(f"landlordd.cli.commands.{name}").command
+    return command
 
 
 class _Commands(click.Group):
@@ -25,12 +31,15 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"landlordd.cli.commands.{cmd_name}").command
+        command = _load(cmd_name)
         if ctx.resilient_parsing:
             from landlordd.cli.completion import add_completion
 
             add_completion(command)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_commands(formatter, {name: _load(name) for name in self.list_commands(ctx)})
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -42,15 +51,26 @@ class _Commands(click.Group):
             raise click.NoSuchCommand(error.command_name, possibilities=self.list_commands(ctx), ctx=ctx) from None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=examples(
+        "demo   # see it work, with no API key",
+        "init   # once, in your repository",
+        'submit "Fix the crash on empty reports"',
+        "diff last",
+        "apply last --branch fix-reports",
+    ),
+)
 @click.version_option(__version__, prog_name="landlordctl", message="%(prog)s %(version)s")
 def landlordctl() -> None:
     """Turn a goal into checked code, written by model agents in closed containers.
 
-    JOB is a job's id, a unique prefix of one, or "last", which is the default where a command only reads.
+    An agent and its container are called a tenant, and ROLE is a tenant's name. JOB is a job's id, a unique
+    prefix of one, or "last". For a command's flags and examples, run: landlordctl COMMAND --help
 
     Exit status: 0 done; 1 the job did not complete; 2 bad input, and nothing was started; 3 the daemon,
-    Docker or the model's credentials are not there.
+    Docker or the model's credentials are unavailable.
     """
 
 

@@ -14,7 +14,7 @@ from landlordd.spec.version import __version__
 @click.version_option(__version__, prog_name="landlordd", message="%(prog)s %(version)s")
 @click.option("--spawned", is_flag=True, hidden=True, help="Started by a client, which may also replace it.")
 def main(spawned: bool) -> None:
-    """Run the Landlord daemon until SIGTERM or Ctrl-C. Unfinished jobs go on at its next start.
+    """Run the Landlord daemon until SIGTERM or Ctrl-C. Unfinished jobs continue at its next start.
 
     Settings come from a TOML file (LANDLORD_CONFIG, or config.toml in the config folder) and from
     LANDLORD_<KEY> variables.

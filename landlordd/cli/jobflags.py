@@ -48,7 +48,7 @@ BUDGET_FLAGS = [
 JOB_FLAGS = [
     Flag("--verify", "CMD", ("verify",), "Must exit 0 on the result, in a fresh container."),
     Flag("--protect", "GLOB", ("protect",), "Files that must not change. Repeatable.", repeats=True),
-    Flag("--protect-existing", "GLOB", ("protect_existing",), "The same, but new files may be added.", repeats=True),
+    Flag("--protect-existing", "GLOB", ("protect_existing",), "Like --protect, but allows new files.", repeats=True),
     Flag("--only", "GLOB", ("only",), "The only files that may change. Repeatable.", repeats=True),
     Flag(
         "--require",
@@ -57,14 +57,16 @@ JOB_FLAGS = [
         "The least evidence with which the job may complete.",
         click.Choice(["checked", "proven"]),
     ),
-    Flag("--review", "", ("review",), "Have a second agent weigh the result before delivery.", bool),
+    Flag("--review", "", ("review",), "Have a second agent review the result before delivery.", bool),
     Flag("--history", "N", ("history",), "Give tenants the source's last N commits.", int),
     Flag("--setup", "CMD", ("setup",), "Runs once before any tenant, to install things."),
     Flag("--setup-network", "none|public|HOST", ("setup_network",), "What setup may reach. Repeatable.", repeats=True),
     Flag("--setup-env", "NAME[=VALUE]", ("setup_env",), "A variable for setup alone. Repeatable.", repeats=True),
-    Flag("--image", "NAME", ("image",), "A flavour, or any image."),
-    Flag("--network", "none|public", ("network",), "What tenants may reach.", click.Choice(["none", "public"])),
-    Flag("--env", "NAME[=VALUE]", ("env",), "A variable; yours if it has no value. Repeatable.", repeats=True),
+    Flag("--image", "NAME", ("image",), "default, slim, postgresql or any Docker image."),
+    Flag(
+        "--network", "none|public", ("network",), "The network that tenants may use.", click.Choice(["none", "public"])
+    ),
+    Flag("--env", "NAME[=VALUE]", ("env",), "Set a variable, or pass on yours. Repeatable.", repeats=True),
     *BUDGET_FLAGS,
     Flag("--agent", "NAME", ("agent",), "Who does the work: landlord, claude-code, codex or mini-swe-agent."),
     Flag("--model", "ID", ("models", "default"), "The model of the tenants: opus, sonnet, haiku, ID or PROVIDER:ID."),

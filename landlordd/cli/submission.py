@@ -45,7 +45,7 @@ _OPTIONS: list[Callable[[Any], Any]] = [
     click.option("--checkpoint", metavar="NAME", help="With --role: take them as they passed this checkpoint."),
     click.option("--no-project", is_flag=True, help="Do not use the repository's landlord.yaml."),
     click.option("--name", metavar="NAME", help="What lists and notifications call the job."),
-    click.option("--label", "labels", metavar="LABEL", multiple=True, help="To find the job by. Repeatable."),
+    click.option("--label", "labels", metavar="LABEL", multiple=True, help="A label to find the job by. Repeatable."),
     flag_options(JOB_FLAGS),
     click.option("--allow-host", metavar="HOST", multiple=True, help="Add a host to the network. Repeatable."),
 ]

@@ -4,10 +4,11 @@ import click
 
 from landlordd.cli.console import json_option
 from landlordd.cli.follow import open_client, report
+from landlordd.cli.help import examples
 from landlordd.spec.network import describe
 
 
-@click.command("allow")
+@click.command("allow", epilog=examples("allow last pkg.example.com"))
 @click.argument("job")
 @click.argument("host")
 @json_option

@@ -6,11 +6,12 @@ import shlex
 import click
 
 from landlordd.cli.console import json_option, note, print_json, say
+from landlordd.cli.help import examples
 from landlordd.cli.launch import connect
 from landlordd.client.git.apply import apply_job
 
 
-@click.command("apply")
+@click.command("apply", epilog=examples("apply last", "apply last --branch fix-reports"))
 @click.argument("job")
 @click.option("--branch", metavar="NAME", help="The branch.  [default: landlord/JOB]")
 @click.option("--update", is_flag=True, help="Add a follow-up's commits to the branch of the job before it.")

@@ -4,10 +4,11 @@ import click
 
 from landlordd.cli.console import json_option
 from landlordd.cli.follow import open_client, report
+from landlordd.cli.help import examples
 from landlordd.cli.jobflags import Draft, approve_edited
 
 
-@click.command("approve")
+@click.command("approve", epilog=examples("approve last", "approve last -f plan.yaml"))
 @click.argument("job")
 @click.option("-f", "--file", metavar="JOB.yaml", help="An edited plan to run instead. - is stdin.")
 @json_option

@@ -5,11 +5,12 @@ import click
 from landlordd.cli.console import json_option, label_option, note, require_job_or_label, say
 from landlordd.cli.follow import open_client, report
 from landlordd.cli.follow_batch import print_results
+from landlordd.cli.help import examples
 from landlordd.spec.format import count
 from landlordd.spec.states import JobStatus
 
 
-@click.command("cancel")
+@click.command("cancel", epilog=examples("cancel last", "cancel --label night"))
 @click.argument("job", required=False)
 @label_option
 @json_option

@@ -10,13 +10,16 @@ from landlordd.spec.text import some_of
 
 @click.group("daemon")
 def command() -> None:
-    """Look after the daemon."""
+    """Manage the daemon."""
 
 
 @command.command()
 @json_option
 def stop(as_json: bool) -> None:
-    """Stop the daemon, once its model calls in flight have finished. Jobs go on at its next start."""
+    """Stop the daemon.
+
+    It waits for the model calls in flight. Unfinished jobs continue at its next start.
+    """
     connection = Connection(find_daemon().socket)
     was_running = connection.is_listening()
     unfinished = connection.stop_daemon() if was_running else []

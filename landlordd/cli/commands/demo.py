@@ -10,6 +10,7 @@ import click
 
 from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.cli.follow import out_option
+from landlordd.cli.help import examples
 from landlordd.client.download import check_out_dir
 from landlordd.spec.states import JobStatus
 
@@ -26,7 +27,7 @@ To run a goal of your own on a real model:
   ANTHROPIC_API_KEY=... landlordctl submit "GOAL" --out DIR"""
 
 
-@click.command("demo")
+@click.command("demo", epilog=examples("demo", "demo --out todo"))
 @out_option
 @json_option
 def command(out: Path | None, as_json: bool) -> None:

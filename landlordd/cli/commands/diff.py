@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from landlordd.cli.console import job_or_last_argument, json_option, note, print_json, say
+from landlordd.cli.help import examples
 from landlordd.cli.launch import connect
 from landlordd.client.connection import job_path
 from landlordd.spec.format import count, table
@@ -16,7 +17,7 @@ from landlordd.spec.text import defuse, one_line
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-@click.command("diff")
+@click.command("diff", epilog=examples("diff --stat", "diff last > change.patch"))
 @job_or_last_argument
 @click.argument("role", required=False)
 @click.option("--stat", is_flag=True, help="Only list the changed files, with their line counts.")

@@ -6,6 +6,7 @@ import click
 
 from landlordd.cli.console import json_option, print_json, say
 from landlordd.cli.follow import open_client
+from landlordd.cli.help import examples
 from landlordd.cli.service.layout import installed_scope
 from landlordd.cli.service.systemctl import examine
 from landlordd.spec import places
@@ -15,7 +16,7 @@ from landlordd.spec.format import table
 from landlordd.spec.service import Scope
 
 
-@click.command("doctor")
+@click.command("doctor", epilog=examples("doctor"))
 @json_option
 def command(as_json: bool) -> None:
     """Check what a job needs, and say how to get what is missing.

@@ -11,6 +11,7 @@ import click
 
 from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.cli.follow import open_client
+from landlordd.cli.help import examples
 from landlordd.cli.jobflags import JOB_FLAGS, Draft, F, flag_options
 from landlordd.cli.submission import draft_of, read_stdin_once
 from landlordd.client.evaluation.repository import TaskRepository
@@ -37,7 +38,7 @@ _MAX_TRIES = 100
 def _source_options(function: F) -> F:
     options = [
         click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path)),
-        click.option("-f", "--file", metavar="JOB.yaml", help="Job fields, in the place of landlord.yaml."),
+        click.option("-f", "--file", metavar="JOB.yaml", help="Job fields, instead of landlord.yaml."),
         click.option("--source", metavar="DIR", help="The repository, or a subfolder of it. By default, this one."),
         click.option("--no-project", is_flag=True, help="Do not use the repository's landlord.yaml."),
     ]
@@ -46,9 +47,11 @@ def _source_options(function: F) -> F:
     return function
 
 
-@click.group("eval")
+@click.group(
+    "eval", epilog=examples("eval mine tasks --count 10", "eval run tasks --with sonnet.yaml --with opus.yaml")
+)
 def command() -> None:
-    """Measure agents and models on tasks from a repository's own history."""
+    """Compare agents and models on tasks from a repository's history."""
 
 
 @command.command()
@@ -66,7 +69,7 @@ def command() -> None:
 def mine(folder: Path, wanted: int, ref: str, grade: str | None, retry: bool, as_json: bool, **given: Any) -> None:
     """Make tasks from the history, one folder each in DIR. No model is called.
 
-    A commit is kept if its tests fail before its change and pass after it, twice. Run it again to go on.
+    A commit is kept if its tests fail before its change and pass after it, twice. Run it again to continue.
     """
     from landlordd.client.evaluation.mining import Miner, MiningOptions
 
@@ -105,9 +108,10 @@ def mine(folder: Path, wanted: int, ref: str, grade: str | None, retry: bool, as
 def run(
     folder: Path, files: tuple[str, ...], tries: int, cap: float | None, controls: bool, as_json: bool, **given: Any
 ) -> None:
-    """Run each task in DIR under each FILE, and grade the results with the hidden tests.
+    """Run the tasks in DIR, and grade them with the hidden tests.
 
-    Ctrl-C detaches. The same command then goes on, and pays for no try twice.
+    Each task runs once for each --with FILE and each try. Ctrl-C detaches. The same command then continues, and
+    pays for no try twice.
     """
     from landlordd.cli.eval_report import show_report
     from landlordd.client.evaluation.running import Runner

@@ -10,7 +10,7 @@ from landlordd.cli.follow import open_client
 
 @click.command("events")
 @job_or_last_argument
-@click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the job ends.")
 @click.option("--after", type=click.IntRange(min=0), default=0, metavar="SEQ", help="Only later events.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON list, at the end.")
 def command(job: str, follow: bool, after: int, as_json: bool) -> None:

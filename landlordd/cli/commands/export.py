@@ -5,12 +5,13 @@ from pathlib import Path
 import click
 
 from landlordd.cli.console import json_option, print_json, say
+from landlordd.cli.help import examples
 from landlordd.cli.launch import connect
 from landlordd.client.download import check_out_dir, export_files
 from landlordd.spec.paths import show_path
 
 
-@click.command("export")
+@click.command("export", epilog=examples("export last result"))
 @click.argument("job")
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path, readable=False))
 @click.option("--role", metavar="ROLE", help="One tenant's files, even if it failed.")

@@ -3,13 +3,14 @@
 import click
 
 from landlordd.cli.console import json_option, note, print_json, say
+from landlordd.cli.help import examples
 from landlordd.cli.launch import connect
 from landlordd.spec.format import count, table
 from landlordd.spec.paths import show_size
 
 
-@click.command("gc")
-@click.option("-n", "--dry-run", is_flag=True, help="Only list what would go.")
+@click.command("gc", epilog=examples("gc --dry-run", "gc --older-than 7"))
+@click.option("-n", "--dry-run", is_flag=True, help="Only list what would be removed.")
 @click.option(
     "--older-than",
     type=click.FloatRange(0),
@@ -19,7 +20,7 @@ from landlordd.spec.paths import show_size
 @click.option("--all-users", is_flag=True, help="Apply --older-than to everybody's jobs. For admins.")
 @json_option
 def command(dry_run: bool, older_than: float | None, all_users: bool, as_json: bool) -> None:
-    """Give disk space back.
+    """Free disk space.
 
     Removes jobs that are past retention_days, and the work dirs, cached setups, uploads and old images of
     Landlord's own that no job needs. The daemon does the same every hour.

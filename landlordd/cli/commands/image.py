@@ -8,14 +8,17 @@ from landlordd.cli.follow import open_client
 
 @click.group("image")
 def command() -> None:
-    """Look after the images that tenants run in."""
+    """Manage the images that tenants run in."""
 
 
 @command.command()
 @click.argument("flavour", default="default")
 @json_option
 def build(flavour: str, as_json: bool) -> None:
-    """Build a flavour now, rather than at its first use. Does nothing if the image is current."""
+    """Build an image ahead of its first use.
+
+    It does nothing if the image is up to date.
+    """
     image = open_client(renew=True).build_image(flavour, note)
     if as_json:
         print_json({"flavour": flavour, "image": image})

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from landlordd.cli.console import json_option, note, print_json, refuse_together, say
+from landlordd.cli.help import examples
 from landlordd.cli.project import confirm, requests_of, show_difference
 from landlordd.cli.terminal import can_ask
 from landlordd.client.project.detect import detect
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from landlordd.spec.result import JobResult
 
 
-@click.command("init")
+@click.command("init", epilog=examples("init", "init --trust   # after you edit landlord.yaml"))
 @click.option("--no-check", is_flag=True, help="Write the file, and do not try it.")
 @click.option("--trust", is_flag=True, help=f"Accept the {NAME} that is there, and do nothing else.")
 @click.option("--force", is_flag=True, help=f"Replace a {NAME} that exists.")

@@ -15,13 +15,14 @@ from landlordd.cli.follow import (
     open_client,
     out_option,
 )
+from landlordd.cli.help import GroupedFlags, examples
 from landlordd.cli.jobflags import JOB_FLAGS, Draft, flag_options
 from landlordd.cli.submission import submit_draft
 from landlordd.client.download import check_out_dir
 from landlordd.client.landing import landing_target
 
 
-@click.command("land")
+@click.command("land", cls=GroupedFlags, epilog=examples("land k3x9qa m7p2wd --onto main"))
 @click.argument("jobs", nargs=-1, required=True, metavar="JOB...")
 @click.option("--onto", metavar="REV", default="HEAD", show_default=True, help="The commit to merge onto.")
 @click.option("--name", metavar="NAME", help="What lists and notifications call the job.")
@@ -42,7 +43,7 @@ def command(
 ) -> None:
     """Merge jobs onto a newer commit, and check the result.
 
-    This is a new job, with the settings and checks of those that it lands. It calls a model only to settle a
+    This is a new job, with the settings and checks of those that it lands. It calls a model only to resolve a
     conflict or to fix a failing check. Your branches stay as they are: apply or pr then gives one commit for each job.
     """
     refuse_together("--detach", ["--out", "--cancel-on-exit"])

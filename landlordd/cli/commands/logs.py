@@ -8,13 +8,14 @@ import click
 
 from landlordd.cli.console import job_or_last_argument, json_option, note, print_json, say
 from landlordd.cli.follow import open_client
+from landlordd.cli.help import examples
 from landlordd.cli.transcript import TranscriptLayout, lay_out
 
 
-@click.command("logs")
+@click.command("logs", epilog=examples("logs --follow", "logs last checks"))
 @job_or_last_argument
 @click.argument("role", required=False)
-@click.option("-f", "--follow", is_flag=True, help="Go on until the job ends.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the job ends.")
 @click.option("--full", is_flag=True, help="Leave nothing out, as when the output is piped.")
 @click.option("-n", "--tail", type=click.IntRange(min=0), metavar="N", help="Begin with the last N entries.")
 @click.option(
@@ -25,8 +26,9 @@ from landlordd.cli.transcript import TranscriptLayout, lay_out
 def command(
     job: str, role: str | None, follow: bool, tail: int | None, full: bool, kind: str, output: str | None, as_json: bool
 ) -> None:
-    """Print what tenants were told, said and did, and the output of setup and checks.
+    """Print a job's transcripts and the output of its checks.
 
+    A transcript holds what a tenant was told, said and did.
     ROLE picks one tenant, or one of these logs: setup, baseline, checks.
     """
     if kind == "atif":

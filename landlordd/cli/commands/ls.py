@@ -7,6 +7,7 @@ import click
 from click.core import ParameterSource
 
 from landlordd.cli.console import json_option, label_option, note, print_json, say
+from landlordd.cli.help import examples
 from landlordd.cli.job_table import job_table
 from landlordd.cli.launch import connect
 from landlordd.client.connection import Query
@@ -14,7 +15,7 @@ from landlordd.client.connection import Query
 _MAX_LIMIT = 999_999
 
 
-@click.command("ls")
+@click.command("ls", epilog=examples("ls --needs-me", "ls --label night"))
 @click.option(
     "-n",
     "--limit",

@@ -5,10 +5,10 @@ import click
 
 @click.command("mcp")
 def command() -> None:
-    """Serve submit, status, diff and cancel over MCP.
+    """Let another coding agent hand work to Landlord over MCP.
 
-    It talks on stdin and stdout, so that another coding agent can hand work to Landlord. Give that agent
-    "landlordctl mcp" as the command of a server. Jobs go on when it ends.
+    Give that agent "landlordctl mcp" as the command of a stdio server. The tools are submit, status, list, logs,
+    diff, tell, resume, cancel and apply. Jobs keep running after the server exits.
     """
     from landlordd.cli.mcp_server import create_server
 

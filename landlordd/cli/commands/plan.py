@@ -8,6 +8,7 @@ import yaml
 
 from landlordd.cli.console import json_option, note, print_json, say
 from landlordd.cli.follow import follow, open_client
+from landlordd.cli.help import GroupedFlags, examples
 from landlordd.cli.submission import job_options, read_stdin_once, start
 from landlordd.cli.summary import summary
 from landlordd.spec.errors import BadInput, LandlordError
@@ -17,7 +18,11 @@ from landlordd.spec.jobfile import write_job
 from landlordd.spec.states import JobStatus
 
 
-@click.command("plan")
+@click.command(
+    "plan",
+    cls=GroupedFlags,
+    epilog=examples('plan "Add a REST API and a client for it" > job.yaml', "plan --of last > job.yaml"),
+)
 @job_options
 @click.option("--of", metavar="JOB", help="Print the plan of a job that exists.")
 @json_option

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from landlordd.cli.console import json_option, note, print_json, refuse_together, say
+from landlordd.cli.help import examples
 from landlordd.spec.errors import LandlordError, Unavailable
 
 if TYPE_CHECKING:
     from landlordd.client.forges.publish import Published
 
 
-@click.command("pr")
+@click.command("pr", epilog=examples("pr last --draft", "pr --label night"))
 @click.argument("job", required=False)
 @click.option("--label", "labels", metavar="LABEL", multiple=True, help="Every job of yours that has this label.")
 @click.option("--branch", metavar="NAME", help="The branch to push.  [default: landlord/JOB]")
@@ -23,8 +24,9 @@ if TYPE_CHECKING:
 @click.option("--allow-uncommitted", is_flag=True, help="Push even files that you had not committed.")
 @json_option
 def command(job: str | None, labels: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Push a job's branch to origin, and open or update its pull request.
+    """Open or update a pull request with a job's result.
 
+    The job's branch is pushed to origin.
     A follow-up extends the pull request of the job before it. No push is forced, and after a failure the same
     command can be run again. The token comes from GITHUB_TOKEN or gh, or from GITEA_TOKEN.
     """

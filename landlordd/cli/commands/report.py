@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from landlordd.cli.console import job_or_last_argument, json_option, note, print_json, say
+from landlordd.cli.help import examples
 from landlordd.cli.job_report import render_report
 from landlordd.cli.launch import connect
 from landlordd.client.connection import job_path
@@ -13,7 +14,7 @@ from landlordd.spec.errors import BadInput
 _FORMATS = {".html": "html", ".htm": "html", ".md": "md", ".markdown": "md"}
 
 
-@click.command("report")
+@click.command("report", epilog=examples("report last -o report.html"))
 @job_or_last_argument
 @click.option("-o", "--output", metavar="FILE", required=True, help='A .html or .md file, or "-" for stdout.')
 @click.option(

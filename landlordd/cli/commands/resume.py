@@ -16,6 +16,7 @@ from landlordd.cli.follow import (
     out_option,
 )
 from landlordd.cli.follow_batch import detach_batch, follow_batch
+from landlordd.cli.help import examples
 from landlordd.cli.jobflags import BUDGET_FLAGS, Draft, Flag, flag_options
 from landlordd.cli.summary import opening
 from landlordd.client import Client
@@ -27,7 +28,7 @@ from landlordd.spec.states import ReasonCode
 
 _INTERRUPTIONS = (ReasonCode.BUDGET, ReasonCode.CANCELLED, ReasonCode.MODEL, ReasonCode.ENGINE)
 _FLAGS = [
-    Flag("--hint", "TEXT", ("hint",), "Advice for the tenants that go on, or the answer to one that gave up."),
+    Flag("--hint", "TEXT", ("hint",), "Advice for the resumed tenants, or the answer to one that gave up."),
     Flag("--role", "ROLE", ("role",), "Give fresh retries, and the hint, to this tenant alone."),
     Flag("--verify", "CMD", ("verify",), "Replaces the job's check. Work that now passes needs no model call."),
     Flag("--model", "ID", ("model",), "Replaces the model of the tenants."),
@@ -36,7 +37,9 @@ _FLAGS = [
 ]
 
 
-@click.command("resume")
+@click.command(
+    "resume", epilog=examples('resume last --hint "Yes, use the existing table"', "resume last --max-dollars 20")
+)
 @click.argument("job", required=False)
 @label_option
 @click.option(
@@ -56,11 +59,11 @@ def command(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Go on with a job that did not complete, and follow it.
+    """Continue an unfinished job, or answer its question.
 
     What is done is kept, and tenants that failed get fresh retries. A cap given here is the new total.
     To correct a plan: landlordctl plan --of JOB > job.yaml, edit it, then resume with -f job.yaml.
-    With --label, go on with those that ran out of budget, were cancelled or met an outage.
+    With --label, it resumes the jobs that ran out of budget, were cancelled or hit an outage.
     """
     require_job_or_label(job, labels)
     refuse_together("--label", ["--out", "--cancel-on-exit", "--role"])

@@ -29,10 +29,10 @@ def command() -> None:
 )
 @json_option
 def install(user: bool, flavours: tuple[str, ...], root: Path | None, as_json: bool) -> None:
-    """Put the units, the user, the settings and the key in place, and start the service.
+    """Install the service and start it.
 
-    Run it again after an upgrade: settings and key are kept, and running jobs go on. Where there is no key
-    yet, it is taken from ANTHROPIC_API_KEY.
+    This sets up the units, the user, the settings and the key. If there is no key yet, it is taken from
+    ANTHROPIC_API_KEY. Run it again after an upgrade: the settings and key are kept, and running jobs continue.
     """
     refuse_together("--root", ["--build"])
     layout = layout_of("user" if user else "system")

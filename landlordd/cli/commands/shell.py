@@ -11,6 +11,7 @@ import click
 
 from landlordd.cli.console import note
 from landlordd.cli.follow import open_client
+from landlordd.cli.help import examples
 from landlordd.cli.terminal import keyboard_mode, spinner
 from landlordd.client.shells import RemoteShell, open_shell
 from landlordd.spec.base import parse
@@ -21,7 +22,7 @@ from landlordd.spec.shells import ShellWanted, Window
 _CHUNK = 256 * 1024
 
 
-@click.command("shell")
+@click.command("shell", epilog=examples("shell last", 'shell last main -c "pytest -q"'))
 @click.argument("job")
 @click.argument("role", required=False)
 @click.option("-c", "--command", "script", metavar="CMD", help="Run this, and not an interactive shell.")

@@ -10,6 +10,7 @@ import click
 from landlordd.cli.batch import entries_in, run_batch, start_entry
 from landlordd.cli.console import json_option, note, refuse_together, say
 from landlordd.cli.follow import cancel_on_exit_option, detach, detach_option, follow_to_end, out_option
+from landlordd.cli.help import GroupedFlags, examples
 from landlordd.cli.jobflags import Document
 from landlordd.cli.submission import job_options, read_stdin_once, start
 from landlordd.client.download import check_out_dir
@@ -17,7 +18,16 @@ from landlordd.spec.errors import BadInput
 from landlordd.spec.jobfile import read_json
 
 
-@click.command("submit")
+@click.command(
+    "submit",
+    cls=GroupedFlags,
+    epilog=examples(
+        'submit "Fix the crash on empty reports"  # after init',
+        'submit "Fix the parser" --source . --verify "pytest -q"',
+        'submit "Write a Markdown to HTML converter" --out converter',
+        'submit --from last "Document the fix"',
+    ),
+)
 @job_options
 @click.option("--each", metavar="FILE", help="A job for each line: a goal, or a JSON object. - is stdin.")
 @click.option("--issue", metavar="N_OR_URL", multiple=True, help="Take the goal from this issue. Repeatable.")
@@ -37,7 +47,7 @@ def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: boo
     """Run a job and follow it.
 
     GOAL says what to build or change; - reads it from stdin. Each flag overrides the job file's value.
-    Ctrl-C detaches, and the job goes on.
+    Ctrl-C detaches, and the job keeps running.
     """
     refuse_together("--detach", ["--out", "--cancel-on-exit"])
     refuse_together("--workflow", ["--no-plan", "--approve"])

@@ -4,9 +4,10 @@ import click
 
 from landlordd.cli.console import json_option
 from landlordd.cli.follow import open_client, report
+from landlordd.cli.help import examples
 
 
-@click.command("tell")
+@click.command("tell", epilog=examples('tell last main "Keep the old flag working"'))
 @click.argument("job")
 @click.argument("role")
 @click.argument("text")

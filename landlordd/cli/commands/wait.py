@@ -8,6 +8,7 @@ import click
 from landlordd.cli.console import json_option, label_option, refuse_together, require_job_or_label
 from landlordd.cli.follow import follow_to_end, open_client, out_option
 from landlordd.cli.follow_batch import follow_batch
+from landlordd.cli.help import examples
 from landlordd.cli.progress import approval_hints, plan_lines, typed_fields
 from landlordd.cli.summary import opening
 from landlordd.client.download import check_out_dir
@@ -15,7 +16,7 @@ from landlordd.spec.event_types import PlanReady
 from landlordd.spec.states import JobStatus
 
 
-@click.command("wait")
+@click.command("wait", epilog=examples("wait last --out result", "wait --label night"))
 @click.argument("job", required=False)
 @label_option
 @out_option

@@ -13,11 +13,12 @@ from pathlib import Path
 import click
 
 from landlordd.cli.console import json_option, note, print_json, say
+from landlordd.cli.help import examples
 from landlordd.cli.launch import connect
 from landlordd.client.connection import job_path
 
 
-@click.command("web")
+@click.command("web", epilog=examples("web last"))
 @click.argument("job", required=False)
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="By default, a free one.")
 @click.option("--no-open", is_flag=True, help="Print the address, and open no browser.")
