@@ -217,7 +217,7 @@ async def test_its_commands_have_the_jobs_variables_and_path(rig, model, agent, 
     result = await rig.run(owed, setup=setup, env={"MY_TOKEN": "abc"})
 
     assert "got abc" in model.requests[1].results[0].text
-    assert result.tenants["a"].artifact == {"done": {"count": 3}}
+    assert result.artifacts["a"] == {"done": {"count": 3}}
 
 
 async def test_claude_codes_own_tools_and_subagents_use_only_the_jobs_model(rig, model):
@@ -247,7 +247,7 @@ async def test_codex_applies_a_patch(rig, model):
 
 async def test_best_of_n_keeps_the_agent_whose_work_passes(rig, model):
     model.script("<goal>", [write("answer.txt", "41\n"), give_up("I cannot tell.")])
-    model.script(lambda request: "exec_command" in request.tools, [write("answer.txt", "42\n"), finish()])
+    model.script(lambda request: "exec_command" in request.tools, [write("answer.txt", "42\n"), claim("done")])
     args = {"agents": [*MODELS, "landlord"], "models": [*MODELS.values(), "default"]}
 
     result = await rig.run(
