@@ -65,7 +65,7 @@ def ask_for_summary(conversation: Conversation) -> None:
 
 
 def ask_for_summary_of_less(conversation: Conversation, opening: Opening) -> bool:
-    """Where the conversation is already too long: show half of it in a new one. False if it cannot shrink."""
+    """Show half of a conversation that is already too long in a new one. Returns False if it cannot shrink."""
     history = _history(conversation)
     if not history or (conversation.summing and not conversation.request(0).tools and len(history) < _MIN_HISTORY):
         return False

@@ -20,9 +20,12 @@ from landlordd.spec.contract import Effort
 from landlordd.spec.events import ImageData, ImageRef
 
 FIRST_MAX_TOKENS = 16_000
-"""The output for which a turn waits, until the conversation has shown that it needs more."""
+"""This is the output for which a turn waits, until the conversation has shown that it needs more."""
 AMPLE_MAX_TOKENS = 64_000
-"""The output that a turn gets where the budget has it to spare. Thinking counts toward it, and few turns need more."""
+"""This is the output that a turn gets where the budget has it to spare.
+
+Thinking counts toward it, and few turns need more.
+"""
 _HEADROOM = 1.25
 # The API's own wrapping: its instructions for tool use, and the marks around each block.
 _OPENING_TOKENS = 800
@@ -49,7 +52,7 @@ class FailedCall:
     """A failed call is a model call that brought no reply to keep."""
 
     kind: str
-    """A stop reason, `too_long` or `rejected`."""
+    """This is a stop reason, `too_long` or `rejected`."""
     text: str = ""
     max_tokens: int = 0
     paid: bool = False
@@ -80,11 +83,11 @@ class Conversation:
         self.steps = 0
         self.calls_made = 0
         self.reminded = False
-        """Whether it has been reminded to go on, and has called no tool since."""
+        """This says whether it has been reminded to go on, and has called no tool since."""
         self.reports: list[str] = []
-        """What it has said in ending its turn since its last tool call."""
+        """These are the texts that it wrote in ending its turn since its last tool call."""
         self.last_said = ""
-        """The last text that it wrote, with or without a tool call."""
+        """This is the last text that it wrote, with or without a tool call."""
         self.repeats = 0
         """Turns in a row with the same calls and results."""
         self.warned = False
@@ -100,18 +103,18 @@ class Conversation:
     def _clear(self) -> None:
         self.messages: list[dict[str, Any]] = []
         self.carried = ""
-        """What the opening holds of earlier conversations."""
+        """This is what the opening holds of earlier conversations."""
         self.summing = False
-        """Whether the next reply is a summary."""
+        """This says whether the next reply is a summary."""
         self.is_step = True
-        """Whether the next reply counts as a step. A summary that is made only to save money does not."""
+        """This says whether the next reply counts as a step. A summary that is made only to save money does not."""
         self.usages: list[Usage] = []
-        """What each reply since the opening was billed for."""
+        """These say what each reply since the opening was billed for."""
         self.is_budget_low = False
-        """Whether that is what the model was last told."""
+        """This says whether the model was last told that its budget is low."""
         self.pending: list[ToolCall] = []
         self.started: str | None = None
-        """The pending call that has begun to run."""
+        """This is the pending call that has begun to run."""
         self.turn_chars = 0
         self.image_sizes: list[int] = []
         """The bytes that each image adds to a request."""
@@ -126,7 +129,7 @@ class Conversation:
 
     @property
     def max_prompt_tokens(self) -> int:
-        """An upper bound on the next prompt: no token is shorter than a byte."""
+        """This is an upper bound on the next prompt: no token is shorter than a byte."""
         return self._measured_tokens + self._unmeasured_bytes
 
     @property

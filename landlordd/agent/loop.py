@@ -45,7 +45,7 @@ class Host(Protocol):
     def is_done(self) -> bool: ...
 
     def opening(self) -> Opening:
-        """How a new conversation would begin now."""
+        """Return how a new conversation would begin now."""
 
     def transaction(self) -> AbstractContextManager[None]: ...
 

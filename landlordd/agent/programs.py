@@ -32,9 +32,12 @@ class Program:
     """These are installed with it, in place of its own dependencies. A native program has none."""
     env: Mapping[str, str] = field(default_factory=dict)
     has_mcp: bool = False
-    """Whether its commands give it $LANDLORD_MCP_URL as a server. If not, it is told to hand in by exiting."""
+    """This says whether its commands give it $LANDLORD_MCP_URL as a server.
+
+    If not, it is told to hand in by exiting.
+    """
     answers_in_output: bool = True
-    """Whether the end of its output is its summary. If not, the last text of its model is."""
+    """This says whether the end of its output is its summary. If not, the last text of its model is."""
 
 
 _WEEK = 7 * 86400

@@ -211,7 +211,7 @@ class Engine:
         return job
 
     async def submit_batch(self, batch: Batch, owner: int) -> list[str]:
-        """As `submit`, for all the jobs or none. An error in one of them is an Invalid that gives its index."""
+        """Submit all the jobs or none. An error in one of them is an Invalid that gives its index."""
         self._limit.check(owner, len(batch.jobs))
         earlier = {job for each in (batch.shared, *batch.jobs) for job in submit.built_on(each)}
         with self.services.folders.using(*earlier):

@@ -38,7 +38,7 @@ class Services:
     tools: Toolbox
     schemas: Schemas = field(default_factory=Schemas)
     backoffs: defaultdict[str, Backoff] = field(default_factory=lambda: defaultdict(Backoff))
-    """By model."""
+    """Each model has a back-off of its own."""
     tool_versions: ToolVersions = field(default_factory=ToolVersions)
     found_programs: FoundPrograms = field(default_factory=FoundPrograms)
     shutdown: Shutdown = field(default_factory=Shutdown)

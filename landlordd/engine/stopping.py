@@ -85,7 +85,7 @@ class StopSignal:
 
     @property
     def is_ending(self) -> bool:
-        """Whether tasks are cancelled because the run stops, to be resumed, rather than for good."""
+        """Say whether tasks are cancelled because the run stops, to be resumed, rather than for good."""
         return bool(self.halt or self.shutdown.has_begun)
 
     def request(self, halt: Halt) -> None:

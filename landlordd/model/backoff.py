@@ -31,7 +31,7 @@ class Waiter:
     """A waiter is one model call, over all its tries."""
 
     since: float = math.inf
-    """When it first failed or had to wait."""
+    """This is when it first failed or had to wait."""
     place: float = math.inf
     """Waiters leave the line in the order of this time."""
     first_probe: float = math.inf
@@ -58,7 +58,7 @@ class Backoff:
 
     @property
     def is_clear(self) -> bool:
-        """Whether a new call would go at once."""
+        """Say whether a new call would go at once."""
         now = self._clock()
         return not self._line and now >= self._probe_until and (not self._needs_probe or self._is_forgotten(now))
 

@@ -13,7 +13,8 @@ class ModelError(Exception):
         self.maybe_billed = maybe_billed or usage is not None
         """False only where the API surely charged nothing."""
         self.usage = usage
-        """What is known to have been used, where the API itself ended the call, as with an error event in a stream.
+        """This is what is known to have been used, where the API itself ended the call, as with an error event in a
+        stream.
 
         The call is settled at this. It is None where the model may have gone on unseen, as after a lost connection.
         """
@@ -34,7 +35,7 @@ class Transient(ModelError):
         super().__init__(message, maybe_billed=maybe_billed, usage=usage)
         self.retry_after = retry_after
         self.is_rate_limit = is_rate_limit or retry_after is not None
-        """Whether the API wants fewer calls or tokens for a while, as opposed to being broken."""
+        """This says whether the API wants fewer calls or tokens for a while, as opposed to being broken."""
 
 
 class Unreachable(Transient):

@@ -141,7 +141,7 @@ def _denial(status: int, words: str, model: str, endpoint: Endpoint, *, will_pas
 
 
 def _fields(body: object) -> tuple[str, str, str]:
-    """The type, code and message. Vertex may wrap the body in a list, and Bedrock has no `error` level."""
+    """Return the type, code and message. Vertex may wrap the body in a list, and Bedrock has no `error` level."""
     if isinstance(body, list) and body:
         body = body[0]
     if isinstance(body, dict):

@@ -14,7 +14,7 @@ BYTES_PER_TOKEN = 3
 _IMAGE_BASE_TOKENS = 255
 """Some APIs bill this much for even the smallest image."""
 MALFORMED_CALL = "malformed_tool_call"
-"""The stop reason of a reply that ended in good order, but with a tool input that is not a JSON object."""
+"""This is the stop reason of a reply that ended in good order, but with a tool input that is not a JSON object."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,10 @@ class Request:
     messages: list[Message]
     max_tokens: int
     effort: Effort | None = None
-    """What the job asks for. A wire format leaves it out, or sends the nearest level, by what the model takes."""
+    """This is what the job asks for.
+
+    A wire format leaves it out, or sends the nearest level, by what the model takes.
+    """
     capabilities: Capabilities | None = None
     """The router fills this in from the settings and the provider's listing."""
 
@@ -77,7 +80,7 @@ class MalformedCall:
 
     tool: str
     written: str
-    """The input as the model wrote it."""
+    """This is the input as the model wrote it."""
     problem: str
 
 
@@ -91,11 +94,11 @@ class Reply:
     """Tool calls may be run only if this is `tool_use` or `end_turn`."""
     usage: Usage
     refusal: str | None = None
-    """The category and explanation, if `stop_reason` is `refusal`."""
+    """These are the category and the explanation, if `stop_reason` is `refusal`."""
     malformed: tuple[MalformedCall, ...] = ()
     """The calls that were left out of `content`, if `stop_reason` is MALFORMED_CALL. That is no ModelError."""
     region: str = ""
-    """Where the model ran, if the API says."""
+    """This says where the model ran, if the API says."""
 
 
 def estimate_tokens(size: int) -> int:

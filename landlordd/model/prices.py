@@ -45,7 +45,7 @@ class Pricing:
     """A Pricing is the rates of one model, which may rise with the size of the prompt."""
 
     tiers: Mapping[int, Rates]
-    """By the smallest prompt, in tokens, to which they apply. The first is 0."""
+    """Rates are listed by the smallest prompt, in tokens, to which they apply. The first is 0."""
     surcharge: Callable[[], float] = field(default=lambda: 1, compare=False)
     """This gives a factor on all rates. It is read at each use, since a reply can be the first to tell of it."""
 
@@ -123,7 +123,7 @@ def _newer_pricing(model_id: str) -> Pricing | None:
 
 
 def _price_by_tier(price: Any) -> dict[int, float]:
-    """One listed price, by the smallest prompt to which it applies. A tier begins above its `start`."""
+    """Return one listed price, by the smallest prompt to which it applies. A tier begins above its `start`."""
     if price is None:
         return {}
     tiers = {tier.start + 1: float(tier.price) for tier in getattr(price, "tiers", ())}

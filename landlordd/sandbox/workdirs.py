@@ -54,7 +54,7 @@ class WorkDir:
 
     @property
     def _first_command(self) -> Path:
-        """What has not changed since this file was made is the starting files."""
+        """This is what has not changed since this file was made is the starting files."""
         return self.root / "first-command"
 
     @property

@@ -35,7 +35,7 @@ def create_app(engine: Engine, process: Process) -> FastAPI:
 
 
 def create_monitor(engine: Engine) -> FastAPI:
-    """All that `metrics_address` serves."""
+    """Return the app that `metrics_address` serves."""
     app = FastAPI(openapi_url=None)
     app.state.engine = engine
     add_error_handlers(app)

@@ -55,7 +55,10 @@ class Entry:
 
 
 def parse_json(text: str) -> Node:
-    """Also takes what editors let people write: comments, and a comma after the last item. Raises DocumentError."""
+    """This also takes what editors let people write: comments, and a comma after the last item.
+
+    Raises DocumentError.
+    """
     return _Builder(_json_events(_strict_json(text))).node()
 
 

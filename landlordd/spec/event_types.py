@@ -19,7 +19,7 @@ Stage = Literal["image", "setup", "plan", "merge", "check", "review"]
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 @dataclass(frozen=True)
 class TypedEvent:
-    """The base of the event classes. Each subclass is a frozen dataclass for one type of event."""
+    """This is the base of the event classes. Each subclass is a frozen dataclass for one type of event."""
 
     type: ClassVar[EventType]
 
@@ -208,7 +208,7 @@ class EgressDenied(TypedEvent, event_type=EventType.EGRESS_DENIED):
     role: str | None = None
     reason: str
     allow: str | None
-    """The rule that would open it, if one would."""
+    """This is the rule that would open it, if one would."""
 
 
 class HostAllowed(TypedEvent, event_type=EventType.HOST_ALLOWED):

@@ -50,7 +50,7 @@ class JobFields(TypedDict, total=False):
 
 Contracts = Sequence[Contract | Plain]
 Work = str | Job | Plain | Contracts
-"""A goal, a whole job, or contracts."""
+"""Work is a goal, a whole job, or contracts."""
 
 
 def job_of(work: Work | None, fields: Plain) -> Job:

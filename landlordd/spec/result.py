@@ -149,7 +149,7 @@ class JobResult(JobSummary):
     network: Policy = "none"
     max_dollars: float | None = None
     spent_cap: Cap | None = None
-    """The cap that ended it, if its `reason_code` is `budget`."""
+    """This is the cap that ended it, if its `reason_code` is `budget`."""
     changes: Changes | None = None
     checks: list[Check] = []
     warnings: list[str] = []

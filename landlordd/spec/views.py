@@ -69,7 +69,7 @@ class Overview(BaseModel):
     """This says what the job as a whole is busy with or waits for."""
     tenants: list[Sketch]
     staff: list[str]
-    """The planner, the judges and the reviewer: they have transcripts, but are not in the result."""
+    """The planner, the judges and the reviewer have transcripts, but are not in the result."""
     logs: list[str] = []
     """These are the roles under which the transcript has output of `setup` or of checks."""
     spans: list[Span]

@@ -46,7 +46,7 @@ def _name_of(error: sqlite3.Error) -> str:
 
 
 def disk_trouble(error: BaseException) -> str | None:
-    """A sentence with the cause and the cure, if the state folder's disk is at fault."""
+    """Return a sentence with the cause and the cure, if the state folder's disk is at fault."""
     if isinstance(error, JournalDamaged):
         return str(error)
     cause = None

@@ -117,7 +117,7 @@ class FirstMessage:
     network: Policy
     delivers_files: bool
     finish_tool: str | None
-    """The name of that tool, for an agent that serves a whole goal."""
+    """This is the name of that tool, for an agent that serves a whole goal."""
     plan_tool: str | None = None
 
     def text(self) -> str:

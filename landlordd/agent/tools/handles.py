@@ -31,7 +31,7 @@ class Sandbox:
         return await self._container.read_bytes(path, max_bytes=max_bytes)
 
     async def read_text(self, path: str) -> str:
-        """The whole file. Bytes that are not UTF-8 are replaced."""
+        """Return the whole file. Bytes that are not UTF-8 are replaced."""
         return (await self.read_bytes(path)).decode(errors="replace")
 
     async def write_bytes(self, path: str, data: bytes) -> None:

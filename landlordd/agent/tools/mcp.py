@@ -83,12 +83,12 @@ class ServerLink:
     def __init__(self, name: str, server: McpServer) -> None:
         self.name = name
         self.tools: dict[str, Tool] = {}
-        """As it last listed them."""
+        """These are the tools as the server last listed them."""
         self.has_listed = False
         self.fault: str | None = None
-        """Why the last try to connect failed, if it did."""
+        """This is why the last try to connect failed, if it did."""
         self.timed_out = False
-        """Whether that was because the server did not answer in time."""
+        """This says whether that try failed because the server did not answer in time."""
         self._server = server
         self._session: _Session | None = None
         self._turn = asyncio.Lock()

@@ -13,9 +13,9 @@ from landlordd.spec.text import identifier, one_line
 CHECKPOINT_PREFIX = "emit_checkpoint__"
 MCP_PREFIX = "mcp__"
 TURN_CHARS = 100_000
-"""What all the tool results of one turn may add up to."""
+"""This is what all the tool results of one turn may add up to."""
 MAX_RESULT_CHARS = 30_000
-"""Of one result of a command or a custom tool. The middle of a longer one is dropped."""
+"""This is the limit on one result of a command or a custom tool. The middle of a longer one is dropped."""
 
 
 class ToolError(Exception):
@@ -32,7 +32,7 @@ class ToolCall:
 
     @property
     def subject(self) -> str:
-        """What the call is about, in a line."""
+        """This is what the call is about, in a line."""
         keys = ("command", "cmd", "pattern", "glob", "path", "file_path", "url", "reason", "summary")
         named = (self.input.get(key) for key in keys)
         subject = next((value for value in named if isinstance(value, str)), None)
@@ -57,7 +57,10 @@ class ToolResult:
     """Runs in the transaction that stores the result, so that a crash leaves both or neither."""
     images: tuple[Image, ...] = ()
     is_fitted: bool = False
-    """Whether the text was made for the room that it has. A second cut would make its count of what is gone untrue."""
+    """This says whether the text was made for the room that it has.
+
+    A second cut would make its count of what is gone untrue.
+    """
 
 
 class ToolContext(Protocol):
@@ -69,13 +72,13 @@ class ToolContext(Protocol):
 
     @property
     def result_chars(self) -> int:
-        """The room that the turn has for this call's result."""
+        """This is the room that the turn has for this call's result."""
 
     async def sandbox(self) -> Sandbox:
-        """The tenant's container, once it is ready."""
+        """Return the tenant's container, once it is ready."""
 
     async def fetch(self, url: str, offset: int = 0) -> str:
-        """A page's text from that character on, under the job's network policy. Raises ToolError."""
+        """Return a page's text from that character on, under the job's network policy. Raises ToolError."""
 
 
 @dataclass(frozen=True)
@@ -88,17 +91,17 @@ class Tool:
     run: Callable[[dict[str, Any], ToolContext], Awaitable[ToolResult]]
     """Raises ToolError or Refused for the model to hear, and lets SandboxError through."""
     repeatable: bool = False
-    """Whether a call that was interrupted may simply run again."""
+    """This says whether a call that was interrupted may simply run again."""
     in_sandbox: bool = False
-    """Whether it always needs the container."""
+    """This says whether it always needs the container."""
     writes: bool = True
-    """Whether it may change the tenant's files."""
+    """This says whether it may change the tenant's files."""
     on_request: bool = False
-    """Whether it goes only to the agent types that give its very name."""
+    """This says whether it goes only to the agent types that give its very name."""
     needs_network: bool = False
-    """Whether it is left out of the requests of a conversation that begins with no network."""
+    """This says whether it is left out of the requests of a conversation that begins with no network."""
     is_deferred: bool = False
-    """Whether it is left out of all requests."""
+    """This says whether it is left out of all requests."""
     max_result_chars: int = TURN_CHARS
 
     def definition(self) -> dict[str, Any]:
@@ -106,7 +109,7 @@ class Tool:
 
 
 def mcp_prefix(server: str) -> str:
-    """How the name of each tool of this MCP server begins."""
+    """This is how the name of each tool of this MCP server begins."""
     return f"{MCP_PREFIX}{identifier(server, 24)}__"
 
 

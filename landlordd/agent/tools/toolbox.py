@@ -111,7 +111,7 @@ def _links(settings: Settings) -> list["ServerLink"]:
 
 
 def _load(reference: str) -> list[AnyTool]:
-    """What `module:function` or `file.py:function` names: a tool or a list of them."""
+    """Return what `module:function` or `file.py:function` names: a tool or a list of them."""
     place, _, name = reference.rpartition(":")
     if not (place and name):
         raise BadInput(f'tools: write "{reference}" as module:function or /path/to/file.py:function')

@@ -42,7 +42,7 @@ class CallEstimate:
     model: str
     pricing: Pricing
     prompt_tokens: int
-    """An upper bound."""
+    """This is an upper bound."""
     max_tokens: int
     """The `max_tokens` that it needs, and waits for."""
     min_tokens: int = MIN_OUTPUT_TOKENS
@@ -51,7 +51,7 @@ class CallEstimate:
     ample_tokens: int = 0
     """A larger `max_tokens`, which it gets as far as no other call would have to wait for it."""
     likely_prompt_tokens: int | None = None
-    """What the prompt is booked as if the API does not count it. The default is the upper bound."""
+    """This is what the prompt is booked as if the API does not count it. The default is the upper bound."""
     is_step: bool = True
 
     def tokens_within(self, dollars: float) -> int:
@@ -109,9 +109,9 @@ class Ledger:
         self.tenants = Activity()
         """The tenants that are at work, any of which may make a call at any time."""
         self.deadline = inf
-        """When `max_minutes` will be reached if the job runs on, by `time.monotonic`."""
+        """This is when `max_minutes` will be reached if the job runs on, by `time.monotonic`."""
         self._lent: dict[int, Amount] = {}
-        """What each call in flight holds beyond its need."""
+        """This is what each call in flight holds beyond its need."""
         self._lost = calls.unconfirmed_dollars()
         self._calls = calls
         self._account = account

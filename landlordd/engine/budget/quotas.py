@@ -36,7 +36,7 @@ class UsageTotals:
         self.calls: Counter[str] = Counter()
         self.dollars: dict[str, float] = {}
         self.tokens: Counter[tuple[str, str]] = Counter()
-        """By model and kind."""
+        """Tokens are counted by model and kind."""
         self.endings: Counter[str] = Counter()
 
     def count(self, model: str, dollars: float, usage: Usage) -> None:

@@ -32,9 +32,9 @@ class Contents:
     """The contents are what a work dir is filled with."""
 
     head: str
-    """The snapshot that its throwaway .git has committed."""
+    """This is the snapshot that its throwaway .git has committed."""
     files: str | None = None
-    """The snapshot that its files hold, if that is another."""
+    """This is the snapshot that its files hold, if that is another."""
     staged: bool = False
     extra: ExtraFiles = field(default_factory=dict)
 

@@ -87,7 +87,7 @@ class JobSetups:
         self._snapshots = containers.snapshots
         self._folder = cache.own_folder(containers.journal.job)
         self._impossible: dict[str, str] = {}
-        """Why this run could not make a setup, by its key. The first setup stands in for it."""
+        """This is why this run could not make a setup, by its key. The first setup stands in for it."""
         self.warnings: dict[str, str] = {}
         """The same words by snapshot, for whoever reads a failure of its checks."""
         self._used: defaultdict[str, set[str]] = defaultdict(set)

@@ -39,7 +39,7 @@ class Shell:
     owner: int
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     notes: list[str] = field(default_factory=list)
-    """Where the container is not as a tenant's would be."""
+    """Each note says where the container is not as a tenant's would be."""
     terminal: Terminal = field(init=False)
 
 

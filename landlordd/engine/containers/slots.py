@@ -68,10 +68,10 @@ class JobSlots:
         self._holder = owner, job
         self._held = self._waiting = 0
         self._taken = 0
-        """How many of the engine's slots the job has. That is one fewer than `_held` while one is shared."""
+        """This is how many of the engine's slots the job has. That is one fewer than `_held` while one is shared."""
         self._sharers = 0
         self.changed = asyncio.Event()
-        """Set whenever `is_queued` changes."""
+        """This is set whenever `is_queued` changes."""
 
     @property
     def is_queued(self) -> bool:

@@ -67,7 +67,7 @@ class InstalledProgram:
 
     folder: Path
     is_packed: bool
-    """Whether the folder holds only ARCHIVE, which each container is sent, since the backend cannot mount it."""
+    """If so, the folder holds only ARCHIVE, which each container is sent, since the backend cannot mount it."""
 
     @property
     def place(self) -> str:

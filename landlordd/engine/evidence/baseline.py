@@ -47,7 +47,7 @@ class Baseline:
         self._key: str | None = None
         self._task: asyncio.Task[None] | None = None
         self.check: Check | None = None
-        """The outcome, once it is known."""
+        """This is the outcome, once it is known."""
 
     async def start(self, tasks: asyncio.TaskGroup) -> None:
         """Return once the check has begun. If it is mistyped or `start` fails, stop the job instead.

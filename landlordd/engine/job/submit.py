@@ -74,7 +74,7 @@ class Validated:
     given: set[str]
     """The job fields that its user gave for this very job."""
     credential_values: dict[str, str] = field(repr=False)
-    """The value for each host of its `credentials`."""
+    """This is the value for each host of its `credentials`."""
 
 
 @dataclass
@@ -84,7 +84,7 @@ class _Taken:
     earlier_work: list[StoredWork] = field(default_factory=list)
     work_to_land: list[WorkToLand] = field(default_factory=list)
     obstacle: str | None = None
-    """Why `resume_from` can reuse nothing."""
+    """This is why `resume_from` can reuse nothing."""
 
 
 async def validated(

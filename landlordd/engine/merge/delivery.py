@@ -36,7 +36,7 @@ class Delivery:
     snapshot: str | None = None
     value: JsonValue = None
     summary: str | None = None
-    """A workflow's own account of its value, or what a landing did."""
+    """This is a workflow's own account of its value, or what a landing did."""
 
     def kept(self) -> list[str]:
         """Return the snapshots that belong in the result so far."""

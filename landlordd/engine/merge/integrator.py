@@ -29,7 +29,7 @@ class Integrator:
         self._state = tenants.journal.state
         self._roster = tenants.roster
         self.names: dict[str, str] = {}
-        """What an integrator is to call the snapshots that no tenant made."""
+        """This is what an integrator is to call the snapshots that no tenant made."""
 
     async def settle(self, commits: Sequence[str]) -> TenantRecord:
         """Settle the conflicts between these snapshots."""

@@ -17,7 +17,7 @@ class Joined:
     commit: str
     """All that was asked for or, where `failed` is set, the last clean merge."""
     failed: TenantRecord | None = None
-    """The integrator that escalated."""
+    """This is the integrator that escalated."""
 
 
 class Merger:

@@ -26,7 +26,7 @@ class Scheduler:
         self._journal = tenants.journal
         self._roster = tenants.roster
         self._first_cause: dict[str, TenantRecord] = {}
-        """For each cancelled contract, by key, the tenant whose escalation began it."""
+        """This maps the key of each cancelled contract to the tenant whose escalation began it."""
         self._lone_author: Contract | None = None
 
     async def run_after(

@@ -40,7 +40,7 @@ class Schemas:
         self._closed = False
 
     async def check(self, schema: Schema) -> str | None:
-        """Why this is no usable schema, if it is not."""
+        """Return why the schema is not usable, or None if it is."""
         return (await self.check_all([schema]))[0]
 
     async def check_all(self, schemas: Sequence[Schema]) -> list[str | None]:
@@ -58,7 +58,7 @@ class Schemas:
         return faults
 
     async def accept(self, schema: Schema, tool_input: dict[str, Any]) -> Any:
-        """The data in the input of a tool made with `tool_schema(schema)`. Raises Mismatch."""
+        """Return the data in the input of a tool made with `tool_schema(schema)`. Raises Mismatch."""
         wrapped = is_wrapped(schema)
         if wrapped and "result" not in tool_input:
             raise Mismatch('the data must be given under the key "result"')
@@ -72,7 +72,7 @@ class Schemas:
         return answer.get("decoded", data)
 
     async def fault_in(self, schema: Schema, data: object, name: str) -> str | None:
-        """Why data that is used as it stands does not fit, if it does not."""
+        """Return why data that is used as it stands does not fit, or None if it fits."""
         try:
             answer = await self._ask(_as_json(schema), _as_json(data), _as_json(name))
         except Mismatch as error:
@@ -128,7 +128,7 @@ def _as_json(value: object) -> str:
 
 
 async def _exchange(worker: asyncio.subprocess.Process, request: bytes) -> dict[str, Any] | None:
-    """None if the worker gave no answer."""
+    """Return None if the worker gave no answer."""
     assert worker.stdin
     assert worker.stdout
     try:

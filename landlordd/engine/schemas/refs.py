@@ -25,7 +25,7 @@ class BadReference(Exception):
 
 @dataclass(frozen=True)
 class SchemaPart:
-    """An object in a schema that is a schema itself."""
+    """This is an object in a schema that is a schema itself."""
 
     contents: dict[str, Any]
     resolver: "Resolver[Any]"
@@ -65,7 +65,7 @@ def put_lists_first(schema: Any) -> None:
 
 
 def parts_of(schema: Any) -> Iterator[SchemaPart]:
-    """The schema and all that it holds or refers to, each once. Raises BadReference."""
+    """Yield the schema and all that it holds or refers to, each once. Raises BadReference."""
     put_lists_first(schema)
     dialect = DRAFT202012.detect(schema)
     root = dialect.create_resource(schema)

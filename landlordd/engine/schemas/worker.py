@@ -93,7 +93,7 @@ def _takes_no_string(error: ValidationError) -> bool:
 
 
 def _stringless_in_branches(errors: list[ValidationError]) -> set[Path]:
-    """For anyOf and oneOf: what would fix some branch, unless another takes a different string there."""
+    """Return what would fix some branch of anyOf or oneOf, unless another takes a different string there."""
     branches = defaultdict(list)
     for error in errors:
         branches[tuple(error.relative_schema_path)[:1]].append(error)

@@ -18,7 +18,7 @@ def is_wrapped(schema: Schema) -> bool:
 
 
 def tool_schema(schema: Schema) -> dict[str, Any]:
-    """The input schema of a tool that takes data for `schema`, which has passed `Schemas.check`."""
+    """Return the input schema of a tool that takes data for `schema`, which has passed `Schemas.check`."""
     if isinstance(schema, bool):
         schema = {} if schema else {"not": {}}
     if not is_wrapped(schema):

@@ -55,13 +55,13 @@ class Assignment:
     """An assignment is one piece of work for a tenant: a contract, the files to start from, and further rules."""
 
     key: str
-    """The same in every run of the job: work that is recorded under it is never done again."""
+    """The key is the same in every run of the job: work that is recorded under it is never done again."""
     contract: Contract
     start: str
-    """The snapshot that it starts from."""
+    """This is the snapshot that it starts from."""
     listed: bool = True
     kept: bool = False
-    """Whether its files go into the job's result."""
+    """This says whether its files go into the job's result."""
     agent_type: AgentType | None = None
     """Overrides the type that the contract names."""
     context: str = ""
@@ -69,13 +69,15 @@ class Assignment:
     briefing: str = ""
     """Told after the system prompt."""
     knows_baseline: bool = True
-    """Whether it is told how the job's check stood at the start."""
+    """This says whether it is told how the job's check stood at the start."""
     inputs: Mapping[str, Any] = field(default_factory=dict)
     """The artifacts and outputs of its dependencies, by role."""
     extra_files: ExtraFiles = field(default_factory=dict)
     output_tool: OutputTool = OutputTool()
     shown_schema: dict[str, Any] | None = None
-    """The schema that the model sees for its last claim, where `validate` rather than a schema does the checking."""
+    """This is the schema that the model sees for its last claim, where `validate` rather than a schema does the
+    checking.
+    """
     verify: tuple[str, ...] = ()
     """Commands that must pass when it ends, beside those of its checkpoints."""
     protect: tuple[list[str], ...] = ()
@@ -88,10 +90,13 @@ class Assignment:
     """Set if its files will be the job's whole result. Its checks then also run without the job's change."""
     is_lone_author: bool = False
     serves_whole_goal: bool = False
-    """Whether it is `main`, which owes no checkpoint and hands in its work with `finish`."""
+    """This says whether it is `main`, which owes no checkpoint and hands in its work with `finish`."""
     plan_tool: PlanTool | None = None
-    """Set for a planner. One that also serves the whole goal is listed as `main` while it has work of its own."""
+    """Only a planner has this tool.
+
+    One that also serves the whole goal is listed as `main` while it has work of its own.
+    """
     is_confined: bool = False
-    """Whether it gets no network, and no tool that runs on the host."""
+    """This says whether it gets no network, and no tool that runs on the host."""
     nesting: int = 0
-    """How deeply the workflow that it belongs to is nested."""
+    """This says how deeply the workflow that it belongs to is nested."""

@@ -69,11 +69,11 @@ class Attempt:
     stop: StopSignal
     baseline: Baseline
     last_attempt: str
-    """What it is told of the attempt before this one."""
+    """This is what it is told of the attempt before this one."""
     tool_versions: ToolVersions
     instructions: Instructions
     program: Program | None = None
-    """The outside agent that works on it, if any."""
+    """This is the outside agent that works on it, if any."""
     call_key: tuple[int, str | None] = (0, None)
     """The driver sets this to what tells the running tool call from all others, in every run of the job."""
     result_chars: int = TURN_CHARS

@@ -39,7 +39,7 @@ class ClaimTool:
     schema: Schema
     shown_schema: dict[str, Any]
     checkpoint: Checkpoint | None = None
-    """None for the output."""
+    """This is None if the claim is for the output."""
 
     @property
     def verify(self) -> str | None:

@@ -42,7 +42,7 @@ class Workspace:
         self._start_failure: str | None = None
         self.delivers_files = delivers_files
         self.keeps_files = containers.backend.keeps_files
-        """Whether the work dir outlives its container. If not, the latest snapshot is all that does."""
+        """This says whether the work dir outlives its container. If not, the latest snapshot is all that does."""
         role = record.role if record.listed else None
         self.network = containers.network(role, "none" if offline else None, has_credentials=not offline)
         self.container = ManagedContainer(

@@ -23,7 +23,7 @@ KINDS = frozenset({*_OUTCOMES, *_STAGE_ENDS, EventType.PROGRESS, EventType.APPRO
 
 
 def spans_of(events: Iterable[Mapping[str, Any]]) -> list[Span]:
-    """In the order in which they began."""
+    """Return the spans in the order in which they began."""
     timeline = _Timeline()
     for event in events:
         timeline.add(event)

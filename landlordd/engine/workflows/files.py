@@ -26,7 +26,7 @@ class WorkflowFiles:
         self._start = start
         self._turn = asyncio.Lock()
         self.delivered = delivered
-        """Whether these are the job's result, and not one tenant's."""
+        """This says whether these are the job's result, and not one tenant's."""
         if self._state.workflow_files(key) is None:
             self._state.set_workflow_files(key, start)
 

@@ -94,10 +94,13 @@ class WorkflowCall:
     """A call is one use of a method of `wf`."""
 
     key: str
-    """The same in every run: its workflow's key, its content, and how often that content came before."""
+    """The key is the same in every run.
+
+    It is made of its workflow's key, its content, and how often that content came before.
+    """
     hook: Hook
     given: dict[str, Any]
     start: str
     """The workflow's files when it was made."""
     reused: bool = False
-    """Whether the job named by `--resume-from` has done its work."""
+    """This says whether the job named by `--resume-from` has done its work."""

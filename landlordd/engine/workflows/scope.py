@@ -22,13 +22,13 @@ class Scope:
         self.runtime = runtime
         self.key = key
         self.depth = depth
-        """How deeply it is nested. The job's own workflow has 0."""
+        """This says how deeply it is nested. The job's own workflow has 0."""
         self.files = files
         self.running: dict[str, asyncio.Task[CallResult]] = {}
         self.blamed: dict[str, None] = {}
         """The keys of escalated tenants that the workflow has been told of."""
         self.candidates: set[str] = set()
-        """Those of them that came from `wf.tenant`, for which it may choose a rival."""
+        """These are those of them that came from `wf.tenant`, for which it may choose a rival."""
         self._tasks = tasks
         self._perform = perform
 

@@ -33,7 +33,7 @@ class Session:
     def __init__(self, scope: Scope, opening: CallResult) -> None:
         self._scope = scope
         self._latest = opening
-        """The newest reply that the workflow has been given. Its calls start from the files of that moment."""
+        """This is the newest reply that the workflow has been given. Its calls start from the files of that moment."""
         self._ending: asyncio.Future[CallResult] = asyncio.get_running_loop().create_future()
         self._began = time.monotonic()
         self._repeats: Counter[str] = Counter()

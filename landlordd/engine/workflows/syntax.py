@@ -15,7 +15,7 @@ _SHOWN_CHARS = 200
 
 
 def fault_in(text: str, filename: str) -> str | None:
-    """Not for threads: on Python 3.11, two that use `ast` at once can fail."""
+    """Do not call this from a thread: on Python 3.11, two that use `ast` at once can fail."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text, "<script>")

@@ -54,7 +54,7 @@ class Captured:
 async def capture(
     sandbox: Sandbox, snapshots: Snapshots, start: str, *, setup: Setup | None = None, max_bytes: int
 ) -> Captured:
-    """A child of `start`, or `start` itself if nothing changed. The caller holds `sandbox.paused()`.
+    """Return a child of `start`, or `start` itself if nothing changed. The caller holds `sandbox.paused()`.
 
     Raises CannotSave, DiskLimitBroken if the store would grow by more than `max_bytes`, and ProtocolBroken.
     """
@@ -134,7 +134,7 @@ class _Proposal:
             )
 
     def store(self, contents: IO[bytes]) -> tuple[str, int]:
-        """The commit, and the bytes that it added."""
+        """Return the commit, and the bytes that it added."""
         objects = self._objects
         contents.seek(0)
         with objects.transaction():

@@ -65,10 +65,10 @@ class Setup:
     made: list[str]
     """Paths in /workspace that are never delivered, unless a snapshot tracks them."""
     not_ignored: list[str]
-    """Those of them that git would show as new."""
+    """These are those of them that git would show as new."""
     warnings: list[str]
     knows_source: bool = False
-    """Whether the file lists the source that setup ran on."""
+    """This says whether the file lists the source that setup ran on."""
 
     @classmethod
     async def load(cls, target: Path) -> "Setup | None":
@@ -153,7 +153,7 @@ def _check_version(path: Path, version: tuple[int, ...]) -> None:
 
 
 def _checked_archive(path: Path, has_list: bool = False) -> Iterator[bytes]:
-    """The archive in pieces, of which the last comes only if the whole file matches its trailer."""
+    """Yield the archive in pieces, of which the last comes only if the whole file matches its trailer."""
     try:
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size - _TRAILER.size

@@ -23,7 +23,7 @@ from landlordd.spec.text import defuse, one_line
 Progress = Callable[[str], None]
 
 LABEL = "landlord.image"
-"""On every image that we make. Of those with one value, all but the newest are out of date."""
+"""This label is on every image that Landlord makes. Of those with one value, all but the newest are out of date."""
 
 _NOISE = ("Step ", " --->", "Removing intermediate", "Successfully ")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -65,7 +65,7 @@ class Builder:
     progress: Progress
 
     def find(self, name: str) -> str | None:
-        """The image's id, if the engine has it."""
+        """Return the image's id, if the engine has it."""
         try:
             return self.client.images.get(name).id
         except docker.errors.NotFound:

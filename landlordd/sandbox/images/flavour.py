@@ -33,7 +33,7 @@ def ensure_flavour(builder: Builder, name: str) -> str:
 
 
 def _with_packages(builder: Builder, name: str, packages: list[str], files: dict[str, bytes]) -> str:
-    """A Debian image that holds the packages: from a registry's by Dockerfile.tenant, or else bootstrapped."""
+    """Return a Debian image that holds the packages: from a registry's by Dockerfile.tenant, or else bootstrapped."""
     if bootstrapped := builder.find(base_tag(packages)):
         return bootstrapped
     try:

@@ -40,7 +40,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         """Raises Unavailable."""
         self.damage: JournalDamaged | None = None
-        """The latest damage that was met, if any."""
+        """This is the latest damage that was met, if any."""
         self._path = path
         self._has_failed = False
         self._on_failure: list[Callable[[], object]] = []

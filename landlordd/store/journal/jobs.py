@@ -51,7 +51,7 @@ class Jobs:
         self._watchers.listeners.append(listener)
 
     def new_id(self) -> str:
-        """An id that no job has had. It starts with a letter, so that YAML and spreadsheets read it as text."""
+        """Return an id that no job has had. It starts with a letter, so that YAML and spreadsheets read it as text."""
         while True:
             job = secrets.choice(_LETTERS) + "".join(secrets.choice(_LETTERS + _DIGITS) for _ in range(5))
             sql = "SELECT 1 FROM jobs WHERE id = ? UNION ALL SELECT 1 FROM audit WHERE job = ? LIMIT 1"
@@ -79,7 +79,7 @@ class Jobs:
         return self.journal(job)
 
     def find(self, reference: str, owner: int, *, sees_all: bool = False, skip_checks: bool = False) -> str:
-        """The id for an id, a unique prefix, or `last`: the owner's newest job.
+        """Return the id for an id, a unique prefix, or `last`: the owner's newest job.
 
         With `skip_checks`, `last` passes over checks of the environment, unless the owner has nothing else.
         """

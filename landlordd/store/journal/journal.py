@@ -82,7 +82,7 @@ class Journal:
         return self.database.transaction()
 
     def watch(self) -> AbstractContextManager[asyncio.Event]:
-        """An event that is set whenever the job has a new event or entry."""
+        """Return an event that is set whenever the job has a new event or entry."""
         return self._watchers.watch(self.job)
 
     def _write_and_wake(self, sql: str, *values: object) -> None:

@@ -18,7 +18,7 @@ _BY_TYPE = "events INDEXED BY events_by_type WHERE job = ?1 AND type != 'tool_ca
 
 
 def events_of_kind(journal: Journal, kinds: Collection[str], *, last: int = -1) -> list[Fields]:
-    """In order: all of them, or the `last` so many. Never a tool call."""
+    """Return all such events in order, or the `last` so many. None is a tool call."""
     sql = f"SELECT json FROM {_BY_TYPE} AND type IN ({', '.join('?' * len(kinds))}) ORDER BY seq DESC LIMIT ?"
     return [json.loads(row[0]) for row in reversed(journal.database.read(sql, [journal.job, *kinds, last]))]
 
@@ -28,7 +28,7 @@ def latest_events(journal: Journal, many: int) -> list[Fields]:
 
 
 def destinations(journal: Journal) -> list[Destination]:
-    """The refused first, and then the latest."""
+    """Return the refused destinations first, and then the latest."""
     rows = journal.database.read(
         f"""
         SELECT json_extract(json, '$.host') AS host, json_extract(json, '$.port') AS port, type = ?2 AS allowed,

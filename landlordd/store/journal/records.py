@@ -29,79 +29,79 @@ class TenantRecord(BaseModel):
     listed: bool = True
     """False for the planner and judges, which appear in neither the result nor the events."""
     kept: bool = False
-    """Whether its files belong in the job's result once it is complete."""
+    """This says whether its files belong in the job's result once it is complete."""
     depends_on: list[str] = []
     checkpoints: list[str] = []
     phase: str | None = None
     task: str = ""
-    """A digest of its instructions, if it is a `wf.tenant`. Those with the same one are rivals."""
+    """This is a digest of its instructions, if it is a `wf.tenant`. Those with the same one are rivals."""
     passed_over: bool = False
-    """Whether the job no longer needs it: its workflow chose a rival's work, or its contract was dropped."""
+    """This says whether the job no longer needs it: its workflow chose a rival's work, or its contract was dropped."""
     status: TenantStatus = TenantStatus.PENDING
 
     start: str | None = None
     snapshot: str | None = None
     """The latest; once it is complete, the one that was checked."""
     filled: bool = False
-    """Whether its work dir was filled to the end."""
+    """This says whether its work dir was filled to the end."""
     touched: bool = False
-    """Whether it has ever used a tool that can change files."""
+    """This says whether it has ever used a tool that can change files."""
     trim: bool = False
-    """Whether its work dir is over the disk limit."""
+    """This says whether its work dir is over the disk limit."""
     files_lost: bool = False
-    """Whether its work dir was deleted from under it, and it has not been told yet."""
+    """This says whether its work dir was deleted from under it, and it has not been told yet."""
 
     attempt: int = 0
     attempt_open: bool = False
     agent: str = OWN_AGENT
-    """The agent of its latest attempt. No other can go on with that attempt's conversation."""
+    """This is the agent of its latest attempt. No other can go on with that attempt's conversation."""
     retries_used: int = 0
     refused_attempts: list[int] = []
     """The attempts that ended because the model refused."""
     stored_bytes: int = 0
-    """What this attempt's snapshots added to the store."""
+    """This is what this attempt's snapshots added to the store."""
     rejections: dict[str, int] = {}
-    """In this attempt, by tool."""
+    """This counts the rejections of this attempt, by tool."""
     last_rejection: str | None = None
     rejected_for: RejectionKind | None = None
     failed_check: Check | None = None
-    """The check that its last claim was rejected for."""
+    """This is the check that its last claim was rejected for."""
     last_claims: dict[str, JsonValue] = {}
-    """The data of its rejected claims, by name, with which they can be made again."""
+    """This is the data of its rejected claims, by name, with which they can be made again."""
     recheck: bool = False
-    """Whether its terms have been corrected, so that its claims are to be tried before the model is asked."""
+    """This says whether its terms have been corrected, so that its claims are to be tried before the model is asked."""
     has_new_checks: bool = False
-    """Whether its checks themselves have been corrected, and it has still to be told what they are now."""
+    """This says whether its checks themselves have been corrected, and it has still to be told what they are now."""
     candidate: str | None = None
-    """A lone author's snapshot that met its contract but not the job's terms. A partial result delivers it."""
+    """This is a lone author's snapshot that met its contract but not the job's terms. A partial result delivers it."""
     gave_up: str | None = None
     """Its reason, from when it gives up until it is resumed."""
     last_words: str | None = None
-    """What it said, if its last attempt ended because it kept ending its turn."""
+    """This is what it said, if its last attempt ended because it kept ending its turn."""
     findings: str | None = None
-    """What its last attempt said and did, for the next one."""
+    """This is what its last attempt said and did, for the next one."""
     last_eviction: str | None = None
     last_error: str | None = None
 
     passed: dict[str, JsonValue] = {}
     passed_on: dict[str, str] = {}
-    """The snapshot that passed each checkpoint."""
+    """This holds the snapshot that passed each checkpoint."""
     output: JsonValue = None
     summary: str | None = None
     checks: list[str] = []
     """The commands that passed on its last snapshot, once it is complete."""
     notices: list[str] = []
-    """What the engine has still to tell it."""
+    """These are the notes that the engine has still to give it."""
     baseline_told: str | None = None
-    """The command of the baseline that its conversation knows of."""
+    """This is the command of the baseline that its conversation knows of."""
     folders_entered: list[str] = []
     """The folders with instructions of their own in which it has worked."""
     folders_told: int = 0
     """Of how many of those it has been given the instructions."""
     told: list[str] = []
-    """What its user has said to it."""
+    """These are the messages that its user has sent it."""
     heard: int = 0
-    """How many of those it has been given."""
+    """This is how many of those messages it has been given."""
 
     @property
     def work_dir(self) -> str:
@@ -140,10 +140,10 @@ class TrustedSetup(NamedTuple):
     """This names the setup that a user asked for on files that a model wrote, so that follow-ups can reuse it."""
 
     recipe: str
-    """A digest of the image, the command, its variables and its network."""
+    """This is a digest of the image, the command, its variables and its network."""
     key: str
     inputs: str
-    """A digest of the manifests and lock files that it was made from."""
+    """This is a digest of the manifests and lock files that it was made from."""
 
 
 class Settlement(NamedTuple):
@@ -158,10 +158,10 @@ class CallResult(BaseModel):
 
     value: JsonValue = None
     summary: str | None = None
-    """A whole workflow's value, in its own words."""
+    """This is a whole workflow's value, in its own words."""
     error: str | None = None
     escalated: bool = False
-    """Whether the error is an escalation."""
+    """This says whether the error is an escalation."""
     blamed: list[str] = []
     """The keys of the tenants that escalated in it. It is replayed only while all of them stay escalated."""
 
@@ -195,9 +195,9 @@ class WorkflowScript:
     filename: str
     description: str = ""
     fault: str | None = None
-    """Why this file of the operator's cannot run."""
+    """This is why this file of the operator's cannot run."""
     args: Any = True
-    """The JSON Schema of its args."""
+    """This is the JSON Schema of its args."""
 
 
 class ReusableWork(BaseModel):

@@ -25,7 +25,9 @@ _sync_data = getattr(os, "fdatasync", os.fsync)
 
 
 def connect(path: Path, *, timeout: float = 5) -> sqlite3.Connection:
-    """A connection that never checkpoints by itself, and that cuts the log's file back when the log starts afresh."""
+    """Return a connection that never checkpoints by itself, and that cuts the log's file back when the log starts
+    afresh.
+    """
     connection = sqlite3.connect(path, timeout, isolation_level=None, check_same_thread=False)
     try:
         connection.executescript(

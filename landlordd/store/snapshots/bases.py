@@ -41,7 +41,7 @@ class MergeBases:
         self._line_sums: dict[str, int] = {}
 
     def base(self, held: int, commit: str) -> TreeNode:
-        """The base for merging `commit` into files whose history is the set `held`."""
+        """Return the base for merging `commit` into files whose history is the set `held`."""
         wanted = self.graph.newest(held & self.graph.ancestors(commit))
         waiting, tried = [wanted], set()
         while not (base := self._known(wanted)):
@@ -148,7 +148,7 @@ class MergeBases:
         return {self._changes[commit][path].new for commit in commits}
 
     def _file(self, path: str, changers: int) -> Item | None:
-        """The file that results from all the commits in the set `changers`."""
+        """Return the file that results from all the commits in the set `changers`."""
         latest = self.graph.newest(changers)
         version, *others = self._versions(path, latest)
         if others:
@@ -190,12 +190,12 @@ class MergeBases:
         return result
 
     def _edits(self, path: str, commits: int) -> list[Change]:
-        """What those of the commits that are not merges did to the path, oldest first."""
+        """Return what those of the commits that are not merges did to the path, oldest first."""
         members = self.graph.members(commits)
         return [self._changes[commit][path] for commit in members if len(self._objects.commit(commit).parents) == 1]
 
     def _net_lines(self, changes: list[Change]) -> int:
-        """A number that stands for the lines that these changes add and remove in all."""
+        """Return a number that stands for the lines that these changes add and remove in all."""
         return sum(self._line_sum(new) - self._line_sum(old) for _, old, new in changes)
 
     def _line_sum(self, item: Item | None) -> int:

@@ -14,7 +14,7 @@ def files(snapshots: Repository, commit: str) -> Iterator[bytes]:
 
 
 def changes(snapshots: Repository, about: ChangesHeading, source: str, *commits: str) -> Iterator[bytes]:
-    """All of `source`, then how each of the commits differs from the one before it."""
+    """Yield all of `source`, then how each of the commits differs from the one before it."""
     yield heading(about.model_dump() | {"origin": snapshots.meta.get("origin")})
     yield from _tree(snapshots, snapshots.entries(source))
     for old, new in pairwise([source, *commits]):

@@ -29,7 +29,7 @@ _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
 
 
 def patch(snapshots: Repository, old: str, new: str) -> Iterator[bytes]:
-    """What `git apply` takes, one file at a time."""
+    """Yield what `git apply` takes, one file at a time."""
     for path, before, after in snapshots.changed(old, new):
         if before and after and (before.mode == LINK) != (after.mode == LINK):
             yield _file_patch(snapshots, Change(path, before, None))
@@ -68,7 +68,10 @@ def summarize(snapshots: Repository, old: str, new: str, *, list_all: bool = Fal
 def review_of(
     snapshots: Repository, old: str, new: str, secrets: Sequence[str] = (), only: Container[str] | None = None
 ) -> Review:
-    """A diff of bounded size for people to read. `secrets` are hidden before any cut, so no half of one is left."""
+    """Return a diff of bounded size for people to read.
+
+    `secrets` are hidden before any cut, so no half of one is left.
+    """
     changes = [change for change in snapshots.changed(old, new) if only is None or scrub(change.path) in only]
     files, room = [], _CHARS_IN_ALL
     for change in changes[:MAX_REVIEWED]:

@@ -43,7 +43,7 @@ class Snapshots:
     """
 
     empty = EMPTY_COMMIT
-    """The commit that has no files."""
+    """This is the commit that has no files."""
 
     def __init__(self, path: Path) -> None:
         """Use `open`."""
@@ -51,17 +51,17 @@ class Snapshots:
         self.source = self.empty
         """The job's starting files."""
         self.has_files = False
-        """Whether `source` holds any file."""
+        """This says whether `source` holds any file."""
         self.origin = self.empty
-        """What was uploaded: for a follow-up, by the first job of its chain."""
+        """This is what was uploaded: for a follow-up, by the first job of its chain."""
         self.base: str | None = None
-        """The revision that the user gave to compare the source with."""
+        """This is the revision that the user gave to compare the source with."""
         self.setup_source: str | None = None
         """The files that `setup` runs on, if the upload gave others than the source."""
         self.proposed: str | None = None
         """The source with the changes that the upload gave for a check."""
         self.tag: str | None = None
-        """The source's nearest git tag."""
+        """This is the source's nearest git tag."""
         self.history: History | None = None
         """The source's last commits, if they were uploaded."""
         self._reader: Repository | None = None
@@ -133,7 +133,7 @@ class Snapshots:
     async def stream(
         self, work: Callable[Concatenate[Repository, P], Iterable[bytes]], *args: P.args, **kwargs: P.kwargs
     ) -> AsyncGenerator[bytes]:
-        """The output of a blocking generator, in chunks. A slow consumer holds no thread."""
+        """Yield the output of a blocking generator, in chunks. A slow consumer holds no thread."""
         chunks = in_chunks(_cut(work(self._open_reader(), *args, **kwargs)))
         while chunk := await self.reading(lambda _: next(chunks, b"")):
             yield chunk
@@ -178,7 +178,7 @@ class Snapshots:
         return await self.reading(search.find_texts, old, new, texts)
 
     async def cherry_pick(self, old: str, new: str, paths: Iterable[str]) -> str:
-        """A snapshot that is `old` with only these paths as they are in `new`."""
+        """Return a snapshot that is `old` with only these paths as they are in `new`."""
         chosen = set(paths)
         return await self.writing(Repository.cherry_pick, old, new, chosen) if chosen else old
 
@@ -203,7 +203,10 @@ class Snapshots:
     async def review(
         self, old: str, new: str, secrets: Sequence[str] = (), only: Container[str] | None = None
     ) -> Review:
-        """The diff by file, cut to a size that people can read, with `secrets` hidden. `only` names the files."""
+        """Return the diff by file, cut to a size that people can read, with `secrets` hidden.
+
+        `only` names the files.
+        """
         return await self.reading(diffs.review_of, old, new, secrets, only)
 
     def patch(self, old: str, new: str) -> AsyncGenerator[bytes]:
@@ -211,15 +214,15 @@ class Snapshots:
         return self.stream(diffs.patch, old, new)
 
     def file_stream(self, commit: str) -> AsyncGenerator[bytes]:
-        """All files of a commit, in the format of `spec.filestream`."""
+        """Yield all files of a commit, in the format of `spec.filestream`."""
         return self.stream(deliveries.files, commit)
 
     def change_stream(self, heading: ChangesHeading, source: str, *commits: str) -> AsyncGenerator[bytes]:
-        """All of `source`, then how each of the commits differs from the one before it."""
+        """Yield all of `source`, then how each of the commits differs from the one before it."""
         return self.stream(deliveries.changes, heading, source, *commits)
 
     async def merge(self, commits: Sequence[str], settlements: Sequence[tuple[str, Sequence[str]]] = ()) -> Merge:
-        """The clean merge of as many commits as fit, earlier ones first.
+        """Return the clean merge of as many commits as fit, earlier ones first.
 
         A settlement is a commit that resolves the conflicts between its inputs. It joins the merge if the merge
         holds all of those inputs. Callers who ask for the same merge share the work, which stops when all have left.
@@ -249,7 +252,7 @@ class Snapshots:
         return merged
 
     async def merge_with_markers(self, commits: Sequence[str]) -> Merge:
-        """A merge of all the commits, with markers in text conflicts and one side standing in the others."""
+        """Return a merge of all the commits, with markers in text conflicts and one side standing in the others."""
         return await self.writing(merges.with_markers, commits)
 
     async def new_markers(self, merged: Merge, commit: str) -> list[str]:
@@ -257,11 +260,13 @@ class Snapshots:
         return await self.reading(merges.new_markers, merged, commit)
 
     async def not_merged(self, commits: Iterable[str], into: str) -> set[str]:
-        """Those of the commits that are neither `into` nor an ancestor of it."""
+        """Return those of the commits that are neither `into` nor an ancestor of it."""
         return await self.reading(Repository.not_merged, list(commits), into)
 
     async def edits_in(self, commits: Iterable[str]) -> set[str]:
-        """Those of the commits and their ancestors that have exactly one parent, so are neither merge nor source."""
+        """Return those of the commits and their ancestors that have exactly one parent, so are neither merge nor
+        source.
+        """
         return await self.reading(Repository.edits_in, list(commits))
 
     @staticmethod

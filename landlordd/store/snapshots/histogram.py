@@ -31,7 +31,10 @@ class _TooCostly(Exception):
 
 
 def histogram_diff(old: Lines, new: Lines) -> list[Hunk]:
-    """What changed, in order. If that is too costly to find, everything did, which conflicts with any other edit."""
+    """Return what changed, in order.
+
+    If that is too costly to find, everything did, which conflicts with any other edit.
+    """
     try:
         matches = sorted(_Matcher(old, new).matches())
     except _TooCostly:
@@ -146,7 +149,7 @@ def _between(matches: list[_Match], stretch: Hunk) -> Iterator[Hunk]:
 
 
 def _by_place(runs: list[range]) -> dict[int, int]:
-    """The length of each run of changed lines, by its place: the number of unchanged lines before it."""
+    """Return the length of each run of changed lines, by its place: the number of unchanged lines before it."""
     lengths, changed = {}, 0
     for run in filter(None, runs):
         lengths[run.start - changed] = len(run)

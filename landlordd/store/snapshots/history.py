@@ -29,7 +29,7 @@ class CommitGraph:
         self._ancestors: dict[str, int] = {}
 
     def ancestors(self, *commits: str) -> int:
-        """The set of these commits and their ancestors."""
+        """Return the set of these commits and their ancestors."""
         found = 0
         for commit in commits:
             if commit not in self._numbers:
@@ -49,7 +49,7 @@ class CommitGraph:
                 self._commits.append(oid)
 
     def bit(self, commit: str) -> int:
-        """The set of this commit alone. It is empty if the commit is in no set that `ancestors` has returned."""
+        """Return the set of this commit alone. It is empty if the commit is in no set that `ancestors` has returned."""
         return 1 << self._numbers[commit] if commit in self._numbers else 0
 
     def members(self, commits: int) -> Iterator[str]:
@@ -60,7 +60,7 @@ class CommitGraph:
             yield self._commits[len(digits) - 1 - position]
 
     def newest(self, commits: int) -> tuple[str, ...]:
-        """Those of a set that are no ancestor of another in it, sorted by id."""
+        """Return those of a set that are no ancestor of another in it, sorted by id."""
         found = []
         while commits:
             found.append(self._commits[commits.bit_length() - 1])

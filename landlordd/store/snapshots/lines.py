@@ -78,7 +78,7 @@ def is_text(content: bytes) -> bool:
 
 
 def hunks(old: bytes, new: bytes, *, binary: bool) -> bytes:
-    """What follows a file's header in a patch."""
+    """Return what follows a file's header in a patch."""
     flags = DiffOption.FORCE_BINARY | DiffOption.SHOW_BINARY if binary else DiffOption.FORCE_TEXT
     buffer = _Buffer()
     with _patch(old, new, flags) as patch:
@@ -100,7 +100,7 @@ def count_lines(old: bytes, new: bytes) -> tuple[int, int]:
 
 
 def myers_diff(old: bytes, new: bytes) -> Iterator[Hunk]:
-    """What changed, in order, by git's default diff."""
+    """Yield what changed, in order, by git's default diff."""
     with _patch(old, new, DiffOption.FORCE_TEXT, context_lines=0) as patch:
         hunk = ctypes.POINTER(_DiffHunk)()
         for number in range(_libgit2.git_patch_num_hunks(patch)):

@@ -17,7 +17,7 @@ _MARKER = re.compile(rb"^(?:[<>|]{7} [^\r\n]*|[<>=]{7}(?=\r?$))", re.MULTILINE)
 _DIVIDER = b"======="
 
 Settlement = tuple[str, tuple[str, ...]]
-"""A commit that resolves a conflict, and the commits that conflicted."""
+"""A settlement is a commit that resolves a conflict, with the commits that conflicted."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class Conflict:
 
     path: str
     kind: str
-    """In words for a reader: "text", "binary", "edit against delete" and so on."""
+    """This names the kind for a reader: "text", "binary", "edit against delete" and so on."""
     has_markers: bool
     base: Item | None
     sides: list[tuple[str, Item | None]]
-    """Each input that touched the path, and its file: under its new name if renamed, None if it has none."""
+    """Each input that touched the path comes with its file: under its new name if renamed, None if it has none."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Merge:
 
 
 def merge(snapshots: Repository, commits: Sequence[str], settlements: Sequence[Settlement] = ()) -> Merge:
-    """The clean merge of as many as fit, earlier ones first. Ancestors of other inputs drop out."""
+    """Return the clean merge of as many as fit, earlier ones first. Ancestors of other inputs drop out."""
     with snapshots.objects.transaction():
         graph = snapshots.bases.graph
         held, applied = graph.ancestors(*commits), []
@@ -58,7 +58,7 @@ def merge(snapshots: Repository, commits: Sequence[str], settlements: Sequence[S
 
 
 def with_markers(snapshots: Repository, commits: Sequence[str]) -> Merge:
-    """A merge of them all, with markers in text conflicts and one side standing in the others."""
+    """Return a merge of them all, with markers in text conflicts and one side standing in the others."""
     return _merge(snapshots, commits, keep_conflicts=True)
 
 

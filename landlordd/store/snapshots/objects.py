@@ -152,7 +152,7 @@ class Objects:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, and on disk afterwards. An inner one is part of the outer."""
+        """Write all or nothing, and sync it to disk. An inner transaction is part of the outer."""
         with self._lock:
             if self._db.in_transaction:
                 yield
@@ -196,7 +196,7 @@ class Objects:
     def _find(
         self, query: str, key: str, places: Sequence[sqlite3.Connection] | None = None
     ) -> tuple[sqlite3.Connection, Any] | None:
-        """The first of the files that has a row for this key, and that row."""
+        """Return the first of the files that has a row for this key, and that row."""
         stop_if_cancelled()
         with self._lock:
             for connection in (self._db, *self._packs) if places is None else places:
@@ -226,7 +226,7 @@ class Objects:
             raise self._damage(f"the record {key[:17]!a} has changed") from None
 
     def record(self, key: str, convert: Callable[[Any], T]) -> T | None:
-        """What `set_record` stored, passed through `convert`."""
+        """Return what `set_record` stored, passed through `convert`."""
         return self._parsed(key, lambda text: convert(json.loads(text)))
 
     def set_record(self, key: str, value: Any) -> None:
@@ -257,7 +257,7 @@ class Objects:
         return content
 
     def pieces(self, oid: str, size: int) -> Iterator[bytes]:
-        """A blob, without ever holding much of it. The last piece comes only if the whole blob matches its id."""
+        """Yield a blob, without ever holding much of it. The last piece comes only if the whole blob matches its id."""
         if size <= _PIECE:
             if len(content := self.blob(oid)) != size:
                 raise self._damaged("the size of blob", oid)
@@ -286,7 +286,7 @@ class Objects:
         return oid
 
     def add_pieces(self, oid: str, size: int, pieces: Iterable[bytes]) -> None:
-        """A blob whose id is known to be right."""
+        """Add a blob whose id is known to be right."""
         if size <= _PIECE:
             self._add("blobs", oid, b"".join(pieces))
             return
@@ -368,7 +368,7 @@ class Objects:
 
 
 def _dump_tree(oid: str, nodes: Mapping[str, TreeNode]) -> str:
-    """A JSON object and a checksum that ties it to its id, which is far quicker to check than the id itself.
+    """Return a JSON object and a checksum that ties it to its id, which is far quicker to check than the id itself.
 
     The object comes in lines that are written and parsed apart, since the json module holds the GIL.
     """

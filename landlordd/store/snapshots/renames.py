@@ -63,7 +63,7 @@ class Renames:
             self._news += news if len(news) > len(olds) else ()
 
     def new_file(self, old: Item) -> Item | None:
-        """The file that `old` became, or None if it was simply deleted. Raises UnclearRename."""
+        """Return the file that `old` became, or None if it was simply deleted. Raises UnclearRename."""
         if old in self._exact or not old.size:
             return self._exact.get(old)
         if old in self._unclear:
@@ -98,7 +98,7 @@ class Renames:
         return [(score, other) for other in others if (score := self._similarity(item, other)) >= MIN_SIMILARITY]
 
     def _similarity(self, one: Item, other: Item) -> float:
-        """The share of the larger file's bytes that lie in lines which both files have."""
+        """Return the share of the larger file's bytes that lie in lines which both files have."""
         smaller, larger = sorted((one.size, other.size))
         if LINK in (one.mode, other.mode) or smaller < larger * MIN_SIMILARITY:
             return 0
@@ -106,7 +106,7 @@ class Renames:
         return sum(min(ours[span], theirs[span]) for span in ours.keys() & theirs.keys()) / larger
 
     def _spans_of(self, item: Item) -> dict[int, int]:
-        """How many bytes each distinct line takes up in all. Git cuts long lines into spans of 64 bytes."""
+        """Return how many bytes each distinct line takes up in all. Git cuts long lines into spans of 64 bytes."""
         if item.oid not in self._spans:
             if item.size > min(self._bytes_left, MAX_FILE_BYTES):
                 raise UnclearRename

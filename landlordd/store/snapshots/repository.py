@@ -24,9 +24,9 @@ class FileEntry(NamedTuple):
 
     path: str
     mode: int
-    """One of `spec.paths.MODES`."""
+    """This is one of `spec.paths.MODES`."""
     content: bytes
-    """For a link, its target."""
+    """The content of a link is its target."""
 
 
 class Repository:
@@ -61,7 +61,7 @@ class Repository:
         return EMPTY_COMMIT
 
     def write(self, entries: Iterable[FileEntry], message: str) -> str:
-        """A commit with no parent. Raises BadInput or TooLarge, and then has stored nothing."""
+        """Write a commit with no parent. Raises BadInput or TooLarge, and then has stored nothing."""
         listing = Listing()
 
         def add(path: str, mode: int, content: bytes) -> Item:
@@ -72,7 +72,7 @@ class Repository:
         return self._root_commit(starmap(add, entries), message)
 
     def write_stream(self, file: IO[bytes], message: str, changes_to: TreeNode | None = None) -> str:
-        """As `write`, from the next tree of a `spec.filestream`. No large file is ever held whole.
+        """Do as `write` does, from the next tree of a `spec.filestream`. No large file is ever held whole.
 
         With `changes_to`, the stream holds only what differs from that tree, and its deletions come first.
         """
@@ -160,11 +160,11 @@ class Repository:
             return self.objects.add_commit(draft.save(), [old], "Some changes")
 
     def not_merged(self, commits: Iterable[str], into: str) -> set[str]:
-        """Those of the commits that are neither `into` nor an ancestor of it."""
+        """Return those of the commits that are neither `into` nor an ancestor of it."""
         return set(commits) - ancestry(self.objects, [into])
 
     def edits_in(self, commits: Iterable[str]) -> set[str]:
-        """Those of the commits and their ancestors that have exactly one parent."""
+        """Return those of the commits and their ancestors that have exactly one parent."""
         return {oid for oid in ancestry(self.objects, commits) if len(self.objects.commit(oid).parents) == 1}
 
     def ref(self, name: str) -> str | None:
@@ -175,12 +175,12 @@ class Repository:
 
     @property
     def meta(self) -> dict[str, Any]:
-        """What the upload said of the source, such as its nearest `tag`."""
+        """Return what the upload said of the source, such as its nearest `tag`."""
         return self.objects.record("meta", dict) or {}
 
     @property
     def history(self) -> History | None:
-        """What the upload said of the source's last commits, if this store has them."""
+        """Return what the upload said of the source's last commits, if this store has them."""
         return History(**self.meta["history"]) if self.ref("history") else None
 
     def set_meta(self, meta: Mapping[str, Any]) -> None:

@@ -8,7 +8,7 @@ from landlordd.store.snapshots.lines import Hunk, conflict_markers
 
 
 def merge_text(base: bytes, ours: bytes, theirs: bytes, label: str) -> tuple[bytes, bool]:
-    """The merged text, and whether it is free of conflicts. `label` names their side in the markers."""
+    """Return the merged text, and whether it is free of conflicts. `label` names their side in the markers."""
     known: dict[bytes, bytes] = {}  # Equal lines share one object, which saves memory and compares at once.
     old, *sides = ([known.setdefault(line, line) for line in io.BytesIO(text)] for text in (base, ours, theirs))
     merged, clean, done = io.BytesIO(), True, 0
@@ -24,7 +24,7 @@ def merge_text(base: bytes, ours: bytes, theirs: bytes, label: str) -> tuple[byt
 
 
 def _regions(diffs: list[list[Hunk]]) -> Iterator[tuple[range, dict[int, list[Hunk]]]]:
-    """Each run of the base's lines that touching hunks cover, with those hunks by the number of their side."""
+    """Yield each run of the base's lines that touching hunks cover, with those hunks by the number of their side."""
     hunks = [(side, hunk) for side, diff in enumerate(diffs) for hunk in diff]
     region = range(0)
     changes: dict[int, list[Hunk]] = {}
@@ -39,7 +39,7 @@ def _regions(diffs: list[list[Hunk]]) -> Iterator[tuple[range, dict[int, list[Hu
 
 
 def _version(lines: Lines, hunks: list[Hunk], region: range) -> bytes:
-    """What one side has in place of a region of the base."""
+    """Return what one side has in place of a region of the base."""
     first, last = hunks[0], hunks[-1]
     before, after = first.old.start - region.start, region.stop - last.old.stop
     return b"".join(lines[first.new.start - before : last.new.stop + after])

@@ -59,7 +59,7 @@ def stop_if_cancelled() -> None:
 
 @asynccontextmanager
 async def exit_in_thread() -> AsyncIterator[ExitStack]:
-    """An ExitStack that unwinds in a thread, since closing or deleting a file can wait for the disk."""
+    """Yield an ExitStack that unwinds in a thread, since closing or deleting a file can wait for the disk."""
     stack = ExitStack()
     try:
         yield stack
@@ -69,7 +69,7 @@ async def exit_in_thread() -> AsyncIterator[ExitStack]:
 
 @asynccontextmanager
 async def spool_in(folder: Path) -> AsyncIterator[IO[bytes]]:
-    """A temporary file, for use in threads, that reaches the disk only once it grows large."""
+    """Yield a temporary file, for use in threads, that reaches the disk only once it grows large."""
     async with exit_in_thread() as stack:
         yield stack.enter_context(tempfile.SpooledTemporaryFile(_BATCH_BYTES, dir=str(folder)))  # noqa: SIM115
 

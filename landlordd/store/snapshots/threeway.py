@@ -30,7 +30,7 @@ class Dispute(NamedTuple):
     kind: str
     base: Item | None
     other_paths: tuple[str, ...] = ()
-    """Where else the sides keep the file. A name that ends in a slash is a folder."""
+    """These are the other paths at which the sides keep the file. A name that ends in a slash is a folder."""
 
 
 class ThreeWay:
@@ -197,7 +197,7 @@ def aside_suffix(item: Item) -> str:
 
 
 def _moved_out_of(folders: set[str], changes: list[Change], renames: Renames) -> set[str]:
-    """Those of the folders that held a file which may have been renamed."""
+    """Return those of the folders that held a file which may have been renamed."""
     found: set[str] = set()
     for path, old, new in changes:
         if old and not new and (around := folders.intersection(folders_of(path)) - found):

@@ -103,7 +103,7 @@ class TreeBuilder:
         return found if isinstance(found := self._find(path), TreeBuilder) else None
 
     def paths_in(self, path: str) -> Iterator[str]:
-        """The path of the file at `path`, or of every file beneath it."""
+        """Yield the path of the file at `path`, or of every file beneath it."""
         if folder := self.folder(path):
             for name in list(folder._children):
                 yield from self.paths_in(f"{path}/{name}")

@@ -41,13 +41,13 @@ class ProgramTranscript:
         """This is the id of the program's present conversation."""
         self.model = ""
         self.has_begun = False
-        """Whether the program has acted in that conversation, so that there is something to resume."""
+        """This says whether the program has acted in that conversation, so that there is something to resume."""
         self.replies = 0
         self.tool_calls = 0
         """This counts the calls of the served tools."""
         self.last_served: ToolCall | None = None
         self.has_replied = False
-        """Whether the model has replied since the last of those calls."""
+        """This says whether the model has replied since the last of those calls."""
         self.last_said = ""
         self.unanswered: list[str] = []
         """The program was given these notes, and its model has not replied since."""
