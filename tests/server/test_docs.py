@@ -26,8 +26,12 @@ def test_every_setting_is_listed():
 
 def test_the_examples_of_settings_are_valid():
     examples = re.findall(r"```toml\n(.*?)```", (DOCS / "settings.md").read_text(), re.DOTALL)
+    personal, shared, quotas, ceilings = (parse(Settings, tomllib.loads(text)) for text in examples)
 
-    assert [parse(Settings, tomllib.loads(text)).quotas["default"] for text in examples] == [25, 25]
+    assert personal.defaults.budget.max_dollars == 5
+    assert shared.socket_group == "developers"
+    assert quotas.quotas["default"] == 25
+    assert ceilings.ceilings.budget.max_dollars == 50
 
 
 async def test_every_route_code_and_metric_is_listed(rig):
