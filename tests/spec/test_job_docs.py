@@ -19,7 +19,7 @@ REPOSITORIES = (DOCS / "repositories.md").read_text()
 def test_the_tables_hold_every_key_and_no_other():
     tables = re.findall(r"^\| Key \|.*?\n\n", JOB_FILE, re.MULTILINE | re.DOTALL)
     listed = [re.findall(r"^\| `(\w+)`", table, re.MULTILINE) for table in tables]
-    assert listed == [model.known_keys() for model in (Job, Contract, Checkpoint, Limits, Budget, AgentType)]
+    assert listed == [model.known_keys() for model in (Job, Limits, Budget, Contract, Checkpoint, AgentType)]
 
 
 @pytest.mark.parametrize(
