@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Self, TypeVar
+from typing import NoReturn, Self, TypeVar
 
 import structlog
 
@@ -23,6 +23,7 @@ from landlordd.spec.event_types import JobWarning, Waiting
 from landlordd.spec.network import Policy
 from landlordd.spec.settings import Settings
 from landlordd.spec.states import JobStatus, ReasonCode
+from landlordd.spec.text import redact
 from landlordd.store.journal.journal import Journal
 from landlordd.store.snapshots import Snapshots
 
@@ -106,6 +107,11 @@ class Containers:
                 await asyncio.sleep(pause)
             else:
                 return
+
+    async def fail_setup(self, reason: str) -> NoReturn:
+        """Stop the job for a fault in its environment. The values of `setup_env` are hidden in the reason."""
+        secrets = self.journal.state.job.setup_env.values()
+        await self.stop.now(JobStatus.FAILED, ReasonCode.SETUP, redact(reason, secrets))
 
     async def wait_for_backend(self) -> bool:
         """Return once the container engine answers, and say whether it had to be waited for."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from typing import NoReturn
 
 from landlordd.engine.containers.checks import EVENT_CHARS, Checks, NotRun, check_of, missing_in
 from landlordd.engine.containers.container import Containers
@@ -12,8 +11,7 @@ from landlordd.sandbox.protocol import Sandbox
 from landlordd.spec.commands import first_program, install_advice
 from landlordd.spec.event_types import BaselineFinished, JobWarning
 from landlordd.spec.result import Check
-from landlordd.spec.states import JobStatus, ReasonCode
-from landlordd.spec.text import digest, head_and_tail, redact
+from landlordd.spec.text import digest, head_and_tail
 
 _GRACE_SECONDS = 5
 
@@ -114,7 +112,7 @@ class Baseline:
             )
         if isinstance(done, NotRun):
             if not has_begun.is_set():
-                await self._fail(done.output)
+                await self._containers.fail_setup(done.output)
             return
         check = check_of(command, done, began)
         self._journal.state.set_comparison(await snapshots.tree_id(snapshots.source), check, conditions)
@@ -125,12 +123,8 @@ class Baseline:
         job, workflow = self._journal.state.job, self._journal.state.submission.workflow
         text = f'the check begins with "{program}", and the container has no such program'
         if not ((job.setup or not (job.contracts or workflow)) and network_of(self._journal) != "none"):
-            await self._fail(f"{text}: correct verify, or {install_advice(program)}")
+            await self._containers.fail_setup(f"{text}: correct verify, or {install_advice(program)}")
         self._journal.emit(JobWarning(text=f"{text}: it can pass only if the job adds that to its dependencies"))
-
-    async def _fail(self, reason: str) -> NoReturn:
-        secrets = self._journal.state.job.setup_env.values()
-        await self._containers.stop.now(JobStatus.FAILED, ReasonCode.SETUP, redact(reason, secrets))
 
     def _finish(self, key: str, check: Check, *, is_cached: bool, is_reusable: bool) -> None:
         journal, self.check = self._journal, check

@@ -2,7 +2,6 @@
 
 import asyncio
 from functools import partial
-from typing import NoReturn
 
 from landlordd.engine.containers.checks import Checks
 from landlordd.engine.containers.container import Containers
@@ -16,7 +15,7 @@ from landlordd.sandbox.protocol import ImageBuildFailed
 from landlordd.spec.errors import BadInput, Unavailable
 from landlordd.spec.event_types import JobWarning, Progress
 from landlordd.spec.states import JobStatus, ReasonCode
-from landlordd.spec.text import one_line, redact, some_of
+from landlordd.spec.text import one_line, some_of
 
 _IMAGE_TRIES = 3
 
@@ -41,7 +40,7 @@ async def prepare(
         async with slots.hold():
             done = await checks.run(None, snapshots.source, name="start")
         if not done.ok:
-            await _fail(containers, done.output)
+            await containers.fail_setup(done.output)
     protected = [*job.protect, *job.protect_existing]
     paths = await snapshots.paths(snapshots.source) if protected else []
     idle = await asyncio.to_thread(unmatched, protected, paths) if paths else []
@@ -62,12 +61,7 @@ async def run_setup(containers: Containers, setups: JobSetups) -> None:
         try:
             containers.setup = await setups.prepare(command)
         except SetupFailed as error:
-            await _fail(containers, str(error))
-
-
-async def _fail(containers: Containers, reason: str) -> NoReturn:
-    secrets = containers.journal.state.job.setup_env.values()
-    await containers.stop.now(JobStatus.FAILED, ReasonCode.SETUP, redact(reason, secrets))
+            await containers.fail_setup(str(error))
 
 
 async def _install(containers: Containers, installs: JobInstalls) -> None:
@@ -75,7 +69,7 @@ async def _install(containers: Containers, installs: JobInstalls) -> None:
         install = partial(installs.prepare, containers.image)
         installed = await with_retries(containers, install, "the job's toolchains or packages")
     except InstallFailed as error:
-        await _fail(containers, str(error))
+        await containers.fail_setup(str(error))
     containers.image, containers.toolchains = installed.image, installed.toolchains
 
 
@@ -97,7 +91,7 @@ async def _image(containers: Containers, slots: Slots) -> str:
                 slots.resize(await backend.capacity())
             return await backend.prepare_image(journal.state.job.image, progress)
         except BadInput as error:
-            await _fail(containers, str(error))
+            await containers.fail_setup(str(error))
         except Unavailable as error:
             if await containers.wait_for_backend():
                 continue
