@@ -64,6 +64,17 @@ def text_of(content: Iterable[Block]) -> str:
     return "\n".join(block["text"] for block in content if block["type"] == "text")
 
 
+def reply_entry(reply: Reply) -> dict[str, Any]:
+    """Return the data of a reply's entry in the journal."""
+    usage = reply.usage
+    return {
+        "content": reply.content,
+        "tokens": usage.prompt_tokens + usage.output_tokens,
+        "output": usage.output_tokens,
+        "cache": [usage.cache_read_tokens, usage.cache_write_tokens],
+    }
+
+
 def _size(value: object) -> int:
     return len(json.dumps(value, ensure_ascii=False).encode())
 
@@ -155,10 +166,7 @@ class Conversation:
         self._add("opening", {**vars(opening), "carried": carried, "summing": summing})
 
     def add_reply(self, reply: Reply) -> None:
-        usage = reply.usage
-        counts = {"tokens": usage.prompt_tokens + usage.output_tokens, "output": usage.output_tokens}
-        cache = [usage.cache_read_tokens, usage.cache_write_tokens]
-        self._add("reply", {"content": reply.content, **counts, "cache": cache})
+        self._add("reply", reply_entry(reply))
 
     def add_failed_call(self, failed_call: FailedCall) -> None:
         self._add("setback", vars(failed_call))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from landlordd.agent.conversation import reply_entry
 from landlordd.model.messages import Block, Reply
 from landlordd.spec.text import head_and_tail
 
@@ -71,10 +72,7 @@ class Exchange:
             yield "result", dict(vars(result))
         if self.text.strip():
             yield "note", {"text": self.text, "kind": "news"}
-        usage = self.reply.usage
-        counts = {"tokens": usage.prompt_tokens + usage.output_tokens, "output": usage.output_tokens}
-        cache = [usage.cache_read_tokens, usage.cache_write_tokens]
-        yield "reply", {"content": self.reply.content, **counts, "cache": cache}
+        yield "reply", reply_entry(self.reply)
 
 
 def _readable(blocks: Iterable[Block]) -> Iterator[Block]:
