@@ -28,7 +28,11 @@ _MAX_IMAGE_BYTES = 20_000_000
 
 def is_near_limit(conversation: Conversation, context_tokens: int) -> bool:
     has_replies = len(conversation.messages) > 1
-    return has_replies and not conversation.summing and conversation.likely_tokens > _SHARE_OF_WINDOW * context_tokens
+    return (
+        has_replies
+        and not conversation.is_summarizing
+        and conversation.likely_tokens > _SHARE_OF_WINDOW * context_tokens
+    )
 
 
 def saves_money(usages: Sequence[Usage], pricing: Pricing, steps_left: float) -> bool:
@@ -56,7 +60,7 @@ def ask_for_summary_to_save(conversation: Conversation) -> None:
 
 def has_many_images(conversation: Conversation) -> bool:
     sizes = conversation.image_sizes
-    return not conversation.summing and (len(sizes) > _MAX_IMAGES or sum(sizes) > _MAX_IMAGE_BYTES)
+    return not conversation.is_summarizing and (len(sizes) > _MAX_IMAGES or sum(sizes) > _MAX_IMAGE_BYTES)
 
 
 def ask_for_summary(conversation: Conversation) -> None:
@@ -67,7 +71,9 @@ def ask_for_summary(conversation: Conversation) -> None:
 def ask_for_summary_of_less(conversation: Conversation, opening: Opening) -> bool:
     """Show half of a conversation that is already too long in a new one. Returns False if it cannot shrink."""
     history = _history(conversation)
-    if not history or (conversation.summing and not conversation.request(0).tools and len(history) < _MIN_HISTORY):
+    if not history or (
+        conversation.is_summarizing and not conversation.request(0).tools and len(history) < _MIN_HISTORY
+    ):
         return False
     asking = replace(opening, tools=[], text=notes.ask_for_summary_of_less(opening.text))
     conversation.open(asking, head_and_tail(history, len(history) // 2), summing=True)

@@ -115,7 +115,7 @@ class Conversation:
         self.messages: list[dict[str, Any]] = []
         self.carried = ""
         """This is what the opening holds of earlier conversations."""
-        self.summing = False
+        self.is_summarizing = False
         """This says whether the next reply is a summary."""
         self.is_step = True
         """This says whether the next reply counts as a step. A summary that is made only to save money does not."""
@@ -204,7 +204,7 @@ class Conversation:
     def _on_opening(self, carried: str, summing: bool, **opening: Any) -> None:
         self._clear()
         self.opening = Opening(**opening)
-        self.carried, self.summing = carried, summing
+        self.carried, self.is_summarizing = carried, summing
         self._unmeasured_bytes = _OPENING_TOKENS + _size([self.opening.system, self.opening.tools])
         self._say({"type": "text", "text": "\n\n".join(filter(None, [self.opening.text, carried]))})
 
@@ -217,7 +217,7 @@ class Conversation:
         self.max_tokens = max(self.max_tokens, int(_HEADROOM * output))
         self._measured_tokens, self._unmeasured_bytes = tokens, _BLOCK_TOKENS
         self._turn, self.turn_chars = hashlib.sha256(), 0
-        if not self.summing:
+        if not self.is_summarizing:
             self.failed_calls = 0
             calls = (block for block in content if block["type"] == "tool_use")
             self.pending = [ToolCall(block["id"], block["name"], block["input"]) for block in calls]
@@ -266,7 +266,7 @@ class Conversation:
         self.last_text, self.failed_call, self.cut_at = None, None, 0
         self.reminded |= kind == "reminder"
         self.warned |= kind == "warning"
-        self.summing |= kind in ("sum_up", "sum_up_to_save")
+        self.is_summarizing |= kind in ("sum_up", "sum_up_to_save")
         self.is_step &= kind != "sum_up_to_save"
         if kind in ("low_budget", "ample_budget"):
             self.is_budget_low = kind == "low_budget"

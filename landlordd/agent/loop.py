@@ -53,7 +53,7 @@ class Host(Protocol):
         """Add notes on what has happened since the last step."""
 
     def is_summary_cheaper(self) -> bool:
-        """Say whether summing the conversation up now would save money."""
+        """Say whether summarizing the conversation now would save money."""
 
     async def ask(self, keep: Callable[[Reply, int], None]) -> None:
         """Buy a reply. `keep` gets it and its `max_tokens`, in the transaction that books its cost."""
@@ -87,7 +87,7 @@ class Agent:
                 await self._use_tool(conversation.pending[0])
             elif conversation.last_text is None:
                 await self._take_step()
-            elif conversation.summing:
+            elif conversation.is_summarizing:
                 compaction.go_on_from_summary(conversation, host.opening())
             else:
                 await host.end_turn(conversation.last_text)
@@ -114,11 +114,11 @@ class Agent:
         if conversation.failed_call:
             self._recover(conversation.failed_call)
         self._check_progress()
-        if not conversation.summing:
+        if not conversation.is_summarizing:
             self._host.pass_news()
         if compaction.is_near_limit(conversation, self._window.context) or compaction.has_many_images(conversation):
             compaction.ask_for_summary(conversation)
-        elif not (conversation.summing or conversation.failed_calls) and self._host.is_summary_cheaper():
+        elif not (conversation.is_summarizing or conversation.failed_calls) and self._host.is_summary_cheaper():
             compaction.ask_for_summary_to_save(conversation)
         try:
             await self._host.ask(self._keep)

@@ -80,10 +80,6 @@ class Gateway:
             self._thread.shutdown(wait=False, cancel_futures=True)
             await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    @property
-    def calls_in_flight(self) -> int:
-        return self._meter.in_flight
-
     async def url_in(self, sandbox: Sandbox) -> str:
         """Return the base URL in this container, which gets a port the first time. Raises SandboxError."""
         if self._port is None or self._port[0] is not sandbox:

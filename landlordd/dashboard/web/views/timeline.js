@@ -8,7 +8,7 @@ import { chosen } from "../screen.js";
 import { empty, mark, panel, toggle, toneOf } from "../widgets.js";
 
 const STAGES = { image: "Image", setup: "Setup", plan: "Planning", approval: "Approval", merge: "Merge", check: "Final check" };
-const MOST_ROOMY = 30;
+const MAX_FULL_HEIGHT_ROWS = 30;
 
 export const timeline = { title: "Timeline", draw };
 
@@ -25,9 +25,9 @@ function draw(job) {
     toggle("only critical", "Critical path only"),
   ];
   return panel("Attempts", legend,
-    h(".gantt", { class: rows.length > MOST_ROOMY && "dense" },
+    h(".gantt", { class: rows.length > MAX_FULL_HEIGHT_ROWS && "dense" },
       h(".scale", clock.labels()),
-      rows.length > MOST_ROOMY && miniature(rows, clock),
+      rows.length > MAX_FULL_HEIGHT_ROWS && miniature(rows, clock),
       h(".rows", clock.rules(), rows.map((row) => line(job, row, clock))),
     ),
   );
