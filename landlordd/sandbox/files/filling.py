@@ -1,7 +1,9 @@
 """Sends a snapshot into a work dir."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import pygit2
 
@@ -35,13 +37,29 @@ async def fill(
         "refs": history.refs,
         "with_setup": setup is not None,
         "staged": staged,
-        "backdate": setup is None or setup.knows_source,
     }
+    pieces = partial(_pieces, history=history, start=start, files=files or start, setup=setup)
+    await send_files(sandbox, snapshots, "trees.fill.fill", arguments, setup, pieces, with_history=True)
+
+
+async def send_files(
+    sandbox: Sandbox,
+    snapshots: Snapshots,
+    service: str,
+    arguments: dict[str, Any],
+    setup: Setup | None,
+    pieces: Callable[[Repository], Iterator[bytes]],
+    *,
+    with_history: bool,
+) -> None:
+    """Send `pieces` to one of the shim's services that fill a work dir. Raises SandboxLost if it gives up."""
+    arguments = arguments | {"backdate": setup is None or setup.knows_source}
     try:
-        async with open_tree_stream(sandbox, "trees.fill.fill", arguments) as stream:
-            await stream.send(snapshots.stream(_pieces, history, start, files or start, setup))
+        async with open_tree_stream(sandbox, service, arguments) as stream:
+            await stream.send(snapshots.stream(pieces))
             await stream.finish()
-        await add_history(sandbox, snapshots)
+        if with_history:
+            await add_history(sandbox, snapshots)
     except CannotSave as error:
         raise SandboxLost(f"the work dir could not be filled: {error}") from None
 

@@ -1,17 +1,15 @@
 """Sends a work dir that lies on a layer only what differs from that layer, and sends a new layer its files."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from landlordd.sandbox.files.filling import GitDir
-from landlordd.sandbox.files.history import add_history
+from landlordd.sandbox.files.filling import GitDir, send_files
 from landlordd.sandbox.files.setup import Originals, Setup, after_changes
-from landlordd.sandbox.files.tree_stream import CannotSave, open_tree_stream
-from landlordd.sandbox.protocol import Sandbox, SandboxLost
+from landlordd.sandbox.protocol import Sandbox
 from landlordd.sandbox.workdirs import WorkDir
 from landlordd.shim.trees import wire
 from landlordd.store.snapshots import Snapshots
@@ -93,7 +91,9 @@ async def fill_layer(
 
     service = "update" if parent else "create"
     arguments: dict[str, Any] = {"refs": {}} if parent else {"with_setup": setup is not None}
-    await _send(sandbox, snapshots, service, arguments, setup, pieces, with_history=layer.history is not None)
+    await send_files(
+        sandbox, snapshots, f"trees.layered.{service}", arguments, setup, pieces, with_history=layer.history is not None
+    )
 
 
 async def fill_on_layer(
@@ -119,28 +119,15 @@ async def fill_on_layer(
         yield from history.rows()
         yield from history.contents(repository)
 
-    await _send(sandbox, snapshots, "update", {"refs": history.refs}, setup, pieces, with_history=not layer.history)
-
-
-async def _send(
-    sandbox: Sandbox,
-    snapshots: Snapshots,
-    service: str,
-    arguments: dict[str, Any],
-    setup: Setup | None,
-    pieces: Callable[[Repository], Iterator[bytes]],
-    *,
-    with_history: bool,
-) -> None:
-    arguments = arguments | {"backdate": setup is None or setup.knows_source}
-    try:
-        async with open_tree_stream(sandbox, f"trees.layered.{service}", arguments) as stream:
-            await stream.send(snapshots.stream(pieces))
-            await stream.finish()
-        if with_history:
-            await add_history(sandbox, snapshots)
-    except CannotSave as error:
-        raise SandboxLost(f"the work dir could not be filled: {error}") from None
+    await send_files(
+        sandbox,
+        snapshots,
+        "trees.layered.update",
+        {"refs": history.refs},
+        setup,
+        pieces,
+        with_history=not layer.history,
+    )
 
 
 def _commit_edits(repository: Repository, layer: Layer | None, tree: str) -> Iterator[bytes]:
