@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 from landlordd.cli.progress import positional
-from landlordd.spec.format import QUOTE, count, dollars, quoted_tail, table
+from landlordd.spec.format import QUOTE, count, dollars, line_counts, quoted_tail, table
 from landlordd.spec.network import describe
-from landlordd.spec.result import Check, FileChange, JobResult, TenantResult
+from landlordd.spec.result import Check, JobResult, TenantResult
 from landlordd.spec.states import JobStatus, ReasonCode, TenantStatus
 from landlordd.spec.text import one_line, some_of
 from landlordd.spec.verdict import BEFORE, Verdict, output_of, verdict_of
@@ -102,13 +102,12 @@ def _changes(result: JobResult, verdict: Verdict) -> list[str]:
         if any(tenant.status == TenantStatus.ESCALATED for tenant in result.tenants.values()):
             return ["No files changed in the result, which leaves out unfinished work."]
         return [] if result.evidence and verdict.title else ["No files changed."]
-    rows = [[file.kind, one_line(file.path, 100), _size(file)] for file in changes.listed[:_MAX_ROWS]]
-    total = f"{count(changes.files, 'file')} changed, +{changes.insertions:,} -{changes.deletions:,}:"
+    rows = [
+        [file.kind, one_line(file.path, 100), line_counts(file.insertions, file.deletions, binary=file.binary)]
+        for file in changes.listed[:_MAX_ROWS]
+    ]
+    total = f"{count(changes.files, 'file')} changed, {line_counts(changes.insertions, changes.deletions)}:"
     return [total, *table(rows, "  "), *_more(changes.files - len(rows))]
-
-
-def _size(file: FileChange) -> str:
-    return "binary" if file.binary else f"+{file.insertions:,} -{file.deletions:,}"
 
 
 def _checks(result: JobResult) -> list[str]:

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from landlordd.spec.branch import Contribution
-from landlordd.spec.format import count, dollars
+from landlordd.spec.format import count, dollars, line_counts
 from landlordd.spec.network import describe
-from landlordd.spec.result import Changes, Check, FileChange, JobResult
+from landlordd.spec.result import Changes, Check, JobResult
 from landlordd.spec.states import JobStatus, TenantStatus
 from landlordd.spec.text import defuse, head_and_tail, inert, one_line
 from landlordd.spec.verdict import BEFORE, output_of, verdict_of
@@ -175,13 +175,12 @@ def _check(check: Check) -> str:
 def _changes(changes: Changes | None) -> list[str]:
     if not (changes and changes.files):
         return ["No files changed."] if changes else []
-    total = f"{count(changes.files, 'file')} changed, +{changes.insertions:,} -{changes.deletions:,}\n"
-    rows = ([_cell(file.path), file.kind, _size(file)] for file in changes.listed)
+    total = f"{count(changes.files, 'file')} changed, {line_counts(changes.insertions, changes.deletions)}\n"
+    rows = (
+        [_cell(file.path), file.kind, line_counts(file.insertions, file.deletions, binary=file.binary)]
+        for file in changes.listed
+    )
     return [total, *_table(["File", "Change", "Lines"], rows)]
-
-
-def _size(file: FileChange) -> str:
-    return "binary" if file.binary else f"+{file.insertions:,} -{file.deletions:,}"
 
 
 def _tenants(overview: Overview) -> list[str]:

@@ -20,6 +20,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def line_counts(insertions: int, deletions: int, *, binary: bool = False) -> str:
+    """Show the size of a change, as in +12 -3."""
+    return "binary" if binary else f"+{insertions:,} -{deletions:,}"
+
+
 def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
     """Lay out left-aligned columns. The last one is not padded, so it can be of any width."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -11,7 +11,7 @@ from landlordd.cli.console import job_or_last_argument, json_option, note, print
 from landlordd.cli.help import examples
 from landlordd.cli.launch import connect
 from landlordd.client.connection import job_path
-from landlordd.spec.format import count, table
+from landlordd.spec.format import count, line_counts, table
 from landlordd.spec.text import defuse, one_line
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
@@ -45,17 +45,14 @@ def _show_stat(changes: dict[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(changes)
     elif changes["files"]:
-        rows = [
-            [one_line(file["path"], 1000), "|", file["kind"], "binary" if file["binary"] else _line_counts(file)]
-            for file in changes["listed"]
-        ]
+        rows = [[one_line(file["path"], 1000), "|", file["kind"], _line_counts(file)] for file in changes["listed"]]
         say("\n".join([*table(rows, " "), f" {count(changes['files'], 'file')} changed, {_line_counts(changes)}"]))
     else:
         note("No changes")
 
 
 def _line_counts(change: dict[str, Any]) -> str:
-    return f"+{change['insertions']:,} -{change['deletions']:,}"
+    return line_counts(change["insertions"], change["deletions"], binary=change.get("binary", False))
 
 
 def _show(lines: Iterable[bytes]) -> None:
