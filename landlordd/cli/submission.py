@@ -10,7 +10,7 @@ import click
 
 from landlordd.cli.allowed_hosts import allowed_hosts_file, always_allowed
 from landlordd.cli.console import note
-from landlordd.cli.follow import open_client
+from landlordd.cli.follow import detach, follow_to_end, open_client
 from landlordd.cli.jobflags import JOB_FLAGS, Document, Draft, F, flag_options
 from landlordd.cli.project import source_instead_of_nothing, trusted_project
 from landlordd.cli.summary import opening
@@ -142,6 +142,22 @@ def submit_draft(
         files = f"the same files as job {submission.resume_from}"
     beginning = [] if submission.source else [f"Nothing uploaded: starting from {files}."]
     return Started(client, result, [*beginning, opening(result), *reminder], draft, submission.source is not None)
+
+
+def detach_or_follow(started: Started, *, detached: bool, out: Path | None, as_json: bool, cancel_on_exit: bool) -> int:
+    """Leave a job that has just started, or follow it to its end. Returns the exit status."""
+    if detached:
+        detach(started.result, started.opening, as_json)
+        return 0
+    return follow_to_end(
+        started.client,
+        started.result.id,
+        opening=started.opening,
+        out=out,
+        as_json=as_json,
+        cancel_on_exit=cancel_on_exit,
+        has_source=started.has_source,
+    )
 
 
 def _add_arguments(draft: Draft, given: dict[str, Any]) -> None:

@@ -7,17 +7,10 @@ from typing import Any
 import click
 
 from landlordd.cli.console import json_option, note, refuse_together, say
-from landlordd.cli.follow import (
-    cancel_on_exit_option,
-    detach,
-    detach_option,
-    follow_to_end,
-    open_client,
-    out_option,
-)
+from landlordd.cli.follow import cancel_on_exit_option, detach_option, open_client, out_option
 from landlordd.cli.help import GroupedFlags, examples
 from landlordd.cli.jobflags import JOB_FLAGS, Draft, flag_options
-from landlordd.cli.submission import submit_draft
+from landlordd.cli.submission import detach_or_follow, submit_draft
 from landlordd.client.download import check_out_dir
 from landlordd.client.landing import landing_target
 
@@ -62,17 +55,4 @@ def command(
         note if as_json or detached else say,
         cancel_on_exit=cancel_on_exit,
     )
-    if detached:
-        detach(started.result, started.opening, as_json)
-        return
-    sys.exit(
-        follow_to_end(
-            started.client,
-            started.result.id,
-            opening=started.opening,
-            out=out,
-            as_json=as_json,
-            cancel_on_exit=cancel_on_exit,
-            has_source=True,
-        )
-    )
+    sys.exit(detach_or_follow(started, detached=detached, out=out, as_json=as_json, cancel_on_exit=cancel_on_exit))

@@ -9,10 +9,10 @@ import click
 
 from landlordd.cli.batch import entries_in, run_batch, start_entry
 from landlordd.cli.console import json_option, note, refuse_together, say
-from landlordd.cli.follow import cancel_on_exit_option, detach, detach_option, follow_to_end, out_option
+from landlordd.cli.follow import cancel_on_exit_option, detach_option, out_option
 from landlordd.cli.help import GroupedFlags, examples
 from landlordd.cli.jobflags import Document
-from landlordd.cli.submission import job_options, read_stdin_once, start
+from landlordd.cli.submission import detach_or_follow, job_options, read_stdin_once, start
 from landlordd.client.download import check_out_dir
 from landlordd.spec.errors import BadInput
 from landlordd.spec.jobfile import read_json
@@ -81,21 +81,9 @@ def command(out: Path | None, detached: bool, cancel_on_exit: bool, as_json: boo
         started = start_entry(entries[0], given, how, show, cancel_on_exit=cancel_on_exit)
     else:
         started = start(given, how, show, cancel_on_exit=cancel_on_exit)
-    if detached:
-        detach(started.result, started.opening, as_json)
-        return
-    sys.exit(
-        follow_to_end(
-            started.client,
-            started.result.id,
-            opening=started.opening,
-            # A check writes nothing, so the same line can then be run without --check into a still empty folder.
-            out=None if given["check"] else out,
-            as_json=as_json,
-            cancel_on_exit=cancel_on_exit,
-            has_source=started.has_source,
-        )
-    )
+    # A check writes nothing, so the same line can then be run without --check into a still empty folder.
+    out = None if given["check"] else out
+    sys.exit(detach_or_follow(started, detached=detached, out=out, as_json=as_json, cancel_on_exit=cancel_on_exit))
 
 
 def _workflow(file_or_name: str | None, args: str | None, resume_from: str | None) -> dict[str, Any] | None:
