@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from landlordd.agent.tools.tool import ToolError as ToolError
     from landlordd.agent.types import BUILT_IN_AGENT_TYPES as BUILT_IN_AGENT_TYPES
     from landlordd.client.api import Client as Client
+    from landlordd.client.project.project_file import project_fields as project_fields
     from landlordd.engine.workflows.tool import workflow_tool as workflow_tool
     from landlordd.library.jobs import NoPlan as NoPlan
     from landlordd.library.jobs import TenantRun as TenantRun
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from landlordd.spec.job import Job as Job
     from landlordd.spec.job import Limits as Limits
     from landlordd.spec.result import JobResult as JobResult
+    from landlordd.spec.verdict import verdict_of as verdict_of
     from landlordd.spec.version import __version__ as __version__
 else:
     # Each is loaded when it is first used: `landlordctl` imports this package, and the engine takes a second.
@@ -47,6 +49,7 @@ else:
         "agent.tools.tool": ["Tool", "ToolError"],
         "agent.types": ["BUILT_IN_AGENT_TYPES"],
         "client.api": ["Client"],
+        "client.project.project_file": ["project_fields"],
         "engine.workflows.tool": ["workflow_tool"],
         "library.registry": ["define_workflow"],
         "library.jobs": ["NoPlan", "TenantRun", "decompose", "orchestrate", "resolve_order", "run_tenant"],
@@ -58,6 +61,7 @@ else:
         "spec.events": ["Event"],
         "spec.job": ["Budget", "Job", "Limits"],
         "spec.result": ["JobResult"],
+        "spec.verdict": ["verdict_of"],
         "spec.version": ["__version__"],
     }
     _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from mcp.server.mcpserver import MCPServer
@@ -17,6 +18,7 @@ from landlordd.cli.allowed_hosts import always_allowed
 from landlordd.cli.launch import connect
 from landlordd.cli.transcript import TranscriptLayout, lay_out
 from landlordd.client import Client
+from landlordd.client.project.project_file import accepted_project
 from landlordd.spec.errors import BadInput, LandlordError
 from landlordd.spec.fields import job_of
 from landlordd.spec.job import Job
@@ -56,6 +58,18 @@ def _refuse_credentials(job: Job) -> None:
         raise BadInput("credentials name the user's variables, so only the user can give them, in a job file")
 
 
+def _project_fields(folder: str) -> dict[str, Any]:
+    """The caller could have the agents print any variable that the file takes from the user, so those are refused."""
+    instead = "To do without the file, set project to false."
+    try:
+        file = accepted_project(Path(folder))
+    except BadInput as error:
+        raise BadInput(f"{error}\n{instead}") from None
+    if file and file.variables:
+        raise BadInput(f"{file.path} names the user's variables, so only the user can submit with it.\n{instead}")
+    return {key: value for key, value in file.fields.items() if key != "project"} if file else {}
+
+
 async def submit(
     goal: Annotated[str | None, Field(description="What to build or change. The agents know nothing else.")] = None,
     source: Annotated[str | None, Field(description="The absolute path of the folder to start from.")] = None,
@@ -75,6 +89,7 @@ async def submit(
     name: Annotated[str | None, Field(description="What lists call the job.")] = None,
     labels: Annotated[list[str] | None, Field(description="Labels that list can find it by.")] = None,
     agent: Annotated[str | None, Field(description="landlord, claude-code, codex or mini-swe-agent.")] = None,
+    project: Annotated[bool, Field(description="Use the landlord.yaml in source, beneath these arguments.")] = True,
 ) -> dict[str, Any]:
     """Start a job, which spends money, and return its id at once. It works on a copy of source."""
 
@@ -83,8 +98,10 @@ async def submit(
         terms = {"protect": protect, "protect_existing": protect_existing, "require": require, "review": review}
         work = job_of(job, {"goal": goal, "verify": verify, "setup": setup, "budget": budget, "agent": agent, **terms})
         _refuse_credentials(work)
-        hosts = [] if work.given().get("network") == "none" else always_allowed()
         folder = source and os.path.expanduser(source)
+        if folder and project and not follows:
+            work = job_of(_project_fields(folder), work.given())
+        hosts = [] if work.given().get("network") == "none" else always_allowed()
         return _with_verdict(
             client.submit(
                 work, source=folder, plan=plan, follows=follows, allow_hosts=hosts, name=name, labels=labels or ()
@@ -145,13 +162,24 @@ async def resume(
     model: Annotated[str | None, Field(description="Replaces the model of the agents.")] = None,
     max_dollars: Annotated[float | None, Field(description="The new cap on the job's total spending.")] = None,
     edited: Annotated[dict[str, Any] | None, Field(description="Fields of a job file that replace the job's.")] = None,
+    role: Annotated[str | None, Field(description="Give fresh retries, and the hint, to this tenant alone.")] = None,
+    batch_dollars: Annotated[float | None, Field(description="The new cap on the job's whole batch.")] = None,
 ) -> dict[str, Any]:
     """Go on with a job that did not complete, and return at once. What is done is kept."""
 
     def go_on(client: Client) -> dict[str, Any]:
         budget = None if max_dollars is None else {"max_dollars": max_dollars}
         _refuse_credentials(job_of(edited, {}))
-        resumed = client.resume(job, hint=hint, verify=verify, model=model, budget=budget, edited=edited)
+        resumed = client.resume(
+            job,
+            hint=hint,
+            verify=verify,
+            model=model,
+            budget=budget,
+            edited=edited,
+            role=role,
+            batch_dollars=batch_dollars,
+        )
         return _with_verdict(client.status(resumed.id))
 
     return await _ask(go_on, renew=True)

@@ -4,7 +4,9 @@ import difflib
 import os
 import sys
 import termios
+from contextlib import suppress
 from pathlib import Path
+from shlex import quote
 
 from landlordd.cli.console import note
 from landlordd.cli.terminal import can_ask
@@ -58,10 +60,21 @@ def trusted_project(source: str | None = None) -> ProjectFile | None:
     return file
 
 
+def mention_unused_project(source: str | None, job_file: str) -> None:
+    """Someone who has run `init` may expect its `setup` and `verify` beneath those of a job file."""
+    folder = repository_top(Path.cwd()) if source is None else Path(source)
+    with suppress(BadInput):  # A file that is not used must not stop the job.
+        if folder and (file := ProjectFile.find(folder)) and os.path.realpath(job_file) != os.path.realpath(file.path):
+            note(f"{file.name} is not used with -f: copy what the job needs from it into the job file.")
+
+
 def source_instead_of_nothing() -> str | None:
     """Ask a terminal before money is spent on an empty folder, in a repository that has files. Raises BadInput."""
     top = repository_top(Path.cwd())
-    if not (top and can_ask() and any(name != ".git" for name in os.listdir(top))):
+    if not (top and any(name != ".git" for name in os.listdir(top))):
+        return None
+    if not can_ask():
+        note(f"This job starts from an empty folder. To start from this repository, add --source {quote(str(top))}")
         return None
     note(f"This job would start from an empty folder, and not from {top}: it has no --source, and uses no {NAME}.")
     answer = ask("Start it? [r] on this repository, [y] on an empty folder, [N] no:")

@@ -12,7 +12,7 @@ from landlordd.cli.allowed_hosts import allowed_hosts_file, always_allowed
 from landlordd.cli.console import note
 from landlordd.cli.follow import detach, follow_to_end, open_client
 from landlordd.cli.jobflags import JOB_FLAGS, Document, Draft, F, flag_options
-from landlordd.cli.project import source_instead_of_nothing, trusted_project
+from landlordd.cli.project import mention_unused_project, source_instead_of_nothing, trusted_project
 from landlordd.cli.summary import opening
 from landlordd.cli.terminal import spinner
 from landlordd.cli.views import Show
@@ -97,6 +97,8 @@ def draft_of(
     if stands_alone and given["source"] is None and how["mode"] != "check":
         draft.job()  # An error comes before a question.
         given = given | {"source": source_instead_of_nothing()}
+    if stands_alone and given["file"] is not None:
+        mention_unused_project(given["source"], given["file"])
     if project:
         show(f"Using {project.name}.")
     return draft, given
@@ -166,6 +168,11 @@ def _add_arguments(draft: Draft, given: dict[str, Any]) -> None:
     elif goal is not None:
         if len(goal.split()) == 1 and Path(goal).suffix in (".yaml", ".yml", ".json"):
             raise BadInput(f'"{goal}" looks like a job file rather than a goal: write -f {goal}')
+        if len(goal.split()) == 1 and Path(goal).suffix and os.path.isfile(goal) and not given.get("workflow"):
+            raise BadInput(
+                f'"{goal}" is a file rather than a goal: write --each {goal} for a job for each line, '
+                f"or - < {goal} for its text as one goal"
+            )
         draft.set(("goal",), goal, "the goal")
     draft.set_flags(JOB_FLAGS, given)
 

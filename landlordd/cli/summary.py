@@ -38,6 +38,7 @@ def summary(
         _headline(result, verdict),
         ["Summary:", *_quoted(verdict.summary, result.id, _MAX_LINES_OF_WORDS)] if verdict.summary else [],
         _output(result),
+        _description(result),
         _tenants(result.tenants, result.reason or ""),
         _changes(result, verdict),
         _checks(result),
@@ -57,6 +58,15 @@ def _headline(result: JobResult, verdict: Verdict) -> list[str]:
     first, _, rest = (verdict.reason or "").strip().partition("\n")
     why = f": {one_line(first, 600)}" if first and result.status != JobStatus.CANCELLED else "."
     return [start + why, *([verdict.sentence()] if verdict.title and not first else []), *quoted_tail(rest)]
+
+
+def _description(result: JobResult) -> list[str]:
+    facts = {
+        "Name": result.name,
+        "Labels": ", ".join(result.labels),
+        "Pull request": result.pull_request and result.pull_request.url,
+    }
+    return [f"{title}: {one_line(text, 2000)}" for title, text in facts.items() if text]
 
 
 def _quoted(text: str, job: str, max_lines: int) -> list[str]:
@@ -198,7 +208,7 @@ def _steps_for_unfinished_work(result: JobResult) -> list[Step]:
     elif not all(check.passed for check in checks):
         steps.append((f"resume {job} --verify CMD", "or correct the check, if it is at fault"))
     if role is None:
-        return [*steps, (f"logs {job}", "see what went wrong")]
+        return [*steps, (f"logs {job}", "see what it tried" if result.cause == "gave_up" else "see what went wrong")]
     if len(result.tenants) > 1 or not (result.changes and result.changes.files):
         steps.append((f"diff {job} {positional(role)}", "read its work, which is not in the result"))
     return [

@@ -40,13 +40,14 @@ def as_markdown(report: Report) -> str:
     goal = (is_follow_up and others[0].goal) or report.plan.get("goal")
     verdict = verdict_of(result)
     sentence = verdict.model_copy(update={"title": verdict.title and f"**{verdict.title}**"}).sentence(_code)
+    ending = "Its question" if result.cause == "gave_up" else "Why it stopped"
     parts = [
         f"## Landlord job {result.id}: {'queued' if result.queued else result.status}",
         f"For the last job on this branch: {sentence}" if is_follow_up and sentence else sentence,
         _fenced(goal if isinstance(goal, str) else result.goal, 1000),
         _figures(overview),
         f"All jobs on this branch cost **{dollars(sum(each.dollars for each in contributions))}**." * bool(others),
-        _section("Why it stopped", [_fenced(verdict.reason, 1200)] if verdict.reason else [], 5000),
+        _section(ending, [_fenced(verdict.reason, 1200)] if verdict.reason else [], 5000),
         _section("Summary", [_fenced(verdict.summary, 8000, 8500)] if verdict.summary else [], 9000),
         _section("Before you merge", _cautions(result, changes, others), 5000),
         _section("Jobs on this branch", _jobs(contributions, result.id) if others else [], 8000),
@@ -105,12 +106,15 @@ def _figures(overview: Overview) -> str:
     cap = f" of {dollars(result.max_dollars)}" if result.max_dollars else ""
     took = datetime.fromisoformat(result.ended or overview.now) - datetime.fromisoformat(result.created)
     minutes, seconds = divmod(round(took.total_seconds()), 60)
+    agents = sorted({tenant.agent for tenant in result.tenants.values() if tenant.agent})
     return " · ".join(
         [
-            f"**{done:,} of {count(len(overview.tenants), 'tenant')}** complete",
+            *([f"**{done:,} of {count(len(overview.tenants), 'tenant')}** complete"] if overview.tenants else []),
             f"**{dollars(result.cost.dollars)}**{cap} in {count(result.cost.steps, 'model call')}",
             f"{minutes:,} min {seconds} s" if minutes else f"{seconds} s",
             f"network: {_code(describe(result.network))}",
+            *([f"agent: {_some(agents)}"] if agents else []),
+            *([f"name: {_code(result.name)}"] if result.name else []),
         ]
     )
 

@@ -196,7 +196,9 @@ class Engine:
 
     def _running(self, job: str) -> Run:
         if job not in self._runs:
-            raise WrongState(f"job {job} has ended: it is {self.journal(job).status} (see: landlordctl status {job})")
+            status = self.journal(job).status
+            cure = f"submit --from {job} GOAL" if status is JobStatus.COMPLETE else f"resume {job} [--hint TEXT]"
+            raise WrongState(f"job {job} has ended: it is {status} (to go on: landlordctl {cure})")
         return self._runs[job]
 
     def journal(self, job: str) -> Journal:

@@ -50,6 +50,7 @@ def run(capsys, monkeypatch):
         (["submit", "x", "--require", "sure"], "--require"),
         (["submit", "x", "--protect-existing", "*.{js,ts}"], "--protect-existing: "),
         (["resume", "last", "--verify", " "], "--verify: should not be blank"),
+        (["resume", "last", "--agent", " "], "--agent: "),
         (["resume", "last", "-f", "absent.yaml"], "cannot read absent.yaml"),
         (["submit", "x", "--verify", "a", "--verify", "b"], "--verify is given 2 times"),
         (["submit", "x", "--effort", "low, hard"], "--effort: should be 'low', 'medium'"),
@@ -80,6 +81,13 @@ def test_bad_input_is_exit_2_with_the_cause_and_one_json_document(run, arguments
     assert status == 2
     assert words in notes
     assert words in json.loads(printed)["error"]["message"]
+
+
+def test_the_name_of_a_file_is_not_taken_as_a_goal(run, tmp_path):
+    (tmp_path / "backlog.txt").write_text("Add coffee\n")
+    status, _, notes = run("submit", "backlog.txt")
+    assert status == 2
+    assert "--each backlog.txt" in notes
 
 
 def test_a_fault_in_a_file_on_stdin_has_its_line(run):

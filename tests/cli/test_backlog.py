@@ -33,6 +33,14 @@ def test_a_batch_is_submitted_followed_listed_and_read(shared_daemon, tmp_path):
         ["unchecked", "shop", "#7", "Add", "coffee"],
     )
     assert [job["id"] for job in daemon.json("ls", "--needs-me", "--label", "menu-night")] == [prices["id"]]
+    for mistake, cure in [
+        (["status", "prices"], f"is a name: give the job's id, such as {prices['id']}"),
+        (["tell", prices["id"], "main", "Euros"], f"landlordctl resume {prices['id']} [--hint TEXT]"),
+        (["tell", coffee["id"], "main", "Black"], f"landlordctl submit --from {coffee['id']}"),
+        (["resume", "--label", "money", "--hint", "Euros"], f"answer {prices['id']} with landlordctl resume JOB"),
+        (["resume", prices["id"], "--agent", "claude"], '--agent: unknown agent "claude"'),
+    ]:
+        assert cure in daemon.ctl(*mistake, status=2).stderr
     assert [job["id"] for job in daemon.json("wait", "--label", "money", status=1)] == [prices["id"]]
     assert 'no job with the label "day"' in daemon.ctl("wait", "--label", "day", status=2).stderr
     assert daemon.ctl("diff", coffee["id"], "--stat").stdout == " menu  |  changed  +1 -0\n 1 file changed, +1 -0\n"

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from landlordd import project_fields
 from landlordd.cli.ctl import _run
 from landlordd.cli.project import trusted_project
 from landlordd.spec.errors import BadInput
@@ -48,6 +49,39 @@ def test_init_writes_at_the_top_and_what_it_wrote_is_trusted_until_it_changes(re
     assert trusted_project().data == SECRET
     assert ctl("init", "--no-check", "--force") == 0
     assert trusted_project().fields["verify"] == "make test"
+
+
+@pytest.mark.fast
+def test_init_says_so_if_it_protects_no_test(repo):
+    assert ctl("init", "--no-check") == 0
+    assert "agents may change your tests" in (repo / "landlord.yaml").read_text()
+    put(repo, {"tests/a.sh": b"true\n"})
+    assert ctl("init", "--no-check", "--force") == 0
+    assert "agents may change your tests" not in (repo / "landlord.yaml").read_text()
+
+
+@pytest.mark.fast
+def test_a_job_file_says_that_it_uses_neither_the_repository_nor_its_file(repo, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("LANDLORD_SOCKET", str(tmp_path / "none.sock"))
+    put(repo, {"landlord.yaml": b"project: true\n", "job.yaml": b"goal: Fix it\n"})
+    assert ctl("submit", "-f", "../job.yaml") == 3
+    said = capsys.readouterr().err
+    assert f"add --source {repo}" in said
+    assert "landlord.yaml is not used with -f" in said
+    assert ctl("submit", "-f", "../landlord.yaml", "--source", "..", "Fix it") == 3
+    assert capsys.readouterr().err.startswith("landlordctl: no daemon")
+
+
+@pytest.mark.fast
+def test_python_gets_the_fields_of_an_accepted_file_only(repo, monkeypatch):
+    monkeypatch.setenv("TOKEN", "mine")
+    with pytest.raises(BadInput, match="run landlordctl init there"):
+        project_fields(repo)
+    put(repo, {"landlord.yaml": SECRET})
+    with pytest.raises(BadInput, match="init --trust"):
+        project_fields(repo)
+    assert ctl("init", "--trust") == 0
+    assert project_fields(repo) == {"setup": "./send", "setup_env": {"TOKEN": "mine"}}
 
 
 @pytest.mark.fast

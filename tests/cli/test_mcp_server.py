@@ -5,7 +5,11 @@ import re
 import subprocess
 
 import mcp
+import pytest
+from mcp.server.mcpserver.exceptions import ToolError
 
+from landlordd.cli import mcp_server
+from landlordd.client.project.project_file import ProjectFile
 from landlordd.testing import Hold, bash, claim, finish, give_up, say, write
 from tests.support.daemons import LANDLORDCTL
 from tests.support.engines import contract
@@ -67,7 +71,38 @@ async def test_another_agent_submits_follows_reads_and_cancels(shared_daemon, tm
         verdict, summary, *_ = (await ask("status", job=asks["id"], wait_seconds=300)).values()
         assert (verdict, summary) == ("Proven: `test -e a` fails without this change and passes with it.", "Wrote a.")
 
+        assert "no batch" in await ask("resume", job=slow["id"], batch_dollars=1, fails=True)
+        assert "unknown tenant" in await ask("resume", job=slow["id"], role="nobody", fails=True)
         assert 'no job "zzzzzz"' in await ask("status", job="zzzzzz", fails=True)
         assert "needs a goal" in await ask("submit", fails=True)
         assert "not a folder" in await ask("submit", goal="Go", source=str(tmp_path / "none"), fails=True)
         assert "budget" in await ask("submit", goal="Go", budget=1, fails=True)
+
+
+async def test_submit_uses_an_accepted_project_file_that_takes_no_variable(shared_daemon, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("TOKEN", "mine")
+    monkeypatch.setattr(mcp_server, "connect", lambda renew: shared_daemon.client.connection)
+    shared_daemon.model.script("Look for MCP", [finish("Looked.")])
+    source = tmp_path / "shop"
+    source.mkdir()
+
+    async def fields(**arguments):
+        job = await mcp_server.submit(goal="Look for MCP", source=str(source), **arguments)
+        shared_daemon.client.cancel(job["id"])
+        plan = shared_daemon.client.plan(job["id"])
+        return plan.verify, plan.budget.max_dollars
+
+    (source / "landlord.yaml").write_text("project: true\nverify: 'true'\nbudget: {max_dollars: 2}\n")
+    with pytest.raises(ToolError, match="init --trust"):
+        await fields()
+    ProjectFile.find(source).trust()
+    assert await fields(max_dollars=1) == ("true", 1)
+    assert await fields(verify="ls") == ("ls", 2)
+    assert await fields(project=False, max_dollars=1) == (None, 1)
+
+    for takes in ("env: {TOKEN: }", "credentials: {a.test: {bearer: TOKEN}}"):
+        (source / "landlord.yaml").write_text(f"project: true\n{takes}\n")
+        ProjectFile.find(source).trust()
+        with pytest.raises(ToolError, match="only the user can submit"):
+            await fields()

@@ -179,3 +179,10 @@ def test_the_baseline_shows_its_output_only_if_it_fails():
     assert passed.endswith("baseline: `make` passes on the starting files (2.0 s)")
     assert "`make` already fails" in failed[0]
     assert failed[1:] == ["    | one", "    | two"]
+
+
+def test_a_job_shows_its_name_labels_and_pull_request_only_if_it_has_them():
+    pull = {"number": 7, "url": "https://forge.example.com/pulls/7", "branch": "b"}
+    text = summed_up(name="refunds", labels=["night", "money"], pull_request=pull)
+    assert "\nName: refunds\nLabels: night, money\nPull request: https://forge.example.com/pulls/7\n" in text
+    assert not any(title in summed_up() for title in ("Name", "Labels", "Pull request"))

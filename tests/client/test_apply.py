@@ -104,7 +104,8 @@ def test_uncommitted_source_and_earlier_jobs_are_commits_of_their_own(repo, job)
 
 def test_uncommitted_changes_to_odd_names(repo, job):
     commit(repo, dict.fromkeys(ODD_FILES, b"before"))
-    apply(job(put(repo, ODD_FILES), {}), repo)
+    applied = apply(job(put(repo, ODD_FILES), {}), repo)
+    assert "the job changed no file" in applied.warnings[-1]
     assert committed(repo, BRANCH) == FILES | ODD_FILES
 
 

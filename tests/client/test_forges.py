@@ -150,7 +150,7 @@ def test_what_pr_refuses(jobs, hub, repo):
     for job, options, words in [
         (idle, {}, "changed no file"),
         (risky, {}, r"\.github/workflows/ci\.yml.*--allow-ci-changes.*--allow-uncommitted"),
-        (risky, {"allow_ci_changes": True}, "--allow-uncommitted"),
+        (risky, {"allow_ci_changes": True}, r"holds changes \(notes\) .*--allow-uncommitted"),
         (risky, {"allow_uncommitted": True}, "--allow-ci-changes"),
         (risky, {"branch": "main"}, "never pushes to"),
         (risky, {"branch": "develop"}, "with other work"),

@@ -30,11 +30,12 @@ def report_with(text, many=1):
     """`text` wherever a user, a model or a tenant has a say, between two words that mark it."""
     text = f"THEIRS{text}THEIRS"
     roles = [f"{number}{text}" for number in range(many + 1)]
-    tenant = {"status": "escalated", "last_error": text, "checkpoints": [text]}
+    tenant = {"status": "escalated", "last_error": text, "checkpoints": [text], "agent": text}
     result = {
         "id": "abcdef",
         "status": "partial",
         "created": TIME,
+        "name": text,
         "reason": text,
         "value": text,
         "summary": f"{text}.",
@@ -95,6 +96,15 @@ def test_markdown_leads_with_the_evidence_and_keeps_its_command_in_code():
     assert re.fullmatch(r"\*\*Proven\*\*: `.*` fails without this change and passes with it\.", markdown.split("\n")[2])
     assert "(fails without the change)" in markdown
     assert "THEIRS" not in outside_code(markdown)
+
+
+def test_markdown_names_the_job_its_outside_agent_and_its_question():
+    report = report_with("x")
+    report.overview.result.cause = "gave_up"
+    markdown = as_markdown(report)
+
+    assert " · agent: `THEIRSxTHEIRS` · name: `THEIRSxTHEIRS`\n" in markdown
+    assert "### Its question\n\n```text\nTHEIRSxTHEIRS\n" in markdown
 
 
 def test_no_text_leaves_its_place_in_the_page():

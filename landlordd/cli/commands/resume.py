@@ -25,6 +25,7 @@ from landlordd.spec.base import parse
 from landlordd.spec.errors import BadInput, WrongState
 from landlordd.spec.job import Resumption
 from landlordd.spec.states import ReasonCode
+from landlordd.spec.text import some_of
 
 _INTERRUPTIONS = (ReasonCode.BUDGET, ReasonCode.CANCELLED, ReasonCode.MODEL, ReasonCode.ENGINE)
 _FLAGS = [
@@ -32,6 +33,7 @@ _FLAGS = [
     Flag("--role", "ROLE", ("role",), "Give fresh retries, and the hint, to this tenant alone."),
     Flag("--verify", "CMD", ("verify",), "Replaces the job's check. Work that now passes needs no model call."),
     Flag("--model", "ID", ("model",), "Replaces the model of the tenants."),
+    Flag("--agent", "NAME", ("job", "agent"), "Replaces the job's agent."),
     *BUDGET_FLAGS,
     Flag("--batch-dollars", "N", ("batch_dollars",), "The cap on the spending of its whole batch.", float),
 ]
@@ -95,9 +97,12 @@ def command(
 
 
 def _resume_labelled(client: Client, labels: tuple[str, ...], how: Resumption, detached: bool, as_json: bool) -> int:
-    stopped = [job for job in client.labelled(labels) if job.reason_code in _INTERRUPTIONS]
+    jobs = client.labelled(labels)
+    stopped = [job for job in jobs if job.reason_code in _INTERRUPTIONS]
     if not stopped:
-        raise WrongState("no job with that label ran out of budget, was cancelled or met an outage")
+        asking = [job.id for job in jobs if job.needs == "answer"]
+        cure = f": answer {some_of(asking)} with landlordctl resume JOB --hint TEXT" if asking else ""
+        raise WrongState(f"no job with that label ran out of budget, was cancelled or met an outage{cure}")
     batches = {job.batch for job in stopped}
     if how.batch_dollars is not None and len(batches) > 1:  # Each batch would get the whole amount.
         raise BadInput(
@@ -115,6 +120,8 @@ def _draft(given: dict[str, Any]) -> Draft:
     draft = Draft.of_file(given["file"])
     draft.fields = {"job": draft.written} if draft.file else {}
     draft.set_flags(_FLAGS, given)
+    if given["agent"]:
+        draft.origins[("agent",)] = "--agent"
     if given["model"]:  # The daemon finds a fault in it under the tiers that it sets.
         draft.origins |= {("models", tier): "--model" for tier in ("default", "planner")}
     return draft

@@ -138,7 +138,8 @@ def task_folders(folder: Path) -> list[Path]:
     try:
         found = sorted(each for each in folder.iterdir() if each.is_dir())
     except OSError as error:
-        raise BadInput(f"cannot read the tasks in {folder}: {error.strerror}") from None
+        cure = f" (make some with: landlordctl eval mine {folder})" if isinstance(error, FileNotFoundError) else ""
+        raise BadInput(f"cannot read the tasks in {folder}: {error.strerror}{cure}") from None
     return [each for each in found if not each.name.startswith(".") and each.name != RESULTS_FOLDER]
 
 

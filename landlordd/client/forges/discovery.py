@@ -51,7 +51,10 @@ def locate(git: Git) -> tuple[str, ForgeRepository]:
     urls = (git.line("remote", "get-url", "origin"), git.config["remote.origin.url"])
     repository = next(filter(None, map(repository_at, urls)), None)
     if repository is None:
-        raise BadInput("origin's URL names no repository on a forge, as https://HOST/OWNER/REPOSITORY.git would")
+        raise BadInput(
+            "origin's URL names no repository on a forge: "
+            "run git remote set-url origin https://HOST/OWNER/REPOSITORY.git"
+        )
     if site := git.config.get("landlord.url", "").strip().rstrip("/"):
         if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", site):
             raise BadInput("git config landlord.url should be the forge's web address, such as https://git.example.com")

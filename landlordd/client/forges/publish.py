@@ -236,7 +236,7 @@ class PullRequests:
             holds_own = (work.uncommitted and not is_published) or work.has_hidden_edits
             # The job may have started from the branch of another, or have been landed onto it.
             dirty_job = work.job if holds_own else job_with_uncommitted(git, tip, *not_on_origin)
-            _check_is_safe(work, paths, dirty_job, options)
+            _check_is_safe(work, paths, dirty_job, self._uncommitted_paths(work), options)
             warnings += self._unpushed(work, base, not_on_origin)
             filters = {found["filter"] for found in git.attributes(paths, "filter").values()}
             self._remote.push(tip, name, has_lfs_files="lfs" in filters & git.filters)
@@ -266,6 +266,11 @@ class PullRequests:
             raise BadInput(f'"{name}" and origin/{name} each have commits that the other lacks: merge them first')
         return theirs
 
+    def _uncommitted_paths(self, work: JobCommits) -> list[str]:
+        if not (work.uncommitted and work.parent):
+            return []
+        return list(self._git.changed_paths(work.parent, work.uncommitted.id))
+
     def _unpushed(self, work: JobCommits, base: str, not_on_origin: Iterable[str]) -> list[str]:
         if work.parent is None:
             return []
@@ -274,7 +279,9 @@ class PullRequests:
         return [held] if found else []
 
 
-def _check_is_safe(work: JobCommits, paths: Iterable[str], dirty_job: str | None, options: PublishOptions) -> None:
+def _check_is_safe(
+    work: JobCommits, paths: Iterable[str], dirty_job: str | None, uncommitted: list[str], options: PublishOptions
+) -> None:
     """`dirty_job` is the job whose uncommitted files would be pushed. Raises BadInput, with each refusal."""
     refusals = []
     if (found := ci_configuration(paths)) and not options.allow_ci_changes:
@@ -286,9 +293,10 @@ def _check_is_safe(work: JobCommits, paths: Iterable[str], dirty_job: str | None
         which, onto = (
             ("the job", "") if dirty_job == work.job else (f"job {dirty_job}", " --onto a commit without them")
         )
+        files = f" ({some_of(map(show_path, uncommitted), 5)})" if uncommitted and dirty_job == work.job else ""
         refusals.append(
-            f"the branch holds changes that you had not committed when you submitted {which}: add --allow-uncommitted "
-            f"to publish them, or leave them out with landlordctl land {work.job}{onto}"
+            f"the branch holds changes{files} that you had not committed when you submitted {which}: "
+            f"add --allow-uncommitted to publish them, or leave them out with landlordctl land {work.job}{onto}"
         )
     if refusals:
         raise BadInput(f"nothing of job {work.job} was pushed, since " + "; and ".join(refusals))

@@ -66,7 +66,9 @@ def apply_changes(read: Read, here: Git, branch: str | None = None, *, update: b
     if work.tip is None:
         raise BadInput(f"job {work.job} has no files to put on a branch")
     move_branch(git, name, work.tip, None, work.job)
-    return Applied(work.job, name, work.parent, work.commits, [*work.warnings, *branches.moved_main(git, work)])
+    only_yours = work.uncommitted and not work.of_jobs
+    empty = ["the job changed no file, so the branch holds only what you had not committed"] if only_yours else []
+    return Applied(work.job, name, work.parent, work.commits, [*work.warnings, *empty, *branches.moved_main(git, work)])
 
 
 def move_branch(git: Git, name: str, new: str, old: str | None, job: str) -> None:

@@ -130,3 +130,25 @@ class ProjectFile:
         scope = os.fsencode(self.path) if self.variables else b""
         name = hashlib.sha256(scope + b"\0" + self.data).hexdigest()
         return places.user_config().with_name("trusted-projects") / name
+
+
+def accepted_project(folder: Path) -> ProjectFile | None:
+    """Return the project file in `folder`, for a caller that cannot ask the user. Raises BadInput."""
+    file = ProjectFile.find(Path(os.path.realpath(folder)))
+    if file and not file.is_trusted():
+        raise BadInput(
+            f"{file.path} is new or has changed, and is not accepted: "
+            "the user must read it, and then run landlordctl init --trust there"
+        )
+    return file
+
+
+def project_fields(folder: str | os.PathLike[str] = ".") -> dict[str, Any]:
+    """Return the fields of the `landlord.yaml` in `folder`, as keywords for `orchestrate` or `Client.submit`.
+
+    Raises BadInput if there is no such file, or if the user has not accepted it.
+    """
+    if (file := accepted_project(Path(folder))) is None:
+        raise BadInput(f"{Path(folder).absolute()} has no {NAME} with `project: true`: run landlordctl init there")
+    fields = read_job(file.data, file.name, os.environ).given()
+    return {key: value for key, value in fields.items() if key not in ("project", "goal", "contracts")}

@@ -26,6 +26,10 @@ _COMMENTS = {
     "protect_existing": "Agents may add files here, but may not change or delete those that exist.",
 }
 _NO_VERIFY = "# No test command was found. Give one, so that results are checked:\n# verify: make test\n"
+_NOT_PROTECTED = (
+    "# No test folder was found, so agents may change your tests. To prevent that, list them:\n"
+    "# protect_existing: ['test_*']\n"
+)
 
 
 class Pin(NamedTuple):
@@ -98,6 +102,7 @@ def as_yaml(fields: Mapping[str, Any], notes: Iterable[str] = ()) -> str:
     blocks = [f"{_HEADING}project: true\n"]
     blocks += [f"# {text}\n{write_compact(key, fields[key])}" for key, text in _COMMENTS.items() if key in fields]
     blocks += [] if "verify" in fields else [_NO_VERIFY]
+    blocks += [_NOT_PROTECTED] if "verify" in fields and "protect_existing" not in fields else []
     # A note quotes the project's files, and must not be able to end its comment.
     blocks.append("".join(f"# Note: {_printable(note)}\n" for note in notes))
     return "\n".join(filter(None, blocks))

@@ -93,6 +93,10 @@ class Jobs:
         sql = "SELECT id FROM jobs WHERE id >= ? AND id < ? AND (? OR +owner = ?) ORDER BY id LIMIT 5"
         found = [str(row[0]) for row in self._database.read(sql, [reference, reference + "~", sees_all, owner])]
         if not found or not reference:
+            # Names need not be unique, so a command never acts on one.
+            sql = "SELECT id FROM jobs WHERE owner = ? AND name = ? ORDER BY number DESC LIMIT 1"
+            for (job,) in self._database.read(sql, [owner, reference]):
+                raise NotFound(f'"{one_line(reference, 40)}" is a name: give the job\'s id, such as {job}')
             raise NotFound(f'no job "{one_line(reference, 40)}" (see: landlordctl ls)')
         if len(found) > 1:
             raise BadInput(f'several jobs start with "{reference}", such as {some_of(found)}')

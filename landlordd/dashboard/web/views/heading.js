@@ -9,6 +9,8 @@ import { fold, jobBadge, lineCounts, meter, output, progress, toneOf } from "../
 const MAX_HOSTS = 2;
 
 export function heading(job, steering) {
+  const pull = job.pull_request;
+  const agents = [...new Set(job.tenants.map((tenant) => tenant.agent).filter(Boolean))];
   return [
     h("header.title",
       h("div",
@@ -16,8 +18,12 @@ export function heading(job, steering) {
         h("p.byline",
           h("span", { role: "status" }, jobBadge(job)),
           job.name && h("strong.clip", job.name),
+          (job.labels ?? []).map((label) => h("span.tag", label)),
           h("span", `Started ${dateAndTime(job.start)}`),
           h("span.clip", `Network: ${policy(job.network)}`),
+          agents.length > 0 && h("span.clip", `Agent: ${agents.join(", ")}`),
+          // The daemon accepts only an http or https address here.
+          pull && h("a", { href: pull.url, target: "_blank", rel: "noreferrer" }, `PR #${pull.number}`),
           job.notice && h("span.clip.notice", job.notice),
         ),
       ),
