@@ -107,7 +107,7 @@ async def test_a_limit_that_the_engine_drops_is_an_error(backend, monkeypatch):
     async def forgetful(self, container):
         return (await container.show())["HostConfig"] | {"PidsLimit": None}
 
-    monkeypatch.setattr("landlordd.sandbox.docker.containers.Containers.host_config", forgetful)
+    monkeypatch.setattr("landlordd.sandbox.docker.containers.DockerContainers.host_config", forgetful)
     with pytest.raises(Unavailable, match="cannot keep the limits on pids"):
         await backend.prepare_image("slim", print)
 

@@ -48,10 +48,10 @@ async def test_doctors_container_names_the_cure_for_a_snap_and_for_missing_swap_
         ensure_image(client, "slim", lambda line: None)
     async with docker_backend(tmp_path) as backend:
         assert await backend.try_container() == "a container started, and kept its limits"
-        monkeypatch.setattr(containers.Containers, "host_config", without_swap)
+        monkeypatch.setattr(containers.DockerContainers, "host_config", without_swap)
         with pytest.raises(Unavailable, match="swapaccount=1"):
             await backend.try_container()
-        monkeypatch.setattr(containers.Containers, "create", as_a_snap)
+        monkeypatch.setattr(containers.DockerContainers, "create", as_a_snap)
         with pytest.raises(Unavailable, match=r"operation not permitted: Docker from a snap .* install Docker Engine"):
             await backend.try_container()
 
@@ -112,7 +112,7 @@ async def test_an_engine_that_answers_only_on_old_connections_counts_as_down(tmp
     app.router.add_get("/{any:.*}", answer)
     await (runner := web.AppRunner(app)).setup()
     await web.UnixSite(runner, path).start()
-    async with aclosing(containers.Containers(DockerEndpoint(f"unix://{path}"))) as client:
+    async with aclosing(containers.DockerContainers(DockerEndpoint(f"unix://{path}"))) as client:
         await client.inspect_image("any")
         path.unlink()
         await client.inspect_image("any")
