@@ -104,12 +104,13 @@ def _start_or_renew(connection: Connection, state_dir: Path, renew: bool) -> Inf
         except WrongState:
             return info
         note(f"landlordctl: {_staleness(stale)}; it is idle, so it is being restarted")
-    _start(connection, state_dir / LOG_NAME)
+    start_daemon(connection, state_dir / LOG_NAME)
     started: Info = connection.json("GET", "/v1/daemon")
     return started
 
 
-def _start(connection: Connection, log: Path) -> None:
+def start_daemon(connection: Connection, log: Path) -> None:
+    """Start a daemon with this process's environment, and wait until it listens. Raises Unavailable or BadInput."""
     import subprocess
 
     if log.exists() and log.stat().st_size > _MAX_LOG_BYTES:

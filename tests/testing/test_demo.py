@@ -26,6 +26,12 @@ def test_the_demo_delivers_an_api_that_works(tmp_path, model):
         "[storage] checkpoint tests-pass was rejected",
         "[storage] checkpoint tests-pass passed",
         "[server] started",
+        "Part 2 of 2",
+        "All tests pass.\n",
+        "AssertionError: 99 != 100",
+        "[main] its work was rejected",
+        "Proven: `python -m unittest` fails without this change",
+        "A false claim was refused",
         "todo-demo-2 && python3 -m todo",
     ]
     assert sorted(story, key=shown.index) == story
@@ -57,3 +63,15 @@ def test_without_docker_it_says_so(tmp_path):
     error = json.loads(demo.communicate()[0])["error"]
     assert (demo.returncode, error["code"]) == (3, "unavailable")
     assert "no.sock" in error["message"]
+
+
+def test_the_shell_refuses_other_goals_and_leaves_the_users_setup_alone(tmp_path, model):
+    (tmp_path / "commands").write_text('landlordctl submit "A goal of my own"; exit $?')
+    with (tmp_path / "commands").open() as commands:
+        env = demo_env(tmp_path) | model.env | {"LANDLORD_SOCKET": str(tmp_path / "mine.sock")}
+        arguments = [LANDLORDCTL, "demo", "--shell"]
+        shell = subprocess.run(arguments, cwd=tmp_path, env=env, stdin=commands, capture_output=True, text=True)
+    assert "fit only the goals and files of the tutorial" in shell.stdout, shell.stderr
+    assert shell.returncode == 1
+    assert not model.requests
+    assert not any((tmp_path / "cache/landlord").iterdir())

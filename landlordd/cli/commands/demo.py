@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from landlordd.cli.console import json_option, note, print_json, say
+from landlordd.cli.console import json_option, note, print_json, refuse_together, say
 from landlordd.cli.follow import out_option
 from landlordd.cli.help import examples
 from landlordd.client.download import check_out_dir
@@ -19,23 +19,33 @@ This demo calls no model and costs nothing: the replies are scripted, and so are
 The containers, tools, checkpoints and files are real.
 """
 _NEXT = """
-To start the API:
+To start the API from part 1:
   cd {folder} && python3 -m todo
 To try it, from another terminal:
   curl -d '{{"title": "Buy milk"}}' http://127.0.0.1:8000/todos
+To type the commands yourself, still with no key, follow docs/tutorial.md in this shell:
+  landlordctl demo --shell
 To run a goal of your own on a real model:
   ANTHROPIC_API_KEY=... landlordctl submit "GOAL" --out DIR"""
 
 
-@click.command("demo", epilog=examples("demo", "demo --out todo"))
+@click.command("demo", epilog=examples("demo", "demo --out todo", "demo --shell"))
 @out_option
+@click.option("--shell", is_flag=True, help="Instead, open a shell with scripted replies for the tutorial.")
 @json_option
-def command(out: Path | None, as_json: bool) -> None:
-    """Build a todo API with scripted model replies. Needs Docker, but no API key.
+def command(out: Path | None, shell: bool, as_json: bool) -> None:
+    """Watch two jobs with scripted replies. Needs Docker, but no API key.
 
-    The files go to ./todo-demo, or the next free name. The job runs apart from your daemon and its
-    settings, and only those files are kept.
+    The first job builds a todo API. The second fixes a bug: a false claim is refused, and the fix is proven.
+
+    The API's files go to ./todo-demo, or the next free name, and --json prints that job's result. The jobs do not
+    use your daemon or its settings, and only those files are kept.
     """
+    refuse_together("--shell", ["--out", "--json"])
+    if shell:
+        from landlordd.cli.demo_shell import run_shell
+
+        sys.exit(run_shell())
     folder = out or _free_name()
     check_out_dir(folder)
     show = note if as_json else say

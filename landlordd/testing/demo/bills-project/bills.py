@@ -1,0 +1,3 @@
+def split(cents, people):
+    """Return what each person pays."""
+    return [cents // people] * people
