@@ -169,7 +169,8 @@ class Validator:
         agents = known_agents(types)
         for place, agent in _agents_named(job, types):
             if agent and agent not in agents:
-                yield place, f"{unknown('agent', agent, agents)}: choose from {some_of(agents)}"
+                cure = f"choose from {some_of(agents)}, or name one of agent_types that has a command"
+                yield place, f"{unknown('agent', agent, agents)}: {cure}"
 
     def _unfit_agents(self, job: Job, types: Mapping[str, AgentType]) -> Iterator[Problem]:
         for index, contract in enumerate(contracts_of(job)):

@@ -39,6 +39,7 @@ def test_a_batch_is_submitted_followed_listed_and_read(shared_daemon, tmp_path):
         (["tell", coffee["id"], "main", "Black"], f"landlordctl submit --from {coffee['id']}"),
         (["resume", "--label", "money", "--hint", "Euros"], f"answer {prices['id']} with landlordctl resume JOB"),
         (["resume", prices["id"], "--agent", "claude"], '--agent: unknown agent "claude"'),
+        (["submit", "Go", "--agent", "python3 my.py"], "agent_types that has a command"),
     ]:
         assert cure in daemon.ctl(*mistake, status=2).stderr
     assert [job["id"] for job in daemon.json("wait", "--label", "money", status=1)] == [prices["id"]]

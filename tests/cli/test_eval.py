@@ -86,6 +86,10 @@ def test_a_wrong_configuration_is_named_and_leaves_nothing(evaluate, jobs, task,
     assert not list(tmp_path.glob("state/uploads/*"))
 
 
+def test_a_model_in_the_place_of_a_file_is_told_what_to_write(evaluate, task):
+    assert "models: {default: ID}" in evaluate("run", task.parent, "--with", "sonnet", status=2)["error"]["message"]
+
+
 def test_a_history_with_no_usable_commit_says_why(evaluate, tmp_path):
     def refusal(*arguments):
         return evaluate("mine", tmp_path / "tasks", *arguments, status=2)["error"]["message"]

@@ -9,9 +9,12 @@ import pytest
 from landlordd.client.evaluation import narrowing
 from landlordd.client.evaluation.candidates import Candidates
 from landlordd.client.evaluation.grading import files_to_grade
+from landlordd.client.evaluation.mining import Miner, MiningOptions
 from landlordd.client.evaluation.repository import TaskRepository
-from landlordd.client.evaluation.tasks import Task
+from landlordd.client.evaluation.tasks import Task, task_folders
 from landlordd.client.evaluation.tries import Configuration, PlannedTry, minutes_at_work
+from landlordd.client.evaluation.validation import Unsound
+from landlordd.spec.errors import BadInput
 from landlordd.spec.filestream import DELETED, File
 from landlordd.spec.paths import FILE, LINK
 from landlordd.spec.views import Span
@@ -80,6 +83,31 @@ def test_a_patch_may_be_saved_as_editors_do(tmp_path):
     windows = patch.replace("\n", "\r\n")
     for saved in (codecs.BOM_UTF8 + windows.encode(), windows.encode("utf-16"), patch.strip().encode()):
         assert commits.files_after(head, saved, "the patch") == [File("a", FILE, b"two\n")]
+
+
+def test_mining_names_the_cure_once_when_commits_in_a_row_are_broken(tmp_path, monkeypatch):
+    def broken(*_):
+        raise Unsound("it will not build", is_broken=True)
+
+    monkeypatch.setattr(Miner, "_validate", broken)
+    folder, said = repository(tmp_path / "repo", {"README.md": b""}), []
+    for name in ("double", "square", "cube"):
+        commit_as(folder, name, {f"{name}.py": b"", f"tests/test_{name}.py": b""})
+    options = MiningOptions(tmp_path / "tasks", TaskRepository.around(folder), "HEAD", 1, {}, {}, "pytest", False)
+    Miner(options, lambda: None, said.append).mine()
+
+    assert [line.split()[0] for line in said if not line.startswith("Trying")] == [
+        "Skipped",
+        "Skipped",
+        "If",
+        "Skipped",
+    ]
+    assert any("mine again with --setup" in line for line in said)
+
+
+def test_a_missing_folder_of_tasks_names_the_command_that_makes_it(tmp_path):
+    with pytest.raises(BadInput, match="landlordctl eval mine"):
+        task_folders(tmp_path / "tasks")
 
 
 @pytest.fixture

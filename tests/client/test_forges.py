@@ -46,6 +46,12 @@ def test_git_urls(url, site):
     assert repository_at(url) == (site and ForgeRepository(site, "acme/shop"))
 
 
+def test_an_origin_on_no_forge_names_the_command_that_changes_it(repo):
+    git(repo, "remote", "add", "origin", "../shop")
+    with pytest.raises(BadInput, match="git remote set-url origin"):
+        locate(Git(repo))
+
+
 def test_the_kind_of_forge_is_never_guessed_from_a_name(repo):
     git(repo, "remote", "add", "origin", "git@gitea.example.com:acme/shop.git")
     with pytest.raises(BadInput, match=r"git config landlord\.forge"):

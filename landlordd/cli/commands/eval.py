@@ -166,6 +166,10 @@ def _configurations(files: tuple[str, ...], mode: str) -> list[Configuration]:
         raise BadInput(f"--with {twice[0]} is given twice: to run it more often, use --tries")
     stems, configurations = Counter(Path(file).stem for file in files), []
     for file in files:
+        if file != "-" and not (Path(file).suffix or Path(file).exists()):
+            raise BadInput(
+                f'--with takes a file, and "{file}" is none: for a model, write models: {{default: ID}} in one'
+            )
         _refuse_work(draft := Draft.of_file(file))
         name = Path(file).stem if stems[Path(file).stem] == 1 else file
         configurations.append(Configuration(name, file, draft.fields, mode))

@@ -176,6 +176,8 @@ class Miner:
             self.record.skipped[candidate.commit] = scrub(reason)
             evidence = [*quoted_tail(error.run.output, 5), *error.run.job.warnings] if error.run else []
             self.show("\n".join([f"Skipped {candidate.commit[:7]}: {reason}", *evidence]))
+            if self._broken_in_a_row == 2:  # One may be chance, and the limit can be many minutes away.
+                self.show("If these commits need other packages, press Ctrl-C and mine again with --setup CMD.")
         else:
             self._broken_in_a_row, self.record.tasks[candidate.commit] = 0, task.name
             self.tasks.append(task.name)

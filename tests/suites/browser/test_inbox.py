@@ -30,6 +30,10 @@ def test_the_inbox_groups_a_batch_and_takes_an_answer(shared_daemon, url, page):
     pull_request = rows("Proven").get_by_role("link", name="PR #12")
     expect(pull_request).to_have_attribute("href", "https://forge.example.com/pulls/12")
     pull_request.click(trial=True)
+    rows("Proven").get_by_role("link", name="easy").click()
+    expect(page.locator(".byline .tag")).to_have_text("inbox")
+    expect(page.locator(".byline a")).to_have_attribute("href", "https://forge.example.com/pulls/12")
+    page.go_back()
 
     page.get_by_role("button", name="Answer").click()
     page.get_by_label("Your answer").fill("The one called made")
