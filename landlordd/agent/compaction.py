@@ -1,4 +1,4 @@
-"""Carries a tenant's work from a conversation that is too long or too dear into a new one."""
+"""Carries a tenant's work from a conversation that is too long or too expensive into a new one."""
 
 import json
 from collections.abc import Sequence

@@ -127,7 +127,7 @@ def _follow_interactively(client: Client, first: JobResult, show: Show, after: i
 
     if first.status.has_ended and after >= first.last_seq:
         return
-    hint = "Ctrl-C cancels the job." if hold else "Ctrl-C detaches, and the job goes on."
+    hint = "Ctrl-C cancels the job." if hold else "Ctrl-C detaches, and the job continues."
     with open_view(show, first, hint) as view:
         prompter = Prompter(client, first, view)
         for events, result in _updates(client, first.id, hold=hold):
@@ -146,10 +146,10 @@ def _follow_interactively(client: Client, first: JobResult, show: Show, after: i
 def detach_or_cancel(client: Client, job: str, *, cancel: bool, out: Path | None = None) -> JobResult:
     """Leave or cancel the job after Ctrl-C."""
     if cancel:
-        note(f"\nCancelling job {job}. To go on with it later: landlordctl resume {job}")
+        note(f"\nCancelling job {job}. To resume it later: landlordctl resume {job}")
         return client.cancel(job)
     destination = f" --out {shlex.quote(str(out))}" if out else ""
-    note(f"\nDetached: job {job} goes on.")
+    note(f"\nDetached: job {job} continues.")
     note(f"  to follow it: landlordctl wait {job}{destination}")
     note(f"  to cancel it: landlordctl cancel {job}")
     return client.status(job)

@@ -48,7 +48,7 @@ def follow_batch(client: Client, jobs: Sequence[JobSummary], as_json: bool) -> i
     try:
         (_draw if is_live(show) else _print_changes)(updates(), show)
     except KeyboardInterrupt:
-        note("\nDetached: the jobs go on.")
+        note("\nDetached: the jobs continue.")
         if label := _label_flag(jobs):
             note(f"  to follow them: landlordctl wait {label}\n  to cancel them: landlordctl cancel {label}")
         exit_status = 128 + signal.SIGINT
@@ -87,7 +87,7 @@ def _draw(updates: Iterable[list[JobRow]], show: Show) -> None:
             room = max(shutil.get_terminal_size().lines - 4, 1)
             ranked = sorted(rows, key=lambda row: (bool(row["ended"]), row["queued"]))
             shown = rows if len(rows) <= room else ranked[:room]
-            lines = [_tally(rows), *job_table(shown, _SHARED_COLUMNS), "Ctrl-C detaches, and the jobs go on."]
+            lines = [_tally(rows), *job_table(shown, _SHARED_COLUMNS), "Ctrl-C detaches, and the jobs continue."]
             live.update(Text(defuse("\n".join(lines)), no_wrap=True, overflow="ellipsis"), refresh=True)
 
 

@@ -133,7 +133,7 @@ async def status(
 async def diff(
     job: JobName,
     role: Annotated[str | None, Field(description="One tenant's work, even if it failed.")] = None,
-    offset: Annotated[int, Field(ge=0, description="The character to go on from, in a long patch.")] = 0,
+    offset: Annotated[int, Field(ge=0, description="The character to continue from, in a long patch.")] = 0,
 ) -> str:
     """A job's changes, as a patch for `git apply`. Empty if there are none."""
     try:
@@ -151,7 +151,7 @@ async def diff(
 
 
 async def cancel(job: JobName) -> dict[str, Any]:
-    """Stop a job. What it has done is kept, and resume can go on from there."""
+    """Stop a job. What it has done is kept, and resume can continue from there."""
     return _with_verdict(await _ask(lambda client: client.cancel(job)))
 
 
@@ -165,7 +165,7 @@ async def resume(
     role: Annotated[str | None, Field(description="Give fresh retries, and the hint, to this tenant alone.")] = None,
     batch_dollars: Annotated[float | None, Field(description="The new cap on the job's whole batch.")] = None,
 ) -> dict[str, Any]:
-    """Go on with a job that did not complete, and return at once. What is done is kept."""
+    """Continue a job that did not complete, and return at once. What is done is kept."""
 
     def go_on(client: Client) -> dict[str, Any]:
         budget = None if max_dollars is None else {"max_dollars": max_dollars}

@@ -195,8 +195,8 @@ def _details(job: str, fields: ev.TypedEvent | None) -> list[str]:
 
 def _contract(contract: ev.ContractOutline) -> str:
     after = f" (after {some_of(contract['depends_on'], 5)})" if contract["depends_on"] else ""
-    owes = f" [owes {some_of(contract['checkpoints'], 5)}]" if contract["checkpoints"] else ""
-    return "    " + one_line(f"{contract['role']}{after}: {one_line(contract['objective'], 120)}{owes}", 600)
+    checkpoints = f" [checkpoints: {some_of(contract['checkpoints'], 5)}]" if contract["checkpoints"] else ""
+    return "    " + one_line(f"{contract['role']}{after}: {one_line(contract['objective'], 120)}{checkpoints}", 600)
 
 
 def _labelled(label: str, text: str | None) -> str:

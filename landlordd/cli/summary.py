@@ -182,16 +182,16 @@ def _next_steps(result: JobResult) -> list[Step]:
             ("submit --no-plan GOAL", "or give the goal to one tenant"),
         ],
         ReasonCode.SETUP: [
-            (f"resume {job} --verify CMD", "go on with a corrected check")
+            (f"resume {job} --verify CMD", "continue with a corrected check")
             if (result.reason or "").startswith(_MISTYPED_CHECK)
             else (f"logs {job}", "read all the output"),
             (f"shell {job}", "try things out on the starting files"),
             ("submit --check ...", "try a fixed setup or verify, at no cost"),
         ],
         ReasonCode.SCRIPT: [(f"submit --workflow FILE --resume-from {job}", "run the fixed script")],
-        ReasonCode.MODEL: [(f"resume {job}", "go on once that is put right")],
-        ReasonCode.ENGINE: [("doctor", "see what is missing"), (f"resume {job}", "then go on")],
-        ReasonCode.CANCELLED: [(f"resume {job}", "go on where it stopped")],
+        ReasonCode.MODEL: [(f"resume {job}", "continue once that is fixed")],
+        ReasonCode.ENGINE: [("doctor", "see what is missing"), (f"resume {job}", "then continue")],
+        ReasonCode.CANCELLED: [(f"resume {job}", "continue where it stopped")],
     }
     return steps.get(result.reason_code, [])
 
@@ -220,8 +220,8 @@ def _steps_for_unfinished_work(result: JobResult) -> list[Step]:
 
 def _step_for_budget(result: JobResult) -> Step:
     if result.spent_cap == "quota":
-        return f"resume {result.id}", "go on once the quota has room"
-    return f"resume {result.id} {_higher_cap(result)}", "go on under a higher total"
+        return f"resume {result.id}", "continue once the quota has room"
+    return f"resume {result.id} {_higher_cap(result)}", "continue with a higher cap"
 
 
 def _higher_cap(result: JobResult) -> str:

@@ -343,7 +343,7 @@ class Client:
         batch_dollars: float | None = None,
         cancel_on_exit: bool = False,
     ) -> Resumed:
-        """Go on with a job that ended in any way but `complete`. A cap in `budget` is the new total.
+        """Continue a job that ended in any way but `complete`. A cap in `budget` is the new total.
 
         `verify` and `model` replace the job's. So do the fields of `edited`; its contracts replace the unfinished ones.
         """
@@ -466,7 +466,7 @@ class Client:
         raise LandlordError("the build ended with no image: the daemon's log says more")
 
     def stop_daemon(self) -> list[str]:
-        """Stop the daemon and wait until it has exited. Returns the jobs that will go on at its next start."""
+        """Stop the daemon and wait until it has exited. Returns the jobs that will continue at its next start."""
         return self.connection.stop_daemon()
 
     def _steer(self, job: str, action: str, body: object) -> JobResult:
@@ -496,7 +496,7 @@ class Client:
             self._on_lost()
         if time.monotonic() - lost_at >= self._patience:
             raise Disconnected(
-                f"the daemon did not come back; job {job} goes on when it starts (then: landlordctl wait {job})"
+                f"the daemon did not come back; job {job} continues when it starts (then: landlordctl wait {job})"
             ) from None
         time.sleep(0.2)
         return lost_at

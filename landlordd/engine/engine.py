@@ -198,7 +198,7 @@ class Engine:
         if job not in self._runs:
             status = self.journal(job).status
             cure = f"submit --from {job} GOAL" if status is JobStatus.COMPLETE else f"resume {job} [--hint TEXT]"
-            raise WrongState(f"job {job} has ended: it is {status} (to go on: landlordctl {cure})")
+            raise WrongState(f"job {job} has ended: it is {status} (to continue: landlordctl {cure})")
         return self._runs[job]
 
     def journal(self, job: str) -> Journal:

@@ -135,7 +135,7 @@ def test_with_no_docker_the_fast_tier_still_runs(path):
     path.add("make")
     available = run_suites.what_this_machine_has() - {"root", "JSON_SCHEMA_SUITE"}
     assert run_suites.run(run_suites.all_targets(), available) == 0
-    assert path.calls("make") == ["make lint", "make test-fast"]
+    assert path.calls("make") == ["make lint", "make test-fast", "make test-atif"]
 
 
 def test_every_suite_is_in_the_manual_and_every_need_is_of_a_suite():

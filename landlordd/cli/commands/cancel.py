@@ -22,7 +22,7 @@ def command(job: str | None, labels: tuple[str, ...], as_json: bool) -> None:
         return
     result = open_client().cancel(job)
     if result.status == JobStatus.CANCELLED:
-        sentence = f"Job {result.id} is cancelled. To go on with it: landlordctl resume {result.id}"
+        sentence = f"Job {result.id} is cancelled. To resume it: landlordctl resume {result.id}"
     else:
         sentence = f"Job {result.id} had already ended: it is {result.status}."
     report(result, sentence, as_json)

@@ -26,6 +26,6 @@ def stop(as_json: bool) -> None:
     show = note if as_json else say
     show("The daemon has stopped." if was_running else "No daemon is running.")
     if unfinished:
-        show(f"These jobs go on at its next start: {some_of(unfinished)}")
+        show(f"These jobs continue at its next start: {some_of(unfinished)}")
     if as_json:
         print_json({"was_running": was_running, "unfinished": unfinished})

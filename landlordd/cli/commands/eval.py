@@ -138,7 +138,7 @@ def run(
         try:
             records = runner.run()
         except KeyboardInterrupt:
-            note("\nDetached: the jobs go on, and the same command grades them.")
+            note("\nDetached: the jobs continue, and the same command grades them.")
             note(f"  to stop them: landlordctl cancel --label {runner.results.label}")
             raise
         scored = [

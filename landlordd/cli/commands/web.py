@@ -46,7 +46,7 @@ async def _serve(daemon_socket: Path, port: int, place: str, as_json: bool, open
             print_json({"url": url + place})
         else:
             say(url + place)
-        note("The dashboard is at that address until you press Ctrl-C. Jobs go on without it.")
+        note("The dashboard is at that address until you press Ctrl-C. Jobs continue without it.")
         with tempfile.TemporaryDirectory(prefix="landlord-web-") as folder:
             if opens:
                 _open(url + place, Path(folder, "open.html"))

@@ -110,7 +110,7 @@ def _start(layout: ServiceLayout) -> Iterator[str]:
     is_listening = systemctl(layout.scope, "show", "--property=ActiveState", "--value", SOCKET).strip() == "active"
     if not is_listening and (connection := Connection(layout.socket)).is_listening():
         connection.stop_daemon()
-        yield "Stopped the daemon that ran without systemd; its jobs go on in the service"
+        yield "Stopped the daemon that ran without systemd; its jobs continue in the service"
     systemctl(layout.scope, "daemon-reload")
     systemctl(layout.scope, "enable", SERVICE)
     try:

@@ -50,7 +50,7 @@ def judge(scope: Scope, service: dict[str, str], socket: dict[str, str]) -> Find
     if service["ActiveState"] == "inactive" and socket["ActiveState"] != "active":
         return _fault(f"{state}: run {as_typed(scope, 'systemctl', 'start landlordd')}")
     if service["UnitFileState"] == "disabled":
-        return _fault(f"jobs will not go on after a reboot: run {as_typed(scope, 'systemctl', 'enable landlordd')}")
+        return _fault(f"jobs will not continue after a reboot: run {as_typed(scope, 'systemctl', 'enable landlordd')}")
     if "yes" in (service["NeedDaemonReload"], socket["NeedDaemonReload"]):
         return _fault(f"its unit files have changed: run {as_typed(scope, 'systemctl', 'daemon-reload')}")
     restarts = f"; restarts after a failure: {service['NRestarts']} (see: {journal})"

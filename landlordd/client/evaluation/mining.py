@@ -111,7 +111,7 @@ class Miner:
         if self._broken_in_a_row >= MAX_BROKEN_IN_A_ROW:
             remarks.append(
                 f"Mining stopped, since {self._broken_in_a_row} commits in a row would not build or pass their tests. "
-                "Correct setup or verify for commits of that age, or mine again to go on."
+                "Correct setup or verify for commits of that age, or mine again to continue."
             )
         elif len(self.tasks) < self.options.count and self.options.repository.is_shallow:
             remarks.append("This is a shallow clone, which lacks older commits: run git fetch --unshallow.")

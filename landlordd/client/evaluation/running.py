@@ -107,7 +107,7 @@ class Runner:
             deadline = time.monotonic() + _DAEMON_TIMEOUT
             while not self.client.connection.is_listening():
                 if time.monotonic() > deadline:
-                    raise Disconnected("the daemon did not come back: run this command again to go on") from None
+                    raise Disconnected("the daemon did not come back: run this command again to continue") from None
                 time.sleep(_POLL_SECONDS)
             return True
 
@@ -164,7 +164,7 @@ class Runner:
             self.show(f"Going on: {known:,} of {len(self.planned):,} tries were started before.")
 
     def _stop_under_a_higher_cap(self) -> None:
-        """Jobs from an earlier command are stopped if this one has a lower cap, and then go on under that."""
+        """Jobs from an earlier command are stopped if this one has a lower cap, and then continue under that."""
         if (self.cap or inf) < (self.results.cap or inf):
             self.client.cancel_all([job for job in self._jobs.values() if not job.status.has_ended])
 
@@ -229,7 +229,7 @@ class Runner:
             return record_of(planned, "not_run", job.reason, job)
         if job is None and planned.key in self._started:
             return record_of(planned, "not_run", "its job was removed", None)
-        reason = f"the cap of {dollars(self.cap or 0)} is spent: raise --max-dollars to go on"
+        reason = f"the cap of {dollars(self.cap or 0)} is spent: raise --max-dollars to continue"
         return record_of(planned, "not_run", reason, job)
 
     def _save(self) -> None:

@@ -70,7 +70,7 @@ function resumeFields(job) {
   const check = job.baseline ? `Now ${job.baseline.command}` : "Optional";
   return [
     isAsked && h("p.words.note", { tabindex: 0 }, job.reason),
-    field(isAsked ? "Your answer" : "Hint for the tenants that go on",
+    field(isAsked ? "Your answer" : "Hint for the tenants that continue",
       h("textarea", { name: "hint", rows: 3, placeholder: "Optional", autofocus: true }),
     ),
     field("Corrected check", h("input.mono", { name: "verify", placeholder: check, spellcheck: "false" })),

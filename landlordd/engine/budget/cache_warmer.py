@@ -46,7 +46,7 @@ class CacheWarmer:
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, error: object, _: TracebackType | None) -> None:
-        """A refresh in flight gets time to land, or all that was set aside for it would stay unconfirmed."""
+        """A refresh in flight gets time to land, or all that was reserved for it would stay unconfirmed."""
         self.stop()
         if self._refresh:
             if kind is asyncio.CancelledError:

@@ -1,4 +1,4 @@
-"""Keeps a job within its budget and the caps that it shares: the most that a call can cost is set aside first."""
+"""Keeps a job within its budget and the caps that it shares: the most that a call can cost is reserved first."""
 
 import asyncio
 import time
@@ -69,7 +69,7 @@ class CallEstimate:
 
 @dataclass(frozen=True)
 class Reservation:
-    """A reservation is the money that has been set aside for one call in flight."""
+    """A reservation is the money that has been reserved for one call in flight."""
 
     number: int
     max_tokens: int
@@ -270,7 +270,7 @@ class Ledger:
         self._land(reservation, Amount())
 
     def abandon(self, reservation: Reservation) -> None:
-        """Unless it was confirmed or released, its usage will never be learned, and it stays set aside."""
+        """Unless it was confirmed or released, its usage will never be learned, and it stays reserved."""
         if reservation.number in self.in_flight:
             self._lost += self.in_flight[reservation.number].dollars
             self._land(reservation, self.in_flight[reservation.number])

@@ -133,7 +133,7 @@ class ModelCaller:
         except ModelError as error:
             sent = error.maybe_billed
             if error.usage:
-                # Its output is an estimate, which must not pass what was set aside.
+                # Its output is an estimate, which must not pass what was reserved.
                 usage = replace(error.usage, output_tokens=min(error.usage.output_tokens, reservation.max_tokens))
                 ledger.confirm(reservation, _with_prompt(usage, estimate), is_step=False)
             raise

@@ -56,7 +56,7 @@ class SharedCap(ABC):
 
     @abstractmethod
     def left(self) -> float:
-        """Return the dollars that are neither spent nor set aside, which is infinity if there is no cap."""
+        """Return the dollars that are neither spent nor reserved, which is infinity if there is no cap."""
 
     @abstractmethod
     def refusal(self) -> str:

@@ -59,7 +59,7 @@ BETAS = {
     "token-efficient-tools-2025-02-19",
 }
 DROPPED_BETAS = {"context-1m-2025-08-07", "extended-cache-ttl-2025-04-11", "prompt-caching-scope-2026-01-05"}
-"""These can make a call dearer, and a request works without them."""
+"""These can make a call more expensive, and a request works without them."""
 _MIN_THINKING_TOKENS = 1024
 
 _TEXT = typed("text", text=text, cache_control=cache_mark, citations=drop)

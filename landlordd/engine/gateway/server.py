@@ -69,7 +69,7 @@ class Gateway:
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        """A call that is cut short stays set aside at the most that it could cost, so each gets a moment to end."""
+        """A call that is cut short stays reserved at the most that it could cost, so each gets a moment to end."""
         self._meter.is_closed = True
         try:
             if self._calls and kind is not asyncio.CancelledError:

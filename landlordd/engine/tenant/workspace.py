@@ -80,7 +80,9 @@ class Workspace:
             self._roster.update(record, filled=False, files_lost=record.touched)
             if record.touched:
                 left = "its last saved files" if record.snapshot else "its starting files"
-                text = f"{record.role}: its work dir was deleted, so it goes on from {left} and must redo later changes"
+                text = (
+                    f"{record.role}: its work dir was deleted, so it continues from {left} and must redo later changes"
+                )
                 self._roster.emit(record, JobWarning(role=record.role, text=text))
 
     def _contents(self) -> Contents | None:

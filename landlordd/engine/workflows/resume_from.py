@@ -32,7 +32,7 @@ _ENVIRONMENT = (
 def with_args_of(old: Journal, workflow: Workflow) -> Workflow:
     """Give the workflow the args of the job that it resumes from, unless it has its own. Raises BadInput."""
     if (before := old.state.submission.workflow) is None:
-        raise BadInput(f"job {old.job} ran no workflow (to go on with it: landlordctl resume {old.job})")
+        raise BadInput(f"job {old.job} ran no workflow (to resume it: landlordctl resume {old.job})")
     if not old.status.has_ended:
         raise WrongState(f"job {old.job} is still {old.status} (see: landlordctl cancel {old.job})")
     return workflow if "args" in workflow.model_fields_set else workflow.model_copy(update={"args": before.args})
