@@ -43,6 +43,8 @@ FAULTS = [
 FAULT_RATE = 0.05
 COMMANDS = 3
 JOBS_AT_ONCE = 2
+BUDGET = {"max_dollars": 1000}
+"""Each call that a kill interrupts stays reserved in full, and two dozen of them use up the default cap."""
 MODELS = ["claude-opus-5-5", "openai:gpt-5.5", "chat:gpt-5.1"]
 """One for each wire format. Jobs take turns, and the tier `fast` of each is the next."""
 ONCE = {
@@ -75,15 +77,18 @@ def _models_of(tag):
     return {tier: MODELS[(number + place) % len(MODELS)] for place, tier in enumerate(("default", "fast"))}
 
 
+def _fields_of(tag):
+    return {"verify": f"test -f {tag}-last.done", "models": _models_of(tag), "budget": BUDGET}
+
+
 def workflow_job(tag):
     """A script that nests another, with a pipeline whose merges conflict."""
-    job = {"verify": f"test -f {tag}-last.done", "models": _models_of(tag)}
-    return Submission(job=job, workflow={"script": OUTER, "args": tag})
+    return Submission(job=_fields_of(tag), workflow={"script": OUTER, "args": tag})
 
 
 def planned_job(tag):
     """A planner, a judge, checks, and a conflict to settle under a dependent."""
-    return Submission(job={"goal": f"Do {tag}", "verify": f"test -f {tag}-last.done", "models": _models_of(tag)})
+    return Submission(job={"goal": f"Do {tag}", **_fields_of(tag)})
 
 
 def _plan_of(tag):
