@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # The tests start hundreds of programs, and each would compile the package again if bytecode were not cached.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-fast test-all lint bench
+.PHONY: install demo test test-e2e test-fast test-all lint bench
 
 install: $(INSTALLED)
 
@@ -32,12 +32,15 @@ program-%:
 
 test: install
 	$(MAKE) --no-print-directory --jobs 2 lint image-slim
-	$(BIN)/pytest --quiet --numprocesses 3
+	$(BIN)/pytest --quiet --numprocesses 3 -m "not e2e"
+
+test-e2e: image-slim
+	$(BIN)/pytest --quiet --numprocesses 3 -m e2e
 
 # Each worker would spend seconds importing the files that lack the marker.
 test-fast: install
 	$(BIN)/pytest --quiet --numprocesses 3 --dist worksteal \
-		--timeout 60 -m "fast and not docker and not slow" \
+		--timeout 60 -m "fast and not docker and not slow and not e2e" \
 		$$(grep -rl --include='test_*.py' pytest.mark.fast tests)
 
 test-all: install

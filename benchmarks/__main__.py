@@ -1,4 +1,4 @@
-"""The benchmarks behind the targets in docs/performance.md, one after another. Exits 1 if one misses its target."""
+"""Runs the main benchmarks of docs/performance.md, one after another. Exits 1 if one misses its target."""
 
 import subprocess
 import sys

@@ -30,7 +30,7 @@ NEEDS = {
 
 
 def all_targets() -> list[str]:
-    suites = {path.parent.name for path in ROOT.glob("tests/suites/*/test_*.py")}
+    suites = {"e2e", *(path.parent.name for path in ROOT.glob("tests/suites/*/test_*.py"))}
     return ["test", *(f"test-{suite}" for suite in sorted(suites))]
 
 

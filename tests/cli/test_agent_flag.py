@@ -1,9 +1,12 @@
 """An outside agent in a real container, from the command line."""
 
+import pytest
+
 from landlordd.testing import Hold, bash, finish
 from tests.support.programs import SMALL
 
 
+@pytest.mark.e2e
 def test_a_program_survives_a_killed_daemon_and_a_rejection_and_its_state_is_not_delivered(daemon, model):
     hold = Hold()
     model.script(

@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from landlordd.testing import finish, give_up, write
 from tests.support.engines import contract
 
 
+@pytest.mark.e2e
 def test_a_batch_is_submitted_followed_listed_and_read(shared_daemon, tmp_path):
     daemon, source = shared_daemon, tmp_path / "shop"
     source.mkdir()

@@ -140,6 +140,7 @@ def test_a_source_that_is_a_loop_of_links_is_bad_input(repo, capsys):
     assert "is not a folder" in capsys.readouterr().err
 
 
+@pytest.mark.e2e
 def test_a_failed_check_is_repaired_with_consent_and_submit_then_needs_no_flag(shared_daemon, terminal, tmp_path):
     repo = repository(tmp_path / "repo", {"go.sh": b"echo ran", "Makefile": b"test:\n\tfalse\n", "src/a": b""})
     recipe = {"explanation": "The tests are in go.sh.", "verify": "bash go.sh"}

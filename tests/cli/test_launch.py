@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
+
 from landlordd.testing import Hold, say
 from tests.support.daemons import TEST_TIMEOUT
 
 NO_KEY = {"ANTHROPIC_API_KEY": None}
 
 
+@pytest.mark.e2e
 def test_a_new_user_who_begins_with_no_key(idle_daemon, model):
     daemon, hold = idle_daemon, Hold()
     model.script("Say hello", [say("Hello.").held(hold)])
@@ -37,6 +40,7 @@ def test_a_new_user_who_begins_with_no_key(idle_daemon, model):
     assert daemon.env["ANTHROPIC_API_KEY"] not in daemon.client.info().model_dump_json()
 
 
+@pytest.mark.e2e
 def test_with_no_docker_nothing_is_spent_and_the_endpoint_is_named(idle_daemon, model, tmp_path):
     idle_daemon.env["DOCKER_HOST"] = f"unix://{tmp_path}/absent.sock"
     done = idle_daemon.ctl("submit", "Anything", "--json", status=3)
@@ -53,6 +57,7 @@ def test_the_reason_why_the_daemon_would_not_start_reaches_the_user(idle_daemon)
     assert 'did you mean "max_tenants"' in done.stderr
 
 
+@pytest.mark.e2e
 def test_doctor_finds_the_settings_that_would_fail_a_job(idle_daemon, tmp_path):
     idle_daemon.configure(
         ca_bundle=tmp_path / "none.pem",

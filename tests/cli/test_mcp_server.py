@@ -15,6 +15,7 @@ from tests.support.daemons import LANDLORDCTL
 from tests.support.engines import contract
 
 
+@pytest.mark.e2e
 async def test_another_agent_submits_follows_reads_and_cancels(shared_daemon, tmp_path):
     shared_daemon.model.script("Count for MCP", [bash("seq $(cat limit) > numbers"), say("Counted.")])
     shared_daemon.model.script("<slow for MCP>", [claim("done").held(Hold())])

@@ -65,6 +65,7 @@ def test_a_mistyped_check_is_corrected_and_faults_in_a_correction_are_traced(dae
     assert daemon.client.plan(job).require == "proven"
 
 
+@pytest.mark.e2e
 def test_a_job_that_waits_for_a_slot_is_shown_as_queued(idle_daemon, model):
     model.script("<first>", [claim("done").held(hold := Hold())])
     model.script("<second>", [claim("done")])

@@ -80,6 +80,7 @@ def repo(tmp_path, plain_git):
 
 
 @pytest.mark.parametrize("page", PAGES)
+@pytest.mark.e2e
 def test_the_examples_run(page, home, model, idle_daemon, monkeypatch, request):
     monkeypatch.chdir(home.source(PROJECT))
     if any("from_issues(" in block for block in blocks_of(page)):

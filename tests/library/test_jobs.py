@@ -51,6 +51,7 @@ async def test_a_goal_becomes_files_and_nothing_else_is_left(home, model, tmp_pa
     assert (home.litter(), home.containers(result.id)) == ([], [])
 
 
+@pytest.mark.e2e
 async def test_calls_run_at_once_in_one_program_and_in_another_beside_a_daemon(home, model, shared_daemon, monkeypatch):
     monkeypatch.setenv("LANDLORD_STATE_DIR", str(shared_daemon.state_dir))
     hold = Hold()

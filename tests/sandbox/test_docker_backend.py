@@ -83,6 +83,7 @@ async def test_what_an_earlier_daemon_left_running_is_removed_first(tmp_path, im
             await sh(old, "true")
 
 
+@pytest.mark.e2e
 async def test_an_image_and_a_job_set_the_environment_of_commands_only(backend, image, client):
     dockerfile = (
         f"FROM {image}\nENV PATH=/opt/bin:/usr/bin:/bin OWN=image BOTH=image\nVOLUME /data\nUSER root\n"

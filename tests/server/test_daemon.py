@@ -97,6 +97,7 @@ def test_a_follower_outlasts_a_stop_and_a_kill_with_no_gap_or_double(tmp_path, m
         assert "Traceback" not in log
 
 
+@pytest.mark.e2e
 def test_a_stop_lets_the_call_in_flight_finish(idle_daemon, model):
     hold = Hold()
     model.script("<a>", [claim("done").held(hold)])

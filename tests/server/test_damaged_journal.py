@@ -105,6 +105,7 @@ async def test_in_a_running_job_of_the_library(model, tmp_path, table):
     assert len(model.requests) == 1
 
 
+@pytest.mark.e2e
 def test_from_the_command_line(daemon, model):
     hold, path = Hold(), daemon.state_dir / "journal.sqlite"
     model.script("<a>", [claim("done").held(hold)])

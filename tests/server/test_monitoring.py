@@ -68,6 +68,7 @@ def test_secrets_are_known_by_their_shape_too(text, shown):
     assert hide_secrets(text) == shown
 
 
+@pytest.mark.e2e
 def test_a_stalled_reader_holds_nobody_up_and_a_monitor_sees_only_sums(idle_daemon, model):
     with socket.create_server(("127.0.0.1", 0)) as spare:
         address = f"127.0.0.1:{spare.getsockname()[1]}"

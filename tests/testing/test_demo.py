@@ -2,6 +2,8 @@ import json
 import signal
 import subprocess
 
+import pytest
+
 from tests.support.daemons import LANDLORDCTL
 from tests.support.demos import check_todo_api, demo_env
 
@@ -11,6 +13,7 @@ def start_demo(folder, *arguments, **variables):
     return subprocess.Popen([LANDLORDCTL, "demo", *arguments], cwd=folder, env=demo_env(folder) | variables, **pipes)
 
 
+@pytest.mark.e2e
 def test_the_demo_delivers_an_api_that_works(tmp_path, model):
     (tmp_path / "todo-demo").mkdir()
     # The user's own key, provider and state are all left alone.
@@ -42,6 +45,7 @@ def test_the_demo_delivers_an_api_that_works(tmp_path, model):
     assert not any((tmp_path / "cache/landlord").iterdir())
 
 
+@pytest.mark.e2e
 def test_a_demo_that_is_stopped_leaves_nothing(tmp_path):
     demo = start_demo(tmp_path)
     assert any("file_write" in line for line in demo.stdout)
@@ -65,6 +69,7 @@ def test_without_docker_it_says_so(tmp_path):
     assert "no.sock" in error["message"]
 
 
+@pytest.mark.e2e
 def test_the_shell_refuses_other_goals_and_leaves_the_users_setup_alone(tmp_path, model):
     (tmp_path / "commands").write_text('landlordctl submit "A goal of my own"; exit $?')
     with (tmp_path / "commands").open() as commands:

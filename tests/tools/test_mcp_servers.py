@@ -21,6 +21,7 @@ def process_id(request):
     return call(next(name for name in request.tools if name.startswith("mcp__shop__process_id_")))
 
 
+@pytest.mark.e2e
 async def test_a_program_is_started_again_however_it_dies_and_ends_with_the_engine(rig, model):
     def kill_it_while_idle(request):
         os.kill(int(request.results[0].text), signal.SIGKILL)
@@ -83,6 +84,7 @@ async def test_a_server_that_is_down_stops_only_those_who_ask_for_it_and_is_foun
     assert after.text.startswith('The call was not made: the MCP server "shop" cannot be reached')
 
 
+@pytest.mark.e2e
 async def test_after_a_restart_a_conversation_waits_for_the_server_whose_tools_it_has(rig, model, monkeypatch):
     monkeypatch.setattr("landlordd.agent.tools.toolbox.STARTUP_SECONDS", 0)
     hold = Hold()

@@ -169,6 +169,7 @@ def test_review_keeps_the_findings_that_are_not_refuted(shared_daemon, tmp_path)
     assert '"findings"' not in printed
 
 
+@pytest.mark.e2e
 def test_named_workflows_are_listed_nested_and_resumed_from(idle_daemon, model, tmp_path):
     (folder := tmp_path / "workflows").mkdir()
     meta = 'meta = {"name": "greet", "description": "Says hello"}\n'

@@ -83,6 +83,7 @@ async def test_a_script_has_no_network_no_files_and_no_secrets(workflows):
     ],
     ids=["spin", "exit", "memory", "nonsense", "endless line"],
 )
+@pytest.mark.e2e
 async def test_a_script_that_breaks_down_fails_with_the_cause(workflows, monkeypatch, body, fault):
     if body.startswith("while"):
         monkeypatch.setattr(executors, "MAX_IDLE_SECONDS", 1)  # tests/suites/workflows waits for the real one

@@ -117,6 +117,7 @@ chmod 755 /usr/local/bin/python3"""
     assert lines == []
 
 
+@pytest.mark.e2e
 def test_an_image_without_python_gets_it_once(client, derive):
     name = derive(WITHOUT_PYTHON)
     fitted = ensure_image(client, name, print)
@@ -126,6 +127,7 @@ def test_an_image_without_python_gets_it_once(client, derive):
     assert lines == []
 
 
+@pytest.mark.e2e
 def test_where_the_build_has_no_network_the_error_says_so(client, derive):
     name = derive(
         "rm -f /usr/bin/python3 /etc/apt/sources.list.d/*; echo 'deb http://127.0.0.1:1/ x main' >/etc/apt/sources.list"
