@@ -37,11 +37,11 @@ test: install
 test-e2e: image-slim
 	$(BIN)/pytest --quiet --numprocesses 3 -m e2e
 
-# Each worker would spend seconds importing the files that lack the marker.
+# Each worker would spend seconds importing the files that have no such test.
 test-fast: install
 	$(BIN)/pytest --quiet --numprocesses 3 --dist worksteal \
 		--timeout 60 -m "fast and not docker and not slow and not e2e" \
-		$$(grep -rl --include='test_*.py' pytest.mark.fast tests)
+		$$(grep -rl --include='test_*.py' --exclude-dir=suites pytest.mark.fast tests | xargs grep -L '^pytestmark.*slow')
 
 test-all: install
 	$(BIN)/python scripts/run_suites.py

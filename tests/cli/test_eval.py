@@ -18,7 +18,7 @@ from tests.support.evaluations import (
 )
 from tests.support.repositories import git, put, repository
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from landlordd.testing import claim
 from tests.support.engines import contract
 from tests.support.trajectories import SECRET, SUMMARY, varied_job
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 def outline(steps):

@@ -10,7 +10,7 @@ from landlordd.spec.text import inert
 from landlordd.testing import offered
 from tests.support.repositories import commit, commit_on, committed, git, put, repository, subjects
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 INTEGRATOR = offered("emit_checkpoint__integrated")
 LINES = b"".join(b"%d\n" % number for number in range(1, 10))

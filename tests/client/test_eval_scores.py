@@ -9,7 +9,7 @@ from landlordd.client.evaluation.findings import as_text
 from landlordd.client.evaluation.scores import Tries, Try, evaluate
 from landlordd.client.evaluation.statistics import interval, sign_test
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 KINDS = {
     "+": {"outcome": "solved", "status": "complete", "evidence": "proven"},

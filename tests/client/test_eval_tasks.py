@@ -21,7 +21,7 @@ from landlordd.spec.views import Span
 from tests.support.evaluations import code_of, commit_as, hidden_test_of, history
 from tests.support.repositories import ODD_FILES, as_value, git, repository
 
-pytestmark = [pytest.mark.fast, pytest.mark.usefixtures("plain_git")]
+pytestmark = [pytest.mark.fast, pytest.mark.slow, pytest.mark.usefixtures("plain_git")]
 
 
 def candidates_of(folder, **fields):

@@ -19,7 +19,7 @@ from landlordd.testing import bash, finish
 from tests.support.github import TOKEN, serving
 from tests.support.repositories import commit, committed, git, put, repository
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 @pytest.fixture

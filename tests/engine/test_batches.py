@@ -12,7 +12,7 @@ from landlordd.store.journal.jobs import JobFilter
 from landlordd.testing import Hold, bash, claim
 from tests.support.engines import contract, until
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 async def submit(rig, roles, shared=None, **batch):

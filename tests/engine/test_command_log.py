@@ -13,7 +13,7 @@ from landlordd.sandbox.protocol import WATCHED_BYTES
 from landlordd.testing import claim, write
 from tests.support.engines import contract
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 SECRET = "sécret-one\nsecret-two"
 OUTPUT = f"\x1b[1;32mok\x1b[0m {SECRET}\r\nsécret\x1b[0m-one 50%\r100%\nend".encode()

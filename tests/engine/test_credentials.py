@@ -10,7 +10,7 @@ from tests.support.engines import contract
 from tests.support.sites import authority, ca_bundle, tls_site  # noqa: F401
 from tests.support.users import Office, ok
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 TOKEN = "tok-4f9a27c1"
 NAMED = {"a.test": {"bearer": "INDEX_TOKEN"}}

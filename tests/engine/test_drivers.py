@@ -12,7 +12,7 @@ from landlordd.testing import Hold, call
 from tests.support.engines import contract
 from tests.support.programs import SMALL
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 CLAIM = ("emit_checkpoint__done", {})
 

@@ -10,7 +10,7 @@ from landlordd.spec.settings import Price
 from landlordd.testing import Hold, bash, call, claim, offered, plan, refuse, say, think
 from tests.support.engines import contract, until
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 OPUS, SONNET = "claude-opus-5-5", "claude-sonnet-5-5"
 

@@ -12,7 +12,7 @@ from landlordd.testing import claim
 from tests.support.egress import Page, Site
 from tests.support.engines import contract
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 CHECK = {"mode": "check"}
 

@@ -10,7 +10,7 @@ from landlordd.spec.errors import BadInput
 from landlordd.testing import Hold, bash, call, claim, finish, give_up, offered, plan, say, verdict, write
 from tests.support.engines import contract, statuses, until
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 SINGLE = {"mode": "single"}
 RUN_TESTS = 'for each in tests/*; do sh "$each" || exit 1; done'

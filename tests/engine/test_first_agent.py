@@ -8,7 +8,7 @@ from landlordd.spec.job import Job
 from landlordd.testing import Hold, bash, call, claim, finish, give_up, offered, plan, say, write
 from tests.support.engines import contract, statuses
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 FIRST = offered("emit_plan")
 FIX = write("answer", "42\n")

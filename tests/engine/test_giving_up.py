@@ -6,7 +6,7 @@ from landlordd import tool
 from landlordd.testing import Hold, bash, call, claim, finish, give_up, offered, plan, say, verdict, write
 from tests.support.engines import contract, statuses
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 SINGLE = {"mode": "single"}
 PLANNER = offered("emit_plan")

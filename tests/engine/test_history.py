@@ -8,7 +8,7 @@ from landlordd.testing import bash, claim
 from tests.support.engines import contract
 from tests.support.repositories import git, put
 
-pytestmark = [pytest.mark.fast, pytest.mark.usefixtures("plain_git")]
+pytestmark = [pytest.mark.fast, pytest.mark.slow, pytest.mark.usefixtures("plain_git")]
 
 
 def commit(repo, message, files):

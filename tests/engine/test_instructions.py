@@ -16,7 +16,7 @@ from landlordd.testing import Hold, bash, call, claim, offered, refuse, verdict,
 from tests.support.engines import contract
 from tests.support.repositories import Link, put
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 SKILL = "---\nname: release\ndescription: >\n  Cuts a\n  release.\n---\nTag it first.\n"
 SKILL_PATH = ".claude/skills/release/SKILL.md"

@@ -14,7 +14,7 @@ from landlordd.spec.settings import Price
 from landlordd.testing import Hold, call, claim, say
 from tests.support.engines import contract
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 OPUS = Prices({}).of("claude-opus-5-5")
 

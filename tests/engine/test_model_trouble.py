@@ -24,7 +24,7 @@ from landlordd.testing import (
 )
 from tests.support.engines import contract
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 TOO_LONG = http_error(400, "prompt is too long: 1200000 tokens > 1000000 maximum")
 

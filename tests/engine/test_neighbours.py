@@ -14,7 +14,7 @@ from landlordd.spec.job import Resumption
 from landlordd.testing import Hold, bash, claim, offered, say, verdict, write
 from tests.support.engines import contract, until
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 async def test_ten_submissions_at_once_stay_within_the_limit_on_unfinished_jobs(rig, model):

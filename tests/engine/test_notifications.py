@@ -18,7 +18,7 @@ from landlordd.testing import claim, give_up
 from tests.support.engines import contract, until
 from tests.support.users import ADA, BOB, WAITING_JOB
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 @pytest.fixture

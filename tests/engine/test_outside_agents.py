@@ -14,7 +14,7 @@ from tests.support.engines import contract, statuses, until
 from tests.support.programs import FORGETFUL, SMALL
 from tests.support.workflows import script, workflows  # noqa: F401
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 MADE = {"name": "done", "verify": "test -e made"}
 

@@ -28,7 +28,7 @@ from landlordd.testing import (
 from tests.support.engines import contract
 from tests.support.models import APIS, OPUS, provider
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 PRICES = {"local:m": Price(input=10, output=50)}
 KEY = "the-local-key-canary"

@@ -7,7 +7,7 @@ from landlordd.spec.text import head_and_tail, one_line, redact
 from landlordd.testing import bash, claim, give_up, offered, plan, say
 from tests.support.engines import contract
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 TOKEN = "tok-4f9a27c1"
 

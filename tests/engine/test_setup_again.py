@@ -8,7 +8,7 @@ from landlordd.engine.containers.setup import JobSetups
 from landlordd.testing import bash, claim, finish, give_up, offered, plan, write
 from tests.support.engines import contract
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 SINGLE = {"mode": "single"}
 SECRET = "s3cret-token-value"

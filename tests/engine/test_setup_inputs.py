@@ -4,7 +4,7 @@ import pytest
 
 from landlordd.testing import finish, write
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 FILES = {"deps/lock": "1\n", "package.json": "{}", "README.md": "first\n"}
 RECIPE = {"setup": "cat README.md deps/lock > ~/made", "setup_inputs": ["deps/"]}

@@ -23,7 +23,7 @@ from landlordd.spec.text import unknown
 from landlordd.testing import Hold, bash, call, claim, write
 from tests.support.engines import contract
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 async def results_of(rig, model, calls, **job):

@@ -13,7 +13,7 @@ from landlordd.testing import Hold, bash, cut_stream, http_error, say, stream_er
 from tests.support.engines import until
 from tests.support.gateways import GPT, PATHS, SONNET, asking, on_the_wire, open_gateway
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
 every_api = pytest.mark.parametrize("api", PATHS)

@@ -11,7 +11,7 @@ from landlordd.model.messages import Usage
 from tests.support.gateway_requests import ALLOWED, FORBIDDEN, MARK, check_connection, graft, tool_result, user
 from tests.support.gateways import PATHS, asking, on_the_wire
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 def send(api, body, *headers):

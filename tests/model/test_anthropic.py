@@ -20,7 +20,7 @@ from landlordd.testing import (
 )
 from tests.support.models import asking, go_on, raw_server, router
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 START = b'event: message_start\ndata: {"type": "message_start", "message": {"usage": {"input_tokens": %s}}}\n\n'

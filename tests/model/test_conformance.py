@@ -34,7 +34,7 @@ from landlordd.testing import (
 from tests.support import models
 from tests.support.models import OPUS, PIXEL, go_on, raw_server, router
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 @dataclass(frozen=True)

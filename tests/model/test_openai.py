@@ -12,7 +12,7 @@ from landlordd.model.messages import Usage
 from landlordd.testing import bash, say, stream_error, think
 from tests.support.models import PIXEL, asking, go_on, raw_server, router
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 STOP = {"choices": [{"delta": {}, "finish_reason": "stop"}]}
 

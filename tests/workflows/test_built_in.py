@@ -13,6 +13,8 @@ from landlordd.testing import bash, claim, output, refuse, say, write
 from tests.support.repositories import commit, repository
 from tests.support.workflows import script, script_migration
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.fast
 async def test_migrate_delivers_what_passed_and_a_resume_runs_the_rest(workflows, rig, model):

@@ -13,7 +13,7 @@ from landlordd.testing import Hold, say
 from tests.support.engines import contract, until
 from tests.support.workflows import asked, script
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from landlordd.testing import Hold, claim, offered, refuse, say, write
 from tests.support.engines import contract, statuses
 from tests.support.workflows import asked, script, writes
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 
 async def test_a_pipeline_is_replayed_in_the_order_in_which_it_finished(workflows, rig, model):

@@ -14,7 +14,7 @@ from landlordd.spec.base import parse
 from landlordd.spec.job import Job
 from landlordd.spec.jobfile import read_job
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 PIP = "python -m pip install --upgrade"
 PYTEST = "python -m pytest -q"

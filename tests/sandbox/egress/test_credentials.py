@@ -21,7 +21,7 @@ from landlordd.sandbox.egress.masking import CannotMask, MaskedReply
 from landlordd.sandbox.egress.streams import next_event
 from tests.support.egress import CompanyProxy, Page, Rig, Site, credential_for
 
-pytestmark = pytest.mark.fast
+pytestmark = [pytest.mark.fast, pytest.mark.slow]
 
 TOKEN = "tok/4f9a+27c1=e5d8"
 BEARER = f"Bearer {TOKEN}"
