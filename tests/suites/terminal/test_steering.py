@@ -11,7 +11,7 @@ def test_a_plan_waits_across_a_restart_and_a_tenant_is_told_at_its_next_step(dae
     model.script(offered("emit_plan"), [plan(contract("planned"))])
     model.script("<edited>", [bash("true").held(hold), claim("done")])
     screen = terminal("submit", "Build it", "--approve", daemon=daemon)
-    screen.until(r"planned: <planned> \[owes done\]", "Run this plan")
+    screen.until(r"planned: <planned> \[checkpoints: done\]", "Run this plan")
     daemon.restart()
     screen.until("the daemon went away", "the daemon was restarted", "waiting", "Run this plan")
     assert len(model.requests) == 1
@@ -50,6 +50,6 @@ def test_with_output_piped_the_question_still_comes_to_the_terminal(shared_daemo
     screen.type("c\n")
     assert screen.finish() == 1
     printed = screen.process.stdout.read()
-    assert "unwanted: <unwanted> [owes done]" in printed
+    assert "unwanted: <unwanted> [checkpoints: done]" in printed
     assert "was cancelled" in printed
     assert "\x1b" not in printed
